@@ -1,0 +1,96 @@
+package events
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+)
+
+// The types of a request's outcome.
+const (
+	TypeAccepted = typePrefix + "request.accepted"
+	TypeRejected = typePrefix + "request.rejected"
+)
+
+// Outcome is the data of an accepted or rejected event.
+type Outcome struct {
+	// ID and Source are the request's.
+	ID     string `json:"id"`
+	Source string `json:"source"`
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	// Errors is empty if the request was accepted.
+	Errors []FieldError `json:"errors"`
+	// Result says what an accepted request did.
+	Result Result `json:"result,omitempty"`
+	// UID and Generation are the resource's after an accepted request.
+	UID        string `json:"uid,omitempty"`
+	Generation int64  `json:"generation,omitempty"`
+}
+
+// Result is what an accepted request did.
+type Result string
+
+// The values of Result.
+const (
+	ResultCreated   Result = "created"
+	ResultUpdated   Result = "updated"
+	ResultUnchanged Result = "unchanged"
+	ResultDeleting  Result = "deleting"
+)
+
+// FieldError is one thing that is wrong with a request or a query.
+type FieldError struct {
+	// Field is a path such as spec.networkAttachments[1].subnet.
+	Field   string `json:"field"`
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+// Error implements error.
+func (e FieldError) Error() string {
+	if e.Field == "" {
+		return e.Message
+	}
+	return e.Field + ": " + e.Message
+}
+
+// Code classifies a FieldError.
+type Code string
+
+// The values of Code.
+const (
+	CodeMalformed     Code = "Malformed"
+	CodeRequired      Code = "Required"
+	CodeInvalid       Code = "Invalid"
+	CodeUnknownField  Code = "UnknownField"
+	CodeImmutable     Code = "Immutable"
+	CodeTooLarge      Code = "TooLarge"
+	CodeConflict      Code = "Conflict"
+	CodeNotFound      Code = "NotFound"
+	CodeForbidden     Code = "Forbidden"
+	CodeQuotaExceeded Code = "QuotaExceeded"
+	CodeCursorExpired Code = "CursorExpired"
+	CodeUnavailable   Code = "Unavailable"
+)
+
+// OutcomeKey is the last token of the subject on which a request's outcome
+// appears. operator is whether it was sent to an OperatorSubject.
+func OutcomeKey(source, id string, operator bool) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%t %d %s%s", operator, len(source), source, id))
+	return hex.EncodeToString(sum[:16])
+}
+
+// DeletionRequest is the data of a deletion-requested event. It may be absent.
+type DeletionRequest struct {
+	Metadata Preconditions `json:"metadata,omitzero"`
+	// Force ends the deletion without confirmation from the hardware, and
+	// quarantines what could not be confirmed. It is the operator's.
+	Force bool `json:"force,omitempty"`
+}
+
+// Preconditions must match the resource, where they are set.
+type Preconditions struct {
+	UID        string `json:"uid,omitempty"`
+	Generation int64  `json:"generation,omitempty"`
+}

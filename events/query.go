@@ -1,0 +1,59 @@
+package events
+
+import "encoding/json"
+
+// Query is a question that the api service answers, by request and reply. The
+// request is a Question and the reply an Answer.
+type Query string
+
+// The values of Query.
+const (
+	// QueryGet takes Kind and Name, and gives Object and Cursor.
+	QueryGet Query = "get"
+	// QueryList takes Kind, and gives Items, Cursor and Next.
+	QueryList Query = "list"
+	// QueryReplay gives the Events after Cursor, oldest first, or all that are
+	// kept if there is no cursor. Kind and Name narrow it.
+	QueryReplay Query = "replay"
+	// QueryOutcome takes Key, and gives the request's outcome as Event.
+	QueryOutcome Query = "outcome"
+	// QueryCheck takes Kind, Name and Request, and gives as Outcome what would
+	// come of the request. It changes nothing.
+	QueryCheck Query = "check"
+)
+
+// Question is the body of a query.
+type Question struct {
+	Kind string `json:"kind,omitempty"`
+	Name string `json:"name,omitempty"`
+	// AllTenants widens the operator's list or replay to every tenant.
+	AllTenants bool `json:"allTenants,omitempty"`
+	// Labels narrows a list to resources that have them all.
+	Labels map[string]string `json:"labels,omitempty"`
+	Cursor string            `json:"cursor,omitempty"`
+	// Page is the Next of the previous answer to the same list.
+	Page string `json:"page,omitempty"`
+	// Limit is the most items or events to give. An answer may hold fewer.
+	Limit int `json:"limit,omitempty"`
+	// Key is an OutcomeKey.
+	Key string `json:"key,omitempty"`
+	// Request is the data of a requested event.
+	Request json.RawMessage `json:"request,omitempty"`
+}
+
+// Answer is the reply to a query.
+type Answer struct {
+	// Error is set if the query failed, and then nothing else is.
+	Error  *FieldError       `json:"error,omitempty"`
+	Object json.RawMessage   `json:"object,omitempty"`
+	Items  []json.RawMessage `json:"items,omitzero"`
+	// Next is set if a list has more pages.
+	Next   string  `json:"next,omitempty"`
+	Events []Event `json:"events,omitzero"`
+	// More is true if a replay from Cursor has more events now.
+	More bool `json:"more,omitempty"`
+	// Cursor is where to replay from to miss nothing after this answer.
+	Cursor  string   `json:"cursor,omitempty"`
+	Event   *Event   `json:"event,omitempty"`
+	Outcome *Outcome `json:"outcome,omitempty"`
+}

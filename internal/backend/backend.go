@@ -1,0 +1,117 @@
+// Package backend is what provisioning and health-watcher need of a system
+// that drives hosts, such as Ironic.
+//
+// Every method that changes a host is safe to repeat, reads the back end
+// first, and refuses a host that does not carry the owner's stamp. None waits
+// for the hardware: it starts the next thing that is due and returns false
+// until the goal is confirmed.
+package backend
+
+import (
+	"context"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Driver is a whole back end.
+type Driver interface {
+	// Name is the back end's name in a Host's status.
+	Name() string
+	Inventory
+	Claims
+	Actions
+	HealthSource
+}
+
+// Inventory reads hosts. It sees those that the configured filter selects and
+// those that carry a Metalbus stamp. A failed read gives an error, never a
+// shorter list.
+type Inventory interface {
+	// List gives every host, without its interfaces.
+	List(ctx context.Context) ([]Host, error)
+	// Interfaces gives every host's ports, by host ID, sorted by name.
+	Interfaces(ctx context.Context) (map[string][]api.Interface, error)
+	// Get gives one host, or ErrNotFound.
+	Get(ctx context.Context, id string) (Host, error)
+}
+
+// Claims stamps hosts with their owner.
+type Claims interface {
+	// Claim stamps a free, selected host. A host that is neither that nor
+	// already the owner's gives ErrNotOurs.
+	Claim(ctx context.Context, id string, owner api.Owner) error
+	// Release removes all that Claim and Deploy put on a host that was wiped,
+	// or never used. With no stamp of the owner's there, it does nothing.
+	Release(ctx context.Context, id string, owner api.Owner) error
+}
+
+// Actions change the hardware. In maintenance they give ErrMaintenance, or
+// ErrBMCLost, unless the goal is already confirmed.
+type Actions interface {
+	// Deploy writes the image once for each d.Serial, without starting it. On
+	// a host that holds an earlier serial it rewrites the root disk only. A
+	// deploy that failed, or can never start, gives a *Failure for that serial.
+	Deploy(ctx context.Context, id string, owner api.Owner, d Deployment) (done bool, err error)
+	// SetPower is done when the back end confirms the state. An attempt that
+	// failed gives one error, and the next call tries again.
+	SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (done bool, err error)
+	// Wipe cleans the host from any state, a running deploy included, and also
+	// if it was never deployed. It is done only on evidence that cleaning ran
+	// for this attempt. A failed attempt gives a *Failure until the caller
+	// names another.
+	Wipe(ctx context.Context, id string, owner api.Owner, attempt int64) (done bool, err error)
+}
+
+// HealthSource reads hardware health.
+type HealthSource interface {
+	// Health gives every host's health, by host ID, or ErrNoHealth.
+	Health(ctx context.Context) (map[string]Health, error)
+}
+
+// Host is a host as the back end sees it.
+type Host struct {
+	ID string
+	// Name may be empty, or no DNS label.
+	Name string
+	Type string
+	// Facts become labels under metalbus.io/.
+	Facts map[string]string
+	// Selected is true if the configured filter gives the host to Metalbus.
+	Selected bool
+	// Idle is true in the state from which a host can be deployed.
+	Idle bool
+	// State is the back end's own word, for messages and to notice a change.
+	State string
+	// Busy is true while the back end works on the host or has it locked.
+	Busy  bool
+	Power api.Power
+	// Maintenance is true if an operator, or a fault, has put the host aside.
+	Maintenance bool
+	// BMCLost is true if the back end can no longer reach the host's BMC.
+	BMCLost bool
+	// Stamp is the Metalbus owner that the host carries.
+	Stamp *api.Owner
+	// Foreign is true if someone else holds the host. It overrides Stamp.
+	Foreign bool
+}
+
+// Deployment is an image and its config drive.
+type Deployment struct {
+	// Serial tells this deploy from the same owner's earlier ones.
+	Serial int64
+	Image  api.Image
+	// SSHKeys go in the metadata, with the owner's name and uid as host name
+	// and instance id.
+	SSHKeys  []string
+	UserData string
+	// NetworkData is a JSON object, or empty.
+	NetworkData []byte
+}
+
+// Health is one host's hardware health.
+type Health struct {
+	// Value is OK, Warning, Critical, another word, or empty if it is not known.
+	Value string
+	// BMCLost is true if Value is stale because the BMC does not answer.
+	BMCLost bool
+}

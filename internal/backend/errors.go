@@ -1,0 +1,26 @@
+package backend
+
+import "errors"
+
+// What a driver's errors may wrap. Any other error is worth a retry. An
+// error's text may name addresses, so it is for the operator only; it never
+// holds credentials or user data.
+var (
+	ErrNotFound    = errors.New("the back end has no such host")
+	ErrNotOurs     = errors.New("the host is not this owner's in the back end")
+	ErrMaintenance = errors.New("the host is in maintenance")
+	ErrBMCLost     = errors.New("the back end cannot reach the host's BMC")
+	// ErrBusy is a passing lock, met by Claim or Release.
+	ErrBusy     = errors.New("the back end has the host locked")
+	ErrNoHealth = errors.New("this version of the back end does not report health")
+)
+
+// Failure is a deploy or wipe that the back end has given up on.
+type Failure struct {
+	// Cause is fit for the tenant: it names no address or credential.
+	Cause string
+	// Detail is the back end's own text, for the operator.
+	Detail string
+}
+
+func (f *Failure) Error() string { return f.Cause }

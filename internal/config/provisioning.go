@@ -1,0 +1,28 @@
+package config
+
+import (
+	"time"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Provisioning configures the provisioning service.
+type Provisioning struct {
+	// MaxDeploys bounds the images that are written at once.
+	MaxDeploys int `json:"maxDeploys"`
+	// InventoryInterval is the pause between reads of the whole inventory.
+	InventoryInterval api.Duration `json:"inventoryInterval"`
+	// PollInterval is the longest pause between looks at hosts in transition.
+	PollInterval api.Duration `json:"pollInterval"`
+	// ForceGrace is how long a forced deletion still tries to end in good order.
+	ForceGrace api.Duration `json:"forceGrace"`
+}
+
+func defaultProvisioning() Provisioning {
+	return Provisioning{
+		MaxDeploys:        50,
+		InventoryInterval: api.Duration(30 * time.Second),
+		PollInterval:      api.Duration(2 * time.Second),
+		ForceGrace:        api.Duration(5 * time.Second),
+	}
+}

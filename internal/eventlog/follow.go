@@ -1,0 +1,215 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+)
+
+const (
+	barrierSubject = recordPrefix + "log.barrier"
+	// A consumer parks at each snapshot entry that was removed before delivery,
+	// until the next write wakes it.
+	loadNudge = 100 * time.Millisecond
+	// A consumer can stay silent for good after its server was killed.
+	pulse   = 5 * time.Second
+	silence = 10 * time.Second
+)
+
+// follower keeps a view in step with the stream, and notices when it is not.
+type follower struct {
+	signals sync.Mutex
+	moved   chan struct{} // closed and replaced when position or live changes
+	live    bool
+}
+
+func (v *view) start(ctx context.Context) error {
+	stop, err := v.load(ctx)
+	if err != nil {
+		return err
+	}
+	go func() {
+		for ctx.Err() == nil {
+			err := v.watchPulse(ctx)
+			v.signal(func() { v.live = false })
+			stop()
+			if ctx.Err() == nil {
+				v.store.opts.Logger.Warn("the event log has gone silent; work stops until it is back", zap.Error(err))
+				stop = v.reload(ctx)
+			}
+		}
+	}()
+	return nil
+}
+
+func (v *view) reload(ctx context.Context) (stop func()) {
+	for {
+		if stop, err := v.load(ctx); err == nil {
+			v.store.opts.Logger.Info("the event log is back")
+			return stop
+		}
+		select {
+		case <-ctx.Done():
+			return func() {}
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// load starts a new consumer and returns once the view is complete.
+func (v *view) load(ctx context.Context) (stop func(), err error) {
+	if format, err := v.store.last(ctx, formatSubject); err != nil {
+		return nil, err
+	} else if !v.store.format.is(format) {
+		return nil, errors.New("the store was emptied or replaced: restart this process")
+	}
+	consumer, err := v.store.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+		FilterSubjects: []string{"metalbus.>"},
+		DeliverPolicy:  jetstream.DeliverLastPerSubjectPolicy,
+	})
+	if err != nil {
+		return nil, err
+	}
+	v.position.Store(0)
+	running, err := consumer.Consume(v.deliver, jetstream.ConsumeErrHandler(func(jetstream.ConsumeContext, error) {}))
+	if err != nil {
+		return nil, err
+	}
+	if err = v.catchUp(ctx); err == nil {
+		err = v.fetchMissing(ctx)
+	}
+	if err != nil {
+		running.Stop()
+		return nil, err
+	}
+	v.signal(func() { v.live = true })
+	return running.Stop, nil
+}
+
+func (v *view) deliver(msg jetstream.Msg) {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return
+	}
+	v.put(message{subject: msg.Subject(), seq: meta.Sequence.Stream, stored: meta.Timestamp, data: msg.Data()})
+	v.signal(func() { v.position.Store(max(v.position.Load(), meta.Sequence.Stream)) })
+}
+
+// catchUp waits for the end of the stream for as long as messages keep coming.
+func (v *view) catchUp(ctx context.Context) error {
+	target, err := v.mark(ctx)
+	seen, since := v.position.Load(), time.Now()
+	for err == nil {
+		wait, cancel := context.WithTimeout(ctx, loadNudge)
+		reached := v.await(wait, func() bool { return v.position.Load() >= target }) == nil
+		cancel()
+		switch at := v.position.Load(); {
+		case reached:
+			return nil
+		case at != seen:
+			seen, since = at, time.Now()
+		case time.Since(since) > silence:
+			return errors.New("the consumer delivers nothing")
+		default:
+			_, err = v.mark(ctx)
+		}
+	}
+	return err
+}
+
+// fetchMissing reads the subjects that a load missed because they were
+// rewritten meanwhile.
+func (v *view) fetchMissing(ctx context.Context) error {
+	stream, err := v.store.js.Stream(ctx, Stream) // Info writes to its handle
+	if err != nil {
+		return err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(">"))
+	if err != nil {
+		return fmt.Errorf("list the subjects: %w", err)
+	}
+	for subject := range info.State.Subjects {
+		if v.seq(subject) != 0 {
+			continue
+		}
+		msg, err := v.store.last(ctx, subject)
+		if err != nil {
+			return err
+		}
+		v.put(msg)
+	}
+	return nil
+}
+
+func (v *view) watchPulse(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pulse):
+		}
+		if err := v.catchUp(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// mark returns a sequence that a consumer will reach, and that no acknowledged
+// write lies beyond. It writes a barrier, or asks where a full stream ends.
+func (v *view) mark(ctx context.Context) (uint64, error) {
+	const streamFull = 10077
+	call, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	ack, err := v.store.js.Publish(call, barrierSubject, nil)
+	if refusal := (*jetstream.APIError)(nil); errors.As(err, &refusal) && refusal.ErrorCode == streamFull {
+		last, err := v.store.last(ctx, "metalbus.>")
+		return last.seq, err
+	}
+	if err != nil {
+		return 0, fmt.Errorf("write a barrier: %w", err)
+	}
+	return ack.Sequence, nil
+}
+
+func (v *view) sync(ctx context.Context) error {
+	target, err := v.mark(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, silence)
+	defer cancel()
+	return v.await(ctx, func() bool { return v.live && v.position.Load() >= target })
+}
+
+func (v *view) awaitLive(ctx context.Context) error {
+	return v.await(ctx, func() bool { return v.live })
+}
+
+func (f *follower) signal(change func()) {
+	f.signals.Lock()
+	defer f.signals.Unlock()
+	change()
+	close(f.moved)
+	f.moved = make(chan struct{})
+}
+
+func (f *follower) await(ctx context.Context, holds func() bool) error {
+	for {
+		f.signals.Lock()
+		ok, moved := holds(), f.moved
+		f.signals.Unlock()
+		if ok {
+			return nil
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return fmt.Errorf("wait for the view of the event log: %w", ctx.Err())
+		}
+	}
+}

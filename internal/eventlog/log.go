@@ -1,0 +1,150 @@
+// Package eventlog is Metalbus's only store: one JetStream subject for each
+// resource, written by compare-and-set and read through a view in memory.
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/resource"
+)
+
+// Stream is the name of the stream that holds events and records.
+const Stream = "METALBUS_EVENTS"
+
+const (
+	eventPrefix  = "metalbus.events."
+	recordPrefix = "metalbus.internal."
+	historyDepth = 1000
+	callTimeout  = 10 * time.Second
+)
+
+var (
+	// ErrConflict means that the subject has moved on: read it and decide again.
+	ErrConflict = errors.New("changed by another writer")
+	// ErrNotFound means that the resource does not exist, or is deleted.
+	ErrNotFound = errors.New("not found")
+)
+
+// Options configure Open.
+type Options struct {
+	// Replicas and MaxBytes are the stream's. Zero is one replica and no limit.
+	Replicas int
+	MaxBytes int64
+	Logger   *zap.Logger
+	// Around wraps every write. The crash test uses it to stop a process there.
+	Around func(subject string, write func() error) error
+}
+
+// Log is a handle on the event log and on this process's view of it.
+type Log struct {
+	*store
+	source string
+}
+
+type store struct {
+	js     jetstream.JetStream
+	stream jetstream.Stream
+	opts   Options
+	format format
+	view   *view
+}
+
+// Open creates the stream if need be, checks its format version and loads the
+// view, which then follows the log until ctx ends.
+func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, error) {
+	if opts.Logger == nil {
+		opts.Logger = zap.NewNop()
+	}
+	if opts.Around == nil {
+		opts.Around = func(_ string, write func() error) error { return write() }
+	}
+	s := &store{js: js, opts: opts}
+	if err := s.openStream(ctx); err != nil {
+		return nil, err
+	}
+	s.view = newView(s)
+	if err := s.view.start(ctx); err != nil {
+		return nil, fmt.Errorf("load the event log: %w", err)
+	}
+	return &Log{store: s, source: "/metalbus"}, nil
+}
+
+// As returns a handle whose events name the service as their source.
+func (l *Log) As(service string) *Log { return &Log{store: l.store, source: "/metalbus/" + service} }
+
+// ID tells this log from any other, and from a restored copy of itself.
+func (s *store) ID() string { return s.format.ID }
+
+// Sync returns once the view holds every write that was acknowledged before
+// the call. Call it before acting on the absence of something.
+func (s *store) Sync(ctx context.Context) error { return s.view.sync(ctx) }
+
+// AwaitLive blocks while the view has gone silent and is being rebuilt.
+func (s *store) AwaitLive(ctx context.Context) error { return s.view.awaitLive(ctx) }
+
+// Position is the sequence up to which the view is complete.
+func (s *store) Position() uint64 { return s.view.position.Load() }
+
+// Append stores data on subject, in whichever stream has it, if the subject's
+// last sequence is still after; 0 means that it is empty. After an error the
+// write may or may not have been stored.
+func (s *store) Append(ctx context.Context, msg *nats.Msg, after uint64) (uint64, error) {
+	var seq uint64
+	err := s.opts.Around(msg.Subject, func() error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
+		if err == nil {
+			seq = ack.Sequence
+		}
+		return err
+	})
+	if isConflict(err) {
+		return 0, ErrConflict
+	}
+	if err != nil {
+		return 0, fmt.Errorf("write %s: %w", msg.Subject, err)
+	}
+	return seq, nil
+}
+
+func isConflict(err error) bool {
+	const wrongSequence, writeInFlight = 10071, 10164
+	var refusal *jetstream.APIError
+	return errors.As(err, &refusal) && (refusal.ErrorCode == wrongSequence || refusal.ErrorCode == writeInFlight)
+}
+
+// last reads a subject's last message from the stream's leader. An empty
+// subject gives sequence 0.
+func (s *store) last(ctx context.Context, subject string) (message, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	msg, err := s.stream.GetLastMsgForSubject(ctx, subject)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return message{subject: subject}, nil
+	}
+	if err != nil {
+		return message{}, fmt.Errorf("read %s: %w", subject, err)
+	}
+	return message{subject: subject, seq: msg.Sequence, stored: msg.Time, data: msg.Data}, nil
+}
+
+// message is one stored message.
+type message struct {
+	subject string
+	seq     uint64
+	stored  time.Time
+	data    []byte
+}
+
+// Subject returns the subject that stores key's events. Parts may be "*".
+func Subject(key resource.Key) string {
+	return eventPrefix + key.Tenant + "." + key.Kind + "." + key.Name
+}

@@ -1,0 +1,72 @@
+package eventlog
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Purge removes the history of resources that were deleted before cutoff, and
+// of records that were removed before it. Each purge ends at the tombstone's
+// sequence, so a name that was used again meanwhile keeps its new events. It
+// returns how many subjects it purged.
+func (s *store) Purge(ctx context.Context, cutoff time.Time) (int, error) {
+	purged := 0
+	err := s.view.dropExpired(cutoff, func(subject string, seq uint64) error {
+		err := s.opts.Around(subject, func() error {
+			return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(seq+1))
+		})
+		if err != nil {
+			return fmt.Errorf("purge %s: %w", subject, err)
+		}
+		purged++
+		return nil
+	})
+	return purged, err
+}
+
+// Forget drops from the view what Purge would remove. Views hear nothing of a
+// purge, so a process without the janitor calls this now and then.
+func (s *store) Forget(cutoff time.Time) {
+	_ = s.view.dropExpired(cutoff, func(string, uint64) error { return nil }) // fails only if the callback does
+}
+
+func (v *view) dropExpired(cutoff time.Time, first func(subject string, seq uint64) error) error {
+	for _, kind := range api.Kinds() {
+		for _, e := range v.entries(kind.Token()) {
+			if !resource.Deleted(e.Object) || e.Object.Head().Metadata.Deletion.FinishedAt.After(cutoff) {
+				continue
+			}
+			if err := first(Subject(e.Key), e.Seq); err != nil {
+				return err
+			}
+			v.forget(e.Key, e.Seq)
+		}
+	}
+	for _, msg := range v.removedRecords(cutoff) {
+		if err := first(msg.subject, msg.seq); err != nil {
+			return err
+		}
+		v.setRecord(message{subject: msg.subject}, func(old message) bool { return old.seq == msg.seq })
+	}
+	return nil
+}
+
+func (v *view) removedRecords(cutoff time.Time) []message {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	var removed []message
+	for _, family := range v.records {
+		for _, msg := range family {
+			if len(msg.data) == 0 && msg.subject != barrierSubject && !msg.stored.After(cutoff) {
+				removed = append(removed, msg)
+			}
+		}
+	}
+	return removed
+}

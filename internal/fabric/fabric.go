@@ -1,0 +1,179 @@
+// Package fabric is what networking and ip-discovery need of a network manager.
+//
+// Calls state a whole wanted result, are safe to repeat, mend whatever has
+// drifted, and disturb no traffic when nothing has. When one returns, nothing
+// of it is still in flight. Calls on different things may run at once. What a
+// manager makes is stamped with the ID it was given, and it never removes or
+// hands out what it finds under another stamp.
+package fabric
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Networks builds networks and subnets. Every manager does this; the other
+// interfaces are optional.
+type Networks interface {
+	EnsureNetwork(ctx context.Context, n Network) error
+	// RemoveNetwork is called once its subnets and translations are gone.
+	RemoveNetwork(ctx context.Context, id string) error
+	EnsureSubnet(ctx context.Context, s Subnet) error
+	// RemoveSubnet is called once no host is wired to it.
+	RemoveSubnet(ctx context.Context, s Subnet) error
+}
+
+// Ports puts hosts on networks.
+type Ports interface {
+	// Wire sets every port of one host. Ports leave their old networks before
+	// any joins a new one, and a port's filter is in force before it joins.
+	Wire(ctx context.Context, w Wiring) error
+	// Traits says what the manager does at a port.
+	Traits() Traits
+}
+
+// Segments is a manager whose subnets each need a number, such as a VLAN.
+// Networking claims the number in the log and passes it in Subnet.Segment.
+type Segments interface {
+	// SegmentRange gives the numbers to use. Both are 0 if none is needed.
+	SegmentRange() (first, last int)
+	// SegmentsInUse gives those found on the equipment, whoever put them there.
+	SegmentsInUse(ctx context.Context) (map[int]bool, error)
+}
+
+// Translations joins external addresses to networks.
+type Translations interface {
+	// EnsureTranslation replaces whatever the same ID did before.
+	EnsureTranslation(ctx context.Context, t Translation) error
+	// RemoveTranslation also drops the connections that were tracked for it.
+	RemoveTranslation(ctx context.Context, id string) error
+}
+
+// Runner is a manager with work of its own, such as serving DHCP. Only the
+// networking service starts it, before any other call. Until then a manager
+// has touched nothing.
+type Runner interface {
+	// Start returns once the manager takes calls. It runs until ctx ends, and
+	// then leaves traffic flowing; wait returns when it has stopped. taken is
+	// called, and must succeed, before a host is told that a lease is its own.
+	Start(ctx context.Context, taken func(context.Context, Lease) error) (wait func(), err error)
+}
+
+// LeaseReader is a manager whose leases ip-discovery has to ask for.
+type LeaseReader interface {
+	Leases(ctx context.Context) ([]Lease, error)
+}
+
+// Auditor lists what carries a Metalbus stamp, for comparison with the log.
+type Auditor interface {
+	Audit(ctx context.Context) ([]Stamped, error)
+}
+
+// Network is a VirtualNetwork. ID is its uid.
+type Network struct {
+	ID   string
+	CIDR netip.Prefix
+}
+
+// Subnet is a Subnet. ID is its uid.
+type Subnet struct {
+	ID      string
+	Network Network
+	CIDR    netip.Prefix
+	Gateway netip.Addr
+	DHCP    bool
+	DNS     []netip.Addr
+	Segment int
+}
+
+// Wiring is where all the ports of one host belong.
+type Wiring struct {
+	api.Handover
+	// HostID is the host's id in the back end.
+	HostID string
+	Ports  []Port
+}
+
+// Port is on a subnet if Attachment is set, else on the provisioning network
+// if OnProvisioning is, and else isolated.
+type Port struct {
+	api.Interface
+	OnProvisioning bool
+	Attachment     *Attachment
+}
+
+// Attachment is a port's place on a subnet.
+type Attachment struct {
+	Subnet Subnet
+	// Address is not valid if the manager's traits say SiteAddresses.
+	Address netip.Addr
+	// Shared are endpoint addresses on the subnet, which any of its hosts may use.
+	Shared []netip.Addr
+	// Primary gets the default route.
+	Primary  bool
+	Hostname string
+	// Ingress is all that may come in. Egress is all that may go out, unless
+	// it is empty. Replies pass. A connection that the rules no longer allow stops.
+	Ingress, Egress []Rule
+}
+
+// Rule allows traffic from or to Peer.
+type Rule struct {
+	// Protocol is tcp, udp, icmp or all.
+	Protocol string
+	// PortFrom and PortTo are both 0 for any port.
+	PortFrom, PortTo uint16
+	Peer             netip.Prefix
+}
+
+// Traits is what a manager does at a port.
+type Traits struct {
+	Enforcement Enforcement
+	// Isolates is false if all networks are really one.
+	Isolates bool
+	// SiteAddresses is true if a DHCP server of the site's picks the addresses.
+	SiteAddresses bool
+}
+
+// Enforcement is where security groups apply.
+type Enforcement string
+
+// The values of Enforcement.
+const (
+	AtPort    Enforcement = "Port"
+	AtGateway Enforcement = "Gateway"
+	Nowhere   Enforcement = "None"
+)
+
+// Translation with a valid Target forwards External to it, and gives its
+// outbound traffic that source. Without one it is the network's NAT gateway.
+// ID is the uid of the ExternalIPAttachment or NATGateway.
+type Translation struct {
+	ID       string
+	Network  Network
+	External netip.Addr
+	Target   netip.Addr
+}
+
+// Lease is an address that a port has taken, as the DHCP server tells it:
+// ip-discovery checks the text.
+type Lease struct {
+	MAC     string `json:"mac"`
+	Address string `json:"address"`
+	// Handover is the wiring in which it was taken, if the manager knows.
+	Handover api.Handover `json:"handover,omitzero"`
+	// Mark changes each time the lease is taken again, where Handover is not known.
+	Mark string `json:"mark,omitempty"`
+}
+
+// Stamped is something of Metalbus's that a manager found.
+type Stamped struct {
+	// Kind is network, subnet, translation or port.
+	Kind string
+	// ID is the stamp. A port has that of its subnet.
+	ID string
+	// Where tells the operator how to find it.
+	Where string
+}

@@ -1,0 +1,53 @@
+// Package ledger defines the records that one service writes for another.
+package ledger
+
+import (
+	"strings"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
+)
+
+// Leases are written by networking for ip-discovery, under LeaseKey.
+func Leases(log *eventlog.Log) eventlog.Records[fabric.Lease] {
+	return eventlog.NewRecords[fabric.Lease](log, "lease")
+}
+
+// LeaseKey is the key of a port's lease.
+func LeaseKey(mac string) string { return strings.ReplaceAll(mac, ":", "-") }
+
+// Sweep is the last health sweep whose every change is in the log.
+type Sweep struct {
+	// From is a log position that was reached before the sweep asked the back
+	// end anything. So the sweep is later than every event up to there.
+	From      uint64    `json:"from"`
+	StartedAt time.Time `json:"startedAt"`
+}
+
+// SweepKey is the key of the one Sweep.
+const SweepKey = "last"
+
+// Sweeps are written by health-watcher for remediation.
+func Sweeps(log *eventlog.Log) eventlog.Records[Sweep] {
+	return eventlog.NewRecords[Sweep](log, "sweep")
+}
+
+// Finding is a difference between the log and the equipment that Metalbus
+// does not mend unasked.
+type Finding struct {
+	// Subject says what it is about, such as "VLAN 104 on switch tor-1".
+	Subject string `json:"subject"`
+	Problem string `json:"problem"`
+	Advice  string `json:"advice"`
+}
+
+// Report is what one service's last comparison found.
+type Report struct {
+	Findings []Finding `json:"findings"`
+}
+
+// Reports are written under the name of the service that looked, for `metalbus doctor`.
+func Reports(log *eventlog.Log) eventlog.Records[Report] {
+	return eventlog.NewRecords[Report](log, "report")
+}

@@ -1,0 +1,34 @@
+package resource
+
+import (
+	"slices"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// SetCondition sets c on o, keeping the times that still hold.
+func SetCondition(o api.Object, c api.Condition) {
+	status := o.Common()
+	old := status.Condition(c.Type)
+	c.LastTransitionTime, c.LastUpdateTime = old.LastTransitionTime, old.LastUpdateTime
+	if old.Status != c.Status || old.Reason != c.Reason {
+		c.LastUpdateTime = Now()
+	}
+	if old.Status != c.Status {
+		c.LastTransitionTime = c.LastUpdateTime
+	}
+	if i := slices.IndexFunc(status.Conditions, ofType(c.Type)); i >= 0 {
+		status.Conditions[i] = c
+	} else {
+		status.Conditions = append(status.Conditions, c)
+	}
+}
+
+// RemoveCondition removes o's condition of that type.
+func RemoveCondition(o api.Object, conditionType string) {
+	o.Common().Conditions = slices.DeleteFunc(o.Common().Conditions, ofType(conditionType))
+}
+
+func ofType(conditionType string) func(api.Condition) bool {
+	return func(c api.Condition) bool { return c.Type == conditionType }
+}

@@ -1,0 +1,45 @@
+package resource
+
+import "github.com/metalbus/metalbus/pkg/api"
+
+// ReasonHalted is the reason of Ready on an instance that is off as asked.
+const ReasonHalted = "Halted"
+
+// Phase computes o's phase from the rest of it.
+func Phase(o api.Object) api.Phase {
+	if Deleted(o) {
+		return api.PhaseDeleted
+	}
+	if host, ok := o.(*api.Host); ok {
+		return hostPhase(&host.Status)
+	}
+	status := o.Common()
+	instance, _ := o.(*api.Instance)
+	switch {
+	case Deleting(o):
+		return api.PhaseDeleting
+	case status.IsTrue(api.ConditionFailed):
+		return api.PhaseFailed
+	case status.IsTrue(api.ConditionReady):
+		return api.PhaseReady
+	case instance == nil || instance.Status.Host == nil:
+		return api.PhasePending
+	case status.Condition(api.ConditionReady).Reason == ReasonHalted:
+		return api.PhaseStopped
+	}
+	return api.PhaseProvisioning
+}
+
+func hostPhase(s *api.HostStatus) api.Phase {
+	switch {
+	case s.Owner != nil && s.Wipe != "":
+		return api.PhaseWiping
+	case s.Owner != nil:
+		return api.PhaseClaimed
+	case s.Quarantine != nil:
+		return api.PhaseQuarantined
+	case s.Unavailable != nil:
+		return api.PhaseUnavailable
+	}
+	return api.PhaseAvailable
+}

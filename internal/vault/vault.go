@@ -1,0 +1,111 @@
+// Package vault keeps user data and network data out of the event log. Each
+// resource has its own copy, so the data goes with its last user.
+package vault
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	streamName = "METALBUS_SECRETS"
+	prefix     = "metalbus.secrets."
+	keySubject = prefix + "key"
+)
+
+// ErrNotFound means that the tenant has no data with that digest.
+var ErrNotFound = errors.New("no stored data has this digest")
+
+// Vault is a handle on the stored data.
+type Vault struct {
+	log    *eventlog.Log
+	stream jetstream.Stream
+	key    []byte
+}
+
+// Open creates the vault and its digest key, if need be.
+func Open(ctx context.Context, js jetstream.JetStream, log *eventlog.Log, replicas int) (*Vault, error) {
+	stream, err := js.Stream(ctx, streamName)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: streamName, Subjects: []string{prefix + ">"}, Replicas: replicas, Discard: jetstream.DiscardNew,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the stream %s: %w", streamName, err)
+	}
+	v := &Vault{log: log, stream: stream}
+	if v.key, err = v.read(ctx, keySubject); errors.Is(err, ErrNotFound) {
+		if err = v.create(ctx, keySubject, []byte(rand.Text()+rand.Text())); err == nil {
+			v.key, err = v.read(ctx, keySubject)
+		}
+	}
+	return v, err
+}
+
+// Digest is keyed, so that it cannot be used to guess the data, and differs
+// between tenants.
+func (v *Vault) Digest(tenant string, data []byte) string {
+	mac := hmac.New(sha256.New, v.key)
+	mac.Write([]byte(tenant + "\x00"))
+	mac.Write(data)
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// Put stores data for its user, and returns its digest.
+func (v *Vault) Put(ctx context.Context, user api.Owner, data []byte) (string, error) {
+	digest := v.Digest(user.Tenant, data)
+	return digest, v.create(ctx, subject(user.Tenant, user.UID, digest), data)
+}
+
+// Get returns the data that any of the tenant's resources has under digest.
+func (v *Vault) Get(ctx context.Context, tenant, digest string) ([]byte, error) {
+	if raw, err := hex.DecodeString(digest); err != nil || len(raw) != sha256.Size {
+		return nil, ErrNotFound
+	}
+	return v.read(ctx, subject(tenant, "*", digest))
+}
+
+// Remove removes the user's copy of one piece of data.
+func (v *Vault) Remove(ctx context.Context, user api.Owner, digest string) error {
+	if err := v.stream.Purge(ctx, jetstream.WithPurgeSubject(subject(user.Tenant, user.UID, digest))); err != nil {
+		return fmt.Errorf("remove the stored data of %s/%s: %w", user.Tenant, user.Name, err)
+	}
+	return nil
+}
+
+// RemoveAll removes all the user's data.
+func (v *Vault) RemoveAll(ctx context.Context, user api.Owner) error { return v.Remove(ctx, user, "*") }
+
+func subject(tenant, uid, digest string) string { return prefix + tenant + "." + uid + "." + digest }
+
+// create leaves a subject alone that already has data.
+func (v *Vault) create(ctx context.Context, subject string, data []byte) error {
+	_, err := v.log.Append(ctx, &nats.Msg{Subject: subject, Data: data}, 0)
+	if errors.Is(err, eventlog.ErrConflict) {
+		return nil
+	}
+	return err
+}
+
+func (v *Vault) read(ctx context.Context, subject string) ([]byte, error) {
+	msg, err := v.stream.GetLastMsgForSubject(ctx, subject)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, ErrNotFound
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read stored data: %w", err)
+	}
+	return msg.Data, nil
+}

@@ -1,0 +1,106 @@
+package api
+
+// ExternalIPPool is a range of addresses that are routed to the gateway.
+type ExternalIPPool struct {
+	Header
+	Spec   ExternalIPPoolSpec   `json:"spec"`
+	Status ExternalIPPoolStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (p *ExternalIPPool) Common() *Status { return &p.Status.Status }
+
+// ExternalIPPoolSpec cannot change.
+type ExternalIPPoolSpec struct {
+	CIDRs []string `json:"cidrs"`
+	// NetworkClass is the operator's default class when it is empty.
+	NetworkClass string `json:"networkClass,omitempty"`
+}
+
+// ExternalIPPoolStatus counts a pool's addresses.
+type ExternalIPPoolStatus struct {
+	Status
+	Total     int `json:"total"`
+	Allocated int `json:"allocated"`
+	Available int `json:"available"`
+}
+
+// ExternalIP is one address from a pool.
+type ExternalIP struct {
+	Header
+	Spec   ExternalIPSpec   `json:"spec"`
+	Status ExternalIPStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (e *ExternalIP) Common() *Status { return &e.Status.Status }
+
+// ExternalIPSpec cannot change.
+type ExternalIPSpec struct {
+	// Pool is the one with the most free addresses when it is empty.
+	Pool string `json:"pool,omitempty"`
+}
+
+// ExternalIPStatus is what is known of an external address.
+type ExternalIPStatus struct {
+	Status
+	Pool    string `json:"pool,omitempty"`
+	Address string `json:"address,omitempty"`
+	// UsedBy is the attachment or NAT gateway that has the address.
+	UsedBy *OwnerRef `json:"usedBy,omitempty"`
+}
+
+// ExternalIPAttachment forwards an external address to a private one.
+type ExternalIPAttachment struct {
+	Header
+	Spec   ExternalIPAttachmentSpec   `json:"spec"`
+	Status ExternalIPAttachmentStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (a *ExternalIPAttachment) Common() *Status { return &a.Status.Status }
+
+// ExternalIPAttachmentSpec has exactly one of Instance and Endpoint, and
+// cannot change.
+type ExternalIPAttachmentSpec struct {
+	ExternalIP string    `json:"externalIP"`
+	Instance   string    `json:"instance,omitempty"`
+	Endpoint   *Endpoint `json:"endpoint,omitempty"`
+}
+
+// Endpoint is a private address that is no instance's own, such as a
+// cluster's virtual address.
+type Endpoint struct {
+	Subnet  string `json:"subnet"`
+	Address string `json:"address"`
+}
+
+// ExternalIPAttachmentStatus says what is forwarded where.
+type ExternalIPAttachmentStatus struct {
+	Status
+	ExternalAddress string `json:"externalAddress,omitempty"`
+	TargetAddress   string `json:"targetAddress,omitempty"`
+}
+
+// NATGateway lets a network's hosts reach the outside. A network has one at most.
+type NATGateway struct {
+	Header
+	Spec   NATGatewaySpec   `json:"spec"`
+	Status NATGatewayStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (g *NATGateway) Common() *Status { return &g.Status.Status }
+
+// NATGatewaySpec cannot change.
+type NATGatewaySpec struct {
+	VirtualNetwork string `json:"virtualNetwork"`
+	ExternalIP     string `json:"externalIP"`
+}
+
+// NATGatewayStatus is what is known of a NAT gateway.
+type NATGatewayStatus struct {
+	Status
+	// ExternalAddress is the source address of outbound traffic.
+	ExternalAddress string `json:"externalAddress,omitempty"`
+}

@@ -1,0 +1,124 @@
+package api
+
+import "time"
+
+// Host is a physical server that was found in the back end.
+type Host struct {
+	Header
+	Spec   HostSpec   `json:"spec"`
+	Status HostStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (h *Host) Common() *Status { return &h.Status.Status }
+
+// HostSpec is what the operator can set on a host.
+type HostSpec struct {
+	// Cordoned keeps new instances off the host. An update that omits it keeps it.
+	Cordoned *bool `json:"cordoned,omitempty"`
+	// RecoverTrigger, when raised, wipes a quarantined host and frees it.
+	RecoverTrigger int64 `json:"recoverTrigger,omitempty"`
+}
+
+// HostStatus is what is known of a host. Each field has one writer, which is
+// provisioning unless the field names another.
+type HostStatus struct {
+	Status
+	Backend    string      `json:"backend,omitempty"`
+	ExternalID string      `json:"externalID,omitempty"`
+	HostType   string      `json:"hostType,omitempty"`
+	Interfaces []Interface `json:"interfaces,omitempty"`
+	// Health is the back end's last word, such as OK, Warning or Critical.
+	// health-watcher writes it, and the condition Healthy.
+	Health string `json:"health,omitempty"`
+	// Owner is the instance that has claimed the host.
+	Owner *Owner `json:"owner,omitempty"`
+	// Wipe is how far the wipe for Owner has come.
+	Wipe     WipeState `json:"wipe,omitempty"`
+	LastWipe *Wipe     `json:"lastWipe,omitempty"`
+	// Unavailable is why the back end does not let Metalbus use the host.
+	Unavailable *Notice `json:"unavailable,omitempty"`
+	// Quarantine keeps the host from use until the operator recovers it.
+	Quarantine *Notice `json:"quarantine,omitempty"`
+	// LastError is the back end's own text for the last failure.
+	LastError *Notice `json:"lastError,omitempty"`
+	// RecoverTrigger is the last one that was taken up.
+	RecoverTrigger int64 `json:"recoverTrigger,omitempty"`
+	// Wiring is what provisioning asks of networking.
+	Wiring *Wiring `json:"wiring,omitempty"`
+	// Wired is networking's answer. Only the same epoch confirms.
+	Wired *Wired `json:"wired,omitempty"`
+}
+
+// ConditionWired is false on a host whose ports networking cannot set.
+const ConditionWired = "Wired"
+
+// Interface is one of a host's network ports.
+type Interface struct {
+	Name string `json:"name"`
+	// MAC is in lower case, with colons.
+	MAC string `json:"mac"`
+	// Provisioning is true for a port that the host is imaged over.
+	Provisioning bool `json:"provisioning,omitempty"`
+	// Bond names the port group that the port is in.
+	Bond string `json:"bond,omitempty"`
+	// SwitchID, SwitchName and SwitchPort say where the cable ends.
+	SwitchID   string `json:"switchID,omitempty"`
+	SwitchName string `json:"switchName,omitempty"`
+	SwitchPort string `json:"switchPort,omitempty"`
+}
+
+// Owner is the instance that holds something.
+type Owner struct {
+	Tenant string `json:"tenant"`
+	Name   string `json:"name"`
+	UID    string `json:"uid"`
+}
+
+// WipeState is how far a wipe has come.
+type WipeState string
+
+// The values of WipeState.
+const (
+	WipeRunning   WipeState = "Running"
+	WipeConfirmed WipeState = "Confirmed"
+)
+
+// Wipe is a confirmed wipe.
+type Wipe struct {
+	Owner      Owner     `json:"owner"`
+	FinishedAt time.Time `json:"finishedAt"`
+}
+
+// Notice is something about a host that the operator should know.
+type Notice struct {
+	Reason  string    `json:"reason"`
+	Message string    `json:"message,omitempty"`
+	Since   time.Time `json:"since"`
+}
+
+// Wiring is a numbered request to put a host's ports somewhere.
+type Wiring struct {
+	// Epoch rises with each request for this host.
+	Epoch int64      `json:"epoch"`
+	Mode  WiringMode `json:"mode"`
+	// Owner is the instance on whose behalf it is asked.
+	Owner Owner `json:"owner"`
+	// Interfaces names the interface for each of the owner's attachments.
+	Interfaces []string `json:"interfaces,omitempty"`
+}
+
+// WiringMode is where a host's ports are.
+type WiringMode string
+
+// The values of WiringMode. Ports that a mode does not mention are isolated.
+const (
+	// WiringProvisioning has the provisioning ports on the provisioning network.
+	WiringProvisioning WiringMode = "Provisioning"
+	// WiringImaging is WiringProvisioning with the other attachments in place.
+	WiringImaging WiringMode = "Imaging"
+	// WiringAttached has every attachment on its subnet.
+	WiringAttached WiringMode = "Attached"
+	// WiringIsolated has no port on any network.
+	WiringIsolated WiringMode = "Isolated"
+)

@@ -1,0 +1,94 @@
+package api
+
+import "time"
+
+// Instance is a physical server that a tenant has asked for.
+type Instance struct {
+	Header
+	Spec   InstanceSpec   `json:"spec"`
+	Status InstanceStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (i *Instance) Common() *Status { return &i.Status.Status }
+
+// InstanceSpec is what the tenant wants of an instance.
+type InstanceSpec struct {
+	// HostType is the class of host to run on. It cannot change.
+	HostType string `json:"hostType,omitempty"`
+	// HostSelector lists labels that the host must have. It cannot change.
+	HostSelector map[string]string `json:"hostSelector,omitempty"`
+	// Image is written to the root disk. A change needs a raised reinstallTrigger.
+	Image *Image `json:"image,omitempty"`
+	// Template is empty, or "noop" to boot the host without writing an image.
+	Template           string            `json:"template,omitempty"`
+	TemplateParameters map[string]string `json:"templateParameters,omitempty"`
+	// SSHKeys are OpenSSH public keys, delivered on the config drive.
+	SSHKeys []string `json:"sshKeys,omitempty"`
+	// UserData reaches cloud-init byte for byte. It is never read back.
+	UserData string `json:"userData,omitempty"`
+	// UserDataDigest stands for the stored user data, in events and requests.
+	UserDataDigest string `json:"userDataDigest,omitempty"`
+	// NetworkData is the text of an OpenStack network_data.json. It is never
+	// read back.
+	NetworkData string `json:"networkData,omitempty"`
+	// NetworkDataDigest stands for the stored network data.
+	NetworkDataDigest string `json:"networkDataDigest,omitempty"`
+	// NetworkAttachments default to one on the subnet "default". Only their
+	// security groups can change.
+	NetworkAttachments []NetworkAttachment `json:"networkAttachments,omitempty"`
+	// AutoExternalIP gives the instance an external address that is deleted
+	// with it. It cannot change.
+	AutoExternalIP bool `json:"autoExternalIP,omitempty"`
+	// RunStrategy is Always by default. An update that omits it keeps it.
+	RunStrategy RunStrategy `json:"runStrategy,omitempty"`
+	// RestartTrigger power-cycles the host when it is raised.
+	RestartTrigger int64 `json:"restartTrigger,omitempty"`
+	// ReinstallTrigger rewrites the root disk when it is raised.
+	ReinstallTrigger int64 `json:"reinstallTrigger,omitempty"`
+	// ExpiresAt is when the instance is deleted. An update that omits it keeps it.
+	ExpiresAt *time.Time `json:"expiresAt,omitempty"`
+	// DeletionProtection refuses deletion, reinstall and replacement. An update
+	// that omits it keeps it.
+	DeletionProtection *bool `json:"deletionProtection,omitempty"`
+	// AllowReplace lets a health policy move the instance to another host,
+	// which loses its disks.
+	AllowReplace bool `json:"allowReplace,omitempty"`
+}
+
+// TemplateNoop is the template that writes no image.
+const TemplateNoop = "noop"
+
+// Image is a disk image.
+type Image struct {
+	// URL is http, https or oci, without credentials.
+	URL string `json:"url"`
+	// Checksum is a digest in hex, or the URL of a checksum file.
+	Checksum string `json:"checksum,omitempty"`
+	// ChecksumType is sha256, sha512 or md5. A digest's length implies it.
+	ChecksumType string `json:"checksumType,omitempty"`
+	// Format is the disk format, such as qcow2 or raw.
+	Format string `json:"format,omitempty"`
+}
+
+// NetworkAttachment puts one of the host's interfaces on a subnet.
+type NetworkAttachment struct {
+	Subnet string `json:"subnet"`
+	// Interface is needed when there are several attachments.
+	Interface string `json:"interface,omitempty"`
+	// Primary marks the attachment with the default route.
+	Primary bool `json:"primary,omitempty"`
+	// SecurityGroups say what may come in. With none, nothing may.
+	SecurityGroups []string `json:"securityGroups,omitempty"`
+	// Address asks for a given address of the subnet.
+	Address string `json:"address,omitempty"`
+}
+
+// RunStrategy is whether an instance should be powered on.
+type RunStrategy string
+
+// The values of RunStrategy.
+const (
+	RunAlways RunStrategy = "Always"
+	RunHalted RunStrategy = "Halted"
+)

@@ -1,0 +1,150 @@
+package api
+
+// InstanceStatus is what is known of an instance. Each field has one writer,
+// which is provisioning unless the field names another.
+type InstanceStatus struct {
+	Status
+	// Host is the host that the instance has claimed.
+	Host *HostRef `json:"host,omitempty"`
+	// NextHost is named before it is claimed, so that no claim is forgotten.
+	// During a replacement it is the spare.
+	NextHost *HostRef `json:"nextHost,omitempty"`
+	// Install is the writing of the image on Host.
+	Install *Install `json:"install,omitempty"`
+	// Attempts counts the installs that failed or were asked for again.
+	Attempts Attempts `json:"attempts,omitzero"`
+	// Leaving is why the instance is giving up Host.
+	Leaving Leaving `json:"leaving,omitempty"`
+	// Power is the last confirmed power state.
+	Power Power `json:"power,omitempty"`
+	// RestartTrigger is the last one that was carried out.
+	RestartTrigger int64 `json:"restartTrigger,omitempty"`
+	// RepairDone is the serial of the last repair that was carried out.
+	RepairDone int64 `json:"repairDone,omitempty"`
+
+	// Wiring is the last hand-over that networking confirmed.
+	Wiring *InstanceWiring `json:"wiring,omitempty"`
+	// NetworkAttachments mirror those of the spec. Networking writes them.
+	NetworkAttachments []AttachmentStatus `json:"networkAttachments,omitempty"`
+	// ExternalAddress forwards to PrimaryAddress. Networking writes it.
+	ExternalAddress string `json:"externalAddress,omitempty"`
+
+	// PrimaryAddress is the primary attachment's. ip-discovery writes it.
+	PrimaryAddress string `json:"primaryAddress,omitempty"`
+	// AddressesOf is the hand-over in which ip-discovery saw the addresses.
+	AddressesOf *Handover `json:"addressesOf,omitempty"`
+
+	// Remediation is written by the service of that name.
+	Remediation *Remediation `json:"remediation,omitempty"`
+}
+
+// The condition types of an instance, beside Ready and Failed.
+const (
+	ConditionHostAssigned            = "HostAssigned"
+	ConditionProvisioned             = "Provisioned"
+	ConditionNetworkAttachmentsReady = "NetworkAttachmentsReady"
+	ConditionPowerSynced             = "PowerSynced"
+	ConditionIPDiscoveryComplete     = "IPDiscoveryComplete"
+	ConditionHealthy                 = "Healthy"
+	// ConditionHostManageable is present, and false, while Metalbus cannot act
+	// on the host: in maintenance, say.
+	ConditionHostManageable = "HostManageable"
+	// ConditionSpareReserved is present while a replacement is wanted.
+	ConditionSpareReserved = "SpareReserved"
+)
+
+// HostRef names a host.
+type HostRef struct {
+	Name       string `json:"name"`
+	ExternalID string `json:"externalID"`
+}
+
+// Install is one writing of the image.
+type Install struct {
+	// Serial tells this install from the instance's earlier ones.
+	Serial int64        `json:"serial"`
+	State  InstallState `json:"state"`
+	// Reinstall is true if the host already held this instance's system.
+	Reinstall bool `json:"reinstall,omitempty"`
+	// Interfaces names the host's interface for each attachment.
+	Interfaces []string `json:"interfaces,omitempty"`
+	// AttachFirst is the network class's attachBeforeImaging.
+	AttachFirst bool `json:"attachFirst,omitempty"`
+}
+
+// InstallState is how far an install has come.
+type InstallState string
+
+// The values of InstallState.
+const (
+	InstallPlanned InstallState = "Planned"
+	InstallWriting InstallState = "Writing"
+	InstallWritten InstallState = "Written"
+	InstallFailed  InstallState = "Failed"
+)
+
+// Attempts is the record of an instance's installs.
+type Attempts struct {
+	// Serial is that of the latest install.
+	Serial int64 `json:"serial,omitempty"`
+	// ReinstallTrigger is the last one that was taken up.
+	ReinstallTrigger int64 `json:"reinstallTrigger,omitempty"`
+	// Failures lists the deploys that failed since the last good one.
+	Failures []DeployFailure `json:"failures,omitempty"`
+}
+
+// DeployFailure is a deploy that failed.
+type DeployFailure struct {
+	Host  string `json:"host"`
+	Cause string `json:"cause"`
+}
+
+// Leaving is a reason to give up a host.
+type Leaving string
+
+// The values of Leaving.
+const (
+	// LeavingDeployFailed wipes the host and tries another.
+	LeavingDeployFailed Leaving = "DeployFailed"
+	// LeavingReplaced quarantines the host and moves to the spare.
+	LeavingReplaced Leaving = "Replaced"
+	// LeavingUnconfirmed quarantines a host that cannot be wiped.
+	LeavingUnconfirmed Leaving = "Unconfirmed"
+)
+
+// Power is a host's power state. Empty is unknown.
+type Power string
+
+// The values of Power.
+const (
+	PowerOn  Power = "On"
+	PowerOff Power = "Off"
+)
+
+// Handover identifies one wiring of one host.
+type Handover struct {
+	Host  string `json:"host"`
+	Epoch int64  `json:"epoch"`
+}
+
+// InstanceWiring is a confirmed hand-over, as the instance sees it.
+type InstanceWiring struct {
+	Handover
+	Mode WiringMode `json:"mode"`
+	// Generation is that of the spec whose security groups are in force.
+	Generation int64 `json:"generation,omitempty"`
+}
+
+// AttachmentStatus is the state of one network attachment.
+type AttachmentStatus struct {
+	Subnet    string `json:"subnet"`
+	Interface string `json:"interface,omitempty"`
+	MAC       string `json:"mac,omitempty"`
+	Primary   bool   `json:"primary"`
+	// ReservedAddress is held for this attachment until the instance is deleted.
+	ReservedAddress string `json:"reservedAddress,omitempty"`
+	// Address is the one that the host has taken. ip-discovery writes it.
+	Address string `json:"address,omitempty"`
+	// Enforcement says where security groups apply: Port, Gateway or None.
+	Enforcement string `json:"enforcement,omitempty"`
+}

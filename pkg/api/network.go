@@ -1,0 +1,111 @@
+package api
+
+// VirtualNetwork is a tenant's private, routed network.
+type VirtualNetwork struct {
+	Header
+	Spec   VirtualNetworkSpec   `json:"spec"`
+	Status VirtualNetworkStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (n *VirtualNetwork) Common() *Status { return &n.Status.Status }
+
+// VirtualNetworkSpec cannot change.
+type VirtualNetworkSpec struct {
+	IPv4CIDR string `json:"ipv4CIDR"`
+	// NetworkClass is the operator's default class when it is empty.
+	NetworkClass string `json:"networkClass,omitempty"`
+}
+
+// VirtualNetworkStatus is what is known of a network.
+type VirtualNetworkStatus struct {
+	Status
+	// NetworkClass is the class that the network was made with.
+	NetworkClass string `json:"networkClass,omitempty"`
+}
+
+// Subnet is one segment of a network.
+type Subnet struct {
+	Header
+	Spec   SubnetSpec   `json:"spec"`
+	Status SubnetStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (s *Subnet) Common() *Status { return &s.Status.Status }
+
+// SubnetSpec cannot change, except for DNSServers.
+type SubnetSpec struct {
+	VirtualNetwork string `json:"virtualNetwork"`
+	// IPv4CIDR lies inside the network's and overlaps no other subnet of it.
+	IPv4CIDR string `json:"ipv4CIDR"`
+	// DHCP is true by default. Without it, addresses go on the config drive.
+	DHCP       *bool    `json:"dhcp,omitempty"`
+	DNSServers []string `json:"dnsServers,omitempty"`
+}
+
+// SubnetStatus is what is known of a subnet.
+type SubnetStatus struct {
+	Status
+	// Gateway is the subnet's first usable address.
+	Gateway string `json:"gateway,omitempty"`
+}
+
+// SecurityGroup is a stateful filter for network attachments.
+type SecurityGroup struct {
+	Header
+	Spec   SecurityGroupSpec `json:"spec"`
+	Status Status            `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (g *SecurityGroup) Common() *Status { return &g.Status }
+
+// SecurityGroupSpec holds a group's rules, which can change at any time.
+type SecurityGroupSpec struct {
+	VirtualNetwork string `json:"virtualNetwork"`
+	// Ingress lists what may come in. Nothing else may.
+	Ingress []Rule `json:"ingress,omitempty"`
+	// Egress lists what may go out. Everything may, until one of an
+	// attachment's groups has an egress rule.
+	Egress []Rule `json:"egress,omitempty"`
+}
+
+// Rule allows some traffic.
+type Rule struct {
+	// Protocol is tcp, udp, icmp or all.
+	Protocol string `json:"protocol"`
+	// PortFrom and PortTo bound the destination port, for tcp and udp.
+	PortFrom int `json:"portFrom,omitempty"`
+	PortTo   int `json:"portTo,omitempty"`
+	// CIDR is the other end. Empty is anywhere.
+	CIDR string `json:"cidr,omitempty"`
+}
+
+// NetworkClass says which managers build a network.
+type NetworkClass struct {
+	Header
+	Spec   NetworkClassSpec   `json:"spec"`
+	Status NetworkClassStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (c *NetworkClass) Common() *Status { return &c.Status.Status }
+
+// NetworkClassSpec names at least one manager. The managers cannot change.
+type NetworkClassSpec struct {
+	FabricManager string `json:"fabricManager,omitempty"`
+	K8sManager    string `json:"k8sManager,omitempty"`
+	// Default marks the one class for networks that name none.
+	Default bool `json:"default,omitempty"`
+	// AttachBeforeImaging attaches a host before its image is written, all but
+	// the provisioning port.
+	AttachBeforeImaging bool `json:"attachBeforeImaging,omitempty"`
+}
+
+// NetworkClassStatus is what is known of a class.
+type NetworkClassStatus struct {
+	Status
+	// Capabilities are those that all the class's managers share.
+	Capabilities []string `json:"capabilities,omitempty"`
+}

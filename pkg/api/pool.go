@@ -1,0 +1,37 @@
+package api
+
+import "time"
+
+// InstancePool keeps a number of like instances running.
+type InstancePool struct {
+	Header
+	Spec   InstancePoolSpec   `json:"spec"`
+	Status InstancePoolStatus `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (p *InstancePool) Common() *Status { return &p.Status.Status }
+
+// InstancePoolSpec says how many members a pool has, and what they are.
+type InstancePoolSpec struct {
+	HostSets []HostSet `json:"hostSets"`
+	// Instance is the spec of new members. Each takes its hostType from its
+	// host set.
+	Instance InstanceSpec `json:"instance"`
+	// ExpiresAt is when the pool is deleted. An update that omits it keeps it.
+	ExpiresAt *time.Time `json:"expiresAt,omitempty"`
+}
+
+// HostSet is a number of members on one type of host.
+type HostSet struct {
+	HostType string `json:"hostType"`
+	Replicas int    `json:"replicas"`
+}
+
+// InstancePoolStatus counts a pool's members.
+type InstancePoolStatus struct {
+	Status
+	Wanted  int `json:"wanted"`
+	Ready   int `json:"ready"`
+	Waiting int `json:"waiting"`
+}

@@ -1,0 +1,18 @@
+package api
+
+// Tenant is a customer, with a NATS account of its own.
+type Tenant struct {
+	Header
+	Spec   TenantSpec `json:"spec"`
+	Status Status     `json:"status,omitzero"`
+}
+
+// Common implements Object.
+func (t *Tenant) Common() *Status { return &t.Status }
+
+// TenantSpec is what a tenant may have.
+type TenantSpec struct {
+	// Quota is the most resources of each kind, by the kind's name. A kind
+	// that is not listed has the installation's default.
+	Quota map[string]int `json:"quota,omitempty"`
+}
