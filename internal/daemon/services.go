@@ -1,0 +1,18 @@
+// Package daemon runs services in one process, each under its lease, on one
+// connection and one view of the event log.
+package daemon
+
+import (
+	"github.com/metalbus/metalbus/internal/service"
+)
+
+// services is one line a service, such as service.API: api.Run.
+var services = map[string]service.Func{
+	// Requests.
+
+	// Hosts.
+
+	// Networks.
+
+	// Upkeep.
+}
