@@ -3,8 +3,11 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -14,11 +17,63 @@ import (
 func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	root := &cobra.Command{Use: "metalbus", Short: "A bare-metal cloud driven by events", SilenceUsage: true}
+	return run(ctx, args, streams{in: os.Stdin, out: os.Stdout, err: os.Stderr})
+}
+
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+func run(ctx context.Context, args []string, s streams) int {
+	root := &cobra.Command{
+		Use:   "metalbus",
+		Short: "A bare-metal cloud driven by events",
+		Long:  "Metalbus is a bare-metal cloud driven by events.\n\n" + exitCodesHelp,
+		Example: `  metalbus demo
+  metalbus dev
+  metalbus apply -f examples/instance.yaml --wait`,
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	root.PersistentFlags().String(contextFlag, "", "context `FILE` (default $"+contextVariable+", else "+defaultContext+")")
 	root.AddCommand(commands()...)
 	root.SetArgs(args)
-	if err := root.ExecuteContext(ctx); err != nil {
-		return 1
+	root.SetIn(s.in)
+	root.SetOut(s.out)
+	root.SetErr(s.err)
+	// Whatever cobra refuses before a command starts is a mistake in its use.
+	started := false
+	markStart(root, &started)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
 	}
-	return 0
+	if !started {
+		err = &exitError{code: exitUsage, err: err}
+	}
+	if text := strings.TrimSpace(err.Error()); text != "" {
+		for line := range strings.SplitSeq(text, "\n") {
+			fmt.Fprintln(s.err, "metalbus:", printable(strings.ReplaceAll(line, "\t", "  ")))
+		}
+	}
+	if !started {
+		fmt.Fprintf(s.err, "Run '%s --help' for usage.\n", cmd.CommandPath())
+	}
+	return exitCode(err)
+}
+
+func markStart(cmd *cobra.Command, started *bool) {
+	if runE := cmd.RunE; runE != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*started = true
+			return runE(cmd, args)
+		}
+	} else if cmd.HasParent() && cmd.Run == nil {
+		// Cobra would answer a group's mistyped subcommand with help and success.
+		cmd.Args = cobra.NoArgs
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+	for _, child := range cmd.Commands() {
+		markStart(child, started)
+	}
 }

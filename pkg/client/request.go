@@ -1,0 +1,170 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Option sets an attribute of a request.
+type Option func(*events.Event)
+
+// WithSource names who asks. The default is "/metalbus/client".
+func WithSource(source string) Option { return func(e *events.Event) { e.Source = source } }
+
+// WithID sets the request's id, which is random by default. A request that
+// repeats a source and an id gets the first outcome again, and has no effect.
+func WithID(id string) Option { return func(e *events.Event) { e.ID = id } }
+
+// WithTraceParent sets the W3C trace context that the resulting events carry.
+func WithTraceParent(traceParent string) Option {
+	return func(e *events.Event) { e.TraceParent = traceParent }
+}
+
+// Apply creates or updates o, and returns once that is accepted. Where
+// metadata.uid and metadata.generation are set, they are preconditions.
+func (c *Client) Apply(ctx context.Context, o api.Object, options ...Option) (events.Outcome, error) {
+	return c.request(ctx, api.KindOf(o), o.Head().Metadata.Name, events.Requested, o, options)
+}
+
+// ApplyJSON is Apply for a resource that is sent as it stands. Without a spec
+// it changes only metadata.
+func (c *Client) ApplyJSON(ctx context.Context, kind api.Kind, name string, data json.RawMessage, options ...Option) (events.Outcome, error) {
+	return c.request(ctx, kind, name, events.Requested, data, options)
+}
+
+// Check is a dry run of ApplyJSON.
+func (c *Client) Check(ctx context.Context, kind api.Kind, name string, data json.RawMessage) (events.Outcome, error) {
+	if err := c.checkTarget(kind, name); err != nil {
+		return events.Outcome{}, err
+	}
+	answer, err := c.ask(ctx, events.QueryCheck, events.Question{Kind: kind.Token(), Name: name, Request: data})
+	if err != nil {
+		return events.Outcome{}, err
+	}
+	if answer.Outcome == nil {
+		return events.Outcome{}, errors.New("the answer to a dry run holds no outcome")
+	}
+	return *answer.Outcome, rejection(*answer.Outcome)
+}
+
+// RemoveAnnotation removes one annotation from the resource that has o's uid.
+func (c *Client) RemoveAnnotation(ctx context.Context, o api.Object, key string, options ...Option) (events.Outcome, error) {
+	meta := o.Head().Metadata
+	change := map[string]any{"annotations": map[string]any{key: nil}}
+	if meta.UID != "" {
+		change["uid"] = meta.UID
+	}
+	return c.request(ctx, api.KindOf(o), meta.Name, events.Requested, map[string]any{"metadata": change}, options)
+}
+
+// Delete requests a deletion, and returns once that is accepted.
+func (c *Client) Delete(ctx context.Context, kind api.Kind, name string, how events.DeletionRequest, options ...Option) (events.Outcome, error) {
+	return c.request(ctx, kind, name, events.DeletionRequested, how, options)
+}
+
+func (c *Client) request(ctx context.Context, kind api.Kind, name string, what events.What, data any, options []Option) (events.Outcome, error) {
+	if err := c.checkTarget(kind, name); err != nil {
+		return events.Outcome{}, err
+	}
+	event, err := events.New("/metalbus/client", events.Type(kind, what), data)
+	if err != nil {
+		return events.Outcome{}, err
+	}
+	// A repeat must have the same body, so it carries no time.
+	event.Time = time.Time{}
+	for _, option := range options {
+		option(&event)
+	}
+	if event.ID == "" || event.Source == "" {
+		return events.Outcome{}, errors.New("a request's id and source cannot be empty")
+	}
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	key := events.OutcomeKey(event.Source, event.ID, c.operator)
+	live, stop, err := c.listen(events.OutcomeSubject(c.tenant, key), 1)
+	if err != nil {
+		return events.Outcome{}, err
+	}
+	defer stop()
+	if err := c.store(ctx, kind, name, event); err != nil {
+		return events.Outcome{}, fmt.Errorf("%s %s: the request was not acknowledged: %w", kind.Token(), name, err)
+	}
+	outcome, err := c.awaitOutcome(ctx, key, live)
+	if err != nil {
+		return outcome, fmt.Errorf("%s %s: %w; the api service will still handle it (source %s, id %s): %w",
+			kind.Token(), name, ErrNoOutcome, event.Source, event.ID, err)
+	}
+	outcome.Kind, outcome.Name = cmp.Or(outcome.Kind, kind.Token()), cmp.Or(outcome.Name, name)
+	return outcome, rejection(outcome)
+}
+
+// store publishes the request until a stream acknowledges it. It may be stored
+// twice, which has the effect of once.
+func (c *Client) store(ctx context.Context, kind api.Kind, name string, event events.Event) error {
+	subject := events.RequestSubject
+	if c.operator {
+		subject = events.OperatorSubject
+	}
+	body, err := json.Marshal(event)
+	if err != nil {
+		return err
+	}
+	msg := &nats.Msg{Subject: subject(c.tenant, kind.Token(), name), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: body}
+	return c.call(ctx, msg, func(reply []byte) error {
+		var ack struct {
+			Stream string         `json:"stream"`
+			Error  *nats.APIError `json:"error"`
+		}
+		err := json.Unmarshal(reply, &ack)
+		switch {
+		case ack.Error != nil && ack.Error.Code >= 500:
+			return passingError{ack.Error}
+		case ack.Error != nil:
+			return ack.Error
+		case err != nil || ack.Stream == "":
+			return errors.New("the reply is no stream's acknowledgement")
+		}
+		return nil
+	})
+}
+
+func (c *Client) awaitOutcome(ctx context.Context, key string, live <-chan *nats.Msg) (events.Outcome, error) {
+	for {
+		var event events.Event
+		select {
+		case <-ctx.Done():
+			return events.Outcome{}, ctx.Err()
+		case msg := <-live:
+			if err := json.Unmarshal(msg.Data, &event); err != nil {
+				return events.Outcome{}, err
+			}
+		case <-time.After(pollInterval):
+			poll, cancel := context.WithTimeout(ctx, pollInterval)
+			answer, err := c.ask(poll, events.QueryOutcome, events.Question{Key: key})
+			cancel()
+			if err != nil || answer.Event == nil || len(live) > 0 {
+				continue
+			}
+			event = *answer.Event
+		}
+		var outcome events.Outcome
+		err := json.Unmarshal(event.Data, &outcome)
+		return outcome, err
+	}
+}
+
+func rejection(outcome events.Outcome) error {
+	if len(outcome.Errors) == 0 {
+		return nil
+	}
+	return &RejectedError{Kind: outcome.Kind, Name: outcome.Name, Errors: outcome.Errors}
+}

@@ -1,0 +1,94 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Goal is a state of one resource to wait for.
+type Goal struct {
+	Kind api.Kind
+	Name string
+	// UID tells the resource from others of its name. Empty is whichever has it.
+	UID string
+	// Generation must be observed, or a later one.
+	Generation int64
+	// Deleted waits for the resource's end, in place of Ready or Stopped.
+	Deleted bool
+}
+
+// GoalOf returns what an accepted request asked for.
+func GoalOf(outcome events.Outcome) Goal {
+	kind, _ := api.LookupKind(outcome.Kind)
+	return Goal{
+		Kind: kind, Name: outcome.Name, UID: outcome.UID, Generation: outcome.Generation,
+		Deleted: outcome.Result == events.ResultDeleting,
+	}
+}
+
+// Reached judges the resource that now has the goal's name, or nil if there is
+// none. It gives a FailedError if the goal is out of reach. A host, which is
+// never Ready, is at its goal once it has the generation.
+func (g Goal) Reached(o api.Object) (bool, error) {
+	gone := o == nil || o.Common().Phase == api.PhaseDeleted || g.UID != "" && o.Head().Metadata.UID != g.UID
+	if g.Deleted {
+		return gone, nil
+	}
+	if gone {
+		return false, g.failed("Deleted", "it does not exist any more")
+	}
+	meta, status := o.Head().Metadata, o.Common()
+	if _, isHost := o.(*api.Host); isHost {
+		return meta.Generation >= g.Generation, nil
+	}
+	switch {
+	case meta.Deletion != nil:
+		return false, g.failed("Deleting", "it is being deleted")
+	case status.ObservedGeneration < max(g.Generation, meta.Generation):
+		return false, nil
+	case status.Phase == api.PhaseFailed:
+		cause := status.Condition(api.ConditionFailed)
+		return false, g.failed(cause.Reason, cause.Message)
+	}
+	return status.Phase == api.PhaseReady || status.Phase == api.PhaseStopped, nil
+}
+
+func (g Goal) failed(reason, message string) error {
+	return &FailedError{Kind: g.Kind.Token(), Name: g.Name, Reason: reason, Message: message}
+}
+
+// Wait returns once the goal is reached or out of reach, or ctx ends. It gives
+// the resource as it was last seen, which is nil if it was not found.
+func (c *Client) Wait(ctx context.Context, goal Goal) (api.Object, error) {
+	if err := c.checkTarget(goal.Kind, goal.Name); err != nil {
+		return nil, err
+	}
+	live, stop, err := c.listen(events.StatusSubject(c.tenant, goal.Kind.Token(), goal.Name), 1)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+	var last api.Object
+	for {
+		current, err := c.Get(ctx, goal.Kind, goal.Name)
+		if err == nil || HasCode(err, events.CodeNotFound) {
+			last = current.Object
+			if reached, err := goal.Reached(last); reached || err != nil {
+				return last, err
+			}
+		} else if !errors.Is(err, ErrUnreachable) {
+			return last, err
+		}
+		select {
+		case <-live:
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return last, fmt.Errorf("wait for %s %s: %w", goal.Kind.Token(), goal.Name, ctx.Err())
+		}
+	}
+}
