@@ -1,11 +1,90 @@
 package config
 
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
 // NATS configures the connection and the streams.
 type NATS struct {
+	// URLs are those of an outside server or cluster. With none, the server is embedded.
+	URLs []string `json:"urls,omitempty"`
+	// KeyFile holds the secret from which all accounts are derived.
+	KeyFile string `json:"keyFile,omitempty"`
+	// CredsFile logs in to an outside server whose accounts Metalbus does not manage.
+	CredsFile string `json:"credsFile,omitempty"`
+	// CAFile verifies an outside server's certificate.
+	CAFile string `json:"caFile,omitempty"`
+	// Listen and StoreDir are the embedded server's. Port 0 is any free port.
+	Listen   string `json:"listen,omitempty"`
+	StoreDir string `json:"storeDir,omitempty"`
 	// Replicas is the number of copies of each stream.
 	Replicas int `json:"replicas,omitempty"`
+	// MaxBytes bounds the event log. Zero is no limit.
+	MaxBytes int64 `json:"maxBytes,omitempty"`
+	// LeaseTTL is how long a standby waits for a silent replica of a service.
+	LeaseTTL api.Duration `json:"leaseTTL,omitempty"`
 }
 
 func defaultNATS() NATS {
-	return NATS{}
+	return NATS{Replicas: 1, Listen: "127.0.0.1:4222", StoreDir: "store"}
+}
+
+// Embedded reports whether the process runs the server itself.
+func (n NATS) Embedded() bool { return len(n.URLs) == 0 }
+
+// Lease returns LeaseTTL or its default, which in a cluster outlasts an election.
+func (n NATS) Lease() time.Duration {
+	switch {
+	case n.LeaseTTL > 0:
+		return time.Duration(n.LeaseTTL)
+	case n.Replicas > 1:
+		return 15 * time.Second
+	}
+	return 5 * time.Second
+}
+
+func (n NATS) validate() error {
+	problems := []error{
+		check(n.Replicas >= 1 && n.Replicas <= 5, "nats.replicas: must be from 1 to 5"),
+		check(n.MaxBytes >= 0, "nats.maxBytes: must not be negative"),
+		check(n.LeaseTTL == 0 || time.Duration(n.LeaseTTL) >= time.Second, "nats.leaseTTL: must be at least 1s"),
+		check(n.KeyFile == "" || n.CredsFile == "", "nats.credsFile: cannot be combined with nats.keyFile, which gives the credentials"),
+	}
+	if n.Embedded() {
+		_, port, _ := net.SplitHostPort(n.Listen) // an error leaves no port
+		_, err := strconv.ParseUint(port, 10, 16)
+		problems = append(problems,
+			check(err == nil, "nats.listen: must be an address and a port, such as 127.0.0.1:4222"),
+			check(n.StoreDir != "", "nats.storeDir: is required by the embedded server"),
+			check(n.Replicas <= 1, "nats.replicas: the embedded server keeps one copy; name a cluster in nats.urls"),
+			check(n.CredsFile == "", "nats.credsFile: is for an outside server; name it in nats.urls"),
+			check(n.CAFile == "", "nats.caFile: is for an outside server; name it in nats.urls"))
+	}
+	for i, text := range n.URLs {
+		if err := n.validateURL(text); err != nil {
+			problems = append(problems, fmt.Errorf("nats.urls[%d]: %w", i, err))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// validateURL never repeats the URL, which may hold a password.
+func (n NATS) validateURL(text string) error {
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+		return errors.New("must be a URL such as nats://127.0.0.1:4222 or tls://nats.example:4222")
+	}
+	address, _ := netip.ParseAddr(u.Hostname()) // a name is no loopback address
+	local := address.IsLoopback() || u.Hostname() == "localhost"
+	return check(local || n.KeyFile != "" || n.CredsFile != "" || u.User != nil,
+		"a server without accounts must be on loopback; set nats.keyFile, which `metalbus init` makes")
 }

@@ -1,0 +1,191 @@
+// Package bus is the NATS side of Metalbus: the embedded server, the services'
+// connection, and an account for each tenant.
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	callTimeout   = 10 * time.Second
+	reconnectWait = 250 * time.Millisecond
+)
+
+// Bus is a process's connection to the services' account.
+type Bus struct {
+	Conn *nats.Conn
+	JS   jetstream.JetStream
+	// URL is what a client connects to. Several are separated by commas.
+	URL string
+	// Keys is nil on a server whose accounts Metalbus does not manage.
+	Keys *Keys
+
+	system   *nats.Conn
+	embedded *embedded
+}
+
+// Open starts the embedded server, or waits for an outside one, and connects.
+// The connection comes back by itself for as long as the Bus is open.
+func Open(ctx context.Context, c config.NATS, logger *zap.Logger) (_ *Bus, err error) {
+	b := &Bus{URL: strings.Join(c.URLs, ",")}
+	switch {
+	case c.Embedded():
+		if b.embedded, err = startEmbedded(c, logger); err == nil {
+			b.Keys, b.URL = b.embedded.keys, LocalURL(b.embedded.server.Addr().String())
+		}
+	case c.KeyFile != "":
+		b.Keys, err = LoadKeys(c.KeyFile)
+	default:
+		logger.Warn("tenants are not isolated: without nats.keyFile, everyone shares one NATS account")
+	}
+	if err == nil {
+		err = Patiently(ctx, logger, "NATS", func() error { return b.connect(ctx, c, logger) })
+	}
+	if err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// Close ends the connection, and stops the embedded server.
+func (b *Bus) Close() {
+	b.Conn.Close()
+	b.system.Close()
+	if b.embedded != nil {
+		b.embedded.stop()
+	}
+}
+
+// connect goes on from where an earlier try stopped.
+func (b *Bus) connect(ctx context.Context, c config.NATS, logger *zap.Logger) (err error) {
+	if b.Conn == nil {
+		if b.Conn, err = b.dial(c, "services", (*Keys).services, logChanges(logger)); err != nil {
+			return err
+		}
+	}
+	if b.JS, err = jetstream.New(b.Conn, jetstream.WithDefaultTimeout(callTimeout)); err != nil {
+		return err
+	}
+	if _, err := b.JS.AccountInfo(ctx); err != nil {
+		return fmt.Errorf("use JetStream: %w", err)
+	}
+	if b.Keys == nil {
+		return nil
+	}
+	if !b.Conn.AuthRequired() {
+		return errors.New("nats.keyFile: the server has no accounts; run it with the nats-server.conf that `metalbus init` wrote")
+	}
+	if b.system == nil {
+		if b.system, err = b.dial(c, "system", (*Keys).system, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})); err != nil {
+			return err
+		}
+	}
+	return b.Admit(ctx, api.Fleet)
+}
+
+func (b *Bus) dial(c config.NATS, name string, account func(*Keys) identity, reporting nats.Option) (*nats.Conn, error) {
+	opts := []nats.Option{
+		nats.Name("metalbus " + name), nats.Timeout(callTimeout), nats.PingInterval(callTimeout), reporting,
+		nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait), nats.IgnoreAuthErrorAbort(),
+		nats.NoCallbacksAfterClientClose(),
+	}
+	if c.CAFile != "" {
+		opts = append(opts, nats.RootCAs(c.CAFile))
+	}
+	if c.CredsFile != "" {
+		opts = append(opts, nats.UserCredentials(c.CredsFile))
+	}
+	if b.Keys != nil {
+		token, seed, err := newUser(account(b.Keys), name)
+		if err != nil {
+			return nil, err
+		}
+		opts = append(opts, nats.UserJWTAndSeed(token, string(seed)))
+	}
+	conn, err := nats.Connect(b.URL, opts...)
+	if errors.Is(err, nats.ErrAuthorization) {
+		return nil, fmt.Errorf("connect to NATS: %w; check that nats.keyFile or nats.credsFile belongs to this server", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connect to NATS: %w", err)
+	}
+	return conn, nil
+}
+
+// logChanges logs an outage's start and end, and an error once however often
+// it repeats. The library runs these callbacks one at a time.
+func logChanges(logger *zap.Logger) nats.Option {
+	return func(o *nats.Options) error {
+		last := ""
+		o.DisconnectedErrCB = func(_ *nats.Conn, err error) {
+			logger.Warn("the connection to NATS is lost; reconnecting", zap.Error(err))
+		}
+		o.ReconnectedCB = func(conn *nats.Conn) {
+			last = ""
+			logger.Info("the connection to NATS is back", zap.String("server", conn.ConnectedAddr()))
+		}
+		o.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if err.Error() != last {
+				last = err.Error()
+				logger.Warn("NATS reports an error", zap.Error(err))
+			}
+		}
+		return nil
+	}
+}
+
+// Transient reports whether an error comes of NATS being away or busy.
+func Transient(err error) bool {
+	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+		return false
+	}
+	for _, cause := range []error{
+		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoServers, nats.ErrNoResponders,
+		nats.ErrReconnectBufExceeded, nats.ErrDisconnected, jetstream.ErrNoStreamResponse,
+	} {
+		if errors.Is(err, cause) {
+			return true
+		}
+	}
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.Code == http.StatusServiceUnavailable
+	}
+	dial, ok := errors.AsType[*net.OpError](err)
+	return ok && dial.Op == "dial"
+}
+
+// Patiently tries until the error is not Transient, and logs when a wait for
+// the named thing starts and ends.
+func Patiently(ctx context.Context, logger *zap.Logger, what string, try func() error) error {
+	waited := false
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := try()
+		if err != nil && !Transient(err) {
+			return struct{}{}, backoff.Permanent(err)
+		}
+		if err != nil && !waited {
+			waited = true
+			logger.Warn("waiting for "+what, zap.Error(err))
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(reconnectWait)), backoff.WithMaxElapsedTime(0))
+	if waited && err == nil {
+		logger.Info("the wait for " + what + " has ended")
+	}
+	return err
+}

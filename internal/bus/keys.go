@@ -1,0 +1,77 @@
+package bus
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/nats-io/nkeys"
+)
+
+const secretSize = 32
+
+// Keys derives every key of an installation from one secret, so processes
+// agree on a tenant's account without storing or exchanging anything.
+type Keys struct{ secret []byte }
+
+// CreateKeys writes a new secret. It refuses to replace one.
+func CreateKeys(path string) (*Keys, error) {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.Join(fmt.Errorf("%s exists, and replacing it would make its store unreadable", path), err)
+	}
+	k := &Keys{secret: make([]byte, secretSize)}
+	rand.Read(k.secret)
+	if err := renameio.WriteFile(path, []byte(hex.EncodeToString(k.secret)+"\n"), 0o600); err != nil {
+		return nil, fmt.Errorf("write the key: %w", err)
+	}
+	return k, nil
+}
+
+// LoadKeys reads the file that CreateKeys wrote.
+func LoadKeys(path string) (*Keys, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("nats.keyFile: %w", err)
+	}
+	secret, err := hex.DecodeString(strings.Trim(string(text), "\ufeff \t\r\n"))
+	if err != nil || len(secret) != secretSize {
+		return nil, fmt.Errorf("nats.keyFile: %s must hold %d hex digits, as `metalbus init` writes them", path, 2*secretSize)
+	}
+	return &Keys{secret: secret}, nil
+}
+
+// The purposes given to derive are part of the stored format.
+func (k *Keys) derive(purpose string) []byte {
+	mac := hmac.New(sha256.New, k.secret)
+	mac.Write([]byte(purpose))
+	return mac.Sum(nil)
+}
+
+// identity is a key pair and its public key.
+type identity struct {
+	nkeys.KeyPair
+	id string
+}
+
+func (k *Keys) identity(role nkeys.PrefixByte, purpose string) identity {
+	// Neither call can fail with a known role and a seed of 32 bytes.
+	pair, _ := nkeys.FromRawSeed(role, k.derive(purpose))
+	id, _ := pair.PublicKey()
+	return identity{KeyPair: pair, id: id}
+}
+
+func (k *Keys) operator() identity { return k.identity(nkeys.PrefixByteOperator, "operator") }
+func (k *Keys) system() identity   { return k.identity(nkeys.PrefixByteAccount, "system") }
+func (k *Keys) services() identity { return k.identity(nkeys.PrefixByteAccount, "services") }
+func (k *Keys) storeKey() string   { return hex.EncodeToString(k.derive("store")) }
+
+func (k *Keys) tenant(name string) identity {
+	return k.identity(nkeys.PrefixByteAccount, "tenant "+name)
+}

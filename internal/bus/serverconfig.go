@@ -1,0 +1,59 @@
+package bus
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+)
+
+// ServerPlace is where a server listens and stores.
+type ServerPlace struct {
+	Listen string
+	// StoreDir is absolute.
+	StoreDir string
+}
+
+const serverConfig = `# nats-server for Metalbus. This file holds the store's key: keep it secret.
+# For a cluster, give each server a copy with its own server_name and a cluster block.
+listen: %s
+
+jetstream {
+  store_dir: %s
+  sync_interval: always
+  cipher: chachapoly
+  key: "%s"
+}
+
+operator: %s
+system_account: %s
+resolver {
+  type: full
+  dir: %s
+}
+resolver_preload {
+  %s: %s
+  %s: %s
+}
+`
+
+// ServerConfig returns a configuration file for nats-server. The embedded
+// server runs with the same text.
+func (k *Keys) ServerConfig(place ServerPlace) (string, error) {
+	operator, operatorErr := k.operatorJWT()
+	system, systemErr := k.systemJWT()
+	services, servicesErr := k.servicesJWT()
+	if err := errors.Join(operatorErr, systemErr, servicesErr); err != nil {
+		return "", fmt.Errorf("sign the NATS accounts: %w", err)
+	}
+	return fmt.Sprintf(serverConfig,
+		quote(place.Listen), quote(place.StoreDir), k.storeKey(),
+		operator, k.system().id, quote(filepath.Join(place.StoreDir, "accounts")),
+		k.system().id, system, k.services().id, services,
+	), nil
+}
+
+// quote writes a string for nats-server, which lacks most of Go's escapes.
+func quote(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
+}

@@ -1,0 +1,116 @@
+package config
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	documents "k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
+)
+
+// DefaultKeyFile is the embedded server's nats.keyFile, beside the configuration.
+const DefaultKeyFile = "metalbus.key"
+
+const maxFileSize = 1 << 20
+
+// Load reads a YAML or JSON file over the defaults, and validates it. Paths in
+// the result are absolute.
+func Load(path string) (*Config, error) {
+	c, err := load(path)
+	if err != nil {
+		return nil, fmt.Errorf("configuration %s: %w", path, err)
+	}
+	return c, nil
+}
+
+func load(path string) (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	document, err := readDocument(path)
+	if err != nil {
+		return nil, err
+	}
+	resolvePaths(document, dir)
+	data, err := json.Marshal(document)
+	if err != nil {
+		return nil, err
+	}
+	c := Default()
+	c.NATS.StoreDir = filepath.Join(dir, c.NATS.StoreDir)
+	if err := Decode(data, c); err != nil {
+		return nil, err
+	}
+	if c.NATS.Embedded() && c.NATS.KeyFile == "" && c.NATS.CredsFile == "" {
+		c.NATS.KeyFile = filepath.Join(dir, DefaultKeyFile)
+	}
+	return c, c.Validate()
+}
+
+// readDocument returns the file's one document that is not blank, or nil.
+func readDocument(path string) (document any, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileSize {
+		return nil, errors.New("is larger than 1 MiB")
+	}
+	for reader := documents.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
+		part, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return document, nil
+		}
+		if err == nil {
+			part, err = yaml.YAMLToJSONStrict(part)
+		}
+		switch {
+		case err != nil:
+			return nil, err
+		case string(part) == "null":
+			continue
+		case document != nil:
+			return nil, errors.New("has more than one document")
+		}
+		decoder := json.NewDecoder(bytes.NewReader(part))
+		decoder.UseNumber()
+		if err := decoder.Decode(&document); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// resolvePaths makes paths relative to dir. It knows them by their keys, so
+// that it reaches into drivers' settings too.
+func resolvePaths(document any, dir string) {
+	switch parts := document.(type) {
+	case []any:
+		for _, part := range parts {
+			resolvePaths(part, dir)
+		}
+	case map[string]any:
+		for key, part := range parts {
+			path, _ := part.(string)
+			isPath := strings.HasSuffix(key, "File") || strings.HasSuffix(key, "Dir")
+			if isPath && path != "" && !filepath.IsAbs(path) {
+				parts[key] = filepath.Join(dir, path)
+			}
+			resolvePaths(part, dir)
+		}
+	}
+}
