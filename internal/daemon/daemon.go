@@ -1,0 +1,152 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/lease"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Options configure a Daemon.
+type Options struct {
+	Config *config.Config
+	// Logger may be nil.
+	Logger *zap.Logger
+	Hooks
+}
+
+// Hooks let a test watch a process and crash it.
+type Hooks struct {
+	// Around is eventlog.Options.Around.
+	Around func(subject string, write func() error) error
+	// LeaseIdentity is lease.Options.Identity. A process that holds the
+	// embedded store's lock has one anyway.
+	LeaseIdentity string
+	// Adapt may change what a service is given, each time that it starts.
+	Adapt func(name string, env *service.Env)
+}
+
+// Daemon is what the services of one process share.
+type Daemon struct {
+	Bus *bus.Bus
+	Log *eventlog.Log
+
+	opts     Options
+	opened   time.Time
+	vault    *vault.Vault
+	leases   *lease.Leases
+	stopView context.CancelFunc
+	upkeep   sync.WaitGroup
+}
+
+// NewLogger returns a logger that writes one JSON object a line.
+func NewLogger(w io.Writer, level zapcore.Level) *zap.Logger {
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime, encoding.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(w)), level))
+}
+
+// Serve runs the named services until ctx ends or one of them fails.
+func Serve(ctx context.Context, opts Options, names []string) error {
+	// A mistake in the configuration should not have to wait for NATS.
+	if err := checkStart(opts.Config, names); err != nil {
+		return err
+	}
+	d, err := Open(ctx, opts)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	defer d.Close()
+	d.opts.Logger.Info("serving", zap.Strings("services", names), zap.String("nats", d.Bus.Conn.ConnectedAddr()))
+	return d.Run(ctx, names)
+}
+
+// Open connects and loads the view, and starts no service. ctx bounds only that.
+func Open(ctx context.Context, opts Options) (*Daemon, error) {
+	if opts.Logger == nil {
+		opts.Logger = zap.NewNop()
+	}
+	if opts.LeaseIdentity == "" && opts.Config.NATS.Embedded() {
+		opts.LeaseIdentity = "embedded"
+	}
+	b, err := bus.Open(ctx, opts.Config.NATS, opts.Logger)
+	if err != nil {
+		return nil, err
+	}
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	d := &Daemon{Bus: b, opts: opts, opened: time.Now(), stopView: stop}
+	detach := context.AfterFunc(ctx, stop)
+	err = bus.Patiently(ctx, opts.Logger, "JetStream", func() error { return d.openStores(life) })
+	if !detach() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	d.upkeep.Go(func() { reconcile.Periodic{Name: "forgetting", Logger: opts.Logger, Work: d.forget}.Run(life) })
+	return d, nil
+}
+
+// Close ends the view, the connection and the embedded server. Call it once Run has returned.
+func (d *Daemon) Close() {
+	d.stopView()
+	d.upkeep.Wait()
+	d.Bus.Close()
+}
+
+// openStores goes on from where an earlier try stopped.
+func (d *Daemon) openStores(ctx context.Context) (err error) {
+	c, js := d.opts.Config.NATS, d.Bus.JS
+	if d.Log == nil {
+		d.Log, err = eventlog.Open(ctx, js, eventlog.Options{
+			Replicas: c.Replicas, MaxBytes: c.MaxBytes, Logger: d.opts.Logger, Around: d.opts.Around,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if d.vault, err = vault.Open(ctx, js, d.Log, c.Replicas); err != nil {
+		return err
+	}
+	d.leases, err = lease.Open(ctx, js, lease.Options{
+		TTL: c.Lease(), Replicas: c.Replicas, Identity: d.opts.LeaseIdentity, Logger: d.opts.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	// The server does not sync its accounts to disk, so a power cut can lose one.
+	for _, tenant := range eventlog.List[*api.Tenant](d.Log) {
+		if err := d.Bus.Admit(ctx, tenant.Metadata.Name); err != nil {
+			return fmt.Errorf("check the tenants' accounts: %w", err)
+		}
+	}
+	return nil
+}
+
+// forget drops old tombstones from the view. The janitor can purge only what
+// its view still has, so this leaves it an hour, and none of it is counted
+// before the process started.
+func (d *Daemon) forget(context.Context) (time.Duration, error) {
+	const grace = time.Hour
+	if time.Since(d.opened) > grace {
+		d.Log.Forget(time.Now().Add(-time.Duration(d.opts.Config.Retention) - grace))
+	}
+	return time.Minute, nil
+}

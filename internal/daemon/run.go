@@ -1,0 +1,113 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/drivers"
+	"github.com/metalbus/metalbus/internal/service"
+)
+
+// needBackend are the services that get Env.Hosts. The others can run without
+// the back end's credentials.
+var needBackend = []string{service.Provisioning, service.HealthWatcher, service.Remediation, service.Janitor}
+
+// Services lists every service's name.
+func Services() []string { return slices.Sorted(maps.Keys(services)) }
+
+// CheckNames refuses a name that is no service's, or that is given twice.
+func CheckNames(names []string) error {
+	for i, name := range names {
+		if services[name] == nil {
+			return fmt.Errorf("there is no service %q (there are: %s)", name, strings.Join(Services(), ", "))
+		}
+		if slices.Contains(names[:i], name) {
+			return fmt.Errorf("the service %s is named twice", name)
+		}
+	}
+	return nil
+}
+
+func checkStart(c *config.Config, names []string) error {
+	if err := errors.Join(CheckNames(names), c.Validate()); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := buildDrivers(name, &service.Env{Config: c, Logger: zap.NewNop()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func buildDrivers(name string, env *service.Env) (err error) {
+	if slices.Contains(needBackend, name) {
+		if env.Hosts, err = drivers.Backend(env.Config.Backend, env.Logger); err != nil {
+			return err
+		}
+	}
+	env.Managers, err = drivers.Managers(env.Config.NetworkManagers, env.Logger)
+	return err
+}
+
+// Run runs the named services, each whenever this process holds its lease. It
+// returns once all have stopped, which they do when ctx ends or one fails.
+func (d *Daemon) Run(ctx context.Context, names []string) error {
+	if err := CheckNames(names); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, name := range names {
+		group.Go(func() error {
+			err := d.leases.Run(ctx, name, func(ctx context.Context, check func() error) error {
+				return d.runTerm(ctx, name, check)
+			})
+			if err != nil {
+				return fmt.Errorf("service %s: %w", name, err)
+			}
+			return nil
+		})
+	}
+	if slices.Contains(names, service.API) {
+		group.Go(func() error { d.offerDefaultClass(ctx); return nil })
+	}
+	return group.Wait()
+}
+
+// runTerm starts the service again if NATS failed it. Each start has drivers
+// of its own, so none acts on what it knew before another replica worked.
+func (d *Daemon) runTerm(ctx context.Context, name string, checkLease func() error) error {
+	logger := d.opts.Logger.With(zap.String("service", name))
+	return bus.Patiently(ctx, logger, "NATS", func() error {
+		// A standby's view may lack the last writes of its predecessor.
+		if err := d.Log.Sync(ctx); err != nil {
+			return err
+		}
+		env := service.Env{
+			Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log.As(name), Vault: d.vault,
+			CheckLease: checkLease, Admit: d.Bus.Admit,
+		}
+		if err := buildDrivers(name, &env); err != nil {
+			return err
+		}
+		if d.opts.Adapt != nil {
+			d.opts.Adapt(name, &env)
+		}
+		run, stop := context.WithCancel(ctx)
+		defer stop()
+		err := services[name](run, env)
+		if err == nil && ctx.Err() == nil {
+			return errors.New("it stopped unasked")
+		}
+		return err
+	})
+}
