@@ -13,12 +13,14 @@ import (
 
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/drivers/ironic"
 	"github.com/metalbus/metalbus/internal/fabric"
 )
 
 // A driver is one line here, such as "name": with[backend.Driver](name.New).
 var backends = registry[backend.Driver]{
 	// Back ends.
+	"ironic": with[backend.Driver](ironic.New),
 }
 
 var networks = registry[fabric.Networks]{

@@ -1,0 +1,41 @@
+// Package ironic drives hosts through OpenStack Ironic. It decides from a
+// node's state and the stamp on it alone, so a new process can take up any
+// call that an old one left half done.
+package ironic
+
+import (
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/backend"
+)
+
+// Driver is a backend.Driver for one Ironic.
+type Driver struct {
+	filter  selector
+	session *session
+	// powerAsked has the last power request for each node. Losing it only
+	// costs the report of one failed attempt.
+	powerAsked sync.Map
+}
+
+var _ backend.Driver = (*Driver)(nil)
+
+// New checks the settings and reads the files that they name. It contacts nothing.
+func New(settings Settings, logger *zap.Logger) (*Driver, error) {
+	if err := settings.validate(); err != nil {
+		return nil, err
+	}
+	session, err := newSession(settings)
+	if err != nil {
+		return nil, err
+	}
+	if !settings.Nodes.All && !settings.Nodes.narrows() {
+		logger.Warn("no Ironic node will be used: say which are for Metalbus in backend.settings.nodes")
+	}
+	return &Driver{filter: newSelector(settings.Nodes), session: session}, nil
+}
+
+// Name implements backend.Driver.
+func (*Driver) Name() string { return "ironic" }

@@ -1,0 +1,102 @@
+package ironic
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const portFields = "uuid,address,node_uuid,portgroup_uuid,pxe_enabled,local_link_connection"
+
+// port is an Ironic port or, with only UUID and Name, a port group.
+type port struct {
+	UUID  string                     `json:"uuid"`
+	Name  string                     `json:"name"`
+	MAC   string                     `json:"address"`
+	Node  string                     `json:"node_uuid"`
+	Group string                     `json:"portgroup_uuid"`
+	PXE   bool                       `json:"pxe_enabled"`
+	Link  map[string]json.RawMessage `json:"local_link_connection"`
+}
+
+func (p port) id() string { return p.UUID }
+
+// Interfaces implements backend.Inventory.
+func (d *Driver) Interfaces(ctx context.Context) (map[string][]api.Interface, error) {
+	version, fields := d.nodeFields("provision_state")
+	nodes, err := d.seenNodes(ctx, version, fields)
+	if err != nil {
+		return nil, err
+	}
+	ports, err := list[port](ctx, d, versionPortNames, "ports", portFields+",name")
+	if errors.Is(err, errTooOld) {
+		ports, err = list[port](ctx, d, versionPortGroups, "ports", portFields)
+	}
+	if err != nil {
+		return nil, err
+	}
+	groupNames, err := d.groupNames(ctx, ports)
+	if err != nil {
+		return nil, err
+	}
+	byNode := map[string][]port{}
+	for _, p := range ports {
+		byNode[p.Node] = append(byNode[p.Node], p)
+	}
+	all := make(map[string][]api.Interface, len(nodes))
+	for _, n := range nodes {
+		all[n.UUID] = interfaces(n.Name, byNode[n.UUID], groupNames)
+	}
+	return all, nil
+}
+
+func (d *Driver) groupNames(ctx context.Context, ports []port) (map[string]string, error) {
+	names := map[string]string{}
+	if !slices.ContainsFunc(ports, func(p port) bool { return p.Group != "" }) {
+		return names, nil
+	}
+	groups, err := list[port](ctx, d, versionPortGroups, "portgroups", "uuid,name")
+	for _, group := range groups {
+		names[group.UUID] = group.Name
+	}
+	return names, err
+}
+
+func interfaces(nodeName string, ports []port, groupNames map[string]string) []api.Interface {
+	var all []api.Interface
+	uses := map[string]int{}
+	for _, p := range ports {
+		i := api.Interface{MAC: strings.ToLower(p.MAC), Provisioning: p.PXE}
+		i.Name = cmp.Or(localName(nodeName, p.Name), nameByMAC(i.MAC))
+		i.Bond = cmp.Or(localName(nodeName, groupNames[p.Group]), p.Group)
+		i.SwitchID, _ = scalar(p.Link["switch_id"])
+		i.SwitchName, _ = scalar(p.Link["switch_info"])
+		i.SwitchPort, _ = scalar(p.Link["port_id"])
+		uses[i.Name]++
+		all = append(all, i)
+	}
+	for i, p := range ports {
+		if uses[all[i].Name] > 1 {
+			all[i].Name = cmp.Or(p.Name, all[i].Name)
+		}
+	}
+	slices.SortFunc(all, func(a, b api.Interface) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.MAC, b.MAC)) })
+	return all
+}
+
+// localName strips the node's name, which operators put in front because
+// Ironic wants each port's name to be unique among all nodes.
+func localName(nodeName, name string) string {
+	if rest, ok := strings.CutPrefix(name, nodeName); ok && nodeName != "" && len(rest) > 1 && strings.Contains("-.:", rest[:1]) {
+		return rest[1:]
+	}
+	return name
+}
+
+// nameByMAC is the name that systemd would give the port by its address.
+func nameByMAC(mac string) string { return "enx" + strings.ReplaceAll(mac, ":", "") }

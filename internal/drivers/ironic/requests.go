@@ -1,0 +1,115 @@
+package ironic
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"github.com/metalbus/metalbus/internal/backend"
+)
+
+// Each call uses the microversion that brought the newest thing that it needs.
+const (
+	versionPower      = "1.1"
+	versionVerbs      = "1.13" // abort
+	versionPortGroups = "1.24"
+	versionNodes      = "1.48" // protected
+	versionOwner      = "1.50"
+	versionDeploy     = "1.69" // deploy_steps
+	versionPortNames  = "1.88"
+	versionHealth     = "1.109"
+)
+
+const pageSize = "1000"
+
+type request struct {
+	version, method, path string
+	query                 url.Values
+	body, reply           any
+}
+
+func (d *Driver) send(ctx context.Context, r request) error {
+	client, err := d.session.at(ctx, r.version)
+	if err == nil {
+		address := client.ServiceURL(r.path)
+		if len(r.query) > 0 {
+			address += "?" + r.query.Encode()
+		}
+		//nolint:bodyclose // gophercloud closes it
+		_, err = client.Request(ctx, r.method, address, &gophercloud.RequestOpts{JSONBody: r.body, JSONResponse: r.reply})
+	}
+	if err != nil {
+		return fmt.Errorf("ironic: %s %s: %w", r.method, r.path, explain(err, r.version))
+	}
+	return nil
+}
+
+// list reads a whole collection. It pages by its own marker, because the link
+// to the next page names an address that may not be the one we can reach.
+func list[T interface{ id() string }](ctx context.Context, d *Driver, version, collection, fields string) ([]T, error) {
+	var all []T
+	query := url.Values{"fields": {fields}, "limit": {pageSize}}
+	for {
+		var page map[string]json.RawMessage
+		if err := d.send(ctx, request{version: version, method: http.MethodGet, path: collection, query: query, reply: &page}); err != nil {
+			return nil, err
+		}
+		var items []T
+		if err := json.Unmarshal(page[collection], &items); err != nil {
+			return nil, fmt.Errorf("ironic: the answer is no list of %s; check the setting url: %w", collection, err)
+		}
+		all = append(all, items...)
+		if next, _ := scalar(page["next"]); next == "" || len(items) == 0 {
+			return all, nil
+		}
+		marker := items[len(items)-1].id()
+		if marker == query.Get("marker") {
+			return nil, fmt.Errorf("ironic: the list of %s repeats a page", collection)
+		}
+		query.Set("marker", marker)
+	}
+}
+
+// nodeFields adds the fields that the filter needs, and the version for them.
+func (d *Driver) nodeFields(fields string) (version, all string) {
+	all = "uuid,name,resource_class,conductor_group,extra," + fields
+	if d.filter.Owner != "" {
+		return versionOwner, all + ",owner"
+	}
+	return versionNodes, all
+}
+
+func (d *Driver) read(ctx context.Context, id string) (*node, error) {
+	if !isUUID(id) {
+		return nil, fmt.Errorf("node %q: %w", id, backend.ErrNotFound)
+	}
+	version, fields := d.nodeFields(hostFields + "," + actionFields)
+	var n node
+	err := d.send(ctx, request{version: version, method: http.MethodGet, path: "nodes/" + id, query: url.Values{"fields": {fields}}, reply: &n})
+	if errors.Is(err, errNoNode) {
+		return nil, fmt.Errorf("node %s: %w", id, backend.ErrNotFound)
+	}
+	return &n, err
+}
+
+// edit is one operation of a JSON patch.
+type edit map[string]any
+
+func set(path string, value any) edit { return edit{"op": "add", "path": path, "value": value} }
+func remove(path string) edit         { return edit{"op": "remove", "path": path} }
+
+// patch applies all the edits or none, and returns the node as it then is.
+func (d *Driver) patch(ctx context.Context, id string, edits []edit) (*node, error) {
+	var n node
+	return &n, d.send(ctx, request{version: versionNodes, method: http.MethodPatch, path: "nodes/" + id, body: edits, reply: &n})
+}
+
+// move sends a provisioning verb that takes no arguments.
+func (d *Driver) move(ctx context.Context, id, verb string) error {
+	return d.send(ctx, request{version: versionVerbs, method: http.MethodPut, path: "nodes/" + id + "/states/provision", body: map[string]string{"target": verb}})
+}

@@ -1,0 +1,174 @@
+package ironic
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack"
+	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/httpbasic"
+	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/noauth"
+	"github.com/gophercloud/gophercloud/v2/openstack/config"
+	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
+	"golang.org/x/sync/semaphore"
+)
+
+// session holds the credentials, and logs in when it is first used.
+type session struct {
+	endpoint string
+	http     http.Client
+	// auth is for Keystone if it has an identity endpoint, and else for HTTP basic.
+	auth    gophercloud.AuthOptions
+	catalog gophercloud.EndpointOpts
+
+	turn   *semaphore.Weighted
+	client *gophercloud.ServiceClient
+}
+
+func newSession(settings Settings) (*session, error) {
+	s := &session{turn: semaphore.NewWeighted(1)}
+	if settings.URL != "" {
+		s.endpoint = strings.TrimSuffix(strings.TrimRight(settings.URL, "/"), "/v1") + "/v1/"
+	}
+	trust := &tls.Config{}
+	var err error
+	switch {
+	case settings.Cloud != "":
+		trust, err = s.readCloud(settings)
+	case settings.Username != "":
+		s.auth.Username = settings.Username
+		s.auth.Password, err = readPassword(settings)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if settings.CAFile != "" {
+		if trust.RootCAs, err = readCA(settings.CAFile); err != nil {
+			return nil, err
+		}
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = trust
+	transport.MaxConnsPerHost = cmp.Or(settings.MaxConnections, defaultConnections)
+	transport.MaxIdleConnsPerHost = transport.MaxConnsPerHost
+	s.http = http.Client{
+		Transport:     transport,
+		Timeout:       cmp.Or(time.Duration(settings.Timeout), defaultTimeout),
+		CheckRedirect: checkRedirect,
+	}
+	return s, nil
+}
+
+// checkRedirect keeps credentials on their host, and a write from turning into
+// a read that seems to succeed.
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	first := via[0]
+	if first.Method != http.MethodGet || next.URL.Host != first.URL.Host || next.URL.Scheme != first.URL.Scheme || len(via) > 3 {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+func readPassword(settings Settings) (string, error) {
+	password, source := os.Getenv(settings.PasswordEnv), "passwordEnv: the variable "+settings.PasswordEnv
+	if settings.PasswordFile != "" {
+		text, err := os.ReadFile(settings.PasswordFile)
+		if err != nil {
+			return "", fmt.Errorf("passwordFile: %w", err)
+		}
+		password = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+		source = "passwordFile: " + settings.PasswordFile
+	}
+	if password == "" {
+		return "", errors.New(source + " is empty")
+	}
+	return password, nil
+}
+
+func readCA(path string) (*x509.CertPool, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("caFile: %w", err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(text), "\ufeff"))) {
+		return nil, fmt.Errorf("caFile: %s holds no PEM certificate", path)
+	}
+	return pool, nil
+}
+
+func (s *session) readCloud(settings Settings) (trust *tls.Config, err error) {
+	defer func() {
+		// gophercloud dereferences an entry's auth without checking it.
+		if recover() != nil {
+			err = fmt.Errorf("cloud: %q has no auth section; for an Ironic without authentication set url alone", settings.Cloud)
+		}
+	}()
+	options := []clouds.ParseOption{clouds.WithCloudName(settings.Cloud)}
+	if settings.CloudsFile != "" {
+		options = append(options, clouds.WithLocations(settings.CloudsFile))
+	}
+	if s.auth, s.catalog, trust, err = clouds.Parse(options...); err != nil {
+		return nil, fmt.Errorf("cloud: %w", err)
+	}
+	if s.auth.IdentityEndpoint == "" && s.endpoint == "" {
+		return nil, fmt.Errorf("url: is needed, because the cloud %q has no auth_url", settings.Cloud)
+	}
+	// A bare token cannot be renewed.
+	s.auth.AllowReauth = s.auth.TokenID == ""
+	return cmp.Or(trust, &tls.Config{}), nil
+}
+
+// at returns a client that speaks the microversion.
+func (s *session) at(ctx context.Context, version string) (*gophercloud.ServiceClient, error) {
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer s.turn.Release(1)
+	if s.client == nil {
+		client, err := s.logIn(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("log in: %w", err)
+		}
+		s.client = client
+	}
+	client := *s.client
+	client.Microversion = version
+	return &client, nil
+}
+
+func (s *session) logIn(ctx context.Context) (client *gophercloud.ServiceClient, err error) {
+	switch {
+	case s.auth.IdentityEndpoint != "":
+		return s.logInToKeystone(ctx)
+	case s.auth.Username != "":
+		client, err = httpbasic.NewBareMetalHTTPBasic(httpbasic.EndpointOpts{
+			IronicEndpoint: s.endpoint, IronicUser: s.auth.Username, IronicUserPassword: s.auth.Password,
+		})
+	default:
+		client, err = noauth.NewBareMetalNoAuth(noauth.EndpointOpts{IronicEndpoint: s.endpoint})
+	}
+	if err == nil {
+		client.HTTPClient = s.http
+	}
+	return client, err
+}
+
+func (s *session) logInToKeystone(ctx context.Context) (*gophercloud.ServiceClient, error) {
+	provider, err := config.NewProviderClient(ctx, s.auth, config.WithHTTPClient(s.http))
+	if err != nil {
+		return nil, err
+	}
+	if s.endpoint != "" {
+		return &gophercloud.ServiceClient{ProviderClient: provider, Endpoint: s.endpoint, Type: "baremetal"}, nil
+	}
+	return openstack.NewBareMetalV1(provider, s.catalog)
+}

@@ -1,0 +1,119 @@
+package ironic
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	defaultTimeout     = time.Minute
+	defaultConnections = 32
+)
+
+// Settings say how to reach Ironic, and which of its nodes to use.
+type Settings struct {
+	// URL is Ironic's API, with or without /v1. With Cloud it overrides the catalog.
+	URL string `json:"url,omitempty"`
+	// Username turns on HTTP basic, with the password in PasswordFile or in the
+	// environment variable that PasswordEnv names.
+	Username     string `json:"username,omitempty"`
+	PasswordFile string `json:"passwordFile,omitempty"`
+	PasswordEnv  string `json:"passwordEnv,omitempty"`
+	// Cloud names an entry of CloudsFile, or of the clouds.yaml in the usual places.
+	Cloud      string `json:"cloud,omitempty"`
+	CloudsFile string `json:"cloudsFile,omitempty"`
+	// CAFile holds the PEM certificates to trust in place of the system's.
+	CAFile string `json:"caFile,omitempty"`
+	// Timeout bounds one request.
+	Timeout        api.Duration `json:"timeout,omitzero"`
+	MaxConnections int          `json:"maxConnections,omitempty"`
+	Nodes          Filter       `json:"nodes,omitzero"`
+}
+
+// Filter selects the nodes that pass every test that is set. With none set it
+// selects no node.
+type Filter struct {
+	All             bool     `json:"all,omitempty"`
+	ResourceClasses []string `json:"resourceClasses,omitempty"`
+	ConductorGroups []string `json:"conductorGroups,omitempty"`
+	Owner           string   `json:"owner,omitempty"`
+	// Extra lists values that the node's extra must have.
+	Extra map[string]string `json:"extra,omitempty"`
+	// Names lists nodes by name or UUID.
+	Names []string `json:"names,omitempty"`
+}
+
+func (s Settings) validate() error {
+	var problems []error
+	refuse := func(bad bool, problem string) {
+		if bad {
+			problems = append(problems, errors.New(problem))
+		}
+	}
+	refuse(s.URL == "" && s.Cloud == "", "url: give Ironic's address, or name an entry of clouds.yaml in cloud")
+	if s.URL != "" {
+		u, err := url.Parse(s.URL)
+		refuse(err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" || u.Scheme != "http" && u.Scheme != "https",
+			"url: must look like https://ironic.example:6385")
+		refuse(err == nil && u.User != nil, "url: must hold no credentials; use username and passwordFile")
+	}
+	refuse(s.Username != "" && (s.PasswordFile == "") == (s.PasswordEnv == ""), "username: needs exactly one of passwordFile and passwordEnv")
+	refuse(s.Username == "" && s.PasswordFile+s.PasswordEnv != "", "username: is needed with a password")
+	refuse(s.Username != "" && s.Cloud != "", "username: cannot be combined with cloud")
+	refuse(s.CloudsFile != "" && s.Cloud == "", "cloud: is needed with cloudsFile")
+	refuse(s.Timeout < 0, "timeout: must not be negative")
+	refuse(s.MaxConnections < 0, "maxConnections: must not be negative")
+	refuse(s.Nodes.All && s.Nodes.narrows(), "nodes.all: cannot be combined with another filter")
+	refuse(slices.Contains(s.Nodes.Names, ""), "nodes.names: holds an empty name")
+	refuse(slices.Contains(s.Nodes.ResourceClasses, ""), "nodes.resourceClasses: holds an empty class")
+	_, onStamp := s.Nodes.Extra[stampKey]
+	refuse(onStamp, "nodes.extra: the key "+stampKey+" is where Metalbus stamps a node; choose another")
+	return errors.Join(problems...)
+}
+
+func (f Filter) narrows() bool {
+	return len(f.ResourceClasses)+len(f.ConductorGroups)+len(f.Owner)+len(f.Extra)+len(f.Names) > 0
+}
+
+// selector is a Filter that is ready for many nodes.
+type selector struct {
+	Filter
+	names map[string]bool
+}
+
+func newSelector(f Filter) selector {
+	s := selector{Filter: f, names: map[string]bool{}}
+	for _, name := range f.Names {
+		if isUUID(name) {
+			name = strings.ToLower(name)
+		}
+		s.names[name] = true
+	}
+	return s
+}
+
+func (s selector) selects(n *node) bool {
+	if !s.narrows() {
+		return s.All
+	}
+	for key, want := range s.Extra {
+		if got, ok := scalar(n.Extra[key]); !ok || got != want {
+			return false
+		}
+	}
+	// Ironic keeps conductor groups in lower case.
+	inGroup := func(group string) bool { return strings.EqualFold(group, n.ConductorGroup) }
+	return (len(s.ResourceClasses) == 0 || slices.Contains(s.ResourceClasses, n.ResourceClass)) &&
+		(len(s.ConductorGroups) == 0 || slices.ContainsFunc(s.ConductorGroups, inGroup)) &&
+		(s.Owner == "" || s.Owner == n.Owner) &&
+		(len(s.names) == 0 || s.names[n.Name] || s.names[n.UUID])
+}
+
+// sees is also true for a stamped node that the filter no longer selects, so
+// that it can still be wiped and released.
+func (s selector) sees(n *node) bool { return s.selects(n) || n.stamp() != nil }

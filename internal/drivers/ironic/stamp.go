@@ -1,0 +1,138 @@
+package ironic
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	stampKey  = "metalbus"
+	stampPath = "/extra/" + stampKey
+)
+
+// stamp is kept in a node's extra, which outlasts an undeploy.
+type stamp struct {
+	api.Owner
+	// AutomatedClean is the node's setting from before the claim.
+	AutomatedClean *bool `json:"automatedClean,omitempty"`
+	Deploy         *mark `json:"deploy,omitempty"`
+	Wipe           *mark `json:"wipe,omitempty"`
+}
+
+// mark is written before a deploy or wipe is asked for. Comparing the node
+// with it tells whether the request was made.
+type mark struct {
+	// Number is the deploy's serial or the wipe's attempt.
+	Number int64 `json:"number"`
+	// From and Since are the node's state, and when it came into it.
+	From    string   `json:"from"`
+	Since   string   `json:"since,omitempty"`
+	Done    bool     `json:"done,omitempty"`
+	Failure *failure `json:"failure,omitempty"`
+}
+
+func (n *node) mark(number int64) *mark {
+	return &mark{Number: number, From: n.State, Since: n.StateSince}
+}
+
+func (m *mark) is(number int64) bool { return m != nil && m.Number == number }
+
+// left is true if the node has left the marked state, even if it is back in it.
+func (n *node) left(m *mark) bool { return n.State != m.From || n.StateSince != m.Since }
+
+// stamp returns a copy of the node's stamp, or nil if it has none that can be read.
+func (n *node) stamp() *stamp {
+	var s stamp
+	if json.Unmarshal(n.Extra[stampKey], &s) != nil || s.UID == "" {
+		return nil
+	}
+	return &s
+}
+
+// standIn is the instance_uuid for a node whose owner's uid is still on another
+// node, as during a replacement: Ironic allows each value once.
+func (n *node) standIn(uid string) string {
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("metalbus:"+uid+"/"+n.UUID)).String()
+}
+
+// heldFor is true if the node's instance_uuid is that owner's.
+func (n *node) heldFor(uid string) bool {
+	return n.InstanceUUID != "" && (n.InstanceUUID == uid || n.InstanceUUID == n.standIn(uid))
+}
+
+// foreign is true if someone else holds the node. Ironic deploys a node without
+// an instance_uuid too, so a deploy that is not marked as ours counts.
+func (n *node) foreign() bool {
+	s := n.stamp()
+	if s == nil {
+		_, unreadable := n.Extra[stampKey]
+		return unreadable || n.InstanceUUID != "" || n.deployed()
+	}
+	if n.InstanceUUID != "" && !n.heldFor(s.UID) {
+		return true
+	}
+	return n.deployed() && (s.Deploy == nil || n.InstanceUUID == "")
+}
+
+// stampOf returns the stamp if the node is the owner's, or else ErrNotOurs.
+func (n *node) stampOf(owner api.Owner) (*stamp, error) {
+	if s := n.stamp(); s != nil && s.UID == owner.UID && !n.foreign() {
+		return s, nil
+	}
+	return nil, fmt.Errorf("node %s: %w", n.UUID, backend.ErrNotOurs)
+}
+
+func (d *Driver) readOwned(ctx context.Context, id string, owner api.Owner) (*node, *stamp, error) {
+	n, err := d.read(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := n.stampOf(owner)
+	return n, s, err
+}
+
+// restamp saves s with the edits. Setting instance_uuid again makes Ironic
+// refuse the whole patch if someone else has taken the node since it was read.
+func (d *Driver) restamp(ctx context.Context, n *node, s *stamp, edits ...edit) (*node, error) {
+	edits = append(edits, set(stampPath, s))
+	if n.InstanceUUID != "" {
+		edits = append(edits, set("/instance_uuid", n.InstanceUUID))
+	}
+	return d.patch(ctx, n.UUID, edits)
+}
+
+// hold is restamp that also gives the node an instance_uuid if it has none.
+func (d *Driver) hold(ctx context.Context, n *node, s *stamp, edits ...edit) (*node, error) {
+	held := *n
+	if held.InstanceUUID == "" {
+		held.InstanceUUID = s.UID
+	}
+	after, err := d.restamp(ctx, &held, s, edits...)
+	if errors.Is(err, errUIDInUse) && n.InstanceUUID == "" {
+		held.InstanceUUID = n.standIn(s.UID)
+		return d.restamp(ctx, &held, s, edits...)
+	}
+	return after, err
+}
+
+// giveUp records f in m, a mark of s, and returns it. The failure stands even
+// if it cannot be recorded: the next call then finds it again.
+func (d *Driver) giveUp(ctx context.Context, n *node, s *stamp, m *mark, f *failure) error {
+	m.Failure = f
+	var edits []edit
+	if n.State == stateActive {
+		edits = append(edits, set("/protected", true))
+	}
+	_, err := d.restamp(ctx, n, s, edits...)
+	if errors.Is(err, backend.ErrNotOurs) {
+		return err
+	}
+	return f.err()
+}
