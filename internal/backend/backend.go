@@ -43,6 +43,11 @@ type Claims interface {
 	// Release removes all that Claim and Deploy put on a host that was wiped,
 	// or never used. With no stamp of the owner's there, it does nothing.
 	Release(ctx context.Context, id string, owner api.Owner) error
+	// SetAside keeps the stamp on a host that stays unwiped, but lets the owner
+	// claim another: a back end may allow an owner only one. The host does not
+	// become free, and the owner can still power, wipe and release it. It works
+	// in maintenance, and does nothing on a host that is not the owner's.
+	SetAside(ctx context.Context, id string, owner api.Owner) error
 }
 
 // Actions change the hardware. In maintenance they give ErrMaintenance, or

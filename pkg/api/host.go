@@ -50,8 +50,13 @@ type HostStatus struct {
 	Wired *Wired `json:"wired,omitempty"`
 }
 
-// ConditionWired is false on a host whose ports networking cannot set.
-const ConditionWired = "Wired"
+// The condition types of a host, beside Healthy.
+const (
+	// ConditionWired is false on a host whose ports networking cannot set.
+	ConditionWired = "Wired"
+	// ConditionRecovered reports on the operator's last request to recover it.
+	ConditionRecovered = "Recovered"
+)
 
 // Interface is one of a host's network ports.
 type Interface struct {

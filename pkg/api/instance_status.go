@@ -97,6 +97,8 @@ type Attempts struct {
 type DeployFailure struct {
 	Host  string `json:"host"`
 	Cause string `json:"cause"`
+	// Generation is that of the spec that was tried.
+	Generation int64 `json:"generation"`
 }
 
 // Leaving is a reason to give up a host.
