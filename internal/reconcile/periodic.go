@@ -54,3 +54,11 @@ func (s Signal) Raise() {
 	default:
 	}
 }
+
+// Sleep returns after d, or when ctx ends.
+func Sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

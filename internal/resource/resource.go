@@ -85,3 +85,19 @@ func IsSet(flag *bool) bool { return flag != nil && *flag }
 
 // Now is the time as resources record it.
 func Now() time.Time { return time.Now().UTC() }
+
+// OwnerUID is the index term of a resource that was made for another.
+func OwnerUID[T api.Object](o T) []string {
+	if owner := o.Head().Metadata.Owner; owner != nil {
+		return []string{owner.UID}
+	}
+	return nil
+}
+
+// Either returns a, or b if a is nil: in a watch, the side that exists.
+func Either[T any](a, b *T) *T {
+	if a != nil {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,131 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+var errHostLost = errors.New("the host is not this instance's")
+
+func hasHost(i *api.Instance) bool       { return i.Status.Host != nil }
+func hasNoNextHost(i *api.Instance) bool { return i.Status.NextHost == nil }
+
+func (p *provisioner) claimHost(ctx context.Context, i *api.Instance) reconcile.Result {
+	if givenUp(i) {
+		return stall(i)
+	}
+	host, wait := p.claimNext(ctx, i, resource.OwnerOf(i))
+	if host == nil {
+		return wait
+	}
+	needs, _ := p.demandOf(i)
+	interfaces, _ := needs.interfacesOn(host)
+	i.Status.Attempts.Serial++
+	i.Status.Install = &api.Install{
+		Serial: i.Status.Attempts.Serial, State: api.InstallPlanned, Interfaces: interfaces, AttachFirst: needs.attachFirst,
+	}
+	i.Status.Host, i.Status.NextHost = i.Status.NextHost, nil
+	i.Status.Attempts.ReinstallTrigger = i.Spec.ReinstallTrigger
+	return reconcile.Done("Claimed", "host %s", host.Metadata.Name).As(events.HostAssigned)
+}
+
+// claimNext names a host, claims it in the log and stamps it in the back end,
+// in that order. It returns the host, or how the step ends for now.
+func (p *provisioner) claimNext(ctx context.Context, i *api.Instance, stamp api.Owner) (*api.Host, reconcile.Result) {
+	if i.Status.NextHost == nil {
+		return nil, p.nameNext(i)
+	}
+	owner := resource.OwnerOf(i)
+	needs, _ := p.demandOf(i)
+	host, err := p.updateHost(ctx, i, i.Status.NextHost, func(h *api.Host) (events.What, error) {
+		if !ownedBy(h, i) && needs.obstacle(h) != "" {
+			return "", errHostLost
+		}
+		h.Status.Owner = &owner
+		return events.Claimed, nil
+	})
+	if errors.Is(err, errHostLost) {
+		i.Status.NextHost = nil
+		return nil, reconcile.Again()
+	}
+	if err != nil {
+		return nil, reconcile.Error(err)
+	}
+	if _, problem := needs.interfacesOn(host); problem != "" {
+		return nil, p.dropNextHost(ctx, i)
+	}
+	if i.Status.Host == nil && i.Status.RepairDone > 0 {
+		// The host may be the spare of a replacement.
+		err = p.Hosts.Release(ctx, host.Status.ExternalID, spareStamp(i))
+	}
+	if err == nil {
+		err = p.Hosts.Claim(ctx, host.Status.ExternalID, stamp)
+	}
+	if isAny(err, backend.ErrNotOurs, backend.ErrNotFound, backend.ErrMaintenance, backend.ErrBMCLost) {
+		return nil, p.unclaimNext(ctx, i, notice(reasonNotFree, "the back end refused a claim: "+err.Error()))
+	}
+	if err != nil {
+		return nil, p.blocked(i, host.Status.ExternalID, "claim the host", err)
+	}
+	return host, reconcile.Next()
+}
+
+// nameNext takes up the scheduler's offer, or says why there is none.
+func (p *provisioner) nameNext(i *api.Instance) reconcile.Result {
+	switch answer := p.scheduler.answerFor(i); {
+	case answer.host != api.HostRef{}:
+		resource.Hold(i, service.Provisioning)
+		i.Status.NextHost = &answer.host
+		return reconcile.Again()
+	case answer.reason == "":
+		return reconcile.Pause()
+	case answer.reason == reasonAllTried && i.Status.Host == nil:
+		return stall(i)
+	default:
+		return reconcile.Waiting(answer.reason, "%s", answer.message)
+	}
+}
+
+// dropNextHost frees a host that was named or claimed, and never used.
+func (p *provisioner) dropNextHost(ctx context.Context, i *api.Instance) reconcile.Result {
+	return p.unclaimNext(ctx, i, nil)
+}
+
+func (p *provisioner) unclaimNext(ctx context.Context, i *api.Instance, unavailable *api.Notice) reconcile.Result {
+	next := i.Status.NextHost
+	host, err := eventlog.Fetch[*api.Host](ctx, p.Log, api.Fleet, next.Name)
+	if err == nil && ownedBy(host, i) {
+		for _, stamp := range []api.Owner{resource.OwnerOf(i), spareStamp(i)} {
+			if err := p.Hosts.Release(ctx, next.ExternalID, stamp); err != nil && !isAny(err, backend.ErrNotFound, backend.ErrNotOurs) {
+				return p.blocked(i, next.ExternalID, "give back an unused host", err)
+			}
+		}
+		_, err = p.updateOwnHost(ctx, i, next, func(h *api.Host) (events.What, error) {
+			h.Status.Unavailable = resource.Either(h.Status.Unavailable, unavailable)
+			return free(h), nil
+		})
+	}
+	if err != nil && !isAny(err, eventlog.ErrNotFound, errHostLost) {
+		return reconcile.Error(err)
+	}
+	i.Status.NextHost = nil
+	return reconcile.Again()
+}
+
+// spareStamp reserves a spare in the back end, which may allow the instance's
+// own uid on one host only.
+func spareStamp(i *api.Instance) api.Owner {
+	stamp := resource.OwnerOf(i)
+	stamp.UID = uuid.NewSHA1(uuid.NameSpaceOID, []byte("spare of "+stamp.UID)).String()
+	return stamp
+}

@@ -1,0 +1,170 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Why a host is unavailable.
+const (
+	reasonMaintenance = "Maintenance"
+	reasonBMCLost     = "BMCUnreachable"
+	reasonMissing     = "Missing"
+	reasonTaken       = "TakenByAnother"
+	reasonNotFree     = "NotFree"
+	reasonDuplicate   = "Duplicate"
+)
+
+// Why a host is quarantined.
+const (
+	reasonDeployFailed = "DeployFailed"
+	reasonWipeFailed   = "WipeFailed"
+	reasonReplaced     = "Replaced"
+	reasonUnconfirmed  = "Unconfirmed"
+	reasonOrphaned     = "Orphaned"
+)
+
+// tenantText says what an unavailable host means for its instance.
+var tenantText = map[string]string{
+	reasonMaintenance: "the operator has the host in maintenance",
+	reasonBMCLost:     "the host's BMC does not answer",
+	reasonMissing:     "the host has vanished from the back end",
+	reasonTaken:       "the back end no longer shows the host as this instance's",
+}
+
+func notice(reason, message string) *api.Notice {
+	return &api.Notice{Reason: reason, Message: message, Since: resource.Now()}
+}
+
+func ownedBy(h *api.Host, i *api.Instance) bool {
+	return h.Status.Owner != nil && h.Status.Owner.UID == i.Metadata.UID
+}
+
+// ownHost returns the host that the instance has claimed, from the view, or nil.
+func (p *provisioner) ownHost(i *api.Instance) *api.Host {
+	if i.Status.Host != nil {
+		if h, ok := eventlog.Get[*api.Host](p.Log, api.Fleet, i.Status.Host.Name); ok && ownedBy(h, i) {
+			return h
+		}
+	}
+	return nil
+}
+
+func (p *provisioner) holdsNoHost(i *api.Instance) bool { return p.ownHost(i) == nil }
+
+// updateHost changes a host in an event that names the instance's request.
+func (p *provisioner) updateHost(ctx context.Context, i *api.Instance, ref *api.HostRef, change func(*api.Host) (events.What, error)) (*api.Host, error) {
+	cause := p.Log.Peek(resource.KeyOf(i)).Cause
+	ctx = eventlog.WithCause(ctx, eventlog.Cause{CorrelationID: cause.CorrelationID, TraceParent: cause.TraceParent})
+	host, err := eventlog.Update(ctx, p.Log, api.Fleet, ref.Name, func(h *api.Host) (events.What, error) {
+		if h.Status.ExternalID != ref.ExternalID {
+			return "", errHostLost
+		}
+		return change(h)
+	})
+	if errors.Is(err, eventlog.ErrNotFound) {
+		err = errHostLost
+	}
+	return host, err
+}
+
+// updateOwnHost is updateHost for a host that must be the instance's.
+func (p *provisioner) updateOwnHost(ctx context.Context, i *api.Instance, ref *api.HostRef, change func(*api.Host) (events.What, error)) (*api.Host, error) {
+	return p.updateHost(ctx, i, ref, func(h *api.Host) (events.What, error) {
+		if !ownedBy(h, i) {
+			return "", errHostLost
+		}
+		return change(h)
+	})
+}
+
+// free ends a claim.
+func free(h *api.Host) events.What {
+	h.Status.Owner, h.Status.Wipe = nil, ""
+	if h.Status.Quarantine != nil {
+		return events.Quarantined
+	}
+	return events.Released
+}
+
+// quarantine ends a claim on a host that may hold a tenant's system. Such a
+// host could start it, so its ports are isolated, unless it is someone else's
+// now and is on no tenant's network.
+func quarantine(h *api.Host, reason, message string) events.What {
+	if !isUnavailable(h, reasonTaken) || !offTenantNetworks(h) {
+		askWiring(h, api.WiringIsolated, nil)
+	}
+	h.Status.Quarantine = notice(reason, message)
+	return free(h)
+}
+
+func isUnavailable(h *api.Host, reason string) bool {
+	return h.Status.Unavailable != nil && h.Status.Unavailable.Reason == reason
+}
+
+// hostReport is the instance's HostManageable condition, or the empty one.
+func (p *provisioner) hostReport(i *api.Instance) api.Condition {
+	c := api.Condition{Type: api.ConditionHostManageable}
+	if h := p.ownHost(i); h != nil && h.Status.Unavailable != nil {
+		c.Status, c.Reason, c.Message = api.False, h.Status.Unavailable.Reason, tenantText[h.Status.Unavailable.Reason]
+	}
+	return c
+}
+
+func (p *provisioner) hostReported(i *api.Instance) bool {
+	return p.hostReport(i).Reason == i.Status.Condition(api.ConditionHostManageable).Reason
+}
+
+func (p *provisioner) reportHost(_ context.Context, i *api.Instance) reconcile.Result {
+	if c := p.hostReport(i); c.Status != "" {
+		resource.SetCondition(i, c)
+	} else {
+		resource.RemoveCondition(i, c.Type)
+	}
+	return reconcile.Next()
+}
+
+// blocked says why the back end did not do what a step asked, for the resource
+// that waits on it.
+func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error) reconcile.Result {
+	if errors.Is(err, backend.ErrBusy) {
+		p.watcher.await(hostID, waiter)
+		return reconcile.Pause()
+	}
+	for cause, reason := range map[error]string{
+		backend.ErrMaintenance: reasonMaintenance, backend.ErrBMCLost: reasonBMCLost,
+		backend.ErrNotFound: reasonMissing, backend.ErrNotOurs: reasonTaken,
+	} {
+		if errors.Is(err, cause) {
+			return reconcile.Waiting(reason, "cannot %s: %s", doing, tenantText[reason]).
+				After(time.Duration(p.Config.Provisioning.InventoryInterval))
+		}
+	}
+	return reconcile.Retry(err, "BackendError", "cannot %s: the back end failed, and is asked again", doing)
+}
+
+// act makes a call that changes hardware. It returns whether the goal is
+// confirmed, and otherwise arranges for the waiter to be woken.
+func (p *provisioner) act(waiter api.Object, hostID string, call func() (bool, error)) (bool, error) {
+	if err := p.CheckLease(); err != nil {
+		return false, err
+	}
+	done, err := call()
+	if !done && err == nil {
+		p.watcher.await(hostID, waiter)
+	}
+	return done && err == nil, err
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}

@@ -1,0 +1,191 @@
+package provisioning
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+	"sync/atomic"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	factPrefix       = "metalbus.io/"
+	inventoryWriters = 16
+	takenText        = "someone else holds it in the back end"
+)
+
+// inventory is the Host records as they were before the back end was read.
+// Changes are saved against these, so that a list which a claim or a release
+// has overtaken changes nothing.
+type inventory struct {
+	*provisioner
+	byID  map[string]*eventlog.Entry
+	names map[string]bool
+	// inUse has the name of each host that may hold a tenant's system, by MAC.
+	inUse map[string]string
+}
+
+func (p *provisioner) beginInventory() *inventory {
+	inv := &inventory{provisioner: p, byID: map[string]*eventlog.Entry{}, names: map[string]bool{}, inUse: map[string]string{}}
+	for _, entry := range p.Log.Entries(api.KindOf(&api.Host{})) {
+		if !entry.Exists() {
+			continue
+		}
+		h := entry.Object.(*api.Host)
+		inv.byID[h.Status.ExternalID], inv.names[h.Metadata.Name] = entry, true
+		if h.Status.Owner != nil || h.Status.Quarantine != nil {
+			for _, port := range h.Status.Interfaces {
+				inv.inUse[port.MAC] = h.Metadata.Name
+			}
+		}
+	}
+	return inv
+}
+
+// update brings the records in line with hosts. It is not complete if some
+// changed meanwhile.
+func (inv *inventory) update(ctx context.Context, hosts []backend.Host) (complete bool, err error) {
+	interfaces, err := inv.Hosts.Interfaces(ctx)
+	if err != nil {
+		return false, err
+	}
+	var (
+		writers   errgroup.Group
+		overtaken atomic.Bool
+	)
+	writers.SetLimit(inventoryWriters)
+	save := func(prev *eventlog.Entry, h *api.Host, what events.What) {
+		writers.Go(func() error {
+			_, err := inv.Log.Save(ctx, prev, h, what)
+			if errors.Is(err, eventlog.ErrConflict) {
+				overtaken.Store(true)
+				_, err = inv.Log.Read(ctx, prev.Key)
+			}
+			return err
+		})
+	}
+	for _, found := range hosts {
+		if prev := inv.byID[found.ID]; prev != nil {
+			delete(inv.byID, found.ID)
+			h := prev.Copy().(*api.Host)
+			save(prev, h, inv.describe(h, found, interfaces[found.ID]))
+		} else if found.Selected {
+			h := inv.newHost(found)
+			inv.describe(h, found, interfaces[found.ID])
+			if prev := inv.Log.Peek(resource.KeyOf(h)); !prev.Exists() {
+				save(prev, h, events.Discovered)
+			}
+		}
+	}
+	for _, prev := range inv.byID {
+		h := prev.Copy().(*api.Host)
+		save(prev, h, describeMissing(h))
+	}
+	err = writers.Wait()
+	return err == nil && !overtaken.Load(), err
+}
+
+func (inv *inventory) newHost(found backend.Host) *api.Host {
+	name := hostName(found, inv.names)
+	inv.names[name] = true
+	h := &api.Host{Status: api.HostStatus{Backend: inv.Hosts.Name(), ExternalID: found.ID}}
+	h.Metadata = api.Metadata{Tenant: api.Fleet, Name: name, UID: uuid.NewString(), Generation: 1, CreatedAt: resource.Now()}
+	return h
+}
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// hostName is the back end's name where that is a free DNS label. Any other is
+// made one, with a digest of the id so that it cannot collide.
+func hostName(found backend.Host, taken map[string]bool) string {
+	if resource.IsName(found.Name) && !taken[found.Name] {
+		return found.Name
+	}
+	stem := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(found.Name), "-"), "-")
+	if stem = strings.TrimRight(stem[:min(len(stem), 50)], "-"); stem == "" {
+		stem = "host"
+	}
+	for sum := sha256.Sum256([]byte(found.ID)); ; sum = sha256.Sum256(sum[:]) {
+		if name := fmt.Sprintf("%s-%x", stem, sum[:4]); !taken[name] {
+			return name
+		}
+	}
+}
+
+// describe sets what the back end says of a host.
+func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api.Interface) events.What {
+	maps.DeleteFunc(h.Metadata.Labels, func(key, _ string) bool { return strings.HasPrefix(key, factPrefix) })
+	if h.Metadata.Labels == nil {
+		h.Metadata.Labels = map[string]string{}
+	}
+	for key, value := range found.Facts {
+		h.Metadata.Labels[factPrefix+key] = value
+	}
+	h.Status.HostType = found.Type
+	// Networking needs every port that it may have attached, to detach it.
+	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && echoed(h) && len(interfaces) > 0 {
+		h.Status.Interfaces = interfaces
+	}
+	reason, message := inv.whyUnavailable(h, found)
+	setUnavailable(h, reason, message)
+	if stamp := found.Stamp; stamp != nil && !found.Foreign && h.Status.Owner == nil && h.Status.Quarantine == nil {
+		h.Status.Quarantine = notice(reasonOrphaned,
+			fmt.Sprintf("it carries the stamp of instance %s/%s, and there is no record of that claim; it is left as it is", stamp.Tenant, stamp.Name))
+		return events.Quarantined
+	}
+	return events.Progressed
+}
+
+func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, message string) {
+	switch {
+	case found.Foreign:
+		return reasonTaken, takenText
+	case found.BMCLost:
+		return reasonBMCLost, "the back end cannot reach its BMC"
+	case found.Maintenance:
+		return reasonMaintenance, "it is in maintenance in the back end"
+	case h.Status.Owner != nil || h.Status.Quarantine != nil:
+		return "", ""
+	case !found.Idle || !found.Selected:
+		return reasonNotFree, "its state in the back end is " + found.State
+	}
+	for _, port := range h.Status.Interfaces {
+		if other := inv.inUse[port.MAC]; other != "" {
+			return reasonDuplicate, fmt.Sprintf("it has the MAC address %s of host %s, which may hold a tenant's system", port.MAC, other)
+		}
+	}
+	return "", ""
+}
+
+// describeMissing removes a free host. One that may hold a tenant's system
+// keeps its record: a back end's empty database must not free anything.
+func describeMissing(h *api.Host) events.What {
+	if h.Status.Owner == nil && h.Status.Quarantine == nil {
+		return remove(h)
+	}
+	setUnavailable(h, reasonMissing, "the back end no longer has it; it is left as it is")
+	return events.Vanished
+}
+
+func setUnavailable(h *api.Host, reason, message string) {
+	switch {
+	case reason == "":
+		h.Status.Unavailable = nil
+	case isUnavailable(h, reason):
+		h.Status.Unavailable.Message = message
+	default:
+		h.Status.Unavailable = notice(reason, message)
+	}
+}

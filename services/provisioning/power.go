@@ -1,0 +1,101 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+func wantedPower(i *api.Instance) api.Power {
+	if i.Spec.RunStrategy == api.RunHalted {
+		return api.PowerOff
+	}
+	return api.PowerOn
+}
+
+func (p *provisioner) powerMatches(i *api.Instance) bool {
+	want, seen := wantedPower(i), p.watcher.power(i.Status.Host.ExternalID)
+	return i.Status.Power == want && i.Status.IsTrue(api.ConditionPowerSynced) && (seen == "" || seen == want)
+}
+
+func (p *provisioner) setPower(ctx context.Context, i *api.Instance) reconcile.Result {
+	want := wantedPower(i)
+	if wait, err := p.power(ctx, i, want); err != nil {
+		return wait
+	}
+	result := reconcile.Done("Powered"+string(want), "the host is %s", word(want))
+	if i.Status.Power != want {
+		i.Status.Power = want
+		return result.As(map[api.Power]events.What{api.PowerOn: events.PoweredOn, api.PowerOff: events.PoweredOff}[want])
+	}
+	return result
+}
+
+var errNotYet = errors.New("not confirmed yet")
+
+// power asks the back end, whatever the log says. Unless the state is
+// confirmed it returns why not, and how the step ends.
+func (p *provisioner) power(ctx context.Context, i *api.Instance, want api.Power) (reconcile.Result, error) {
+	return p.powerHost(ctx, i, i.Status.Host.ExternalID, resource.OwnerOf(i), want)
+}
+
+func (p *provisioner) powerHost(ctx context.Context, waiter api.Object, id string, stamp api.Owner, want api.Power) (reconcile.Result, error) {
+	done, err := p.act(waiter, id, func() (bool, error) { return p.Hosts.SetPower(ctx, id, stamp, want) })
+	if err != nil {
+		return p.blocked(waiter, id, "power the host "+word(want), err), err
+	}
+	if !done {
+		return reconcile.Waiting("Powering"+string(want), "the host is being powered %s", word(want)), errNotYet
+	}
+	p.watcher.confirmPower(id, want)
+	return reconcile.Next(), nil
+}
+
+// powerOff confirms that the host is off. The end of a running system is an
+// event of its own, after which the step runs again.
+func (p *provisioner) powerOff(ctx context.Context, i *api.Instance) (wait reconcile.Result, off bool) {
+	wait, err := p.power(ctx, i, api.PowerOff)
+	if errors.Is(err, backend.ErrNotOurs) && leaving(i) {
+		return leaveUnconfirmed(i), false
+	}
+	if err != nil {
+		return wait, false
+	}
+	return recordOff(i)
+}
+
+func recordOff(i *api.Instance) (wait reconcile.Result, off bool) {
+	wasOn := i.Status.Power == api.PowerOn
+	i.Status.Power = api.PowerOff
+	if !wasOn {
+		return reconcile.Next(), true
+	}
+	resource.RemoveCondition(i, api.ConditionPowerSynced)
+	return reconcile.Waiting("PoweredOff", "the host has been powered off").As(events.PoweredOff).After(0), false
+}
+
+func noRestartAsked(i *api.Instance) bool {
+	return i.Spec.RestartTrigger <= i.Status.RestartTrigger && !repairAsked(i, api.StrategyReboot)
+}
+
+// restart only powers off, and answers the request in the same event. The
+// next step powers on, so a crash neither repeats nor loses the restart.
+func (p *provisioner) restart(ctx context.Context, i *api.Instance) reconcile.Result {
+	if wait, err := p.power(ctx, i, api.PowerOff); err != nil {
+		return wait
+	}
+	i.Status.RestartTrigger = max(i.Status.RestartTrigger, i.Spec.RestartTrigger)
+	if repairAsked(i, api.StrategyReboot) {
+		i.Status.RepairDone = i.Status.Remediation.Serial
+	}
+	result, _ := recordOff(i)
+	return result
+}
+
+func word(power api.Power) string { return strings.ToLower(string(power)) }

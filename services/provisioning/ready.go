@@ -1,0 +1,28 @@
+package provisioning
+
+import (
+	"context"
+
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// declareReady follows the steps that made the host imaged, attached and powered.
+func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
+	status := &i.Status
+	switch {
+	case !status.IsTrue(api.ConditionNetworkAttachmentsReady):
+		return awaitNetworking(i, "Attaching", "the ports are being attached")
+	case status.Wiring.Generation != i.Metadata.Generation:
+		// Networking has yet to see an edit. That is no reason to look unready.
+		return reconcile.Pause()
+	case status.Power == api.PowerOff:
+		return reconcile.Waiting(resource.ReasonHalted, "the host is off, as spec.runStrategy asks")
+	case !status.IsTrue(api.ConditionIPDiscoveryComplete) || status.AddressesOf == nil || *status.AddressesOf != status.Wiring.Handover:
+		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "AwaitingLease", "the host has yet to take its addresses")
+	case i.Spec.AutoExternalIP && status.ExternalAddress == "":
+		return awaitCondition(i, "ExternalAddressReady", "AwaitingExternalAddress", "the external address is not in place")
+	}
+	return reconcile.Done("Running", "running on %s at %s", status.Host.Name, status.PrimaryAddress)
+}

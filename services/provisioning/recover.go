@@ -1,0 +1,141 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+type hostStep = reconcile.Step[*api.Host]
+
+// hostCare returns the function that picks the steps for a host itself. While
+// a host is being recovered it is its own owner.
+func (p *provisioner) hostCare() func(*api.Host) []hostStep {
+	watch := []hostStep{
+		{Name: "check owner", Done: p.ownerNamesHost, Run: p.checkOwner},
+		{Name: "take up recovery", Condition: api.ConditionRecovered, Done: noRecoveryAsked, Run: takeUpRecovery},
+	}
+	recovery := []hostStep{{Name: "recover", Condition: api.ConditionRecovered, Run: p.recoverHost}}
+	return func(h *api.Host) []hostStep {
+		if h.Status.Owner != nil && *h.Status.Owner == resource.OwnerOf(h) {
+			return recovery
+		}
+		return watch
+	}
+}
+
+func names(i *api.Instance, h *api.Host) bool {
+	return ownedBy(h, i) && slices.Contains(hostTerms(i), h.Metadata.Name)
+}
+
+func (p *provisioner) ownerNamesHost(h *api.Host) bool {
+	if h.Status.Owner == nil {
+		return true
+	}
+	i, ok := eventlog.Get[*api.Instance](p.Log, h.Status.Owner.Tenant, h.Status.Owner.Name)
+	return ok && names(i, h)
+}
+
+// checkOwner quarantines a host whose claim no instance knows of. An instance
+// names a host before the claim and until after it, so this takes a write that
+// landed long after its timeout, or a damaged store.
+func (p *provisioner) checkOwner(ctx context.Context, h *api.Host) reconcile.Result {
+	owner := h.Status.Owner
+	i, err := eventlog.Fetch[*api.Instance](ctx, p.Log, owner.Tenant, owner.Name)
+	if err != nil && !errors.Is(err, eventlog.ErrNotFound) {
+		return reconcile.Error(err)
+	}
+	if err == nil && names(i, h) {
+		return reconcile.Next()
+	}
+	h.Status.Quarantine = notice(reasonOrphaned, fmt.Sprintf("it is claimed for instance %s/%s, which has no record of that", owner.Tenant, owner.Name))
+	return reconcile.Next().As(free(h))
+}
+
+func noRecoveryAsked(h *api.Host) bool { return h.Spec.RecoverTrigger <= h.Status.RecoverTrigger }
+
+func takeUpRecovery(_ context.Context, h *api.Host) reconcile.Result {
+	h.Status.RecoverTrigger = h.Spec.RecoverTrigger
+	if h.Status.Phase != api.PhaseQuarantined {
+		return reconcile.Waiting("NotQuarantined", "the host is %s, and only a quarantined one is recovered", h.Status.Phase)
+	}
+	self := resource.OwnerOf(h)
+	h.Status.Owner = &self
+	return reconcile.Waiting("Recovering", "the host will be wiped").After(0)
+}
+
+// recoverHost takes a quarantined host through the same confirmations as a
+// deletion: off, on the provisioning network, wiped, released.
+func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Result {
+	id := h.Status.ExternalID
+	stamp, err := p.stampToRecover(ctx, h)
+	if err == nil && h.Status.Wipe == api.WipeConfirmed {
+		err = p.Hosts.Release(ctx, id, stamp)
+	}
+	switch {
+	case errors.Is(err, backend.ErrNotFound) && modeOf(h) != api.WiringAttached && echoed(h):
+		h.Status.Owner = nil
+		return reconcile.Next().As(remove(h))
+	case errors.Is(err, backend.ErrNotOurs):
+		what := free(h)
+		return reconcile.Waiting(reasonTaken, "the host is not free in the back end, so it is left alone").As(what)
+	case err != nil:
+		return p.blocked(h, id, "recover the host", err)
+	case h.Status.Wipe == api.WipeConfirmed:
+		h.Status.Quarantine, h.Status.LastError, h.Status.Unavailable = nil, nil, nil
+		return reconcile.Done("Wiped", "the host is wiped and free").As(free(h))
+	case modeOf(h) != api.WiringProvisioning || h.Status.Wiring == nil && h.Status.Quarantine.Reason == reasonOrphaned:
+		if wait, err := p.powerHost(ctx, h, id, stamp, api.PowerOff); err != nil {
+			return wait
+		}
+		forceWiring(h, api.WiringProvisioning, nil)
+		return reconcile.Again()
+	case beginWipe(h) != nil:
+		return reconcile.Waiting("Detaching", "the ports are being moved to the provisioning network")
+	}
+	done, err := p.act(h, id, func() (bool, error) { return p.Hosts.Wipe(ctx, id, stamp, firstWipe+h.Status.RecoverTrigger) })
+	var failure *backend.Failure
+	switch {
+	case errors.As(err, &failure):
+		h.Status.LastError = notice(reasonWipeFailed, failure.Detail)
+		what := quarantine(h, reasonWipeFailed, "the wipe of a recovery failed: "+failure.Detail)
+		return reconcile.Waiting(reasonWipeFailed, "%s", failure.Cause).As(what)
+	case err != nil:
+		return p.blocked(h, id, "wipe the host", err)
+	case !done:
+		return reconcile.Waiting("Wiping", "the host is being wiped")
+	}
+	return reconcile.Again().As(confirmWipe(h))
+}
+
+// stampToRecover returns the stamp that the host carries, and claims a host
+// that has none.
+func (p *provisioner) stampToRecover(ctx context.Context, h *api.Host) (api.Owner, error) {
+	self := resource.OwnerOf(h)
+	found, err := p.Hosts.Get(ctx, h.Status.ExternalID)
+	switch {
+	case err != nil:
+		return self, err
+	case found.Foreign:
+		return self, backend.ErrNotOurs
+	case found.Stamp != nil:
+		return *found.Stamp, nil
+	case h.Status.Wipe == api.WipeConfirmed:
+		return self, nil
+	}
+	return self, p.Hosts.Claim(ctx, h.Status.ExternalID, self)
+}
+
+func remove(h *api.Host) events.What {
+	now := resource.Now()
+	h.Metadata.Deletion = &api.Deletion{RequestedAt: now, FinishedAt: now}
+	return events.Removed
+}

@@ -1,0 +1,154 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// firstWipe is the attempt that an owner makes. Recoveries number theirs higher.
+const firstWipe = 1
+
+var errStillWired = errors.New("the host is not confirmed on the provisioning network")
+
+func leaving(i *api.Instance) bool { return resource.Deleting(i) || i.Status.Leaving != "" }
+
+func (p *provisioner) hasNoMadeAddress(i *api.Instance) bool {
+	return p.madeAttachments.Count(i.Metadata.UID)+p.madeAddresses.Count(i.Metadata.UID) == 0
+}
+
+func awaitMadeAddress(context.Context, *api.Instance) reconcile.Result {
+	return reconcile.Waiting("RemovingExternalAddress", "the automatic external address is being removed")
+}
+
+func (p *provisioner) detach(ctx context.Context, i *api.Instance) reconcile.Result {
+	result, _ := p.move(ctx, i, api.WiringProvisioning)
+	return result
+}
+
+// wipe ends with status.install gone, which says that the host holds nothing.
+func (p *provisioner) wipe(ctx context.Context, i *api.Instance) reconcile.Result {
+	if i.Status.Install == nil {
+		return reconcile.Next()
+	}
+	h, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) { return events.Progressed, beginWipe(h) })
+	if err != nil {
+		return reconcile.Error(err)
+	}
+	if h.Status.Wipe != api.WipeConfirmed {
+		id := h.Status.ExternalID
+		done, err := p.act(i, id, func() (bool, error) { return p.Hosts.Wipe(ctx, id, resource.OwnerOf(i), firstWipe) })
+		var failure *backend.Failure
+		switch {
+		case errors.As(err, &failure):
+			return p.wipeFailed(ctx, i, failure)
+		case errors.Is(err, backend.ErrNotOurs):
+			return leaveUnconfirmed(i)
+		case err != nil:
+			return p.blocked(i, id, "wipe the host", err)
+		case !done:
+			return reconcile.Waiting("Wiping", "%s is being wiped", h.Metadata.Name)
+		}
+		if _, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) { return confirmWipe(h), nil }); err != nil {
+			return reconcile.Error(err)
+		}
+	}
+	i.Status.Install = nil
+	if i.Status.Leaving != api.LeavingDeployFailed {
+		resource.SetCondition(i, api.Condition{Type: api.ConditionProvisioned, Status: api.False, Reason: "Wiped", Message: "the host has been wiped"})
+	}
+	return reconcile.Next().As(events.Wiped)
+}
+
+// beginWipe is decided under compare-and-set on the host, so no request to
+// attach can slip in between the check and the wipe.
+func beginWipe(h *api.Host) error {
+	if !offTenantNetworks(h) {
+		return errStillWired
+	}
+	if h.Status.Wipe == "" {
+		h.Status.Wipe = api.WipeRunning
+	}
+	return nil
+}
+
+func confirmWipe(h *api.Host) events.What {
+	if h.Status.Wipe != api.WipeConfirmed {
+		h.Status.Wipe = api.WipeConfirmed
+		h.Status.LastWipe = &api.Wipe{Owner: *h.Status.Owner, FinishedAt: resource.Now()}
+	}
+	return events.Wiped
+}
+
+func (p *provisioner) wipeFailed(ctx context.Context, i *api.Instance, failure *backend.Failure) reconcile.Result {
+	_, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
+		h.Status.LastError = notice(reasonWipeFailed, failure.Detail)
+		return events.Progressed, nil
+	})
+	if err != nil {
+		return reconcile.Error(err)
+	}
+	resource.SetCondition(i, api.Condition{
+		Type: api.ConditionProvisioned, Status: api.False, Reason: reasonWipeFailed,
+		Message: "the wipe failed, so the host is kept from other tenants: " + failure.Cause,
+	})
+	return leaveUnconfirmed(i)
+}
+
+func (p *provisioner) release(ctx context.Context, i *api.Instance) reconcile.Result {
+	id := i.Status.Host.ExternalID
+	if err := p.Hosts.Release(ctx, id, resource.OwnerOf(i)); err != nil && !isAny(err, backend.ErrNotOurs, backend.ErrNotFound) {
+		return p.blocked(i, id, "release the host", err)
+	}
+	_, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
+		if h.Status.Wipe != api.WipeConfirmed {
+			return "", errors.New("the wipe is not confirmed")
+		}
+		return free(h), nil
+	})
+	if err != nil {
+		return reconcile.Error(err)
+	}
+	return reconcile.Next()
+}
+
+// moveOn forgets a host that the instance no longer holds.
+func (p *provisioner) moveOn(ctx context.Context, i *api.Instance) reconcile.Result {
+	status := &i.Status
+	if status.Host != nil {
+		h, err := eventlog.Fetch[*api.Host](ctx, p.Log, api.Fleet, status.Host.Name)
+		if err != nil && !errors.Is(err, eventlog.ErrNotFound) {
+			return reconcile.Error(err)
+		}
+		if err == nil && ownedBy(h, i) {
+			return reconcile.Again() // the view was behind, and is not now
+		}
+		gone := api.Condition{Status: api.False, Reason: "HostLeft", Message: "the instance has left " + status.Host.Name}
+		for _, gone.Type = range []string{api.ConditionHostAssigned, api.ConditionProvisioned, api.ConditionPowerSynced} {
+			if status.IsTrue(gone.Type) {
+				resource.SetCondition(i, gone)
+			}
+		}
+	}
+	if status.Leaving == api.LeavingReplaced && status.Remediation != nil {
+		status.RepairDone = status.Remediation.Serial
+	}
+	status.Host, status.Install, status.Leaving, status.Power = nil, nil, "", ""
+	resource.RemoveCondition(i, api.ConditionSpareReserved)
+	resource.RemoveCondition(i, api.ConditionHostManageable)
+	if !resource.Deleting(i) {
+		return reconcile.Again()
+	}
+	if !resource.Held(i, service.Provisioning) {
+		return reconcile.Pause()
+	}
+	resource.LetGo(i, service.Provisioning)
+	return reconcile.Waiting("Deleting", "the instance holds no host any more")
+}

@@ -1,0 +1,46 @@
+package provisioning
+
+import (
+	"context"
+
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+func repairAsked(i *api.Instance, repair api.Strategy) bool {
+	r := i.Status.Remediation
+	return r != nil && r.Repair == repair && r.Serial > i.Status.RepairDone
+}
+
+// wantsReplacement checks the tenant's consent again: it may have been
+// withdrawn since remediation asked.
+func wantsReplacement(i *api.Instance) bool {
+	return i.Status.Host != nil && repairAsked(i, api.StrategyReplace) &&
+		i.Spec.AllowReplace && !resource.IsSet(i.Spec.DeletionProtection) &&
+		i.Status.Condition(api.ConditionHostManageable).Reason != reasonMaintenance
+}
+
+func noSpareInPlay(i *api.Instance) bool {
+	return i.Status.Host == nil ||
+		!wantsReplacement(i) && i.Status.NextHost == nil && i.Status.Condition(api.ConditionSpareReserved).Status == ""
+}
+
+// reserveSpare commits to a replacement only once the spare is claimed. Until
+// then the instance runs on.
+func (p *provisioner) reserveSpare(ctx context.Context, i *api.Instance) reconcile.Result {
+	if !wantsReplacement(i) {
+		resource.RemoveCondition(i, api.ConditionSpareReserved)
+		if i.Status.NextHost != nil {
+			return p.dropNextHost(ctx, i)
+		}
+		return reconcile.Next()
+	}
+	spare, wait := p.claimNext(ctx, i, spareStamp(i))
+	if spare == nil {
+		return wait
+	}
+	i.Status.Leaving = api.LeavingReplaced
+	resource.SetCondition(i, api.Condition{Type: api.ConditionSpareReserved, Status: api.True, Reason: "Claimed", Message: "host " + spare.Metadata.Name})
+	return reconcile.Again()
+}
