@@ -1,7 +1,6 @@
 package netns
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,7 +15,10 @@ import (
 // isolatedVar tells the restarted program that it has arrived.
 const isolatedVar = "METALBUS_NETNS_ISOLATED"
 
-var isolated atomic.Bool
+var (
+	isolated       atomic.Bool
+	errNotIsolated = fmt.Errorf("%w: the process is not isolated", ErrUnavailable)
+)
 
 // Isolate starts the program again in a mount namespace of its own, so that
 // whatever it pins ends with it, even on SIGKILL. It stays on the machine's
@@ -114,20 +116,4 @@ func superviseInUserNamespace(program string, env []string) error {
 	}
 	os.Exit(code)
 	return nil
-}
-
-// ExitCode turns the result of running a command into the code that a shell
-// would give. The error is not nil if the command has no code of its own.
-func ExitCode(result error) (int, error) {
-	if result == nil {
-		return 0, nil
-	}
-	exit, ok := errors.AsType[*exec.ExitError](result)
-	if !ok {
-		return 1, result
-	}
-	if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return 128 + int(status.Signal()), nil
-	}
-	return exit.ExitCode(), nil
 }

@@ -25,7 +25,7 @@ const (
 // can Join it until the result is closed.
 func (d Dir) Share() (io.Closer, error) {
 	if !isolated.Load() {
-		return nil, fmt.Errorf("%w: the process is not isolated", ErrUnavailable)
+		return nil, errNotIsolated
 	}
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, err

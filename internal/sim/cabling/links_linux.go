@@ -1,0 +1,86 @@
+package cabling
+
+import (
+	"fmt"
+	"net"
+	"unsafe"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/metalbus/metalbus/internal/netns"
+)
+
+// end is one end of a cable.
+type end struct {
+	ns   *netns.Namespace
+	name string
+}
+
+// connect lays a cable, and leaves both ends down. A nil mac is a random one.
+func connect(near, far end, index int, mac net.HardwareAddr) error {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name, attrs.Index, attrs.HardwareAddr = near.name, index, mac
+	// One queue each way: the default, one a processor, is slow to make.
+	attrs.NumTxQueues, attrs.NumRxQueues = 1, 1
+	veth := netlink.NewVeth(attrs)
+	veth.PeerName, veth.PeerNamespace = far.name, netlink.NsFd(far.ns.Fd())
+	if err := withLinks(near.ns, func(h *netlink.Handle) error { return h.LinkAdd(veth) }); err != nil {
+		return fmt.Errorf("cable %s to %s: %w", near.name, far.name, err)
+	}
+	return nil
+}
+
+// setUp brings a link up, with addresses in a /24.
+func setUp(h *netlink.Handle, name string, addresses ...string) error {
+	link, err := h.LinkByName(name)
+	if err != nil {
+		return fmt.Errorf("find link %s: %w", name, err)
+	}
+	for _, address := range addresses {
+		prefix := &net.IPNet{IP: net.ParseIP(address), Mask: net.CIDRMask(24, 32)}
+		if err := h.AddrReplace(link, &netlink.Addr{IPNet: prefix}); err != nil {
+			return fmt.Errorf("give %s the address %s: %w", name, address, err)
+		}
+	}
+	if err := h.LinkSetUp(link); err != nil {
+		return fmt.Errorf("bring %s up: %w", name, err)
+	}
+	return nil
+}
+
+// configure brings the end up, with an address and a default route.
+func (e end) configure(address, router string) error {
+	return withLinks(e.ns, func(h *netlink.Handle) error {
+		if err := setUp(h, e.name, address); err != nil {
+			return err
+		}
+		return h.RouteReplace(&netlink.Route{Gw: net.ParseIP(router)})
+	})
+}
+
+func (e end) up(addresses ...string) error {
+	return withLinks(e.ns, func(h *netlink.Handle) error { return setUp(h, e.name, addresses...) })
+}
+
+// finishChecksums turns transmit checksum offload off. A veth leaves checksums
+// to hardware that is not there, and Open vSwitch's userspace datapath passes
+// such packets on as if they were whole.
+func (e end) finishChecksums() error {
+	fd, err := netns.In(e.ns, func() (int, error) { return unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0) })
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	value := struct{ command, data uint32 }{command: unix.ETHTOOL_STXCSUM}
+	request := struct {
+		name [unix.IFNAMSIZ]byte
+		data unsafe.Pointer
+		_    [16]byte
+	}{data: unsafe.Pointer(&value)}
+	copy(request.name[:], e.name)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))); errno != 0 {
+		return fmt.Errorf("turn checksum offload off on %s: %w", e.name, errno)
+	}
+	return nil
+}

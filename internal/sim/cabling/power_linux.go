@@ -1,0 +1,149 @@
+package cabling
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/vishvananda/netlink"
+	"go.uber.org/zap"
+)
+
+// system is the network side of a running host's operating system.
+type system struct {
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	clients []*dhcpClient
+}
+
+func (s *system) stop() {
+	s.cancel()
+	s.running.Wait()
+}
+
+func (r *Rack) host(name string) (*place, error) {
+	switch p := r.places[name]; name {
+	case Gateway, Outside, Provisioning, SwitchPlace:
+	default:
+		if p != nil {
+			return p, nil
+		}
+	}
+	return nil, fmt.Errorf("the rack has no host %q", name)
+}
+
+// PowerOn boots a host that is off. Its ports are set up as OpenStack's
+// network_data.json says. Like cloud-init, it falls back to DHCP when that
+// says nothing of use.
+func (r *Rack) PowerOn(host string, networkData []byte) error {
+	return r.boot(host, func(ports []Port) []portPlan {
+		plans, err := planPorts(ports, networkData)
+		if err != nil {
+			r.log.Warn("a simulated host cannot use its network data, and tries DHCP", zap.String("host", host), zap.Error(err))
+			return dhcpEverywhere(ports)
+		}
+		return plans
+	})
+}
+
+// PowerOnBare boots a host that brings its links up and asks for no address.
+func (r *Rack) PowerOnBare(host string) error {
+	return r.boot(host, func(ports []Port) []portPlan { return make([]portPlan, len(ports)) })
+}
+
+func (r *Rack) boot(name string, plan func([]Port) []portPlan) error {
+	host, err := r.host(name)
+	if err != nil {
+		return err
+	}
+	return host.use(func() error {
+		if host.system != nil {
+			return nil
+		}
+		log := r.log.With(zap.String("host", name))
+		var clients []*dhcpClient
+		for i, plan := range plan(host.ports) {
+			port := hostPort{Port: host.ports[i], ns: host.ns, number: i}
+			if err := withLinks(host.ns, func(h *netlink.Handle) error { return h.LinkSetUp(port.link()) }); err != nil {
+				return fmt.Errorf("power on %s: port %s: %w", name, port.Name, err)
+			}
+			// A real host boots whatever its owner wrote.
+			if err := port.configure(plan.static); err != nil {
+				log.Warn("a simulated host cannot apply its network data", zap.String("port", port.Name), zap.Error(err))
+			}
+			if plan.dhcp {
+				clients = append(clients, &dhcpClient{port: port, log: log, renewNow: make(chan struct{}, 1)})
+			}
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		host.system = &system{cancel: cancel, clients: clients}
+		for _, client := range clients {
+			host.system.running.Go(func() { client.run(ctx) })
+		}
+		return nil
+	})
+}
+
+// Renew makes a host renew its leases now, as if half their time had passed.
+func (r *Rack) Renew(name string) error {
+	host, err := r.host(name)
+	if err != nil {
+		return err
+	}
+	return host.use(func() error {
+		if host.system == nil {
+			return fmt.Errorf("host %s is off", name)
+		}
+		for _, client := range host.system.clients {
+			select {
+			case client.renewNow <- struct{}{}:
+			default:
+			}
+		}
+		return nil
+	})
+}
+
+// PowerOff cuts a host's power. Nothing that ran or was set up there remains.
+func (r *Rack) PowerOff(name string) error {
+	host, err := r.host(name)
+	if err != nil {
+		return err
+	}
+	host.mu.Lock()
+	defer host.mu.Unlock()
+	if !host.used || host.ns == nil {
+		return nil
+	}
+	err = host.reset(r.placeDir(), func(old *netlink.Handle) (err error) {
+		for i := range host.ports {
+			err = errors.Join(err, r.carryPort(old, host, i))
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("power off %s: %w", name, err)
+	}
+	host.used = false
+	return nil
+}
+
+// carryPort moves a port to the host's new namespace, as it left the factory.
+func (r *Rack) carryPort(old *netlink.Handle, host *place, i int) error {
+	link, err := old.LinkByIndex(firstPortIndex + i)
+	if _, deleted := errors.AsType[netlink.LinkNotFoundError](err); deleted {
+		return r.cablePort(host, i)
+	}
+	if err != nil {
+		return err
+	}
+	port := host.ports[i]
+	return errors.Join(
+		old.LinkSetDown(link),
+		old.LinkSetName(link, port.Name),
+		old.LinkSetHardwareAddr(link, port.hardwareAddr()),
+		old.LinkSetMTU(link, 1500),
+		old.SetPromiscOff(link),
+		old.LinkSetNsFd(link, host.ns.Fd()))
+}
