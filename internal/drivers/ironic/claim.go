@@ -56,6 +56,26 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error 
 	return err
 }
 
+// SetAside implements backend.Claims. It swaps the owner's uid for a stand-in.
+func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) error {
+	n, s, err := d.readOwned(ctx, id, owner)
+	switch {
+	case errors.Is(err, backend.ErrNotOurs), errors.Is(err, backend.ErrNotFound):
+		return nil
+	case err != nil, n.InstanceUUID == n.standIn(owner.UID):
+		return err
+	case n.moving():
+		// Ironic takes no patch now, maybe for ever. The next node gets the stand-in.
+		return nil
+	case n.InstanceUUID != "":
+		if _, err := d.vacate(ctx, n, s); err != nil {
+			return err
+		}
+	}
+	_, err = d.stampAs(ctx, n, s, n.standIn(owner.UID), nil)
+	return err
+}
+
 // unstamp lists the edits that remove what we put on the node, and nothing that
 // someone else now relies on.
 func (n *node) unstamp(uid string) []edit {

@@ -27,7 +27,7 @@ func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want ba
 	}
 	m := s.Deploy
 	marked := m.is(want.Serial)
-	begun := marked && n.deployBegun(m)
+	begun := marked && n.deployBegun(s)
 	switch {
 	case m != nil && m.Number > want.Serial:
 		return false, fmt.Errorf("node %s: deploy %d was overtaken by deploy %d", id, want.Serial, m.Number)
@@ -51,18 +51,18 @@ func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want ba
 	return false, unlessBusy(d.startDeploy(ctx, n, s, want))
 }
 
-// deployBegun tells whether the deploy that m announced was ever started. The
+// deployBegun tells whether the deploy that s announces was ever started. The
 // patch with the mark removed the config drive, and Ironic stores the new one
 // first thing. The time of the last change of state is weaker evidence: it also
 // moves when Ironic takes back a start for lack of workers, and may be whole seconds.
-func (n *node) deployBegun(m *mark) bool {
+func (n *node) deployBegun(s *stamp) bool {
+	m := s.Deploy
 	_, hasDrive := n.InstanceInfo[driveKey]
-	undeployed := n.InstanceUUID == ""
 	failedAgain := n.State == stateDeployFailed && n.left(m)
-	return m.Done || hasDrive || undeployed || failedAgain || n.State != m.From
+	return m.Done || hasDrive || n.lostHold(s) || failedAgain || n.State != m.From
 }
 
-func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backend.Deployment) error {
+func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backend.Deployment) (err error) {
 	drive, bad := configDrive(s.Owner, want)
 	if bad != nil {
 		return bad.err()
@@ -70,6 +70,12 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 	verb, possible := deployVerbs[n.State]
 	if !possible {
 		return deployFailure("a node in the state " + n.State + " cannot be deployed").err()
+	}
+	if s.Deploy == nil && n.InstanceUUID == n.standIn(s.UID) {
+		// A spare takes over its owner's uid, if the old host has given it up.
+		if n, err = d.vacate(ctx, n, s); err != nil {
+			return err
+		}
 	}
 	if !s.Deploy.is(want.Serial) || n.Protected {
 		s.Deploy, s.Wipe = n.mark(want.Serial), nil
@@ -79,7 +85,7 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 		}
 		n = after
 	}
-	err := d.send(ctx, request{
+	err = d.send(ctx, request{
 		version: versionDeploy, method: http.MethodPut, path: "nodes/" + n.UUID + "/states/provision",
 		body: map[string]any{"target": verb, "configdrive": drive, "deploy_steps": withoutBoot},
 	})

@@ -1,6 +1,7 @@
 package ironic
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,8 +23,10 @@ type stamp struct {
 	api.Owner
 	// AutomatedClean is the node's setting from before the claim.
 	AutomatedClean *bool `json:"automatedClean,omitempty"`
-	Deploy         *mark `json:"deploy,omitempty"`
-	Wipe           *mark `json:"wipe,omitempty"`
+	// Swapping is true between the two patches that change instance_uuid.
+	Swapping bool  `json:"swapping,omitempty"`
+	Deploy   *mark `json:"deploy,omitempty"`
+	Wipe     *mark `json:"wipe,omitempty"`
 }
 
 // mark is written before a deploy or wipe is asked for. Comparing the node
@@ -56,8 +59,8 @@ func (n *node) stamp() *stamp {
 	return &s
 }
 
-// standIn is the instance_uuid for a node whose owner's uid is still on another
-// node, as during a replacement: Ironic allows each value once.
+// standIn is the instance_uuid for a node whose owner needs its uid for another
+// node, as in a replacement: Ironic allows each value once.
 func (n *node) standIn(uid string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("metalbus:"+uid+"/"+n.UUID)).String()
 }
@@ -78,8 +81,12 @@ func (n *node) foreign() bool {
 	if n.InstanceUUID != "" && !n.heldFor(s.UID) {
 		return true
 	}
-	return n.deployed() && (s.Deploy == nil || n.InstanceUUID == "")
+	return n.deployed() && (s.Deploy == nil || n.lostHold(s))
 }
+
+// lostHold is true if instance_uuid is gone and we did not remove it. An
+// undeploy does that.
+func (n *node) lostHold(s *stamp) bool { return n.InstanceUUID == "" && !s.Swapping }
 
 // stampOf returns the stamp if the node is the owner's, or else ErrNotOurs.
 func (n *node) stampOf(owner api.Owner) (*stamp, error) {
@@ -101,23 +108,33 @@ func (d *Driver) readOwned(ctx context.Context, id string, owner api.Owner) (*no
 // restamp saves s with the edits. Setting instance_uuid again makes Ironic
 // refuse the whole patch if someone else has taken the node since it was read.
 func (d *Driver) restamp(ctx context.Context, n *node, s *stamp, edits ...edit) (*node, error) {
+	value := n.InstanceUUID
+	if value == "" && s.Swapping {
+		value = n.standIn(s.UID)
+	}
+	return d.stampAs(ctx, n, s, value, edits)
+}
+
+func (d *Driver) stampAs(ctx context.Context, n *node, s *stamp, instanceUUID string, edits []edit) (*node, error) {
+	s.Swapping = false
 	edits = append(edits, set(stampPath, s))
-	if n.InstanceUUID != "" {
-		edits = append(edits, set("/instance_uuid", n.InstanceUUID))
+	if instanceUUID != "" {
+		edits = append(edits, set("/instance_uuid", instanceUUID))
 	}
 	return d.patch(ctx, n.UUID, edits)
 }
 
+// vacate removes instance_uuid, since Ironic does not change it in one patch.
+func (d *Driver) vacate(ctx context.Context, n *node, s *stamp) (*node, error) {
+	s.Swapping = true
+	return d.patch(ctx, n.UUID, []edit{remove("/instance_uuid"), set(stampPath, s)})
+}
+
 // hold is restamp that also gives the node an instance_uuid if it has none.
 func (d *Driver) hold(ctx context.Context, n *node, s *stamp, edits ...edit) (*node, error) {
-	held := *n
-	if held.InstanceUUID == "" {
-		held.InstanceUUID = s.UID
-	}
-	after, err := d.restamp(ctx, &held, s, edits...)
-	if errors.Is(err, errUIDInUse) && n.InstanceUUID == "" {
-		held.InstanceUUID = n.standIn(s.UID)
-		return d.restamp(ctx, &held, s, edits...)
+	after, err := d.stampAs(ctx, n, s, cmp.Or(n.InstanceUUID, s.UID), edits)
+	if errors.Is(err, errUIDInUse) {
+		return d.stampAs(ctx, n, s, n.standIn(s.UID), edits)
 	}
 	return after, err
 }

@@ -48,7 +48,7 @@ func nextWipeStep(n *node, s *stamp, attempt int64) wipeStep {
 	marked := s.Wipe.is(attempt)
 	// An undeploy that broke off a deploy has no mark. It shows in what only an
 	// undeploy removes, and it always goes on to cleaning.
-	undeployed := s.Wipe == nil && s.Deploy != nil && n.left(s.Deploy) && n.InstanceUUID == "" && len(n.InstanceInfo) == 0
+	undeployed := s.Wipe == nil && s.Deploy != nil && n.left(s.Deploy) && n.lostHold(s) && len(n.InstanceInfo) == 0
 	begun := undeployed || marked && n.left(s.Wipe)
 	cleaned := n.State == stateAvailable && n.cleans()
 	step, needsMark := markedSteps[n.State]
