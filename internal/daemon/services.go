@@ -4,6 +4,7 @@ package daemon
 
 import (
 	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/services/healthwatcher"
 )
 
 // services is one line a service, such as service.API: api.Run.
@@ -11,6 +12,7 @@ var services = map[string]service.Func{
 	// Requests.
 
 	// Hosts.
+	service.HealthWatcher: healthwatcher.Run,
 
 	// Networks.
 

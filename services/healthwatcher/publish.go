@@ -1,0 +1,180 @@
+package healthwatcher
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	writesAtOnce = 16
+	retryPause   = time.Second
+	// Only a wake-up brings the publisher work.
+	idlePause = time.Hour
+)
+
+// publisher does all the service's writes, in rounds. So an older reading never
+// overwrites a newer one, and the end of a round is when a sweep is in the log.
+type publisher struct {
+	log            *eventlog.Log
+	wake, sweepNow reconcile.Signal
+	latest         atomic.Pointer[reading]
+	// hosts and instances are those to look at in the next round.
+	hosts, instances backlog
+
+	// applied is the last reading that is wholly in the log.
+	applied *reading
+	// changed is true if something was written since the last sweep was recorded.
+	changed atomic.Bool
+}
+
+func newPublisher(ctx context.Context, log *eventlog.Log, sweepNow reconcile.Signal) *publisher {
+	p := &publisher{log: log, wake: reconcile.NewSignal(), sweepNow: sweepNow}
+	// A predecessor may have stopped between a change and its record.
+	p.changed.Store(true)
+	due := func(b *backlog, key resource.Key) {
+		b.add(key)
+		p.wake.Raise()
+	}
+	eventlog.Watch(ctx, log, func(old, now *api.Host) {
+		if now != nil && now.Status.Condition(api.ConditionHealthy).Status == "" {
+			due(&p.hosts, resource.KeyOf(now))
+		}
+		for _, host := range []*api.Host{old, now} {
+			if host != nil && host.Status.Owner != nil {
+				due(&p.instances, resource.KeyFor[*api.Instance](host.Status.Owner.Tenant, host.Status.Owner.Name))
+			}
+		}
+	})
+	eventlog.Watch(ctx, log, func(_, now *api.Instance) {
+		if now != nil {
+			due(&p.instances, resource.KeyOf(now))
+		}
+	})
+	return p
+}
+
+func (p *publisher) take(r *reading) {
+	p.latest.Store(r)
+	p.wake.Raise()
+}
+
+func (p *publisher) publish(ctx context.Context) (time.Duration, error) {
+	if err := p.log.AwaitLive(ctx); err != nil {
+		return retryPause, err
+	}
+	r := p.latest.Load()
+	var err error
+	if r != nil {
+		if r != p.applied {
+			for _, host := range eventlog.List[*api.Host](p.log) {
+				p.hosts.add(resource.KeyOf(host))
+			}
+		}
+		err = settle(ctx, p, &p.hosts, func(host *api.Host) verdict { return p.judgeHost(host, r) })
+	}
+	// Each host's write has put its owner in the backlog by now.
+	err = errors.Join(err, settle(ctx, p, &p.instances, p.judgeInstance))
+	if err == nil && r != p.applied {
+		err = p.record(ctx, r)
+	}
+	if err != nil {
+		return retryPause, err
+	}
+	p.applied = r
+	return idlePause, nil
+}
+
+// judgeHost asks for a fresh sweep, instead of calling a host unknown that was
+// found after the last one began. That one sweep serves all such hosts.
+func (p *publisher) judgeHost(host *api.Host, r *reading) verdict {
+	v := judgeHost(host, r)
+	_, listed := r.health[host.Status.ExternalID]
+	if v.event != "" && !listed && r.complete && p.log.Peek(resource.KeyOf(host)).Seq > r.From {
+		p.sweepNow.Raise()
+		return verdict{}
+	}
+	return v
+}
+
+func (p *publisher) judgeInstance(instance *api.Instance) verdict {
+	var host *api.Host
+	if ref := instance.Status.Host; ref != nil {
+		host, _ = eventlog.Get[*api.Host](p.log, api.Fleet, ref.Name)
+	}
+	return judgeInstance(instance, host)
+}
+
+// record tells remediation that the sweep is in the log. A fleet that is
+// healthy and unchanged gives it nothing to act on.
+func (p *publisher) record(ctx context.Context, r *reading) error {
+	inDoubt := func(host *api.Host) bool { return !host.Status.IsTrue(api.ConditionHealthy) }
+	if !r.complete || !p.changed.Load() && !slices.ContainsFunc(eventlog.List[*api.Host](p.log), inDoubt) {
+		return nil
+	}
+	err := ledger.Sweeps(p.log).Update(ctx, ledger.SweepKey, func(*ledger.Sweep) (*ledger.Sweep, error) { return &r.Sweep, nil })
+	p.changed.Store(err != nil)
+	return err
+}
+
+// settle writes what is due for each resource of the backlog. Those that fail
+// go back into it.
+func settle[T api.Object](ctx context.Context, p *publisher, b *backlog, judge func(T) verdict) error {
+	var writes errgroup.Group
+	writes.SetLimit(writesAtOnce)
+	for _, key := range b.drain() {
+		if o, ok := eventlog.Get[T](p.log, key.Tenant, key.Name); !ok || judge(o).event == "" {
+			continue
+		}
+		p.changed.Store(true)
+		writes.Go(func() error {
+			_, err := eventlog.Update(ctx, p.log, key.Tenant, key.Name, func(o T) (events.What, error) {
+				v := judge(o)
+				v.applyTo(o)
+				return v.event, nil
+			})
+			if err == nil || errors.Is(err, eventlog.ErrNotFound) {
+				return nil
+			}
+			b.add(key)
+			return err
+		})
+	}
+	return writes.Wait()
+}
+
+// backlog is a set that is filled key by key, and emptied at once.
+type backlog struct {
+	mu   sync.Mutex
+	keys map[resource.Key]struct{}
+}
+
+func (b *backlog) add(key resource.Key) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.keys == nil {
+		b.keys = map[resource.Key]struct{}{}
+	}
+	b.keys[key] = struct{}{}
+}
+
+func (b *backlog) drain() []resource.Key {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	keys := slices.Collect(maps.Keys(b.keys))
+	b.keys = nil
+	return keys
+}

@@ -1,0 +1,30 @@
+// Package healthwatcher reads the fleet's hardware health, and publishes it on
+// hosts and their instances when it changes.
+package healthwatcher
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/service"
+)
+
+// Run is the service.Func. Sweeping and publishing run apart, so that a slow
+// back end does not keep an instance from showing its host's health.
+func Run(ctx context.Context, env service.Env) error {
+	sweepNow := reconcile.NewSignal()
+	p := newPublisher(ctx, env.Log, sweepNow)
+	s := &sweeper{
+		log: env.Log, logger: env.Logger, source: env.Hosts,
+		interval: time.Duration(env.Config.Health.Interval), deliver: p.take,
+	}
+	var loops sync.WaitGroup
+	loops.Go(func() {
+		reconcile.Periodic{Name: "the health sweep", Logger: env.Logger, Work: s.sweep, Wake: sweepNow}.Run(ctx)
+	})
+	reconcile.Periodic{Name: "publishing health", Logger: env.Logger, Work: p.publish, Wake: p.wake}.Run(ctx)
+	loops.Wait()
+	return nil
+}

@@ -1,0 +1,77 @@
+package healthwatcher
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/resource"
+)
+
+// upgradePause is how long a back end without health is left alone.
+const upgradePause = 10 * time.Minute
+
+// reading is the outcome of one sweep.
+type reading struct {
+	ledger.Sweep
+	// health is by the back end's host ID. It is empty unless complete is true.
+	health   map[string]backend.Health
+	complete bool
+}
+
+// sweeper asks the back end for the whole fleet's health.
+type sweeper struct {
+	log      *eventlog.Log
+	logger   *zap.Logger
+	source   backend.HealthSource
+	interval time.Duration
+	deliver  func(*reading)
+
+	lastTook    time.Duration
+	unsupported bool
+}
+
+func (s *sweeper) sweep(ctx context.Context) (time.Duration, error) {
+	if err := s.log.Sync(ctx); err != nil {
+		return s.interval, err
+	}
+	r := &reading{Sweep: ledger.Sweep{From: s.log.Position(), StartedAt: resource.Now()}}
+	start := time.Now()
+	health, err := s.source.Health(ctx)
+	took := time.Since(start)
+	if err == nil {
+		r.health, r.complete = health, true
+	}
+	s.deliver(r)
+
+	switch {
+	case errors.Is(err, backend.ErrNoHealth):
+		if !s.unsupported {
+			s.logger.Warn("hardware health is not available", zap.Error(err))
+		}
+		s.unsupported = true
+		return max(s.interval, upgradePause), nil
+	case err != nil:
+		return s.interval, err
+	case s.unsupported:
+		s.logger.Info("the back end now reports hardware health")
+	}
+	pause := pace(s.interval, took, s.lastTook)
+	s.lastTook, s.unsupported = took, false
+	return pause, nil
+}
+
+// pace keeps sweeps to a tenth of the time. It goes by the quicker of the last
+// two, so that one stall does not leave the fleet unwatched for nine times as long.
+func pace(interval, took, tookBefore time.Duration) time.Duration {
+	usual := took
+	if tookBefore > 0 {
+		usual = min(took, tookBefore)
+	}
+	return max(interval-took, 9*usual)
+}
