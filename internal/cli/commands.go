@@ -5,6 +5,8 @@ import "github.com/spf13/cobra"
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		// The client.
+		applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
+		hostCommand(), scaleCommand(), extendCommand(),
 
 		// The server.
 

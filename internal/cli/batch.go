@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/client"
+)
+
+const defaultWait = 30 * time.Minute
+
+// batch sends a command's requests, and waits for their goals if asked to.
+type batch struct {
+	wait    bool
+	timeout time.Duration
+	// remark follows each result.
+	remark string
+}
+
+func (b *batch) addFlags(cmd *cobra.Command, goal string) {
+	cmd.Flags().BoolVar(&b.wait, "wait", false, "show each step until "+goal)
+	cmd.Flags().DurationVar(&b.timeout, "timeout", 0, "give up after this long (default 30s for each request, and 30m for --wait)")
+}
+
+// accepted is a request that was accepted.
+type accepted struct {
+	target
+	outcome events.Outcome
+}
+
+// run calls send with each index below count. A rejection does not stop the
+// others, but nothing is waited for after one.
+func (b *batch) run(ctx context.Context, report io.Writer, count int, send func(context.Context, int) (accepted, error)) ([]accepted, error) {
+	if b.timeout < 0 {
+		return nil, usageError("--timeout cannot be negative")
+	}
+	start := time.Now()
+	if b.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, b.timeout)
+		defer cancel()
+	}
+	var (
+		done     []accepted
+		problems []error
+	)
+	for i := range count {
+		a, err := send(ctx, i)
+		if err == nil {
+			done = append(done, a)
+			fmt.Fprintf(report, "%s %s%s\n", a.label, a.outcome.Result, b.remark)
+			continue
+		}
+		problems = append(problems, err)
+		if rejected := (*client.RejectedError)(nil); !errors.As(err, &rejected) && i < count-1 {
+			problems = append(problems, fmt.Errorf("the %d after it were not sent", count-1-i))
+			break
+		}
+	}
+	if len(problems) > 0 || !b.wait {
+		return done, errors.Join(problems...)
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(b.timeout, defaultWait))
+	defer cancel()
+	return done, awaitGoals(ctx, report, start, done)
+}

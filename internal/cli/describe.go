@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
+)
+
+const recentEvents = 15
+
+type describeRun struct {
+	subject
+	output format
+}
+
+func describeCommand() *cobra.Command {
+	var d describeRun
+	cmd := &cobra.Command{
+		Use:     "describe KIND NAME",
+		Short:   "Say what a resource waits for, with its conditions and recent events",
+		Example: "  metalbus describe instance web-1",
+		Args:    cobra.ExactArgs(2),
+	}
+	d.output.addFlag(cmd)
+	return clientCommand(cmd, d.parse, d.run)
+}
+
+func (d *describeRun) run(ctx context.Context, s *session) error {
+	t, item, err := s.get(ctx, d.kind, d.name)
+	if err != nil {
+		return err
+	}
+	if d.output != "" {
+		return d.output.write(s.out, item.JSON)
+	}
+	history := [][]string{{"AGE", "EVENT", "DETAIL"}}
+	for event, err := range t.client.Replay(ctx, client.Filter{Kind: d.kind, Name: d.name}) {
+		if err != nil {
+			return err
+		}
+		if o, err := event.Object(); err == nil && o.Head().Metadata.UID == item.Object.Head().Metadata.UID {
+			history = append(history, []string{age(event.Time), string(event.What()), detail(event.What(), o)})
+		}
+	}
+	history = slices.Delete(history, 1, max(1, len(history)-recentEvents))
+	if err := writeTable(s.out, "", facts(item.Object)); err != nil {
+		return err
+	}
+	if err := writeSpec(s.out, item.JSON); err != nil {
+		return err
+	}
+	for _, section := range []struct {
+		title string
+		rows  [][]string
+	}{{"Ports", portRows(item.Object)}, {"Conditions", conditionRows(item.Object)}, {"Events", history}} {
+		if len(section.rows) < 2 {
+			continue
+		}
+		fmt.Fprintf(s.out, "\n%s:\n", section.title)
+		if err := writeTable(s.out, "  ", section.rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func facts(o api.Object) [][]string {
+	meta := o.Head().Metadata
+	title, text := obstacle(o)
+	all := slices.Concat([]column{
+		{"Name", meta.Name}, {"Kind", o.Head().Kind}, {"Tenant", meta.Tenant}, {"Phase", string(o.Common().Phase)}, {title, text},
+	}, columns(o), []column{
+		{"Labels", pairs(meta.Labels)}, {"Annotations", pairs(meta.Annotations)},
+		{"Made for", strings.TrimSpace(orZero(meta.Owner).Kind + " " + orZero(meta.Owner).Name)},
+		{"UID", meta.UID}, {"Created", meta.CreatedAt.Format(time.RFC3339)},
+	})
+	if host, ok := o.(*api.Host); ok {
+		all = append(all, column{"External ID", host.Status.ExternalID}, column{"Last error", orZero(host.Status.LastError).Message})
+	}
+	if meta.Deletion != nil {
+		all = append(all, column{"Deleting since", meta.Deletion.RequestedAt.Format(time.RFC3339)},
+			column{"Held by", strings.Join(o.Common().HeldBy, ", ")})
+	}
+	var rows [][]string
+	for _, fact := range all {
+		if fact.value != "" {
+			rows = append(rows, []string{fact.title + ":", fact.value})
+		}
+	}
+	return rows
+}
+
+func writeSpec(w io.Writer, resource json.RawMessage) error {
+	var parts struct {
+		Spec json.RawMessage `json:"spec"`
+	}
+	if err := json.Unmarshal(resource, &parts); err != nil || string(parts.Spec) == "{}" {
+		return err
+	}
+	var spec strings.Builder
+	if err := formatYAML.write(&spec, parts.Spec); err != nil {
+		return err
+	}
+	fmt.Fprintln(w, "\nSpec:")
+	for line := range strings.Lines(spec.String()) {
+		fmt.Fprintln(w, " ", printable(strings.TrimSuffix(line, "\n")))
+	}
+	return nil
+}
+
+func portRows(o api.Object) (rows [][]string) {
+	switch o := o.(type) {
+	case *api.Instance:
+		rows = append(rows, []string{"INTERFACE", "MAC", "SUBNET", "ADDRESS", "PRIMARY", "FILTERED AT"})
+		for _, a := range o.Status.NetworkAttachments {
+			rows = append(rows, []string{a.Interface, a.MAC, a.Subnet, a.Address, strconv.FormatBool(a.Primary), a.Enforcement})
+		}
+	case *api.Host:
+		rows = append(rows, []string{"INTERFACE", "MAC", "SWITCH PORT", "PROVISIONING"})
+		for _, i := range o.Status.Interfaces {
+			rows = append(rows, []string{i.Name, i.MAC, i.SwitchPort, strconv.FormatBool(i.Provisioning)})
+		}
+	}
+	return rows
+}
+
+func conditionRows(o api.Object) [][]string {
+	rows := [][]string{{"TYPE", "STATUS", "AGE", "REASON", "MESSAGE"}}
+	for _, c := range o.Common().Conditions {
+		rows = append(rows, []string{c.Type, string(c.Status), age(c.LastTransitionTime), c.Reason, c.Message})
+	}
+	return rows
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
+)
+
+type eventsRun struct {
+	subject
+	output format
+	follow bool
+	cursor string
+}
+
+func eventsCommand() *cobra.Command {
+	var e eventsRun
+	cmd := &cobra.Command{
+		Use:   "events [KIND [NAME]]",
+		Short: "Print the history, and with --follow what happens next",
+		Long:  "Print the stored events, oldest first. With -o json, each line is one CloudEvent.",
+		Example: `  metalbus events instance web-1
+  metalbus events --follow -o json`,
+		Args: cobra.MaximumNArgs(2),
+	}
+	e.output.addFlag(cmd)
+	cmd.Flags().BoolVarP(&e.follow, "follow", "f", false, "go on until interrupted")
+	cmd.Flags().StringVar(&e.cursor, "cursor", "", "start after the event that has this `CURSOR`")
+	return clientCommand(cmd, e.parse, e.run)
+}
+
+func (e *eventsRun) run(ctx context.Context, s *session) error {
+	c := s.scope(e.kind)
+	filter := client.Filter{Kind: e.kind, Name: e.name, Cursor: e.cursor, AllTenants: s.spansTenants(e.kind)}
+	if e.name != "" {
+		// What is deleted has a history too, which is then sought in every tenant.
+		if t, err := s.find(ctx, e.kind, e.name); err == nil {
+			c, filter.AllTenants = t.client, false
+		} else if !client.HasCode(err, events.CodeNotFound) {
+			return err
+		}
+	}
+	source := c.Replay
+	if e.follow {
+		source = c.Watch
+	}
+	for event, err := range source(ctx, filter) {
+		if e.follow && ctx.Err() != nil {
+			return nil
+		}
+		if err == nil {
+			err = e.write(s.out, event, filter.AllTenants)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *eventsRun) write(w io.Writer, event events.Event, withTenant bool) error {
+	switch e.output {
+	case formatJSON:
+		line, err := encodeJSON(event, "")
+		if err == nil {
+			_, err = w.Write(line)
+		}
+		return err
+	case formatYAML:
+		fmt.Fprintln(w, "---")
+		return e.output.write(w, event)
+	}
+	name, text := event.Subject, ""
+	// A kind that only a later release knows is shown without detail.
+	if o, err := event.Object(); err == nil {
+		if text = detail(event.What(), o); withTenant {
+			name = o.Head().Metadata.Tenant + "/" + name
+		}
+	}
+	line := fmt.Sprintf("%s  %-24s  %-18s  %s", event.Time.Local().Format("2006-01-02 15:04:05.000"), event.Kind()+" "+name, event.What(), text)
+	_, err := fmt.Fprintln(w, printable(strings.TrimRight(line, " ")))
+	return err
+}
+
+// detail says in a few words what an event brought.
+func detail(what events.What, o api.Object) string {
+	switch what {
+	case events.Created, events.Updated, events.Deleting, events.Deleted, events.Removed:
+		return ""
+	case events.HealthChanged:
+		return explain(o.Common().Condition(api.ConditionHealthy))
+	}
+	switch o := o.(type) {
+	case *api.Host:
+		if what == events.Claimed {
+			return "by " + ownerName(o.Status.Owner)
+		}
+	case *api.Instance:
+		if text, known := instanceDetail(what, &o.Status); known {
+			return text
+		}
+	}
+	_, text := obstacle(o)
+	return text
+}
+
+func instanceDetail(what events.What, status *api.InstanceStatus) (text string, known bool) {
+	switch what {
+	case events.HostAssigned:
+		return orZero(status.Host).Name, true
+	case events.AddressDiscovered:
+		return status.PrimaryAddress, true
+	case events.Ready:
+		return strings.TrimSpace(status.PrimaryAddress + " " + status.ExternalAddress), true
+	case events.DeployFailed:
+		if failures := status.Attempts.Failures; len(failures) > 0 {
+			return failures[len(failures)-1].Cause, true
+		}
+	case events.RemediationRequested:
+		return string(orZero(status.Remediation).Strategy), true
+	case events.Provisioned, events.NetworkAttached, events.NetworkDetached, events.PoweredOn, events.PoweredOff, events.Wiped:
+		return "", true
+	}
+	return "", false
+}

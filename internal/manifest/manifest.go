@@ -1,0 +1,125 @@
+// Package manifest reads resources from YAML and JSON files. Its errors name a
+// place and never quote a value, since manifests hold user data and keys.
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+// Place is where a document starts.
+type Place struct {
+	File string
+	// Number counts a file's resources, from 1.
+	Number int
+	Line   int
+}
+
+func (p Place) String() string {
+	if p.Line == 0 {
+		return fmt.Sprintf("%s: document %d", p.File, p.Number)
+	}
+	return fmt.Sprintf("%s: document %d, line %d", p.File, p.Number, p.Line)
+}
+
+// Document is one resource. Only its kind and name have been checked.
+type Document struct {
+	Place Place
+	Kind  api.Kind
+	Name  string
+	// Tenant and UID are empty unless the document has them.
+	Tenant, UID string
+	// JSON has sorted keys, and every field of the document, known or not.
+	JSON json.RawMessage
+}
+
+// Load reads files, folders and Stdin, in order. It gives every document or none.
+func Load(paths []string, stdin io.Reader) ([]Document, error) {
+	var (
+		documents []Document
+		problems  []error
+	)
+	for _, path := range paths {
+		found, err := loadPath(path, stdin)
+		documents, problems = append(documents, found...), append(problems, err)
+	}
+	if err := errors.Join(append(problems, contradictions(documents))...); err != nil {
+		return nil, err
+	}
+	return documents, nil
+}
+
+func loadPath(path string, stdin io.Reader) ([]Document, error) {
+	if path == Stdin {
+		return Read("stdin", stdin)
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return loadFolder(path)
+	}
+	return loadFile(path)
+}
+
+func loadFile(path string) ([]Document, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return Read(path, file)
+}
+
+func loadFolder(path string) ([]Document, error) {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var (
+		documents []Document
+		problems  []error
+	)
+	for _, entry := range entries {
+		name := entry.Name()
+		if entry.IsDir() || strings.HasPrefix(name, ".") || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+			continue
+		}
+		found, err := loadFile(filepath.Join(path, name))
+		if !errors.Is(err, errBlank) {
+			documents, problems = append(documents, found...), append(problems, err)
+		}
+	}
+	if len(problems) == 0 {
+		return nil, fmt.Errorf("%s: no .yaml, .yml or .json file in the folder holds a resource (subfolders are not read)", path)
+	}
+	return documents, errors.Join(problems...)
+}
+
+// contradictions refuses two versions of a resource, which would undo each
+// other each time that they were applied.
+func contradictions(documents []Document) error {
+	first := map[[3]string]Document{}
+	for _, d := range documents {
+		key := [3]string{d.Tenant, d.Kind.Name, d.Name}
+		if earlier, seen := first[key]; !seen {
+			first[key] = d
+		} else if !bytes.Equal(earlier.JSON, d.JSON) {
+			return fmt.Errorf("%s: %s %.63q is also given, differently, in %s", d.Place, d.Kind.Token(), d.Name, earlier.Place)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	maxFileBytes     = 64 << 20
+	maxDocumentBytes = 512 << 10
+	maxDepth         = 64
+	// aliasAllowance is how much aliases may add to a file.
+	aliasAllowance = 4 << 20
+)
+
+var errBlank = errors.New("holds no resource")
+
+// lineError is a fault at a line, or at line 0 if that is not known.
+type lineError struct {
+	line int
+	text string
+}
+
+func (e *lineError) Error() string { return e.text }
+
+func errorAt(line int, format string, args ...any) error {
+	return &lineError{line: line, text: fmt.Sprintf(format, args...)}
+}
+
+// Read parses one file's documents. Each is a resource or a list of them.
+func Read(file string, r io.Reader) ([]Document, error) {
+	text, err := readText(r)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	var documents []Document
+	fail := func(err error) ([]Document, error) {
+		place := Place{File: file, Number: len(documents) + 1}
+		if at := (*lineError)(nil); errors.As(err, &at) {
+			place.Line = at.line
+		}
+		return nil, fmt.Errorf("%s: %w", place, err)
+	}
+	blank, converter := true, converter{fileBudget: 2*len(text) + aliasAllowance}
+	for root, err := range parse(text) {
+		if err != nil {
+			return fail(err)
+		}
+		if root.ShortTag() == nullTag {
+			continue
+		}
+		blank = false
+		nodes := []*yaml.Node{root}
+		if root.Kind == yaml.SequenceNode {
+			nodes = root.Content
+		}
+		for _, node := range nodes {
+			document, err := converter.document(node)
+			if err != nil {
+				return fail(err)
+			}
+			document.Place = Place{File: file, Number: len(documents) + 1, Line: node.Line}
+			documents = append(documents, document)
+		}
+	}
+	if blank {
+		return nil, fmt.Errorf("%s: %w", file, errBlank)
+	}
+	return documents, nil
+}
+
+func readText(r io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("larger than %d MiB: split it", maxFileBytes>>20)
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, fmt.Errorf("line %d: not UTF-8 text: save the file as UTF-8, or as UTF-16 with a byte order mark", number)
+		}
+	}
+	// Files that were joined with cat keep their byte order marks.
+	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
+}
+
+// document converts twice, since the kind decides how the rest is read.
+func (c *converter) document(node *yaml.Node) (Document, error) {
+	untyped := *c
+	value, err := untyped.convert(node, nil)
+	if err != nil {
+		return Document{}, err
+	}
+	fields, ok := value.(map[string]any)
+	if !ok {
+		return Document{}, errorAt(node.Line, "not a resource: want a mapping with apiVersion, kind, metadata and spec")
+	}
+	kindName, _ := fields["kind"].(string)
+	kind, ok := api.LookupKind(kindName)
+	if !ok {
+		return Document{}, errorAt(node.Line, "kind: %v", UnknownKind(kindName))
+	}
+	if value, err = c.convert(node, reflect.TypeOf(kind.New())); err != nil {
+		return Document{}, err
+	}
+	d := Document{Kind: kind}
+	meta, _ := value.(map[string]any)["metadata"].(map[string]any)
+	d.Name, _ = meta["name"].(string)
+	d.Tenant, _ = meta["tenant"].(string)
+	d.UID, _ = meta["uid"].(string)
+	if d.Name == "" {
+		return Document{}, errorAt(node.Line, "metadata.name: required, as a string")
+	}
+	d.JSON, err = json.Marshal(value)
+	return d, err
+}
+
+// UnknownKind is the error for a name that is no kind's.
+func UnknownKind(name string) error {
+	var names []string
+	for _, kind := range api.Kinds() {
+		names = append(names, kind.Name)
+	}
+	if name == "" {
+		return fmt.Errorf("required: one of %s", strings.Join(names, ", "))
+	}
+	return fmt.Errorf("%.30q is no kind (there are: %s)", name, strings.Join(names, ", "))
+}
