@@ -1,5 +1,9 @@
 package api
 
+// ConditionExternalAddressReady is on an instance with autoExternalIP. It is
+// true once the address forwards, and until then says what that waits for.
+const ConditionExternalAddressReady = "ExternalAddressReady"
+
 // ExternalIPPool is a range of addresses that are routed to the gateway.
 type ExternalIPPool struct {
 	Header
@@ -20,9 +24,11 @@ type ExternalIPPoolSpec struct {
 // ExternalIPPoolStatus counts a pool's addresses.
 type ExternalIPPoolStatus struct {
 	Status
-	Total     int `json:"total"`
-	Allocated int `json:"allocated"`
-	Available int `json:"available"`
+	// NetworkClass is the class that the pool was made with.
+	NetworkClass string `json:"networkClass,omitempty"`
+	Total        int    `json:"total"`
+	Allocated    int    `json:"allocated"`
+	Available    int    `json:"available"`
 }
 
 // ExternalIP is one address from a pool.

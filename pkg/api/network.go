@@ -1,5 +1,17 @@
 package api
 
+// Condition types of the network kinds, beside Ready and Failed.
+const (
+	// ConditionIsolated is false on a class or network whose manager does not
+	// keep networks apart.
+	ConditionIsolated = "Isolated"
+	// ConditionEnforced says where a security group's rules apply, if anywhere.
+	ConditionEnforced = "Enforced"
+	// ConditionDriftFound is on a class whose manager holds something with
+	// Metalbus's stamp and no record.
+	ConditionDriftFound = "DriftFound"
+)
+
 // VirtualNetwork is a tenant's private, routed network.
 type VirtualNetwork struct {
 	Header

@@ -4,8 +4,17 @@ package api
 type Wired struct {
 	// Epoch is that of the last Wiring that was carried out in full, with no
 	// call still in flight.
-	Epoch int64      `json:"epoch"`
-	Mode  WiringMode `json:"mode,omitempty"`
-	// Manager is the network manager that last touched the ports.
+	Epoch int64 `json:"epoch"`
+	// Mode is that wiring's. It is empty until one has been carried out.
+	Mode WiringMode `json:"mode,omitempty"`
+	// Manager is the network manager that last touched the ports. It is
+	// recorded before it does.
 	Manager string `json:"manager,omitempty"`
+	// Owner is the instance on whose subnets a port is, or may be.
+	Owner *Owner `json:"owner,omitempty"`
+	// Generation is that of Owner's spec whose security groups are in force.
+	Generation int64 `json:"generation,omitempty"`
+	// OldLeases marks, by MAC, the leases that the site's DHCP server already
+	// had when the host was attached. They are not this instance's.
+	OldLeases map[string][]string `json:"oldLeases,omitempty"`
 }
