@@ -11,5 +11,6 @@ func commands() []*cobra.Command {
 		// The server.
 
 		// The simulated rack.
+		simCommand(),
 	}
 }

@@ -1,0 +1,71 @@
+package hardware
+
+import "github.com/metalbus/metalbus/internal/fabric"
+
+// HostLeases is all the leases that a machine now holds, which may be none.
+type HostLeases struct {
+	Host   string         `json:"host"`
+	Leases []fabric.Lease `json:"leases,omitempty"`
+}
+
+// Leases gives the addresses that the running system has taken by DHCP.
+func (m *Machine) Leases() []fabric.Lease {
+	if m.Running != System {
+		return nil
+	}
+	var leases []fabric.Lease
+	for _, p := range m.Ports {
+		if p.Subnet != "" && m.rack.subnets[p.Subnet].DHCP {
+			leases = append(leases, fabric.Lease{MAC: p.MAC, Address: p.Address.String(), Handover: *m.Handover})
+		}
+	}
+	return leases
+}
+
+// LeaseWatch collects the machines whose leases have changed, so that a slow
+// reader holds up nobody.
+type LeaseWatch struct {
+	// Wake has a value when Take has something.
+	Wake    chan struct{}
+	changed map[*Machine]bool
+	rack    *Rack
+}
+
+// WatchLeases starts with every machine that holds a lease.
+func (r *Rack) WatchLeases() *LeaseWatch {
+	w := &LeaseWatch{Wake: make(chan struct{}, 1), changed: map[*Machine]bool{}, rack: r}
+	r.watchers[w] = true
+	for _, m := range r.machines {
+		if len(m.Leases()) > 0 {
+			w.add(m)
+		}
+	}
+	return w
+}
+
+// Take gives what has changed since the last call. Its one reader needs only a View.
+func (w *LeaseWatch) Take() []HostLeases {
+	var changes []HostLeases
+	for m := range w.changed {
+		changes = append(changes, HostLeases{Host: m.Name, Leases: m.Leases()})
+	}
+	w.changed = map[*Machine]bool{}
+	return changes
+}
+
+// Stop ends the watch.
+func (w *LeaseWatch) Stop() { delete(w.rack.watchers, w) }
+
+func (w *LeaseWatch) add(m *Machine) {
+	w.changed[m] = true
+	select {
+	case w.Wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Rack) leasesChanged(m *Machine) {
+	for w := range r.watchers {
+		w.add(m)
+	}
+}
