@@ -5,6 +5,8 @@ package daemon
 import (
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/services/healthwatcher"
+	"github.com/metalbus/metalbus/services/ipdiscovery"
+	"github.com/metalbus/metalbus/services/networking"
 )
 
 // services is one line a service, such as service.API: api.Run.
@@ -15,6 +17,8 @@ var services = map[string]service.Func{
 	service.HealthWatcher: healthwatcher.Run,
 
 	// Networks.
+	service.Networking:  networking.Run,
+	service.IPDiscovery: ipdiscovery.Run,
 
 	// Upkeep.
 }

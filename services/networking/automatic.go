@@ -1,0 +1,127 @@
+package networking
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
+)
+
+const requestTimeout = 30 * time.Second
+
+// The janitor deletes what is requested here.
+func (s *networking) planAutomatic(i *api.Instance) []reconcile.Step[*api.Instance] {
+	if !i.Spec.AutoExternalIP || resource.Deleting(i) {
+		return nil
+	}
+	return []reconcile.Step[*api.Instance]{
+		{Name: "request an external address", Condition: api.ConditionExternalAddressReady, Run: s.requestExternal},
+	}
+}
+
+func (s *networking) requestExternal(ctx context.Context, i *api.Instance) reconcile.Result {
+	if i.Status.ExternalAddress != "" {
+		return reconcile.Done("Forwarding", "%s forwards to the primary address", i.Status.ExternalAddress)
+	}
+	// One that waits for a host must not take an address from one that has a host.
+	if i.Status.Host == nil || !allReserved(i) {
+		return reconcile.Waiting("WaitingForHost", "an external address is requested once the instance has a host and its private addresses")
+	}
+	address, err := automatic(ctx, s, i, func() (*api.ExternalIP, error) {
+		pool, err := s.poolFor(i)
+		return &api.ExternalIP{Spec: api.ExternalIPSpec{Pool: pool}}, err
+	})
+	if err != nil {
+		return resultOf(err)
+	}
+	attachment, err := automatic(ctx, s, i, func() (*api.ExternalIPAttachment, error) {
+		return &api.ExternalIPAttachment{Spec: api.ExternalIPAttachmentSpec{ExternalIP: nameOf(address), Instance: nameOf(i)}}, nil
+	})
+	if err != nil {
+		return resultOf(err)
+	}
+	for _, o := range []api.Object{address, attachment} {
+		if c := o.Common().Condition(api.ConditionReady); c.Status == api.False && c.Reason != kindAddress+"NotReady" {
+			return reconcile.Waiting(c.Reason, "%s %q: %s", api.KindOf(o).Name, nameOf(o), c.Message)
+		}
+	}
+	return reconcile.Waiting("Requested", "the external address is being set up")
+}
+
+// automatic returns the instance's own T, and requests it if there is none.
+// Its name comes from the uid, so a repeated request makes no second one, and
+// it steps over a name that someone else has used.
+func automatic[T api.Object](ctx context.Context, s *networking, i *api.Instance, draft func() (T, error)) (T, error) {
+	name := "auto-" + uid(i)
+	for n := 2; ; n++ {
+		o, exists := follow[T](s, i, keyFrom[T](i, name))
+		if !exists {
+			break
+		}
+		if owner := o.Head().Metadata.Owner; owner != nil && owner.UID == uid(i) {
+			return o, nil
+		}
+		name = fmt.Sprintf("auto-%s-%d", uid(i), n)
+	}
+	o, err := draft()
+	if err != nil {
+		return o, err
+	}
+	owner := resource.RefOf(i)
+	o.Head().Metadata = api.Metadata{Name: name, Tenant: tenant(i), Owner: &owner}
+	if err := s.request(ctx, i, o); err != nil {
+		return o, err
+	}
+	return o, errNotYet // its arrival in the view wakes the instance
+}
+
+func (s *networking) request(ctx context.Context, i *api.Instance, o api.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	trace := s.Log.Peek(resource.KeyOf(i)).Cause.TraceParent
+	_, err := client.New(s.NATS, api.Fleet).For(tenant(i)).Apply(ctx, o, client.WithSource("/metalbus/"+service.Networking), client.WithTraceParent(trace))
+	kind := api.KindOf(o).Name
+	var rejected *client.RejectedError
+	switch {
+	case err == nil:
+		return nil
+	case !errors.As(err, &rejected):
+		return &obstacle{reason: "RequestUnanswered", message: "the api service has not answered the request for an " + kind, cause: err}
+	case client.HasCode(err, events.CodeQuotaExceeded):
+		return &obstacle{reason: "QuotaExceeded", message: fmt.Sprintf("the request for an %s was refused: %v", kind, rejected), cause: err}
+	}
+	return &obstacle{reason: "RequestRejected", message: fmt.Sprintf("the request for an %s was refused: %v", kind, rejected), cause: err}
+}
+
+// poolFor names a pool only where some would not reach the instance's network.
+func (s *networking) poolFor(i *api.Instance) (string, error) {
+	p, err := s.placeOf(i, primarySlot(i))
+	if err != nil {
+		return "", err
+	}
+	m := p.network.route.main()
+	if _, err := translationsOf(m); err != nil {
+		return "", err
+	}
+	all := s.openPools(i)
+	fitting := slices.DeleteFunc(slices.Clone(all), func(pool *api.ExternalIPPool) bool {
+		r, err := s.pinnedRoute(pool)
+		return err != nil || r.main() != m
+	})
+	switch len(fitting) {
+	case 0:
+		return "", waiting("NoPool", "the operator has no ExternalIPPool that is ready for the manager %q", m.Name)
+	case len(all):
+		return "", nil
+	}
+	return nameOf(slices.MaxFunc(fitting, func(a, b *api.ExternalIPPool) int { return cmp.Compare(s.free(a), s.free(b)) })), nil
+}

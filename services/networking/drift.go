@@ -1,0 +1,143 @@
+package networking
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// sweep mends drift in what has a record, and reports what has none. A large
+// fabric is swept less often, so that sweeps take about a tenth of the time.
+func (s *networking) sweep(ctx context.Context) (time.Duration, error) {
+	every := time.Duration(s.Config.Networking.ResyncInterval)
+	if err := s.Log.AwaitLive(ctx); err != nil {
+		return every, err
+	}
+	start := time.Now()
+	s.calls.Sweep(ctx, s.stillWanted)
+	s.board.Fire(segmentsTopic)
+	err := s.audit(ctx)
+	return min(max(every, 9*time.Since(start)), 20*every), err
+}
+
+// audit leaves the last report as it is when a manager cannot be asked.
+func (s *networking) audit(ctx context.Context) error {
+	strays := map[*fabric.Manager][]ledger.Finding{}
+	all := s.quarantined()
+	for i := range s.Managers {
+		m := &s.Managers[i]
+		found, err := s.straysAt(ctx, m)
+		if err != nil {
+			return fmt.Errorf("ask the network manager %q what it holds: %w", m.Name, err)
+		}
+		strays[m], all = found, append(all, found...)
+	}
+	slices.SortFunc(all, bySubject)
+	err := ledger.Reports(s.Log).Update(ctx, service.Networking, func(*ledger.Report) (*ledger.Report, error) {
+		return &ledger.Report{Findings: all}, nil
+	})
+	for _, class := range eventlog.List[*api.NetworkClass](s.Log) {
+		if r, unknown := dispatch(s.Managers, class); unknown == nil {
+			err = errors.Join(err, s.reportDrift(ctx, class, slices.Concat(strays[r.fabric], strays[r.k8s])))
+		}
+	}
+	return err
+}
+
+func bySubject(a, b ledger.Finding) int { return cmp.Compare(a.Subject, b.Subject) }
+
+// straysAt lists twice, since something may be removed, and its record with
+// it, just after the first list. All that is built holds a claim.
+func (s *networking) straysAt(ctx context.Context, m *fabric.Manager) ([]ledger.Finding, error) {
+	auditor, ok := m.Driver.(fabric.Auditor)
+	if !ok {
+		return nil, nil
+	}
+	list := func() (found []fabric.Stamped, err error) {
+		err = s.calls.Once(ctx, func(ctx context.Context) error {
+			found, err = auditor.Audit(ctx)
+			return err
+		})
+		return found, err
+	}
+	first, err := list()
+	recorded := func(x fabric.Stamped) bool { return len(s.book.HeldBy(x.ID)) > 0 }
+	if first = slices.DeleteFunc(first, recorded); err != nil || len(first) == 0 {
+		return nil, err
+	}
+	if err := s.Log.Sync(ctx); err != nil {
+		return nil, err
+	}
+	suspects := map[fabric.Stamped]bool{}
+	for _, x := range first {
+		suspects[x] = !recorded(x)
+	}
+	second, err := list()
+	var findings []ledger.Finding
+	for _, x := range second {
+		if suspects[x] {
+			findings = append(findings, ledger.Finding{
+				Subject: fmt.Sprintf("%s %s (%s, manager %s)", x.Kind, x.ID, x.Where, m.Name),
+				Problem: "it has Metalbus's stamp, and the log has no record of it",
+				Advice:  "it is left as it is; restore the log, or remove it by hand once no host depends on it",
+			})
+		}
+	}
+	slices.SortFunc(findings, bySubject)
+	return findings, err
+}
+
+// quarantined lists the deleted instances that a host may still be wired for.
+func (s *networking) quarantined() []ledger.Finding {
+	findings := []ledger.Finding{}
+	for _, host := range s.book.Holders() {
+		if host.Kind != kindHost {
+			continue
+		}
+		for _, c := range s.book.HeldBy(host.UID) {
+			if s.gone(c.Of) {
+				findings = append(findings, ledger.Finding{
+					Subject: fmt.Sprintf("addresses of the deleted instance %s", path(c.Of.Tenant, c.Of.Name)),
+					Problem: fmt.Sprintf("they are quarantined, because host %s may still be on its subnets", host.Name),
+					Advice:  "they are freed once the host's ports can be set; see its condition Wired",
+				})
+			}
+		}
+	}
+	return findings
+}
+
+func (s *networking) reportDrift(ctx context.Context, class *api.NetworkClass, strays []ledger.Finding) error {
+	const named = 3
+	var subjects []string
+	for _, f := range strays[:min(named, len(strays))] {
+		subjects = append(subjects, f.Subject)
+	}
+	_, err := eventlog.Update(ctx, s.Log, api.Fleet, nameOf(class), func(c *api.NetworkClass) (events.What, error) {
+		if len(strays) == 0 {
+			resource.RemoveCondition(c, api.ConditionDriftFound)
+			return events.Progressed, nil
+		}
+		if uid(c) == uid(class) {
+			setCondition(c, api.ConditionDriftFound, true, "NoRecord",
+				fmt.Sprintf("%d with Metalbus's stamp and no record, such as %s; `metalbus doctor` lists them", len(strays), strings.Join(subjects, ", ")))
+		}
+		return events.DriftFound, nil
+	})
+	if errors.Is(err, eventlog.ErrNotFound) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,117 @@
+package networking
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
+)
+
+// itemForwarding is the claim on an instance that its one attachment holds.
+// The instance's addresses are not released while it stands.
+const itemForwarding = "forwarding"
+
+func (s *networking) planForwarding(a *api.ExternalIPAttachment) []reconcile.Step[*api.ExternalIPAttachment] {
+	return lifeCycle[*api.ExternalIPAttachment]{
+		admit: func(ctx context.Context, a *api.ExternalIPAttachment) error {
+			return s.useAddress(ctx, a, a.Spec.ExternalIP)
+		},
+		ready: s.forward, remove: s.stopForwarding,
+	}.plan(s, a)
+}
+
+func (s *networking) forward(ctx context.Context, a *api.ExternalIPAttachment) reconcile.Result {
+	aim := s.aimAtInstance
+	if a.Spec.Endpoint != nil {
+		aim = s.aimAtEndpoint
+	}
+	sub, target, err := aim(ctx, a)
+	if err != nil {
+		return resultOf(err)
+	}
+	address, err := s.translate(ctx, a, sub.network, sub.party.Key(), target)
+	if err != nil {
+		return resultOf(err)
+	}
+	a.Status.ExternalAddress, a.Status.TargetAddress = address.String(), target.String()
+	return reconcile.Done("Forwarding", "%s forwards to %s", address, target)
+}
+
+func (s *networking) aimAtEndpoint(ctx context.Context, a *api.ExternalIPAttachment) (sub subnet, target netip.Addr, err error) {
+	const field = "spec.endpoint"
+	if sub, err = s.subnetFor(a, 0, field+".subnet", a.Spec.Endpoint.Subnet); err != nil {
+		return sub, target, err
+	}
+	c := claims.Claim{Of: sub.party, Item: a.Spec.Endpoint.Address, Holder: claims.PartyOf(a)}
+	if err = checkAddress(field+".address", c.Item, sub); err == nil {
+		err = s.takeAlone(ctx, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item))
+	}
+	return sub, addressIn(c), err
+}
+
+func (s *networking) aimAtInstance(ctx context.Context, a *api.ExternalIPAttachment) (sub subnet, target netip.Addr, err error) {
+	i, lost := s.instanceFor(a)
+	if last, ok := s.book.Find(uid(a), kindInstance, 0); ok && (lost != nil || last.Of.UID != uid(i)) {
+		if err = s.stopForwarding(ctx, a); err == nil {
+			err = s.book.Release(ctx, last)
+		}
+		if err != nil {
+			return sub, target, err
+		}
+	}
+	if lost != nil {
+		a.Status.ExternalAddress, a.Status.TargetAddress = "", ""
+		return sub, target, lost
+	}
+	c := claims.Claim{Of: claims.PartyOf(i), Item: itemForwarding, Holder: claims.PartyOf(a)}
+	if err = s.takeAlone(ctx, c, "AlreadyAttached", fmt.Sprintf("spec.instance: %q can have one external address, and has", nameOf(i))); err != nil {
+		return sub, target, err
+	}
+	// Only what is read under the claim is sure to stay the instance's.
+	if i, lost = s.instanceFor(a); lost != nil || uid(i) != c.Of.UID {
+		return sub, target, claims.ErrClosed
+	}
+	primary, ok := s.book.Find(uid(i), kindSubnet, primarySlot(i))
+	if target = primaryAddress(i); ok && target.IsValid() {
+		sub, err = s.claimedSubnet(a, primary)
+		return sub, target, err
+	}
+	if err = s.untranslate(ctx, a); err != nil {
+		return sub, target, err
+	}
+	a.Status.ExternalAddress, a.Status.TargetAddress = "", ""
+	return sub, target, waiting("WaitingForAddress", "spec.instance: %q has no primary address yet", nameOf(i))
+}
+
+func (s *networking) instanceFor(a *api.ExternalIPAttachment) (*api.Instance, error) {
+	const field = "spec.instance"
+	i, err := findLasting[*api.Instance](s, a, field, a.Spec.Instance)
+	switch owner := a.Metadata.Owner; {
+	case err != nil:
+		return nil, err
+	case owner != nil && owner.Kind == kindInstance && owner.UID != uid(i):
+		return nil, waiting("InstanceNotFound", "%s: it was made for an earlier instance named %q", field, nameOf(i))
+	case finished(i):
+		return nil, waiting("InstanceFailed", "%s: %q has failed", field, nameOf(i))
+	}
+	return i, nil
+}
+
+// primaryAddress is valid only if it was seen in the current hand-over.
+func primaryAddress(i *api.Instance) (address netip.Addr) {
+	if w, seen := i.Status.Wiring, i.Status.AddressesOf; w != nil && seen != nil && w.Handover == *seen && allReserved(i) {
+		address, _ = netip.ParseAddr(i.Status.PrimaryAddress)
+	}
+	return address
+}
+
+func (s *networking) stopForwarding(ctx context.Context, a *api.ExternalIPAttachment) error {
+	if err := s.removeTranslation(ctx, a); err != nil {
+		return err
+	}
+	a.Status.ExternalAddress, a.Status.TargetAddress = "", ""
+	return nil
+}

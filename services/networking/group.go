@@ -1,0 +1,103 @@
+package networking
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
+)
+
+// A group is nothing on the fabric by itself: its rules go with each host's wiring.
+func (s *networking) planGroup(g *api.SecurityGroup) []reconcile.Step[*api.SecurityGroup] {
+	return lifeCycle[*api.SecurityGroup]{admit: s.admitGroup, ready: s.reportGroup}.plan(s, g)
+}
+
+func (s *networking) admitGroup(ctx context.Context, g *api.SecurityGroup) error {
+	if s.claimed(g, kindNetwork) {
+		return nil
+	}
+	parent, err := findReady[*api.VirtualNetwork](s, g, "spec.virtualNetwork", g.Spec.VirtualNetwork)
+	if err != nil {
+		return err
+	}
+	return s.use(ctx, g, parent)
+}
+
+func (s *networking) reportGroup(_ context.Context, g *api.SecurityGroup) reconcile.Result {
+	net, err := s.networkNamed(tenant(g), g.Spec.VirtualNetwork)
+	if err != nil {
+		return resultOf(err)
+	}
+	reportEnforcement(g, net.route)
+	done := g.Status.IsTrue(api.ConditionReady) && g.Status.ObservedGeneration == g.Metadata.Generation
+	if !done && s.lagsSomewhere(g) {
+		return reconcile.Waiting("Applying", "the rules are not yet in force on every attachment; an instance whose port cannot be set says so")
+	}
+	return reconcile.Done("Applied", "every attachment that uses the group has its rules")
+}
+
+func reportEnforcement(g *api.SecurityGroup, r route) {
+	switch traits, _ := r.traits(); traits.Enforcement {
+	case fabric.AtPort:
+		setCondition(g, api.ConditionEnforced, true, "AtPort", "the rules apply at each host's port")
+	case fabric.AtGateway:
+		setCondition(g, api.ConditionEnforced, true, "AtGateway", "the rules apply only at the gateway: traffic within a subnet is not filtered")
+	default:
+		setCondition(g, api.ConditionEnforced, false, "NotEnforced", fmt.Sprintf("the manager %q filters nothing", r.main().Name))
+	}
+}
+
+// lagsSomewhere follows only the first host that lacks g's rules, so an edit
+// does not cost a scan for each host.
+func (s *networking) lagsSomewhere(g *api.SecurityGroup) bool {
+	for _, use := range s.book.On(uid(g)) {
+		for _, wired := range s.book.On(use.Holder.UID) {
+			if wired.Holder.Kind != kindHost || s.hasRules(wired.Holder.Name, g) {
+				continue
+			}
+			for _, topic := range []string{inForceTopic(wired.Holder.Name), claims.ItemTopic(wired.Of.UID, wired.Item), use.Holder.Key().String()} {
+				s.board.Await(resource.KeyOf(g), topic)
+			}
+			_, still := s.book.Get(wired.Of.UID, wired.Item)
+			i, ok := eventlog.Get[*api.Instance](s.Log, use.Holder.Tenant, use.Holder.Name)
+			if still && ok && uid(i) == use.Holder.UID && namesGroup(i, nameOf(g)) && !s.hasRules(wired.Holder.Name, g) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *networking) hasRules(host string, g *api.SecurityGroup) bool {
+	stored, _ := s.inForce.Load(host)
+	generations, _ := stored.(map[string]int64)
+	return generations[uid(g)] >= g.Metadata.Generation
+}
+
+func namesGroup(i *api.Instance, group string) bool {
+	return slices.ContainsFunc(i.Spec.NetworkAttachments, func(a api.NetworkAttachment) bool {
+		return slices.Contains(a.SecurityGroups, group)
+	})
+}
+
+func fabricRules(rules []api.Rule) ([]fabric.Rule, error) {
+	var all []fabric.Rule
+	for _, r := range rules {
+		peer := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+		if r.CIDR != "" {
+			var err error
+			if peer, err = parsePrefix("a rule's cidr", r.CIDR); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, fabric.Rule{Protocol: r.Protocol, PortFrom: uint16(r.PortFrom), PortTo: uint16(max(r.PortFrom, r.PortTo)), Peer: peer})
+	}
+	return all, nil
+}

@@ -1,0 +1,175 @@
+package networking
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
+)
+
+// layout is a wiring in full, and who is to carry it out.
+type layout struct {
+	// manager is nil if there is none to set the ports.
+	manager *fabric.Manager
+	wiring  fabric.Wiring
+	// groups has the generation of each group in wiring, by uid.
+	groups map[string]int64
+	// generation is the instance's if wiring has all the groups of its spec, else 0.
+	generation int64
+}
+
+// bareWiring has no port on a subnet.
+func bareWiring(h *api.Host, asked api.Wiring) fabric.Wiring {
+	w := fabric.Wiring{Handover: api.Handover{Host: nameOf(h), Epoch: asked.Epoch}, HostID: h.Status.ExternalID}
+	imaged := asked.Mode == api.WiringProvisioning || asked.Mode == api.WiringImaging
+	for _, port := range h.Status.Interfaces {
+		w.Ports = append(w.Ports, fabric.Port{Interface: port, OnProvisioning: imaged && port.Provisioning})
+	}
+	return w
+}
+
+func (s *networking) layOut(ctx context.Context, h *api.Host, asked api.Wiring) (layout, error) {
+	l := layout{wiring: bareWiring(h, asked)}
+	if onSubnets(asked.Mode) {
+		return s.layOutAttachments(ctx, h, asked, l)
+	}
+	var err error
+	if l.manager, err = s.lastManager(h); err == nil && l.manager == nil {
+		l.manager, err = s.defaultManager(h)
+	}
+	return l, err
+}
+
+// lastManager gives nil if no manager has touched the host, or if the one that
+// did is no longer configured and had left no port on a subnet.
+func (s *networking) lastManager(h *api.Host) (*fabric.Manager, error) {
+	done := h.Status.Wired
+	if done == nil {
+		return nil, nil
+	}
+	m, err := lookUp(s.Managers, fabric.RoleFabric, done.Manager)
+	if done.Owner == nil {
+		err = nil
+	}
+	return m, err
+}
+
+// defaultManager gives nil if there is no default class, or it attaches no hosts.
+func (s *networking) defaultManager(h *api.Host) (*fabric.Manager, error) {
+	class := s.defaultClass(h)
+	if class == nil {
+		return nil, nil
+	}
+	r, err := dispatch(s.Managers, class)
+	if _, attaches := r.traits(); err != nil || !attaches {
+		return nil, err
+	}
+	return r.fabric, nil
+}
+
+// layOutAttachments rests on claims alone, never on a condition, so nothing
+// that flaps keeps a running instance from being wired. The instance's own
+// status says what errNotYet waits for.
+func (s *networking) layOutAttachments(ctx context.Context, h *api.Host, asked api.Wiring, l layout) (layout, error) {
+	key := resource.KeyFor[*api.Instance](asked.Owner.Tenant, asked.Owner.Name)
+	s.board.Await(resource.KeyOf(h), claims.HolderTopic(asked.Owner.UID))
+	i, ok := follow[*api.Instance](s, h, key)
+	if !ok || uid(i) != asked.Owner.UID || !allReserved(i) {
+		return l, errNotYet
+	}
+	// From here the instance's addresses are not released until the host has left.
+	if err := s.book.Take(ctx, claims.Claim{Of: claims.PartyOf(i), Item: hostParty(h).UID, Holder: hostParty(h)}); err != nil {
+		return l, err
+	}
+	if i, ok = follow[*api.Instance](s, h, key); !ok || uid(i) != asked.Owner.UID || !allReserved(i) {
+		return l, errNotYet
+	}
+	if len(asked.Interfaces) != len(i.Spec.NetworkAttachments) {
+		return l, refused("InterfaceMissing", "the wiring names %d interfaces for %d attachments", len(asked.Interfaces), len(i.Spec.NetworkAttachments))
+	}
+	l.groups = map[string]int64{}
+	complete := true
+	for slot, name := range asked.Interfaces {
+		a, sub, err := s.attachmentOf(h, i, slot)
+		if err != nil {
+			return l, err
+		}
+		all, err := s.addRules(h, i, slot, sub, a, l.groups)
+		if err != nil {
+			return l, err
+		}
+		n := interfaceIndex(h, name)
+		if n < 0 {
+			return l, refused("InterfaceMissing", "the host has no interface %q any more", name)
+		}
+		if port := &l.wiring.Ports[n]; !port.OnProvisioning {
+			port.Attachment = a
+		}
+		l.manager, complete = sub.network.route.fabric, complete && all
+	}
+	if !complete && !echoes(h.Status.Wired, asked) {
+		return l, errNotYet // a host never starts without its egress rules
+	}
+	if complete && !resource.Deleting(i) {
+		l.generation = i.Metadata.Generation
+	}
+	return l, nil
+}
+
+func allReserved(i *api.Instance) bool {
+	mirror := i.Status.NetworkAttachments
+	return len(mirror) == len(i.Spec.NetworkAttachments) &&
+		!slices.ContainsFunc(mirror, func(a api.AttachmentStatus) bool { return !reserved(a) })
+}
+
+func (s *networking) attachmentOf(h *api.Host, i *api.Instance, slot int) (*fabric.Attachment, subnet, error) {
+	c, ok := s.book.Find(uid(i), kindSubnet, slot)
+	if !ok {
+		return nil, subnet{}, errNotYet
+	}
+	sub, err := s.claimedSubnet(h, c)
+	if err != nil {
+		return nil, sub, err
+	}
+	if !s.calls.Tried(resource.KeyOf(h), c.Of.Key()) {
+		return nil, sub, errNotYet
+	}
+	a := &fabric.Attachment{Subnet: sub.Subnet, Address: addressIn(c), Primary: slot == primarySlot(i), Hostname: nameOf(i)}
+	s.board.Await(resource.KeyOf(h), endpointsTopic(c.Of.Tenant, c.Of.Name))
+	for _, endpoint := range s.endpoints.Get(path(c.Of.Tenant, c.Of.Name)) {
+		if address, err := netip.ParseAddr(endpoint.Status.TargetAddress); err == nil {
+			a.Shared = append(a.Shared, address)
+		}
+	}
+	slices.SortFunc(a.Shared, netip.Addr.Compare)
+	return a, sub, nil
+}
+
+// addRules adds those of each group that the instance has claimed, and reports
+// whether that was all of them. A rule that was taken away goes either way.
+func (s *networking) addRules(h *api.Host, i *api.Instance, slot int, sub subnet, a *fabric.Attachment, groups map[string]int64) (all bool, err error) {
+	all = true
+	for _, name := range i.Spec.NetworkAttachments[slot].SecurityGroups {
+		g, ok := follow[*api.SecurityGroup](s, h, keyFrom[*api.SecurityGroup](i, name))
+		if !ok || !s.uses(i, g) || g.Spec.VirtualNetwork != sub.network.key.Name {
+			all = false
+			continue
+		}
+		rules, err := fabricRules(slices.Concat(g.Spec.Ingress, g.Spec.Egress))
+		if err != nil {
+			return false, fmt.Errorf("SecurityGroup %q: %w", name, err)
+		}
+		a.Ingress = append(a.Ingress, rules[:len(g.Spec.Ingress)]...)
+		a.Egress = append(a.Egress, rules[len(g.Spec.Ingress):]...)
+		// An edit may come between two attachments' reads.
+		if seen, ok := groups[uid(g)]; !ok || g.Metadata.Generation < seen {
+			groups[uid(g)] = g.Metadata.Generation
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,104 @@
+package networking
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+var errStaleLease = errors.New("the host has been handed over since")
+
+// recordLease stores a lease that was taken on a tenant's subnet. A renewal writes nothing.
+func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error {
+	mac, err := net.ParseMAC(lease.MAC)
+	if err != nil {
+		return fmt.Errorf("record a lease: %w", err)
+	}
+	lease.MAC, lease.Mark = mac.String(), ""
+	if mode, err := s.modeOf(lease); err != nil || mode != api.WiringAttached {
+		return err
+	}
+	key := ledger.LeaseKey(lease.MAC)
+	// A running host must keep its address while the log cannot be reached.
+	if known := s.leases.Get(key); known != nil && *known == lease {
+		return nil
+	}
+	err = s.leases.Update(ctx, key, func(*fabric.Lease) (*fabric.Lease, error) {
+		_, err := s.modeOf(lease)
+		return &lease, err
+	})
+	if err != nil {
+		return err
+	}
+	// A detach may have cleared the host's leases just before this one was stored.
+	if _, err := s.modeOf(lease); err != nil {
+		return errors.Join(err, s.dropLease(ctx, key))
+	}
+	return nil
+}
+
+// modeOf gives the mode of the lease's hand-over, if that is still the current one.
+func (s *networking) modeOf(lease fabric.Lease) (api.WiringMode, error) {
+	if h, ok := eventlog.Get[*api.Host](s.Log, api.Fleet, lease.Handover.Host); ok {
+		if asked, _ := wanted(h); asked.Epoch == lease.Handover.Epoch {
+			return asked.Mode, nil
+		}
+	}
+	return "", errStaleLease
+}
+
+func (s *networking) dropStaleLeases(ctx context.Context, h *api.Host) error {
+	for _, port := range h.Status.Interfaces {
+		if key := ledger.LeaseKey(port.MAC); s.stale(s.leases.Get(key)) {
+			if err := s.dropLease(ctx, key); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *networking) stale(lease *fabric.Lease) bool {
+	if lease == nil {
+		return false
+	}
+	_, err := s.modeOf(*lease)
+	return err != nil
+}
+
+func (s *networking) dropLease(ctx context.Context, key string) error {
+	return s.leases.Update(ctx, key, func(lease *fabric.Lease) (*fabric.Lease, error) {
+		if s.stale(lease) {
+			return nil, nil
+		}
+		return lease, nil
+	})
+}
+
+// oldLeases marks what a site's DHCP server has for a host that is still off.
+func (s *networking) oldLeases(ctx context.Context, h *api.Host, m *fabric.Manager) (map[string][]string, error) {
+	reader, ok := m.Driver.(fabric.LeaseReader)
+	if !ok {
+		return nil, nil
+	}
+	marks := map[string][]string{}
+	err := s.calls.Once(ctx, func(ctx context.Context) error {
+		leases, err := reader.Leases(ctx)
+		for _, lease := range leases {
+			mac, _ := net.ParseMAC(lease.MAC)
+			for _, port := range h.Status.Interfaces {
+				if port.MAC == mac.String() {
+					marks[port.MAC] = append(marks[port.MAC], lease.Mark)
+				}
+			}
+		}
+		return err
+	})
+	return marks, managerFailed(err, "read the leases")
+}

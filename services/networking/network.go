@@ -1,0 +1,93 @@
+package networking
+
+import (
+	"context"
+
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/calls"
+)
+
+func (s *networking) planNetwork(n *api.VirtualNetwork) []reconcile.Step[*api.VirtualNetwork] {
+	return lifeCycle[*api.VirtualNetwork]{admit: s.admitNetwork, build: s.buildNetwork, ready: s.reportNetwork, remove: s.removeNetwork}.plan(s, n)
+}
+
+// network is an admitted VirtualNetwork, as its managers see it.
+type network struct {
+	fabric.Network
+	key   resource.Key
+	route route
+}
+
+func (s *networking) networkOf(n *api.VirtualNetwork) (network, error) {
+	cidr, err := parsePrefix("spec.ipv4CIDR", n.Spec.IPv4CIDR)
+	if err != nil {
+		return network{}, err
+	}
+	r, err := s.pinnedRoute(n)
+	return network{Network: fabric.Network{ID: uid(n), CIDR: cidr}, key: resource.KeyOf(n), route: r}, err
+}
+
+func (s *networking) networkNamed(tenant, name string) (network, error) {
+	n, err := claimedOne[*api.VirtualNetwork](s, tenant, name)
+	if err != nil {
+		return network{}, err
+	}
+	return s.networkOf(n)
+}
+
+func (s *networking) admitNetwork(ctx context.Context, n *api.VirtualNetwork) error {
+	if s.claimed(n, kindClass) {
+		return nil
+	}
+	if _, err := parsePrefix("spec.ipv4CIDR", n.Spec.IPv4CIDR); err != nil {
+		return err
+	}
+	class, _, err := s.chooseClass(n, n.Spec.NetworkClass)
+	if err != nil {
+		return err
+	}
+	return s.use(ctx, n, class)
+}
+
+func (s *networking) buildNetwork(ctx context.Context, n *api.VirtualNetwork) error {
+	net, err := s.networkOf(n)
+	if err != nil {
+		return err
+	}
+	return managerFailed(s.calls.Ensure(ctx, calls.Call{
+		For: net.key, Stage: calls.Network, Want: net.Network,
+		Do: func(ctx context.Context) error { return net.route.main().Driver.EnsureNetwork(ctx, net.Network) },
+	}), "build the network")
+}
+
+func (s *networking) reportNetwork(_ context.Context, n *api.VirtualNetwork) reconcile.Result {
+	r, err := s.pinnedRoute(n)
+	if err != nil {
+		return resultOf(err)
+	}
+	n.Status.NetworkClass = r.class
+	reportIsolation(n, r)
+	return reconcile.Done("Built", "the network is in place")
+}
+
+func (s *networking) removeNetwork(ctx context.Context, n *api.VirtualNetwork) error {
+	if !s.claimed(n, kindClass) {
+		return nil
+	}
+	net, err := s.networkOf(n)
+	if err != nil {
+		return err
+	}
+	return s.undo(ctx, n, "remove the network", func(ctx context.Context) error {
+		return net.route.main().Driver.RemoveNetwork(ctx, net.ID)
+	})
+}
+
+// undo makes a removal that no sweep can reverse.
+func (s *networking) undo(ctx context.Context, o api.Object, what string, do func(context.Context) error) error {
+	s.calls.Forget(resource.KeyOf(o))
+	return managerFailed(s.calls.Once(ctx, do), what)
+}

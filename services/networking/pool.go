@@ -1,0 +1,114 @@
+package networking
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
+)
+
+// countsEvery makes a burst of allocations a few events on the pool.
+const countsEvery = 250 * time.Millisecond
+
+func (s *networking) planPool(p *api.ExternalIPPool) []reconcile.Step[*api.ExternalIPPool] {
+	steps := lifeCycle[*api.ExternalIPPool]{admit: s.admitPool, ready: s.reportPool}.plan(s, p)
+	if !held(p) || p.Status.Total == 0 {
+		return steps
+	}
+	return slices.Insert(steps, 0, reconcile.Step[*api.ExternalIPPool]{Name: "count", Run: s.countPool})
+}
+
+func poolRanges(p *api.ExternalIPPool) ([]netip.Prefix, error) {
+	var ranges []netip.Prefix
+	for _, text := range p.Spec.CIDRs {
+		cidr, err := parsePrefix("spec.cidrs", text)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(ranges, cidr.Overlaps); i >= 0 {
+			return nil, refused("Overlap", "spec.cidrs: %s overlaps %s", cidr, ranges[i])
+		}
+		ranges = append(ranges, cidr)
+	}
+	return ranges, nil
+}
+
+// addressesOf is empty for a pool whose ranges are refused.
+func addressesOf(p *api.ExternalIPPool) claims.Range {
+	ranges, _ := poolRanges(p)
+	r := claims.Range{Item: func(i int) string {
+		rest := ranges
+		for ; i >= usable(rest[0]).size; rest = rest[1:] {
+			i -= usable(rest[0]).size
+		}
+		return usable(rest[0]).at(i).String()
+	}}
+	for _, cidr := range ranges {
+		r.Size += usable(cidr).size
+	}
+	return r
+}
+
+func (s *networking) admitPool(ctx context.Context, p *api.ExternalIPPool) error {
+	if s.claimed(p, kindClass) {
+		return nil
+	}
+	ranges, err := poolRanges(p)
+	if err != nil {
+		return err
+	}
+	class, r, err := s.chooseClass(p, p.Spec.NetworkClass)
+	if err != nil {
+		return err
+	}
+	if _, err := translationsOf(r.main()); err != nil {
+		return err
+	}
+	s.admitting.Lock()
+	defer s.admitting.Unlock()
+	if err := s.Log.Sync(ctx); err != nil {
+		return err
+	}
+	var others []contender
+	for _, other := range eventlog.List[*api.ExternalIPPool](s.Log) {
+		if theirs, err := poolRanges(other); err == nil && uid(other) != uid(p) {
+			others = append(others, contender{Object: other, ranges: theirs, admitted: s.claimed(other, kindClass)})
+		}
+	}
+	if err := s.checkOverlap("spec.cidrs", contender{Object: p, ranges: ranges}, others); err != nil {
+		return err
+	}
+	return s.use(ctx, p, class)
+}
+
+func (s *networking) reportPool(_ context.Context, p *api.ExternalIPPool) reconcile.Result {
+	r, err := s.pinnedRoute(p)
+	if err != nil {
+		return resultOf(err)
+	}
+	p.Status.NetworkClass, p.Status.Total = r.class, addressesOf(p).Size
+	p.Status.Available = p.Status.Total - p.Status.Allocated
+	return reconcile.Done("Open", "the pool gives out addresses")
+}
+
+func (s *networking) countPool(_ context.Context, p *api.ExternalIPPool) reconcile.Result {
+	allocated := s.book.Count(uid(p))
+	if allocated == p.Status.Allocated {
+		return reconcile.Next()
+	}
+	if last, ok := s.counted.Load(nameOf(p)); ok && !resource.Deleting(p) {
+		if left := countsEvery - time.Since(last.(time.Time)); left > 0 {
+			return reconcile.Next().After(left)
+		}
+	}
+	s.counted.Store(nameOf(p), time.Now())
+	p.Status.Allocated, p.Status.Available = allocated, p.Status.Total-allocated
+	// The count may include a claim whose write is about to fail, which wakes nobody.
+	return reconcile.Next().After(countsEvery)
+}

@@ -1,0 +1,133 @@
+// Package networking builds networks, subnets, ports, security groups and
+// external addresses, through the manager that each network's class names.
+package networking
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/calls"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
+	"github.com/metalbus/metalbus/services/networking/internal/interest"
+)
+
+// The kinds as claims spell them.
+const (
+	kindClass    = "NetworkClass"
+	kindNetwork  = "VirtualNetwork"
+	kindSubnet   = "Subnet"
+	kindGroup    = "SecurityGroup"
+	kindInstance = "Instance"
+	kindHost     = "Host"
+	kindPool     = "ExternalIPPool"
+	kindAddress  = "ExternalIP"
+)
+
+type networking struct {
+	service.Env
+	indexes
+	board  *interest.Board
+	book   *claims.Book
+	calls  *calls.Memory
+	leases eventlog.Records[fabric.Lease]
+
+	loops   map[string][]loop // by kind token
+	orphans orphans
+	line    line
+	// admitting is held from the search for an overlap until the claim is stored.
+	admitting sync.Mutex
+	// inForce has, by host name, the generation of each group on its ports, by uid.
+	inForce sync.Map
+	// counted has, by pool name, when its counts were last written.
+	counted sync.Map
+}
+
+type loop interface {
+	Wake(tenant, name string)
+	Run(ctx context.Context)
+}
+
+// Run runs the service until ctx ends.
+func Run(ctx context.Context, env service.Env) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if err := env.Log.Sync(ctx); err != nil {
+		return err
+	}
+	s := newNetworking(ctx, env)
+	for _, m := range env.Managers {
+		if runner, ok := m.Driver.(fabric.Runner); ok {
+			wait, err := runner.Start(ctx, s.recordLease)
+			if err != nil {
+				return fmt.Errorf("start the network manager %q: %w", m.Name, err)
+			}
+			running.Go(wait)
+		}
+	}
+	for _, loops := range s.loops {
+		for _, l := range loops {
+			running.Go(func() { l.Run(ctx) })
+		}
+	}
+	for _, p := range []reconcile.Periodic{
+		{Name: "the release of deleted instances' addresses", Work: s.releaseOrphans, Wake: s.orphans.signal},
+		{Name: "the sweep of the fabric", Work: s.sweep},
+	} {
+		p.Logger = env.Logger
+		running.Go(func() { p.Run(ctx) })
+	}
+	<-ctx.Done()
+	return nil
+}
+
+func newNetworking(ctx context.Context, env service.Env) *networking {
+	s := &networking{Env: env, leases: ledger.Leases(env.Log), loops: map[string][]loop{}}
+	s.orphans.signal = reconcile.NewSignal()
+	s.board = interest.New(s.wake)
+	s.calls = calls.New(calls.Options{
+		Board: s.board, Wake: s.wake, CheckLease: env.CheckLease, Timeout: time.Duration(env.Config.Networking.CallTimeout),
+	})
+	addLoop(s, s.planClass, true)
+	addLoop(s, s.planNetwork, true)
+	addLoop(s, s.planSubnet, true)
+	addLoop(s, s.planGroup, true)
+	addLoop(s, s.planPool, true)
+	addLoop(s, s.planAddress, true)
+	addLoop(s, s.planForwarding, true)
+	addLoop(s, s.planNAT, true)
+	addLoop(s, s.planHost, false)
+	addLoop(s, s.planInstance, false)
+	// A loop of its own, so that a wait for the api service delays no hand-over.
+	addLoop(s, s.planAutomatic, false)
+	s.index(ctx)
+	s.book = claims.Open(ctx, env.Log, s.board, s.claimChanged)
+	s.watch(ctx)
+	return s
+}
+
+func addLoop[T api.Object](s *networking, plan func(T) []reconcile.Step[T], summarises bool) {
+	kind := resource.KeyFor[T]("", "").Kind
+	spec := reconcile.Spec[T]{Log: s.Log, Logger: s.Logger, Plan: plan, Summarises: summarises}
+	s.loops[kind] = append(s.loops[kind], reconcile.New(spec))
+}
+
+func (s *networking) wake(key resource.Key) {
+	for _, l := range s.loops[key.Kind] {
+		l.Wake(key.Tenant, key.Name)
+	}
+}
+
+func uid(o api.Object) string    { return o.Head().Metadata.UID }
+func nameOf(o api.Object) string { return o.Head().Metadata.Name }
+func tenant(o api.Object) string { return o.Head().Metadata.Tenant }

@@ -1,0 +1,205 @@
+package networking
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
+)
+
+// obstacle is why a resource cannot go on, in words for its owner.
+type obstacle struct {
+	reason, message string
+	// final is true if only a user's change can remove it.
+	final bool
+	// cause is a manager's own error, which tenants never see.
+	cause error
+}
+
+func (o *obstacle) Error() string { return o.message }
+
+func waiting(reason, format string, args ...any) error {
+	return &obstacle{reason: reason, message: fmt.Sprintf(format, args...)}
+}
+
+func refused(reason, format string, args ...any) error {
+	return &obstacle{reason: reason, message: fmt.Sprintf(format, args...), final: true}
+}
+
+const reasonManagerError = "ManagerError"
+
+// managerFailed wraps the error of a call, which may be nil.
+func managerFailed(err error, what string) error {
+	if err == nil {
+		return nil
+	}
+	message := "the network manager could not " + what + "; this is retried, and the operator's log has the cause"
+	return &obstacle{reason: reasonManagerError, message: message, cause: err}
+}
+
+// errNotYet is a wait that is too short to be worth an event.
+var errNotYet = errors.New("not yet")
+
+func resultOf(err error) reconcile.Result {
+	var o *obstacle
+	switch {
+	case err == nil:
+		return reconcile.Next()
+	case errors.Is(err, errNotYet):
+		return reconcile.Pause()
+	case errors.Is(err, claims.ErrClosed):
+		// The view has the deletion now, so the next round says what it was.
+		return reconcile.Again()
+	case !errors.As(err, &o):
+		return reconcile.Error(err)
+	case o.cause != nil:
+		return reconcile.Retry(o.cause, o.reason, "%s", o.message)
+	case o.final:
+		return reconcile.Stalled(o.reason, "%s", o.message)
+	}
+	return reconcile.Waiting(o.reason, "%s", o.message)
+}
+
+// plain makes a step of a function whose error says how it ended.
+func plain[T api.Object](run func(context.Context, T) error) func(context.Context, T) reconcile.Result {
+	return func(ctx context.Context, o T) reconcile.Result { return resultOf(run(ctx, o)) }
+}
+
+func held[T api.Object](o T) bool { return resource.Held(o, service.Networking) }
+
+func hold[T api.Object](_ context.Context, o T) reconcile.Result {
+	resource.Hold(o, service.Networking)
+	return reconcile.Again()
+}
+
+// lifeCycle is the shape that all network kinds share.
+type lifeCycle[T api.Object] struct {
+	// admit takes the claims that the resource stands on.
+	admit func(context.Context, T) error
+	// build puts it on the fabric, and ready describes the result.
+	build func(context.Context, T) error
+	ready func(context.Context, T) reconcile.Result
+	// remove undoes build, and copes with its never having run.
+	remove func(context.Context, T) error
+}
+
+func (c lifeCycle[T]) plan(s *networking, o T) []reconcile.Step[T] {
+	absent := func(f func(context.Context, T) error) func(T) bool { return func(T) bool { return f == nil } }
+	unused := func(o T) bool { return c.build == nil || s.book.Count(uid(o)) == 0 }
+	switch {
+	case !resource.Deleting(o):
+		return []reconcile.Step[T]{
+			{Name: "hold", Done: held[T], Run: hold[T]},
+			{Name: "admit", Done: absent(c.admit), Run: plain(settled(s, c.admit))},
+			{Name: "build", Done: absent(c.build), Run: plain(c.build)},
+			{Name: "report", Condition: api.ConditionReady, Run: c.ready},
+		}
+	case held(o):
+		return []reconcile.Step[T]{
+			{Name: "keep up for its users", Done: unused, Run: plain(c.build), Aside: true},
+			{Name: "wait for its users", Run: plain(func(ctx context.Context, o T) error { return s.awaitUnused(ctx, o) })},
+			{Name: "remove", Done: absent(c.remove), Run: plain(c.remove)},
+			{Name: "let go", Run: plain(func(ctx context.Context, o T) error { return s.letGo(ctx, o) })},
+		}
+	}
+	return nil
+}
+
+func settled[T api.Object](s *networking, run func(context.Context, T) error) func(context.Context, T) error {
+	return func(ctx context.Context, o T) error {
+		if err := s.book.Settle(ctx); err != nil {
+			return err
+		}
+		return run(ctx, o)
+	}
+}
+
+// awaitUnused gives nil once nothing has a claim on o. It follows only the
+// users that it names, so thousands can leave without an event for each.
+func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
+	const named = 3
+	if s.book.Count(uid(o)) == 0 {
+		if err := s.Log.Sync(ctx); err != nil {
+			return err
+		}
+	}
+	users := s.book.On(uid(o))
+	if len(users) == 0 {
+		return nil
+	}
+	slices.SortFunc(users, func(a, b claims.Claim) int {
+		return cmp.Or(cmp.Compare(a.Holder.Name, b.Holder.Name), cmp.Compare(a.Holder.UID, b.Holder.UID))
+	})
+	users = slices.CompactFunc(users, func(a, b claims.Claim) bool { return a.Holder == b.Holder })
+	var names []string
+	for _, c := range users[:min(named, len(users))] {
+		s.board.Await(resource.KeyOf(o), claims.ItemTopic(c.Of.UID, c.Item))
+		if now, _ := s.book.Get(c.Of.UID, c.Item); now != c {
+			s.wake(resource.KeyOf(o))
+		}
+		names = append(names, s.describeUser(o, c.Holder))
+	}
+	if len(users) > named {
+		names = append(names, "others")
+	}
+	return waiting("InUse", "the deletion waits because it is in use by %s", strings.Join(names, ", "))
+}
+
+func (s *networking) describeUser(o api.Object, user claims.Party) string {
+	text := describe(user)
+	if tenant(o) == api.Fleet && user.Tenant != api.Fleet {
+		text += " of tenant " + user.Tenant
+	}
+	s.board.Await(resource.KeyOf(o), namesTopic(user.Key().Kind, user.Tenant))
+	if user.Kind == kindInstance && s.gone(user) {
+		text += " (deleted, but not yet confirmed off the network)"
+	}
+	return text
+}
+
+func describe(p claims.Party) string { return fmt.Sprintf("%s %q", p.Kind, p.Name) }
+
+func (s *networking) letGo(ctx context.Context, o api.Object) error {
+	if err := s.book.Release(ctx, s.book.HeldBy(uid(o))...); err != nil {
+		return err
+	}
+	resource.LetGo(o, service.Networking)
+	return nil
+}
+
+// use claims something that many can share.
+func (s *networking) use(ctx context.Context, user, used api.Object) error {
+	return s.book.Take(ctx, claims.Claim{Of: claims.PartyOf(used), Item: uid(user), Holder: claims.PartyOf(user)})
+}
+
+// takeAlone claims an item that only one can have. taken opens the message
+// that names whoever has it.
+func (s *networking) takeAlone(ctx context.Context, c claims.Claim, reason, taken string) error {
+	err := s.book.Take(ctx, c)
+	if other := (*claims.TakenError)(nil); errors.As(err, &other) {
+		return waiting(reason, "%s %s", taken, describe(other.By))
+	}
+	return err
+}
+
+// claimed reports whether o has a claim on something of that kind.
+func (s *networking) claimed(o api.Object, kind string) bool {
+	_, ok := s.book.Find(uid(o), kind, 0)
+	return ok
+}
+
+func setCondition(o api.Object, conditionType string, holds bool, reason, message string) {
+	c := api.Condition{Type: conditionType, Status: api.False, Reason: reason, Message: message}
+	if holds {
+		c.Status = api.True
+	}
+	resource.SetCondition(o, c)
+}

@@ -1,0 +1,204 @@
+package networking
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"net/netip"
+	"strconv"
+
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/calls"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
+)
+
+func (s *networking) planSubnet(n *api.Subnet) []reconcile.Step[*api.Subnet] {
+	return lifeCycle[*api.Subnet]{admit: s.admitSubnet, build: s.buildSubnet, ready: s.reportSubnet, remove: s.removeSubnet}.plan(s, n)
+}
+
+// subnet is an admitted Subnet, as its managers see it.
+type subnet struct {
+	fabric.Subnet
+	party   claims.Party
+	network network
+}
+
+func (s *networking) subnetOf(n *api.Subnet) (subnet, error) {
+	cidr, err := parsePrefix("spec.ipv4CIDR", n.Spec.IPv4CIDR)
+	if err != nil {
+		return subnet{}, err
+	}
+	net, err := s.networkNamed(tenant(n), n.Spec.VirtualNetwork)
+	if err != nil {
+		return subnet{}, err
+	}
+	sub := fabric.Subnet{ID: uid(n), Network: net.Network, CIDR: cidr, Gateway: gatewayOf(cidr), DHCP: n.Spec.DHCP == nil || *n.Spec.DHCP}
+	for _, text := range n.Spec.DNSServers {
+		server, err := netip.ParseAddr(text)
+		if err != nil {
+			return subnet{}, refused("InvalidAddress", "spec.dnsServers: %q is no IP address", text)
+		}
+		sub.DNS = append(sub.DNS, server)
+	}
+	if c, ok := s.book.Find(uid(n), "", 0); ok {
+		sub.Segment, err = strconv.Atoi(c.Item)
+	}
+	return subnet{Subnet: sub, party: claims.PartyOf(n), network: net}, err
+}
+
+// claimedSubnet reads the subnet that a claim is on, and wakes who when it changes.
+func (s *networking) claimedSubnet(who api.Object, c claims.Claim) (subnet, error) {
+	s.board.Await(resource.KeyOf(who), c.Of.Key().String())
+	n, err := claimedOne[*api.Subnet](s, c.Of.Tenant, c.Of.Name)
+	if err != nil {
+		return subnet{}, err
+	}
+	return s.subnetOf(n)
+}
+
+func (s *networking) admitSubnet(ctx context.Context, n *api.Subnet) error {
+	if !s.claimed(n, kindNetwork) {
+		if err := s.claimRange(ctx, n); err != nil {
+			return err
+		}
+	}
+	sub, err := s.subnetOf(n)
+	if err != nil || sub.Segment != 0 {
+		return err
+	}
+	return s.claimSegment(ctx, sub)
+}
+
+func (s *networking) claimRange(ctx context.Context, n *api.Subnet) error {
+	const field = "spec.ipv4CIDR"
+	cidr, err := parsePrefix(field, n.Spec.IPv4CIDR)
+	if err != nil {
+		return err
+	}
+	parent, err := findReady[*api.VirtualNetwork](s, n, "spec.virtualNetwork", n.Spec.VirtualNetwork)
+	if err != nil {
+		return err
+	}
+	net, err := s.networkOf(parent)
+	if err != nil {
+		return err
+	}
+	if !inside(cidr, net.CIDR) {
+		return refused("OutsideNetwork", "%s: %s does not lie inside VirtualNetwork %q (%s)", field, cidr, nameOf(parent), net.CIDR)
+	}
+	if err := s.Log.Sync(ctx); err != nil {
+		return err
+	}
+	s.admitting.Lock()
+	defer s.admitting.Unlock()
+	if err := s.book.Settle(ctx); err != nil {
+		return err
+	}
+	var others []contender
+	for _, other := range s.subnets.Get(path(tenant(n), n.Spec.VirtualNetwork)) {
+		if p, err := parsePrefix(field, other.Spec.IPv4CIDR); err == nil && uid(other) != uid(n) && inside(p, net.CIDR) {
+			_, admitted := s.book.Get(net.ID, uid(other))
+			others = append(others, contender{Object: other, ranges: []netip.Prefix{p}, admitted: admitted})
+		}
+	}
+	if err := s.checkOverlap(field, contender{Object: n, ranges: []netip.Prefix{cidr}}, others); err != nil {
+		return err
+	}
+	return s.use(ctx, n, parent)
+}
+
+// segmenter returns the manager whose numbers the class's subnets take, or nil.
+func (r route) segmenter() (*fabric.Manager, fabric.Segments) {
+	for _, m := range r.all() {
+		if segments, ok := m.Driver.(fabric.Segments); ok {
+			if _, last := segments.SegmentRange(); last > 0 {
+				return m, segments
+			}
+		}
+	}
+	return nil, nil
+}
+
+// segmentsTopic fires with each sweep: equipment frees segments unannounced.
+const segmentsTopic = "segments"
+
+func (s *networking) claimSegment(ctx context.Context, sub subnet) error {
+	m, segments := sub.network.route.segmenter()
+	if m == nil {
+		return nil
+	}
+	var inUse map[int]bool
+	err := s.calls.Once(ctx, func(ctx context.Context) (err error) {
+		inUse, err = segments.SegmentsInUse(ctx)
+		return err
+	})
+	if err != nil {
+		return managerFailed(err, "list the segments in use")
+	}
+	first, last := segments.SegmentRange()
+	numbers := claims.Party{Name: m.Name, UID: "segments-" + string(m.Role) + "-" + hex.EncodeToString([]byte(m.Name))}
+	_, err = s.book.TakeAny(ctx, claims.Claim{Of: numbers, Holder: sub.party}, claims.Range{
+		Size: last - first + 1,
+		Item: func(i int) string { return strconv.Itoa(first + i) },
+		Skip: func(item string) bool { n, _ := strconv.Atoi(item); return inUse[n] },
+	})
+	if errors.Is(err, claims.ErrFull) {
+		s.board.Await(sub.party.Key(), segmentsTopic)
+		return waiting("NoSegmentFree", "every segment (VLAN) of the manager %q is in use: delete a subnet, or ask the operator to widen the range", m.Name)
+	}
+	return err
+}
+
+func (s *networking) buildSubnet(ctx context.Context, n *api.Subnet) error {
+	sub, err := s.subnetOf(n)
+	if err != nil {
+		return err
+	}
+	if !s.calls.Tried(resource.KeyOf(n), sub.network.key) {
+		return errNotYet
+	}
+	return managerFailed(s.calls.Ensure(ctx, calls.Call{
+		For: resource.KeyOf(n), Stage: calls.Subnet, Want: sub.Subnet,
+		Do: sub.atEachManager(fabric.Networks.EnsureSubnet),
+	}), "build the subnet")
+}
+
+func (sub subnet) atEachManager(call func(fabric.Networks, context.Context, fabric.Subnet) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for _, m := range sub.network.route.all() {
+			if err := call(m.Driver, ctx, sub.Subnet); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func (s *networking) reportSubnet(_ context.Context, n *api.Subnet) reconcile.Result {
+	sub, err := s.subnetOf(n)
+	if err != nil {
+		return resultOf(err)
+	}
+	n.Status.Gateway = sub.Gateway.String()
+	reportIsolation(n, sub.network.route)
+	return reconcile.Done("Built", "the subnet is in place")
+}
+
+// removeSubnet has nothing to do if a claim is missing: all are taken before
+// the subnet is built, and released after it is removed.
+func (s *networking) removeSubnet(ctx context.Context, n *api.Subnet) error {
+	if !s.claimed(n, kindNetwork) {
+		return nil
+	}
+	sub, err := s.subnetOf(n)
+	if err != nil {
+		return err
+	}
+	if m, _ := sub.network.route.segmenter(); m != nil && sub.Segment == 0 {
+		return nil
+	}
+	return s.undo(ctx, n, "remove the subnet", sub.atEachManager(fabric.Networks.RemoveSubnet))
+}
