@@ -9,6 +9,7 @@ func commands() []*cobra.Command {
 		hostCommand(), scaleCommand(), extendCommand(),
 
 		// The server.
+		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),
 
 		// The simulated rack.
 		simCommand(),

@@ -61,6 +61,8 @@ func TestErrorNamesTheFieldAndNoSecret(t *testing.T) {
 		"provisioning: {maxDeploys: many}":                "provisioning.maxDeploys: must be a whole number",
 		"networkManagers: [{name: a}, {name: 7}]":         "networkManagers[1].name: must be text",
 		"networkManagers: {name: a}":                      "networkManagers: must be a list",
+		"api: {defaultNetwork: 10.1.0.0/16}":              "api.defaultSubnet: must be a range inside",
+		"api: {defaultNetwork: ten}":                      "api.defaultNetwork: ",
 		"nats: [a]":                                       "nats: must be a mapping",
 		"nats: {listen: nowhere}":                         "nats.listen",
 		"nats: {replicas: 3}":                             "nats.replicas: the embedded server",

@@ -1,6 +1,9 @@
 package config
 
-import "errors"
+import (
+	"errors"
+	"net/netip"
+)
 
 // Validate reports every bad field at once. Drivers check their own settings.
 func (c *Config) Validate() error {
@@ -8,6 +11,9 @@ func (c *Config) Validate() error {
 		c.NATS.validate(),
 		positive("retention", c.Retention),
 		notNegative("api.defaultQuota", c.API.DefaultQuota),
+		positive("api.requestBytes", c.API.RequestBytes),
+		positive("api.outcomeBytes", c.API.OutcomeBytes),
+		validateDefaults(c.API.DefaultNetwork, c.API.DefaultSubnet),
 		positive("provisioning.maxDeploys", c.Provisioning.MaxDeploys),
 		positive("provisioning.inventoryInterval", c.Provisioning.InventoryInterval),
 		positive("provisioning.pollInterval", c.Provisioning.PollInterval),
@@ -17,6 +23,15 @@ func (c *Config) Validate() error {
 		positive("remediation.maxRepairs", c.Remediation.MaxRepairs),
 		notNegative("janitor.expiryWarning", c.Janitor.ExpiryWarning),
 	)
+}
+
+func validateDefaults(network, subnet netip.Prefix) error {
+	isRange := func(p netip.Prefix) bool { return p.Addr().Is4() && p == p.Masked() }
+	if !isRange(network) {
+		return errors.New("api.defaultNetwork: must be an IPv4 range such as 10.0.0.0/16")
+	}
+	return check(isRange(subnet) && network.Contains(subnet.Addr()) && subnet.Bits() >= network.Bits() && subnet.Bits() <= 30,
+		"api.defaultSubnet: must be a range inside api.defaultNetwork, a /30 or larger")
 }
 
 func positive[T ~int | ~int64](field string, value T) error {

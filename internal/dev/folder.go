@@ -1,0 +1,114 @@
+package dev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+	"sigs.k8s.io/yaml"
+
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/install"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// ContextFile is the tenant's, in the folder.
+const ContextFile = "context.json"
+
+const (
+	anyPort      = "127.0.0.1:0"
+	configHeader = "# Written by `metalbus dev` at each start, for `metalbus serve SERVICE`. Edits are lost.\n"
+	// A killed predecessor's lock can outlive it for a moment.
+	lockPatience = 2 * time.Second
+)
+
+func (d *Dev) path(name string) string { return filepath.Join(d.Dir, name) }
+
+func (d *Dev) claimFolder(ctx context.Context) error {
+	if err := os.MkdirAll(d.Dir, 0o700); err != nil {
+		return fmt.Errorf("--dir: %w", err)
+	}
+	if err := d.refuseInstallation(); err != nil {
+		return err
+	}
+	lock := flock.New(d.path("dev.lock"))
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, lockPatience/100); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("another `metalbus dev` is already running in %s; stop it, or choose another --dir", d.Dir)
+	} else if err != nil {
+		return fmt.Errorf("lock %s: %w", d.Dir, err)
+	}
+	d.closers = append(d.closers, lock.Close, d.removeContexts)
+	return d.removeContexts()
+}
+
+// refuseInstallation keeps a simulated rack away from a real configuration and its store.
+func (d *Dev) refuseInstallation() error {
+	text, err := os.ReadFile(d.path(install.ConfigFile))
+	if err == nil && !strings.Contains(string(text), strings.TrimSpace(configHeader)) {
+		return fmt.Errorf("%s was not written by `metalbus dev`, which would replace it; choose another --dir", d.path(install.ConfigFile))
+	}
+	return nil
+}
+
+// removeContexts takes away the sign that all is ready.
+func (d *Dev) removeContexts() error {
+	for _, name := range []string{ContextFile, install.OperatorFile} {
+		if err := os.Remove(d.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Dev) configuration() *config.Config {
+	c := config.Default()
+	c.NATS.Listen, c.NATS.StoreDir, c.NATS.KeyFile = anyPort, d.path("store"), d.path(config.DefaultKeyFile)
+	// Clients and services of the last run reconnect if the port is the same.
+	if last, err := config.Load(d.path(install.ConfigFile)); err == nil && !last.NATS.Embedded() {
+		if port, ok := strings.CutPrefix(last.NATS.URLs[0], "nats://127.0.0.1:"); ok {
+			c.NATS.Listen = "127.0.0.1:" + port
+		}
+	}
+	c.Backend, c.NetworkManagers = d.Rack.Backend, []config.NetworkManager{d.Rack.Manager}
+	c.API.DefaultQuota = 1_000_000
+	c.Health.Interval = api.Duration(2 * time.Second)
+	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
+	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
+	if d.opts.Configure != nil {
+		d.opts.Configure(c)
+	}
+	return c
+}
+
+func (d *Dev) writeConfig(context.Context) error {
+	text, err := yaml.Marshal(d.Config)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(d.path(install.ConfigFile), append([]byte(configHeader), text...), 0o600)
+}
+
+func (d *Dev) publish(context.Context) (err error) {
+	b := d.Daemon.Bus
+	operator := install.Login{URL: b.URL, Tenant: api.Fleet, Sim: d.Rack.URL, ContextFile: d.path(install.OperatorFile)}
+	tenant := install.Login{URL: b.URL, Tenant: Tenant, ContextFile: d.path(ContextFile)}
+	if d.Operator, err = operator.Credentials(b.Keys); err != nil {
+		return err
+	}
+	if d.Tenant, err = tenant.Credentials(b.Keys); err != nil {
+		return err
+	}
+	if d.opts.Announce != nil {
+		d.opts.Announce(d)
+	}
+	return errors.Join(operator.Publish(d.Operator), tenant.Publish(d.Tenant))
+}
