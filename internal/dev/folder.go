@@ -83,6 +83,7 @@ func (d *Dev) configuration() *config.Config {
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
 	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
+	c.Networking.ResyncInterval = api.Duration(15 * time.Second)
 	if d.opts.Configure != nil {
 		d.opts.Configure(c)
 	}
