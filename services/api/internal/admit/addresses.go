@@ -1,0 +1,112 @@
+package admit
+
+import (
+	"net/netip"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/catalog"
+)
+
+// smallestSubnet has room for the gateway and one host.
+const smallestSubnet = 30
+
+// unusable are the ranges in which no host can have an address.
+var unusable = []netip.Prefix{
+	netip.MustParsePrefix("0.0.0.0/8"),
+	netip.MustParsePrefix("127.0.0.0/8"),
+	netip.MustParsePrefix("169.254.0.0/16"),
+	netip.MustParsePrefix("224.0.0.0/3"),
+}
+
+// The checks in this file give an invalid value after a problem. It contains
+// and overlaps nothing.
+
+func (r *review) cidr(field, text string) netip.Prefix {
+	prefix, err := netip.ParsePrefix(text)
+	switch {
+	case !r.required(field, text):
+	case err != nil:
+		r.Add(field, events.CodeInvalid, "must be an IPv4 range such as 10.1.0.0/24")
+	case !prefix.Addr().Is4():
+		r.Add(field, events.CodeInvalid, "must be an IPv4 range: ipv6 is not supported")
+	case prefix != prefix.Masked():
+		r.Add(field, events.CodeInvalid, "has host bits set; did you mean %s?", prefix.Masked())
+	default:
+		return prefix
+	}
+	return netip.Prefix{}
+}
+
+// hostRange checks a range that addresses are given out from.
+func (r *review) hostRange(field, text string, smallest int) netip.Prefix {
+	prefix := r.cidr(field, text)
+	if prefix.Bits() > smallest {
+		r.Add(field, events.CodeInvalid, "is too small for a gateway and a host: use a /%d or larger", smallest)
+		return netip.Prefix{}
+	}
+	for _, special := range unusable {
+		if prefix.Overlaps(special) {
+			r.Add(field, events.CodeInvalid, "overlaps %s, in which no host can have an address", special)
+			return netip.Prefix{}
+		}
+	}
+	return prefix
+}
+
+func (r *review) address(field, text string) netip.Addr {
+	address, err := netip.ParseAddr(text)
+	if r.required(field, text) && (err != nil || !address.Is4()) {
+		r.Add(field, events.CodeInvalid, "must be an IPv4 address such as 10.1.0.10")
+		return netip.Addr{}
+	}
+	return address
+}
+
+// hostAddress checks an address against its subnet, if that is there yet.
+func (r *review) hostAddress(field, text, subnetName string) {
+	address := r.address(field, text)
+	subnet, known := referenced[*api.Subnet](r, subnetName)
+	if !known || !address.IsValid() || r.Stored != nil {
+		return
+	}
+	switch prefix := storedRange(subnet.Spec.IPv4CIDR); {
+	case !prefix.Contains(address):
+		r.Add(field, events.CodeInvalid, "%s is outside subnet %s (%s)", address, subnetName, prefix)
+	case address == prefix.Addr().Next():
+		r.Add(field, events.CodeInvalid, "%s is the gateway of subnet %s", address, subnetName)
+	case address == prefix.Addr() || !prefix.Contains(address.Next()):
+		r.Add(field, events.CodeInvalid, "%s is the network or broadcast address of subnet %s (%s)", address, subnetName, prefix)
+	}
+}
+
+// referenced returns what a name refers to. One that is being deleted decides
+// nothing: the reference waits for its successor.
+func referenced[T api.Object](r *review, name string) (T, bool) {
+	o, known := catalog.Get[T](r.Catalog, r.Tenant, name)
+	return o, known && !resource.Deleting(o)
+}
+
+func storedRange(text string) netip.Prefix {
+	prefix, _ := netip.ParsePrefix(text) // checked when it was stored
+	return prefix
+}
+
+func inside(inner, outer netip.Prefix) bool {
+	return outer.Contains(inner.Addr()) && inner.Bits() >= outer.Bits()
+}
+
+// CheckDefaultRanges checks the configured ranges of new tenants' defaults.
+func CheckDefaultRanges(network, subnet netip.Prefix) error {
+	r := &review{}
+	r.hostRange("api.defaultNetwork", network.String(), smallestSubnet)
+	r.hostRange("api.defaultSubnet", subnet.String(), smallestSubnet)
+	if !inside(subnet, network) {
+		r.Add("api.defaultSubnet", events.CodeInvalid, "%s is outside api.defaultNetwork (%s)", subnet, network)
+	}
+	if len(r.List) > 0 {
+		return r.List[0]
+	}
+	return nil
+}

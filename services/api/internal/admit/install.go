@@ -1,0 +1,144 @@
+package admit
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"net/url"
+	"strings"
+	"unicode"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+const (
+	maxURL         = 2048
+	maxKeys        = 32
+	maxKeyBytes    = 8 << 10
+	maxSecretBytes = 64 << 10
+)
+
+// digestTypes are the checksum types, by the length of a digest in hex.
+var digestTypes = map[int]string{32: "md5", 64: "sha256", 128: "sha512"}
+
+func (r *review) image(path string, image *api.Image) {
+	scheme := r.url(path+".url", image.URL)
+	if image.ChecksumType != "" {
+		oneOf(r, path+".checksumType", image.ChecksumType, "sha256", "sha512", "md5")
+	}
+	if image.Format != "" {
+		oneOf(r, path+".format", image.Format, "qcow2", "raw", "iso", "vmdk", "vdi")
+	}
+	_, notHex := hex.DecodeString(image.Checksum)
+	switch field, implied := path+".checksum", digestTypes[len(image.Checksum)]; {
+	case image.Checksum == "":
+		if scheme != "oci" {
+			r.Add(field, events.CodeRequired, "is required, unless the image's URL is oci: give a digest in hex, or the URL of a checksum file")
+		}
+	case strings.Contains(image.Checksum, "://"):
+		r.url(field, image.Checksum)
+	case notHex != nil || implied == "":
+		r.Add(field, events.CodeInvalid, "must be a digest in hex (64 digits for sha256, 128 for sha512, 32 for md5), or the URL of a checksum file")
+	case image.ChecksumType != "" && image.ChecksumType != implied && !r.Has(path+".checksumType"):
+		r.Add(field, events.CodeInvalid, "has the length of a %s digest, but checksumType is %s", implied, image.ChecksumType)
+	default:
+		image.Checksum = strings.ToLower(image.Checksum)
+	}
+}
+
+// url never quotes the text, or the parser's error, which would.
+func (r *review) url(field, text string) (scheme string) {
+	r.required(field, text)
+	r.text(field, text, maxURL)
+	parsed, err := url.Parse(text)
+	switch {
+	case err != nil || strings.ContainsFunc(text, unicode.IsSpace):
+		r.Add(field, events.CodeInvalid, "must be an http, https or oci URL, without blanks or credentials")
+		return ""
+	case parsed.User != nil:
+		r.Add(field, events.CodeInvalid, "must not hold credentials, since events show it")
+	case parsed.Scheme != "http" && parsed.Scheme != "https" && parsed.Scheme != "oci" || !strings.HasPrefix(text, parsed.Scheme):
+		r.Add(field, events.CodeInvalid, "must begin with http://, https:// or oci://")
+	case parsed.Hostname() == "":
+		r.Add(field, events.CodeInvalid, "names no host")
+	}
+	return parsed.Scheme
+}
+
+// sshKeys rewrites each key as "type base64 comment".
+func (r *review) sshKeys(list string, keys []string) {
+	if !r.atMost(list, len(keys), maxKeys) {
+		return
+	}
+	for i, text := range keys {
+		field := problem.Item(list, i)
+		if len(text) > maxKeyBytes {
+			r.Add(field, events.CodeTooLarge, "is longer than 8 KiB")
+			continue
+		}
+		text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+		key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(text))
+		switch {
+		case strings.ContainsAny(text, "\r\n"):
+			r.Add(field, events.CodeInvalid, "has several lines: give each OpenSSH public key as one line, in an entry of its own")
+		case err != nil:
+			r.Add(field, events.CodeInvalid, `must be an OpenSSH public key, such as "ssh-ed25519 AAAA... me@laptop"`)
+		case len(options) > 0:
+			r.Add(field, events.CodeInvalid, "must begin with the key's type: authorized_keys options are not supported")
+		default:
+			words := strings.FieldsFunc(comment, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) })
+			keys[i] = strings.Join(append(strings.Fields(string(ssh.MarshalAuthorizedKey(key))), words...), " ")
+		}
+	}
+}
+
+// configDriveData moves user data and network data out of the spec.
+func (r *review) configDriveData(path string, spec, was *api.InstanceSpec) {
+	r.secret(path+".userData", &spec.UserData, &spec.UserDataDigest, was.UserDataDigest)
+	field := path + ".networkData"
+	if data := r.secret(field, &spec.NetworkData, &spec.NetworkDataDigest, was.NetworkDataDigest); data != "" {
+		var object map[string]json.RawMessage
+		if json.Unmarshal([]byte(data), &object) != nil || object == nil {
+			r.Add(field, events.CodeInvalid, "must be the text of a JSON object, as in OpenStack's network_data.json, with no byte order mark")
+		}
+	}
+}
+
+// secret replaces data by its digest, and returns it unless the resource has it
+// already. Data wins over a digest, which is then left from an earlier read.
+func (r *review) secret(field string, data, digest *string, stored string) string {
+	text := *data
+	*data = ""
+	switch {
+	case len(text) > maxSecretBytes:
+		r.Add(field, events.CodeTooLarge, "has %d bytes; the limit is 64 KiB", len(text))
+		return ""
+	case text != "":
+		*digest = r.Vault.Digest(text)
+	case *digest != "" && *digest != stored:
+		var found bool
+		if text, found = r.Vault.Recall(*digest); !found {
+			r.Add(field+"Digest", events.CodeNotFound, "no resource of tenant %s has data with this digest: send the data itself", r.Tenant)
+		}
+	}
+	if text == "" || *digest == stored {
+		return ""
+	}
+	r.secrets = append(r.secrets, text)
+	return text
+}
+
+// Digests returns the digests of the stored data that o uses. o may be nil.
+func Digests(o api.Object) []string {
+	var spec api.InstanceSpec
+	switch o := o.(type) {
+	case *api.Instance:
+		spec = o.Spec
+	case *api.InstancePool:
+		spec = o.Spec.Instance
+	}
+	return strings.Fields(spec.UserDataDigest + " " + spec.NetworkDataDigest)
+}

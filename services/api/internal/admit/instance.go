@@ -1,0 +1,149 @@
+package admit
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+const (
+	// maxHostType is the length of a resource class in Ironic.
+	maxHostType       = 80
+	maxParameterBytes = 16 << 10
+	maxHostSets       = 32
+	maxReplicas       = 10000
+)
+
+func (r *review) instance(next, stored *api.Instance) {
+	spec, was := &next.Spec, &api.InstanceSpec{}
+	if stored != nil {
+		was = &stored.Spec
+	}
+	r.hostType("spec.hostType", spec.HostType)
+	r.instanceSpec("spec", spec, was)
+	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
+	r.notBoth(spec.ExpiresAt != nil, spec.DeletionProtection)
+	if stored == nil {
+		return
+	}
+	r.immutable("spec.hostType", spec.HostType, was.HostType)
+	r.immutable("spec.hostSelector", spec.HostSelector, was.HostSelector)
+	r.immutable("spec.autoExternalIP", spec.AutoExternalIP, was.AutoExternalIP)
+	r.sameAttachments(spec.NetworkAttachments, was.NetworkAttachments)
+	switch raised := spec.ReinstallTrigger > was.ReinstallTrigger; {
+	case raised && resource.IsSet(spec.DeletionProtection):
+		r.Add("spec.reinstallTrigger", events.CodeForbidden, "a reinstall erases the root disk, which deletionProtection forbids: set that to false first")
+	case !raised && (stored.Status.Install != nil || stored.Status.Host != nil):
+		r.sameInstall(spec, was)
+	}
+}
+
+// instanceSpec covers what an instance and a pool's members have in common.
+func (r *review) instanceSpec(path string, spec, was *api.InstanceSpec) {
+	r.selector(path+".hostSelector", spec.HostSelector)
+	if spec.Template != "" {
+		oneOf(r, path+".template", spec.Template, api.TemplateNoop)
+	}
+	r.keys(path+".templateParameters", spec.TemplateParameters)
+	if size(spec.TemplateParameters) > maxParameterBytes {
+		r.Add(path+".templateParameters", events.CodeTooLarge, "is larger than 16 KiB")
+	}
+	if spec.Image != nil {
+		r.image(path+".image", spec.Image)
+	} else if spec.Template != api.TemplateNoop {
+		r.Add(path+".image", events.CodeRequired, "is required, unless template is %s", api.TemplateNoop)
+	}
+	r.sshKeys(path+".sshKeys", spec.SSHKeys)
+	r.configDriveData(path, spec, was)
+	r.attachments(path+".networkAttachments", spec, was)
+
+	spec.RunStrategy = cmp.Or(spec.RunStrategy, was.RunStrategy, api.RunAlways)
+	oneOf(r, path+".runStrategy", spec.RunStrategy, api.RunAlways, api.RunHalted)
+	keepFlag(&spec.DeletionProtection, was.DeletionProtection)
+	r.trigger(path+".restartTrigger", &spec.RestartTrigger, was.RestartTrigger)
+	r.trigger(path+".reinstallTrigger", &spec.ReinstallTrigger, was.ReinstallTrigger)
+}
+
+func (r *review) hostType(field, hostType string) {
+	r.required(field, hostType)
+	r.text(field, hostType, maxHostType)
+}
+
+func (r *review) notBoth(expires bool, protection *bool) {
+	if expires && resource.IsSet(protection) {
+		r.Add("spec.expiresAt", events.CodeInvalid, "cannot be combined with deletionProtection: set that to false, or expiresAt to null")
+	}
+}
+
+// sameInstall refuses a change to what is on the disk and the config drive.
+func (r *review) sameInstall(spec, was *api.InstanceSpec) {
+	same := func(field string, next, stored any) {
+		if !reflect.DeepEqual(next, stored) {
+			r.Add(field, events.CodeImmutable, "can change only with a reinstall, which erases the root disk: raise spec.reinstallTrigger above %d with it", was.ReinstallTrigger)
+		}
+	}
+	if spec.Image == nil || was.Image == nil {
+		same("spec.image", spec.Image, was.Image)
+	} else {
+		same("spec.image.url", spec.Image.URL, was.Image.URL)
+		same("spec.image.checksum", spec.Image.Checksum, was.Image.Checksum)
+		same("spec.image.checksumType", spec.Image.ChecksumType, was.Image.ChecksumType)
+		same("spec.image.format", spec.Image.Format, was.Image.Format)
+	}
+	same("spec.template", spec.Template, was.Template)
+	same("spec.templateParameters", spec.TemplateParameters, was.TemplateParameters)
+	same("spec.sshKeys", spec.SSHKeys, was.SSHKeys)
+	same("spec.userData", spec.UserDataDigest, was.UserDataDigest)
+	same("spec.networkData", spec.NetworkDataDigest, was.NetworkDataDigest)
+}
+
+func (r *review) instancePool(next, stored *api.InstancePool) {
+	spec, was := &next.Spec, &api.InstancePoolSpec{}
+	if stored != nil {
+		was = &stored.Spec
+	}
+	hostTypes := r.hostSets(spec.HostSets)
+	member := &spec.Instance
+	if member.HostType != "" && !slices.Contains(hostTypes, member.HostType) {
+		r.Add("spec.instance.hostType", events.CodeInvalid, "members take their host type from spec.hostSets: leave it out")
+	}
+	if member.ExpiresAt != nil {
+		r.Add("spec.instance.expiresAt", events.CodeInvalid, "the pool would replace a member that expires: use spec.expiresAt")
+	}
+	for i, attachment := range member.NetworkAttachments {
+		if attachment.Address != "" {
+			r.Add(problem.Item("spec.instance.networkAttachments", i)+".address", events.CodeInvalid, "members cannot share an address: leave it out")
+		}
+	}
+	r.instanceSpec("spec.instance", member, &was.Instance)
+	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
+	r.notBoth(spec.ExpiresAt != nil, member.DeletionProtection)
+}
+
+func (r *review) hostSets(sets []api.HostSet) (hostTypes []string) {
+	if len(sets) == 0 {
+		r.Add("spec.hostSets", events.CodeRequired, "needs at least one set; its replicas may be 0")
+	}
+	if !r.atMost("spec.hostSets", len(sets), maxHostSets) {
+		return nil
+	}
+	for i, set := range sets {
+		field := problem.Item("spec.hostSets", i)
+		r.hostType(field+".hostType", set.HostType)
+		if slices.Contains(hostTypes, set.HostType) {
+			r.Add(field+".hostType", events.CodeInvalid, "is the host type of an earlier set")
+		}
+		hostTypes = append(hostTypes, set.HostType)
+		// Taking a forgotten number for 0 would wipe the members.
+		if r.givenItem("hostSets", i)["replicas"] == nil {
+			r.Add(field+".replicas", events.CodeRequired, "is required; it may be 0")
+		}
+		r.between(field+".replicas", int64(set.Replicas), 0, maxReplicas)
+	}
+	return hostTypes
+}

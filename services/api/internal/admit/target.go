@@ -1,0 +1,53 @@
+package admit
+
+import (
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+// Target is the resource that a request or a query is about.
+type Target struct {
+	Tenant string
+	Kind   api.Kind
+	Name   string
+}
+
+// Key returns the target's key in the log.
+func (t Target) Key() resource.Key {
+	return resource.Key{Tenant: t.Tenant, Kind: t.Kind.Token(), Name: t.Name}
+}
+
+func (t Target) String() string { return t.Kind.Token() + " " + t.Name }
+
+func (t Target) is(o api.Object) bool { return t.Kind == api.KindOf(o) }
+
+// Aim checks the kind and the name that a tenant has addressed a request to.
+func Aim(tenant, kind, name string) (Target, problem.List) {
+	var problems problem.List
+	target := Target{Tenant: tenant, Kind: Kind(tenant, kind, &problems), Name: name}
+	if tenant == api.Fleet && !target.Kind.Fleet {
+		problems.Add("kind", events.CodeForbidden, "%s is a tenant's kind, and %s holds only the operator's: name a tenant", target.Kind.Name, api.Fleet)
+	}
+	Name("metadata.name", name, &problems)
+	return target, problems
+}
+
+// Kind returns the kind of that name, if the tenant may know of it.
+func Kind(tenant, name string, problems *problem.List) api.Kind {
+	kind, known := api.LookupKind(name)
+	switch {
+	case name == "":
+		problems.Add("kind", events.CodeRequired, "is required")
+	case !known:
+		var tokens []string
+		for _, k := range api.Kinds() {
+			tokens = append(tokens, k.Token())
+		}
+		problems.Add("kind", events.CodeInvalid, "%s is not a kind; did you mean %q?", problem.Shown(name), problem.Nearest(name, tokens))
+	case kind.Fleet && tenant != api.Fleet:
+		problems.Add("kind", events.CodeForbidden, "%s is the operator's kind, and exists only in tenant %s", kind.Name, api.Fleet)
+	}
+	return kind
+}

@@ -1,0 +1,154 @@
+// Package desk carries out requests, whichever transport brought them: it has
+// them judged, writes the resource, and stores the outcome exactly once.
+package desk
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/envelope"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+// Desk is safe for concurrent use.
+type Desk struct {
+	Log        *eventlog.Log
+	Vault      *vault.Vault
+	JetStream  jetstream.JetStream
+	Rules      *admit.Rules
+	CheckLease func() error
+
+	turns   sync.Map // tenant to *sync.Mutex
+	streams sync.Map // tenant to the jetstream.Stream of its outcomes
+}
+
+// Submission is a request as it arrived. Only Tenant and Operator are trusted.
+type Submission struct {
+	Tenant   string
+	Operator bool
+	// Kind and Name are what the request was addressed to.
+	Kind, Name string
+	Header     map[string][]string
+	Body       []byte
+	// Receipt is the same on each attempt at this submission, and is never that
+	// of another, not even of a repeat.
+	Receipt string
+}
+
+// Reply is the outcome of a submission.
+type Reply struct {
+	// Key is the outcome's events.OutcomeKey.
+	Key string
+	// Event is the outcome as a structured CloudEvent.
+	Event []byte
+	// Published is true if storing the outcome has told the subscribers.
+	Published bool
+}
+
+// Turn keeps the tenant's requests waiting until done is called. Quotas and
+// rules between resources hold because each tenant has one writer at a time.
+func (d *Desk) Turn(tenant string) (done func()) {
+	stored, _ := d.turns.LoadOrStore(tenant, &sync.Mutex{})
+	turn := stored.(*sync.Mutex)
+	turn.Lock()
+	return turn.Unlock
+}
+
+// Submit carries out a request. An error is never a verdict: submit the same
+// again, before any later request of the tenant.
+func (d *Desk) Submit(ctx context.Context, s Submission) (Reply, error) {
+	defer d.Turn(s.Tenant)()
+	opened := envelope.Open(s.Header, s.Body)
+	key := events.OutcomeKey(opened.Source, opened.ID, s.Operator)
+	if opened.Source == "" || opened.ID == "" {
+		key = events.OutcomeKey("", s.Receipt, s.Operator) // nothing makes it a repeat of another
+	}
+	digest := d.digest(s, opened)
+	outcome := events.Outcome{ID: clip(opened.ID), Source: clip(opened.Source), Kind: clip(s.Kind), Name: clip(s.Name)}
+
+	first, err := d.storedOutcome(ctx, s.Tenant, key)
+	switch {
+	case err != nil:
+		return Reply{}, err
+	case first != nil && first.Header.Get(digestHeader) == digest:
+		return Reply{Key: key, Event: first.Data}, nil
+	case first != nil:
+		outcome.Errors = problem.Of("id", events.CodeConflict, "a different request with this source and id was already answered: give each request a new id")
+		event, err := encodeOutcome(outcome, opened.TraceParent)
+		return Reply{Key: key, Event: event}, err
+	}
+
+	request, problems := address(s, opened)
+	decision := admit.Decision{Problems: problems}
+	if len(problems) == 0 {
+		cause := eventlog.Cause{CorrelationID: opened.ID, TraceParent: opened.TraceParent, Request: key + "-" + s.Receipt}
+		if decision, err = d.carryOut(ctx, request, cause); err != nil {
+			return Reply{}, err
+		}
+	}
+	event, err := encodeOutcome(withDecision(outcome, decision), opened.TraceParent)
+	if err != nil {
+		return Reply{}, err
+	}
+	return Reply{Key: key, Event: event, Published: true}, d.storeOutcome(ctx, s.Tenant, key, digest, event)
+}
+
+// Check says what would come of a request, and changes nothing.
+func (d *Desk) Check(ctx context.Context, tenant, kind, name string, data []byte) (events.Outcome, error) {
+	target, problems := admit.Aim(tenant, kind, name)
+	if len(data) > envelope.MaxBytes {
+		problems.Add("", events.CodeTooLarge, "the request has %d bytes; the limit is 512 KiB", len(data))
+	}
+	decision := admit.Decision{Problems: problems}
+	if len(problems) == 0 {
+		prev, err := d.Log.Read(ctx, target.Key())
+		if err == nil {
+			decision, err = d.decide(ctx, admit.Request{Target: target, Data: data}, prev, "")
+		}
+		if err != nil {
+			return events.Outcome{}, err
+		}
+	}
+	return withDecision(events.Outcome{Kind: clip(strings.ToLower(kind)), Name: clip(name)}, decision), nil
+}
+
+// address holds the envelope against where it was sent.
+func address(s Submission, opened envelope.Envelope) (admit.Request, problem.List) {
+	target, misaimed := admit.Aim(s.Tenant, s.Kind, s.Name)
+	request := admit.Request{Target: target, Operator: s.Operator, Data: opened.Data}
+	problems := append(opened.Problems, misaimed...)
+	if misaimed.Has("kind") || opened.Type == "" {
+		return request, problems
+	}
+	if s.Kind != target.Kind.Token() {
+		problems.Add("kind", events.CodeInvalid, "a subject has the kind in lower case: %s", target.Kind.Token())
+	}
+	apply, remove := events.Type(target.Kind, events.Requested), events.Type(target.Kind, events.DeletionRequested)
+	if request.Delete = opened.Type == remove; !request.Delete && opened.Type != apply {
+		problems.Add("type", events.CodeInvalid, "must be %s or %s on this subject", apply, remove)
+	}
+	return request, problems
+}
+
+func withDecision(outcome events.Outcome, decision admit.Decision) events.Outcome {
+	outcome.Errors = append([]events.FieldError{}, decision.Problems...)
+	if len(decision.Problems) == 0 {
+		meta := decision.Object.Head().Metadata
+		outcome.Result, outcome.UID, outcome.Generation = decision.Result, meta.UID, meta.Generation
+	}
+	return outcome
+}
+
+func clip(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), envelope.MaxAttribute)], "")
+}
+
+const source = "/metalbus/" + service.API

@@ -1,0 +1,91 @@
+package desk
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/document"
+	"github.com/metalbus/metalbus/services/api/internal/envelope"
+)
+
+const digestHeader = "Metalbus-Request-Digest"
+
+// digest tells a repeat from another request with the same id. A sender's
+// retry may have a new time or trace, another content mode, or its members in
+// another order. It is keyed because the body may hold secrets.
+func (d *Desk) digest(s Submission, opened envelope.Envelope) string {
+	body := s.Body
+	if problems := opened.Problems; len(problems) == 0 {
+		body = opened.Data
+		if data := document.Parse("data", body, &problems); len(problems) == 0 {
+			body, _ = json.Marshal(data) // it was JSON a moment ago
+		}
+	}
+	return d.Vault.Digest(s.Tenant, fmt.Appendf(nil, "request %q %q %q %s", s.Kind, s.Name, opened.Type, body))
+}
+
+func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
+	eventType := events.TypeAccepted
+	if len(outcome.Errors) > 0 {
+		eventType = events.TypeRejected
+	}
+	event, err := events.New(source, eventType, outcome)
+	if err != nil {
+		return nil, err
+	}
+	event.CorrelationID, event.TraceParent = outcome.ID, traceParent
+	if admit.IsName(outcome.Name) {
+		event.Subject = outcome.Name
+	}
+	return json.Marshal(event)
+}
+
+func (d *Desk) storeOutcome(ctx context.Context, tenant, key, digest string, event []byte) error {
+	_, err := d.Log.Append(ctx, &nats.Msg{
+		Subject: intake.OutcomeSubject(tenant, key),
+		Header:  nats.Header{"Content-Type": {events.ContentType}, digestHeader: {digest}},
+		Data:    event,
+	}, 0)
+	return err
+}
+
+// storedOutcome gives nil if the request has none.
+func (d *Desk) storedOutcome(ctx context.Context, tenant, key string) (*jetstream.RawStreamMsg, error) {
+	stream, known := d.streams.Load(tenant)
+	if !known {
+		var err error
+		if stream, err = d.JetStream.Stream(ctx, intake.OutcomeStream(tenant)); err != nil {
+			return nil, fmt.Errorf("open the outcomes of tenant %s: %w", tenant, err)
+		}
+		d.streams.Store(tenant, stream)
+	}
+	msg, err := stream.(jetstream.Stream).GetLastMsgForSubject(ctx, intake.OutcomeSubject(tenant, key))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read an outcome of tenant %s: %w", tenant, err)
+	}
+	return msg, nil
+}
+
+// Outcome returns the stored outcome with that key, or nil.
+func (d *Desk) Outcome(ctx context.Context, tenant, key string) (*events.Event, error) {
+	msg, err := d.storedOutcome(ctx, tenant, key)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, nil
+	}
+	if msg == nil {
+		return nil, err
+	}
+	var event events.Event
+	return &event, json.Unmarshal(msg.Data, &event)
+}

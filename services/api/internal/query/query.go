@@ -1,0 +1,100 @@
+// Package query answers get, list, replay, outcome and check, whichever
+// transport asks.
+package query
+
+import (
+	"context"
+	"regexp"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+// maxPage is the most items or events in one answer.
+const maxPage = 1000
+
+// Answerer is safe for concurrent use.
+type Answerer struct {
+	Log       *eventlog.Log
+	JetStream jetstream.JetStream
+	Desk      *desk.Desk
+	Retention time.Duration
+	// PageBytes bounds the items or events of an answer that has more than one.
+	PageBytes int
+}
+
+// Answer answers a tenant. An error of type events.FieldError is the asker's,
+// and may be shown; any other is a fault of Metalbus.
+func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query, q events.Question) (events.Answer, error) {
+	switch {
+	case q.AllTenants && tenant != api.Fleet:
+		return refuse("allTenants", events.CodeForbidden, "only the operator can ask about all tenants")
+	case q.Limit < 0:
+		return refuse("limit", events.CodeInvalid, "must not be negative")
+	case q.Limit == 0 || q.Limit > maxPage:
+		q.Limit = maxPage
+	}
+	switch query {
+	case events.QueryGet:
+		return a.get(ctx, tenant, q)
+	case events.QueryList:
+		return a.list(ctx, tenant, q)
+	case events.QueryReplay:
+		return a.replay(ctx, tenant, q)
+	case events.QueryOutcome:
+		return a.outcome(ctx, tenant, q)
+	case events.QueryCheck:
+		outcome, err := a.Desk.Check(ctx, tenant, q.Kind, q.Name, q.Request)
+		return events.Answer{Outcome: &outcome}, err
+	}
+	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check", problem.Shown(string(query)))
+}
+
+func refuse(field string, code events.Code, format string, args ...any) (events.Answer, error) {
+	return events.Answer{}, problem.Of(field, code, format, args...)[0]
+}
+
+func (a *Answerer) get(ctx context.Context, tenant string, q events.Question) (events.Answer, error) {
+	var problems problem.List
+	target := admit.Target{Tenant: tenant, Kind: admit.Kind(tenant, q.Kind, &problems), Name: q.Name}
+	if admit.Name("name", q.Name, &problems); len(problems) > 0 {
+		return events.Answer{}, problems[0]
+	}
+	cursor := a.here()
+	entry, err := a.Log.Read(ctx, target.Key())
+	if err != nil {
+		return events.Answer{}, err
+	}
+	if !entry.Exists() {
+		return refuse("name", events.CodeNotFound, "%s does not exist in tenant %s", target, tenant)
+	}
+	cursor.Seq = max(cursor.Seq, entry.Seq)
+	return events.Answer{Object: entry.JSON, Cursor: cursor.String()}, nil
+}
+
+// here is the place up to which the view is complete. Taken before a read, a
+// replay from it may repeat an event, but misses none.
+func (a *Answerer) here() eventlog.Cursor {
+	return eventlog.Cursor{Log: a.Log.ID(), Time: resource.Now(), Seq: a.Log.Position()}
+}
+
+var outcomeKey = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+func (a *Answerer) outcome(ctx context.Context, tenant string, q events.Question) (events.Answer, error) {
+	if !outcomeKey.MatchString(q.Key) {
+		return refuse("key", events.CodeInvalid, "must be an outcome key: 32 hex digits")
+	}
+	event, err := a.Desk.Outcome(ctx, tenant, q.Key)
+	if err == nil && event == nil {
+		return refuse("key", events.CodeNotFound, "the request has no outcome: it is still waiting, was never stored, or is older than the retention period")
+	}
+	return events.Answer{Event: event}, err
+}

@@ -1,0 +1,150 @@
+package query
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/history"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+// place is how far a replay has come.
+type place struct {
+	after uint64
+	// owed is the sequence after which no event may be missing. It lies ahead
+	// while a replay of all that is kept pages through older history.
+	owed uint64
+	// asOf is the time from which nothing may have been purged.
+	asOf time.Time
+}
+
+// cursor keeps owed in Kind, which a cursor without a Name does not use.
+func (p place) cursor(log string) string {
+	c := eventlog.Cursor{Log: log, Time: p.asOf, Seq: p.after}
+	if p.owed > p.after {
+		c.Kind = strconv.FormatUint(p.owed, 10)
+	}
+	return c.String()
+}
+
+func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question) (events.Answer, error) {
+	filter, err := replayFilter(tenant, q)
+	if err != nil {
+		return events.Answer{}, err
+	}
+	now := resource.Now()
+	reader, err := history.Open(ctx, a.JetStream)
+	if err != nil {
+		return events.Answer{}, err
+	}
+	from := place{owed: reader.End, asOf: now}
+	if q.Cursor != "" {
+		if from, err = a.locate(ctx, reader, tenant, q.Cursor); err != nil {
+			return events.Answer{}, err
+		}
+	}
+	// An earlier tenant of the same name was someone else.
+	var since time.Time
+	if asker, known := eventlog.Get[*api.Tenant](a.Log, api.Fleet, tenant); known {
+		since = asker.Metadata.CreatedAt
+	}
+
+	answer, at := events.Answer{Events: []events.Event{}}, from
+	for read, bytes := 0, 0; ; read++ {
+		event, err := reader.Next(ctx, filter, at.after)
+		if err != nil {
+			return events.Answer{}, err
+		}
+		if event == nil {
+			at = place{after: max(at.after, reader.End), asOf: now}
+			break
+		}
+		if bytes += event.Bytes; read == q.Limit || read > 0 && bytes > a.PageBytes {
+			answer.More = true
+			break
+		}
+		if at.after = event.Seq; event.Time.After(at.asOf) {
+			at.asOf = event.Time
+		}
+		if !event.Time.Before(since) {
+			answer.Events = append(answer.Events, event.Event)
+		}
+	}
+	// Checked last, so that it covers what went while the page was read.
+	if evicted, err := reader.Evicted(ctx, filter, max(from.after, from.owed)); err != nil {
+		return events.Answer{}, err
+	} else if evicted {
+		return events.Answer{}, expired("cursor", "some of the events after it are no longer kept")
+	}
+	answer.Cursor = at.cursor(a.Log.ID())
+	return answer, nil
+}
+
+// replayFilter takes the tenant from the asker alone, never from the cursor.
+func replayFilter(tenant string, q events.Question) (resource.Key, error) {
+	var problems problem.List
+	filter := resource.Key{Tenant: tenant, Kind: "*", Name: "*"}
+	if q.AllTenants {
+		filter.Tenant = "*"
+	}
+	if q.Kind != "" {
+		filter.Kind = admit.Kind(tenant, q.Kind, &problems).Token()
+	}
+	if q.Name != "" {
+		admit.Name("name", q.Name, &problems)
+		filter.Name = q.Name
+	}
+	if len(problems) > 0 {
+		return filter, problems[0]
+	}
+	return filter, nil
+}
+
+// locate finds the place that a cursor stands for.
+func (a *Answerer) locate(ctx context.Context, reader *history.Reader, tenant, text string) (place, error) {
+	cursor, err := a.parseCursor("cursor", text)
+	if err != nil {
+		return place{}, err
+	}
+	if cursor.Seq > reader.End {
+		return place{}, expired("cursor", "it lies beyond the end of the log, which may have been restored")
+	}
+	if cursor.Name == "" {
+		owed, _ := strconv.ParseUint(cursor.Kind, 10, 64) // 0 in most cursors
+		return place{after: cursor.Seq, owed: min(owed, reader.End), asOf: cursor.Time}, nil
+	}
+	if cursor.Tenant != tenant && tenant != api.Fleet || !admit.IsName(cursor.Tenant) || !admit.IsName(cursor.Kind) || !admit.IsName(cursor.Name) {
+		return place{}, events.FieldError{Field: "cursor", Code: events.CodeInvalid, Message: "is not a cursor of tenant " + tenant}
+	}
+	event, err := reader.Next(ctx, resource.Key{Tenant: cursor.Tenant, Kind: cursor.Kind, Name: cursor.Name}, cursor.Seq)
+	if err != nil {
+		return place{}, err
+	}
+	if event == nil || event.Cursor != text {
+		return place{}, expired("cursor", "its event is no longer kept")
+	}
+	return place{after: event.Seq, asOf: cursor.Time}, nil
+}
+
+func (a *Answerer) parseCursor(field, text string) (eventlog.Cursor, error) {
+	cursor, err := eventlog.ParseCursor(text)
+	switch {
+	case err != nil:
+		return cursor, events.FieldError{Field: field, Code: events.CodeInvalid, Message: "is not one that Metalbus gave out"}
+	case cursor.Log != a.Log.ID():
+		return cursor, expired(field, "it is from another log, or from before a restore")
+	case time.Since(cursor.Time) > a.Retention:
+		return cursor, expired(field, "it is older than the retention period")
+	}
+	return cursor, nil
+}
+
+func expired(field, why string) error {
+	return events.FieldError{Field: field, Code: events.CodeCursorExpired, Message: "has expired: " + why + "; list again"}
+}

@@ -1,0 +1,168 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/query"
+)
+
+const (
+	queryTimeout = 30 * time.Second
+	// A lane runs this many queries at once. More wait, within a bound on the
+	// memory that they hold.
+	laneWidth     = 16
+	laneBytes     = 64 << 20
+	queryOverhead = 16 << 10
+)
+
+// queryServer gives each tenant's replays a lane, and its other queries
+// another, so that slow ones hold up only their like.
+type queryServer struct {
+	logger   *zap.Logger
+	answerer *query.Answerer
+	failing  atomic.Bool
+
+	mu      sync.Mutex
+	lanes   map[laneKey]*lane
+	running sync.WaitGroup
+}
+
+type laneKey struct {
+	tenant string
+	replay bool
+}
+
+type lane struct {
+	slots *semaphore.Weighted
+	bytes int
+}
+
+// serveQueries answers until stop is called, which waits for running queries.
+func serveQueries(ctx context.Context, env service.Env, answerer *query.Answerer) (stop func(), err error) {
+	s := &queryServer{logger: env.Logger, answerer: answerer, lanes: map[laneKey]*lane{}}
+	// The queue group keeps answers single while replicas change over.
+	sub, err := env.NATS.QueueSubscribe(events.QuerySubject("*", ">"), service.API, func(msg *nats.Msg) { s.accept(ctx, msg) })
+	if err != nil {
+		return nil, err
+	}
+	closed := make(chan struct{})
+	sub.SetClosedHandler(func(string) { close(closed) })
+	return func() {
+		_ = sub.Unsubscribe() // fails only on a connection that is closed, which ends the subscription too
+		<-closed
+		s.running.Wait()
+	}, nil
+}
+
+// accept reads metalbus.query.<tenant>.<query>[.<kind>[.<name>]].
+func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
+	tokens := append(strings.SplitN(msg.Subject, ".", 6), "", "")
+	tenant, verb, kind, name := tokens[2], events.Query(tokens[3]), tokens[4], tokens[5]
+	if msg.Reply == "" {
+		return
+	}
+	if !admit.IsName(tenant) {
+		s.respond(msg, events.Answer{}, events.FieldError{Code: events.CodeInvalid, Message: "the subject names no tenant"})
+		return
+	}
+	key, cost := laneKey{tenant: tenant, replay: verb == events.QueryReplay}, len(msg.Data)+queryOverhead
+	slots := s.enter(key, cost)
+	if slots == nil {
+		s.respond(msg, events.Answer{}, events.FieldError{Code: events.CodeUnavailable, Message: "too many of the tenant's queries are waiting: ask again later"})
+		return
+	}
+	s.running.Go(func() {
+		defer s.leave(key, cost)
+		limited, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		var answer events.Answer
+		question, err := readQuestion(msg.Data, kind, name)
+		if err == nil {
+			err = slots.Acquire(limited, 1)
+		}
+		if err == nil {
+			defer slots.Release(1)
+			answer, err = s.answerer.Answer(limited, tenant, verb, question)
+		}
+		if ctx.Err() == nil {
+			s.note(err)
+		}
+		s.respond(msg, answer, err)
+	})
+}
+
+// enter gives nil if the lane is full.
+func (s *queryServer) enter(key laneKey, cost int) *semaphore.Weighted {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.lanes[key]
+	if l == nil {
+		l = &lane{slots: semaphore.NewWeighted(laneWidth)}
+		s.lanes[key] = l
+	} else if l.bytes+cost > laneBytes {
+		return nil
+	}
+	l.bytes += cost
+	return l.slots
+}
+
+func (s *queryServer) leave(key laneKey, cost int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lanes[key].bytes -= cost; s.lanes[key].bytes == 0 {
+		delete(s.lanes, key)
+	}
+}
+
+// readQuestion takes the kind and the name from the subject, where it has them.
+func readQuestion(body []byte, kind, name string) (events.Question, error) {
+	question, err := query.Parse(bytes.TrimSpace(body))
+	if err != nil {
+		return question, err
+	}
+	if kind != "" && question.Kind != "" && !strings.EqualFold(kind, question.Kind) || name != "" && question.Name != "" && name != question.Name {
+		return question, events.FieldError{Code: events.CodeInvalid, Message: "the body and the subject name different resources"}
+	}
+	question.Kind, question.Name = cmp.Or(kind, question.Kind), cmp.Or(name, question.Name)
+	return question, nil
+}
+
+// note logs when a fault of Metalbus's own starts and ends.
+func (s *queryServer) note(err error) {
+	switch {
+	case errors.As(err, new(events.FieldError)):
+	case err != nil && !s.failing.Swap(true):
+		s.logger.Warn("queries fail", zap.Error(err))
+	case err == nil && s.failing.Swap(false):
+		s.logger.Info("queries work again")
+	}
+}
+
+func (s *queryServer) respond(msg *nats.Msg, answer events.Answer, err error) {
+	if err != nil {
+		answer = events.Answer{Error: &events.FieldError{Code: events.CodeUnavailable, Message: "the event log cannot be read just now: ask again"}}
+		errors.As(err, answer.Error)
+	}
+	data, err := json.Marshal(answer)
+	if err == nil {
+		err = msg.Respond(data)
+	}
+	if err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
+		s.note(err)
+	}
+}

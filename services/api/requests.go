@@ -1,0 +1,174 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/services/api/internal/desk"
+)
+
+const (
+	// idlePause bounds the delay when word of an arrival is lost.
+	idlePause  = 5 * time.Second
+	retryPause = 500 * time.Millisecond
+	// requestTimeout bounds one attempt at a request.
+	requestTimeout = 30 * time.Second
+)
+
+// queues runs one queue for each tenant, so that none delays another.
+type queues struct {
+	env  service.Env
+	js   jetstream.JetStream
+	desk *desk.Desk
+	// life ends when the service does.
+	life context.Context
+
+	mu   sync.Mutex
+	open map[string]*queue
+}
+
+func (qs *queues) create(ctx context.Context, tenant string) error {
+	return intake.Create(ctx, qs.js, qs.env.Config, tenant)
+}
+
+func (qs *queues) running(tenant string) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	return qs.open[tenant] != nil
+}
+
+func (qs *queues) start(tenant string) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	if qs.open[tenant] != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(qs.life)
+	q := &queue{queues: qs, tenant: tenant, cancel: cancel, arrived: reconcile.NewSignal()}
+	qs.open[tenant] = q
+	q.worker.Go(func() { q.run(ctx) })
+}
+
+// close returns once the tenant's queue has stopped.
+func (qs *queues) close(tenant string) {
+	qs.mu.Lock()
+	q := qs.open[tenant]
+	delete(qs.open, tenant)
+	qs.mu.Unlock()
+	if q != nil {
+		q.cancel()
+		q.worker.Wait()
+	}
+}
+
+func (qs *queues) closeAll() {
+	qs.mu.Lock()
+	tenants := slices.Collect(maps.Keys(qs.open))
+	qs.mu.Unlock()
+	for _, tenant := range tenants {
+		qs.close(tenant)
+	}
+}
+
+// queue takes the oldest request in a tenant's stream, and removes it once it
+// has an outcome. The stream is the only state: there is no consumer whose
+// redeliveries could change the order after a crash.
+type queue struct {
+	*queues
+	tenant  string
+	cancel  context.CancelFunc
+	worker  sync.WaitGroup
+	arrived reconcile.Signal
+
+	arrivals *nats.Subscription
+	stream   jetstream.Stream
+}
+
+func (q *queue) run(ctx context.Context) {
+	reconcile.Periodic{
+		Name: "taking requests", Logger: q.env.Logger.With(zap.String("tenant", q.tenant)), Wake: q.arrived,
+		Work: func(ctx context.Context) (time.Duration, error) {
+			took, err := q.takeOldest(ctx)
+			switch {
+			case err != nil:
+				return retryPause, err
+			case took:
+				return 0, nil
+			}
+			return idlePause, nil
+		},
+	}.Run(ctx)
+	if q.arrivals != nil {
+		_ = q.arrivals.Unsubscribe() // fails only on a connection that is closed
+	}
+}
+
+func (q *queue) connect(ctx context.Context) (err error) {
+	if q.arrivals == nil {
+		if q.arrivals, err = q.env.NATS.Subscribe(intake.ArrivalSubjects(q.tenant), func(*nats.Msg) { q.arrived.Raise() }); err != nil {
+			return err
+		}
+	}
+	if q.stream == nil {
+		q.stream, err = q.js.Stream(ctx, intake.RequestStream(q.tenant))
+	}
+	return err
+}
+
+func (q *queue) takeOldest(ctx context.Context) (took bool, err error) {
+	if err := q.env.Log.AwaitLive(ctx); err != nil {
+		return false, err
+	}
+	if err := q.connect(ctx); err != nil {
+		return false, fmt.Errorf("open the request stream: %w", err)
+	}
+	msg, err := q.stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(">"))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("read the next request: %w", err)
+	}
+	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	reply, err := q.desk.Submit(attempt, submission(q.tenant, msg))
+	if err == nil && !reply.Published {
+		// It shares a connection with the removal below, so it is not lost if that succeeds.
+		err = q.env.NATS.PublishMsg(&nats.Msg{
+			Subject: events.OutcomeSubject(q.tenant, reply.Key), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: reply.Event,
+		})
+	}
+	if err == nil {
+		err = q.stream.DeleteMsg(ctx, msg.Sequence)
+	}
+	if err != nil {
+		return false, fmt.Errorf("request %d: %w", msg.Sequence, err)
+	}
+	return true, nil
+}
+
+// submission reads metalbus.<requests or operator>.<tenant>.<kind>.<name>.
+// Further tokens stay in the name, which they make invalid.
+func submission(tenant string, msg *jetstream.RawStreamMsg) desk.Submission {
+	tokens := append(strings.SplitN(msg.Subject, ".", 5), "", "")
+	return desk.Submission{
+		Tenant: tenant, Operator: tokens[1] == "operator", Kind: tokens[3], Name: tokens[4],
+		Header: msg.Header, Body: msg.Data,
+		// Sequences start again in a stream that is made again.
+		Receipt: fmt.Sprintf("%x-%x", msg.Sequence, msg.Time.UnixNano()),
+	}
+}

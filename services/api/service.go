@@ -1,0 +1,59 @@
+// Package api is the service that turns requests into desired state and answers
+// queries. It is the only writer of spec.
+package api
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/catalog"
+	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/query"
+)
+
+// Run is the service's service.Func.
+func Run(ctx context.Context, env service.Env) error {
+	settings := env.Config.API
+	if err := admit.CheckDefaultRanges(settings.DefaultNetwork, settings.DefaultSubnet); err != nil {
+		return fmt.Errorf("the configuration is wrong: %w", err)
+	}
+	js, err := jetstream.New(env.NATS)
+	if err != nil {
+		return err
+	}
+	// Quotas must count what another replica wrote just before this one took over.
+	if err := env.Log.Sync(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	resources := catalog.Follow(ctx, env.Log)
+	front := &desk.Desk{
+		Log: env.Log, Vault: env.Vault, JetStream: js, CheckLease: env.CheckLease,
+		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: settings.DefaultQuota},
+	}
+	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
+		Log: env.Log, JetStream: js, Desk: front,
+		Retention: time.Duration(env.Config.Retention), PageBytes: int(min(env.NATS.MaxPayload(), 1<<20) / 2),
+	})
+	if err != nil {
+		return err
+	}
+	defer stopQueries()
+
+	queues := &queues{env: env, js: js, desk: front, life: ctx, open: map[string]*queue{}}
+	defer queues.closeAll()
+	if err := queues.create(ctx, api.Fleet); err != nil {
+		return err
+	}
+	queues.start(api.Fleet)
+	(&tenants{env: env, js: js, catalog: resources, desk: front, queues: queues}).run(ctx)
+	return nil
+}
