@@ -4,6 +4,7 @@ package daemon
 
 import (
 	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/services/api"
 	"github.com/metalbus/metalbus/services/healthwatcher"
 	"github.com/metalbus/metalbus/services/ipdiscovery"
 	"github.com/metalbus/metalbus/services/networking"
@@ -12,6 +13,7 @@ import (
 // services is one line a service, such as service.API: api.Run.
 var services = map[string]service.Func{
 	// Requests.
+	service.API: api.Run,
 
 	// Hosts.
 	service.HealthWatcher: healthwatcher.Run,
