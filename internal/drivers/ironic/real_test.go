@@ -1,0 +1,131 @@
+//go:build real
+
+package ironic_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/uuid"
+	"github.com/stretchr/testify/require"
+
+	"github.com/metalbus/metalbus/internal/backend/backendtest"
+)
+
+func TestRealIronicPassesTheSuite(t *testing.T) {
+	t.Parallel()
+	backendtest.Run(t, func(t *testing.T) backendtest.Bed { return newRealBed(t) })
+}
+
+func TestRealIronicKeepsTheDriversOwnRules(t *testing.T) {
+	t.Parallel()
+	runIronicRules(t, func(t *testing.T) backendtest.Bed { return newRealBed(t) })
+}
+
+// realBed is the Ironic of test/rig, whose BMC listens on the next port.
+type realBed struct {
+	operator
+	bmc string
+}
+
+func newRealBed(t *testing.T) realBed {
+	address, err := url.Parse(os.Getenv("METALBUS_TEST_IRONIC"))
+	require.NoError(t, err)
+	port, err := strconv.Atoi(address.Port())
+	require.NoError(t, err, "METALBUS_TEST_IRONIC must be the URL that `test/rig/ironic up` prints")
+	return realBed{operator{t, address.String()}, fmt.Sprintf("http://%s:%d", address.Hostname(), port+1)}
+}
+
+type realHost struct {
+	node
+	bmc string
+}
+
+func (b realBed) Enrol(t *testing.T, kind backendtest.Kind) backendtest.Host {
+	id := uuid.New()
+	h := realHost{node{b.operator, id.String()}, b.bmc}
+	name := "Suite_" + h.id
+	// With cleaning off, only the driver's own setting makes a wipe happen.
+	body := object{"uuid": h.id, "name": name, "driver": "fake-hardware", "resource_class": "small", "automated_clean": false}
+	if kind == backendtest.WithBMC {
+		body["management_interface"], body["power_interface"] = "redfish", "redfish"
+		body["driver_info"] = object{"redfish_address": b.bmc, "redfish_system_id": "/redfish/v1/Systems/" + h.id, "redfish_verify_ca": false}
+	}
+	b.do(http.MethodPost, "nodes", body)
+	t.Cleanup(h.delete)
+	for i := range 2 {
+		b.do(http.MethodPost, "ports", object{
+			"node_uuid": h.id, "name": fmt.Sprintf("%s-eth%d", name, i), "pxe_enabled": i == 0,
+			"address":               fmt.Sprintf("02:%02X:%02X:%02X:%02X:%02X", id[0], id[1], id[2], id[3], i),
+			"local_link_connection": object{"switch_id": "02:00:00:00:00:01", "switch_info": "tor-1", "port_id": fmt.Sprint("swp", i)},
+		})
+	}
+	h.move("manage", "manageable")
+	h.move("provide", "available")
+	return h
+}
+
+// delete relies on Ironic deleting a node in maintenance from any state.
+func (h realHost) delete() {
+	if h.read()["protected"] == true {
+		h.set("/protected", false)
+	}
+	h.SetMaintenance(true)
+	h.do(http.MethodDelete, "nodes/"+h.id, nil)
+}
+
+func (h realHost) steer(knobs object) {
+	status, answer := exchange(h.t, http.MethodPost, h.bmc+"/rig/"+h.id, knobs)
+	require.Equal(h.t, http.StatusOK, status, "%s", answer)
+}
+
+func (h realHost) SetHealth(value string) { h.steer(object{"health": value}) }
+
+// Break uses the interface custom-agent, which switches the power and then
+// waits for an agent that never comes.
+func (h realHost) Break(fault backendtest.Fault) {
+	switch fault {
+	case backendtest.LoseBMC:
+		h.steer(object{"fail": "all"})
+	case backendtest.FailPower:
+		h.steer(object{"fail": "power"})
+	case backendtest.FailDeploy, backendtest.FailWipe:
+		h.steer(object{"fail": "power"})
+		h.deployWith("custom-agent")
+	case backendtest.StallDeploy:
+		h.deployWith("custom-agent")
+	}
+}
+
+func (h realHost) Mend() {
+	h.steer(object{"fail": nil})
+	if state := h.read()["provision_state"]; state == "deleting" || state == "cleaning" || state == "clean wait" {
+		h.await("clean wait")
+		h.move("abort", "clean failed")
+	}
+	h.deployWith("fake")
+}
+
+func (h realHost) deployWith(name string) {
+	h.SetMaintenance(true)
+	h.set("/deploy_interface", name)
+	h.SetMaintenance(false)
+}
+
+func (h realHost) Counts() (deploys, wipes int) {
+	for _, entry := range h.do(http.MethodGet, "nodes/"+h.id+"/history", nil)["history"].([]any) {
+		event := entry.(object)["event"].(string)
+		if strings.HasPrefix(event, "Starting deployment") {
+			deploys++
+		}
+		if strings.HasPrefix(event, "Automated Cleaning completed") {
+			wipes++
+		}
+	}
+	return deploys, wipes
+}
