@@ -10,8 +10,20 @@ import (
 type Janitor struct {
 	// ExpiryWarning is how long before its expiry a resource says so.
 	ExpiryWarning api.Duration `json:"expiryWarning"`
+	// Expected is how long a step may take before it is overdue, by the reason
+	// that it shows. The key "default" stands for all others.
+	Expected map[string]api.Duration `json:"expected"`
 }
 
 func defaultJanitor() Janitor {
-	return Janitor{ExpiryWarning: api.Duration(time.Hour)}
+	return Janitor{
+		ExpiryWarning: api.Duration(time.Hour),
+		Expected: map[string]api.Duration{
+			"default":         api.Duration(15 * time.Minute),
+			"NoHostAvailable": api.Duration(time.Hour),
+			"DeployQueued":    api.Duration(time.Hour),
+			"WritingImage":    api.Duration(time.Hour),
+			"Wiping":          api.Duration(24 * time.Hour),
+		},
+	}
 }

@@ -1,11 +1,20 @@
 package config
 
+import (
+	"time"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
 // Remediation configures the remediation service.
 type Remediation struct {
 	// MaxRepairs bounds the repairs that run at once.
 	MaxRepairs int `json:"maxRepairs"`
+	// ForgetAfter is how long an instance must stay healthy before its attempts
+	// are forgotten. It is what keeps a flapping sensor from causing a loop.
+	ForgetAfter api.Duration `json:"forgetAfter"`
 }
 
 func defaultRemediation() Remediation {
-	return Remediation{MaxRepairs: 5}
+	return Remediation{MaxRepairs: 5, ForgetAfter: api.Duration(time.Hour)}
 }

@@ -27,6 +27,8 @@ const (
 type Spec[T api.Object] struct {
 	Log    *eventlog.Log
 	Logger *zap.Logger
+	// Kind is needed only where T is api.Object.
+	Kind api.Kind
 	// Plan picks the table for a resource's state. It changes nothing.
 	Plan func(T) []Step[T]
 	// Summarises marks the one loop of a kind that writes Ready, Failed and
@@ -56,6 +58,10 @@ type state struct {
 
 // New returns a loop that can be woken at once, and works once it is run.
 func New[T api.Object](spec Spec[T]) *Loop[T] {
+	if spec.Kind.Name == "" {
+		var none T
+		spec.Kind = api.KindOf(none)
+	}
 	return &Loop[T]{
 		spec:    spec,
 		queue:   workqueue.NewTypedDelayingQueue[resource.Key](),
@@ -66,7 +72,7 @@ func New[T api.Object](spec Spec[T]) *Loop[T] {
 
 // Wake runs a resource's steps although it has not changed. It never blocks.
 func (l *Loop[T]) Wake(tenant, name string) {
-	key := resource.KeyFor[T](tenant, name)
+	key := resource.Key{Tenant: tenant, Kind: l.spec.Kind.Token(), Name: name}
 	l.mu.Lock()
 	s := l.states[key]
 	s.woken = true
@@ -85,8 +91,7 @@ func (l *Loop[T]) WakeAll(resources []T) {
 // Run works on every resource once, and then on each that changes or is
 // woken. It returns when ctx has ended and no step is running.
 func (l *Loop[T]) Run(ctx context.Context) {
-	var none T
-	l.spec.Log.WatchEntries(ctx, api.KindOf(none), func(_, now *eventlog.Entry) { l.queue.Add(now.Key) })
+	l.spec.Log.WatchEntries(ctx, l.spec.Kind, func(_, now *eventlog.Entry) { l.queue.Add(now.Key) })
 	context.AfterFunc(ctx, l.queue.ShutDown)
 	var workers sync.WaitGroup
 	defer workers.Wait()

@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // HealthPolicy says when instances are unhealthy, and what is done about it.
 type HealthPolicy struct {
 	Header
@@ -66,5 +68,34 @@ type Remediation struct {
 	// Repair is reboot or replace while provisioning is asked for one.
 	// Provisioning answers with the serial, in status.repairDone. Emptying it
 	// withdraws a repair that has not begun.
-	Repair Strategy `json:"repair,omitempty"`
+	Repair Strategy         `json:"repair,omitempty"`
+	State  RemediationState `json:"state,omitempty"`
+	// Since is when State began.
+	Since time.Time `json:"since,omitzero"`
+	// Attempts counts repairs until the instance has been healthy for a while.
+	Attempts int `json:"attempts,omitempty"`
 }
+
+// RemediationState is how far a remediation has come. Empty is none.
+type RemediationState string
+
+// The values of RemediationState.
+const (
+	// RemediationRequested waits for provisioning or an outside controller.
+	RemediationRequested RemediationState = "Requested"
+	// RemediationAwaitingHealth follows a repair.
+	RemediationAwaitingHealth RemediationState = "AwaitingHealth"
+	// RemediationUnhealthy follows a repair that did not help, or a notice.
+	RemediationUnhealthy RemediationState = "Unhealthy"
+	// RemediationNoSpare is a replacement that waits for a host to come free.
+	RemediationNoSpare RemediationState = "NoSpare"
+	// RemediationCleared is healthy again, with its attempts still remembered.
+	RemediationCleared RemediationState = "Cleared"
+)
+
+// ConditionRemediated is false on an unhealthy instance, and says what is or
+// is not being done. It is true after a fault has ended.
+const ConditionRemediated = "Remediated"
+
+// ConditionRemediationAllowed is false on a policy whose brake is on.
+const ConditionRemediationAllowed = "RemediationAllowed"

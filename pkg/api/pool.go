@@ -34,4 +34,9 @@ type InstancePoolStatus struct {
 	Wanted  int `json:"wanted"`
 	Ready   int `json:"ready"`
 	Waiting int `json:"waiting"`
+	// Failures counts the rounds of failed members since the pool was last
+	// whole or edited. It sets the back-off.
+	Failures int `json:"failures,omitempty"`
+	// ReplaceAt is when the members that have failed are replaced.
+	ReplaceAt time.Time `json:"replaceAt,omitzero"`
 }

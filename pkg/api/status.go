@@ -67,6 +67,10 @@ const (
 	ConditionReady = "Ready"
 	// ConditionFailed is present when nothing more happens without a change.
 	ConditionFailed = "Failed"
+	// ConditionOverdue is present while a step takes longer than expected.
+	ConditionOverdue = "Overdue"
+	// ConditionExpiring is present shortly before spec.expiresAt.
+	ConditionExpiring = "Expiring"
 )
 
 // Condition returns the condition of that type. One that is absent has an

@@ -71,7 +71,7 @@ func (p *provisioner) claimNext(ctx context.Context, i *api.Instance, stamp api.
 	if err == nil {
 		err = p.Hosts.Claim(ctx, host.Status.ExternalID, stamp)
 	}
-	if isAny(err, backend.ErrNotOurs, backend.ErrNotFound, backend.ErrMaintenance, backend.ErrBMCLost) {
+	if lastingReason(err) != "" {
 		return nil, p.unclaimNext(ctx, i, notice(reasonNotFree, "the back end refused a claim: "+err.Error()))
 	}
 	if err != nil {

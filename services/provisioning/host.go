@@ -140,16 +140,26 @@ func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error
 		p.watcher.await(hostID, waiter)
 		return reconcile.Pause()
 	}
-	for cause, reason := range map[error]string{
-		backend.ErrMaintenance: reasonMaintenance, backend.ErrBMCLost: reasonBMCLost,
-		backend.ErrNotFound: reasonMissing, backend.ErrNotOurs: reasonTaken,
-	} {
-		if errors.Is(err, cause) {
-			return reconcile.Waiting(reason, "cannot %s: %s", doing, tenantText[reason]).
-				After(time.Duration(p.Config.Provisioning.InventoryInterval))
-		}
+	if reason := lastingReason(err); reason != "" {
+		return reconcile.Waiting(reason, "cannot %s: %s", doing, tenantText[reason]).
+			After(time.Duration(p.Config.Provisioning.InventoryInterval))
 	}
 	return reconcile.Retry(err, "BackendError", "cannot %s: the back end failed, and is asked again", doing)
+}
+
+// lastingReason names a refusal that only the operator can end.
+func lastingReason(err error) string {
+	switch {
+	case errors.Is(err, backend.ErrBMCLost):
+		return reasonBMCLost
+	case errors.Is(err, backend.ErrMaintenance):
+		return reasonMaintenance
+	case errors.Is(err, backend.ErrNotFound):
+		return reasonMissing
+	case errors.Is(err, backend.ErrNotOurs):
+		return reasonTaken
+	}
+	return ""
 }
 
 // act makes a call that changes hardware. It returns whether the goal is

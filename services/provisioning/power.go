@@ -1,8 +1,10 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/metalbus/metalbus/events"
@@ -37,6 +39,8 @@ func (p *provisioner) setPower(ctx context.Context, i *api.Instance) reconcile.R
 	return result
 }
 
+const reasonPowerFailed = "PowerFailed"
+
 var errNotYet = errors.New("not confirmed yet")
 
 // power asks the back end, whatever the log says. Unless the state is
@@ -47,14 +51,19 @@ func (p *provisioner) power(ctx context.Context, i *api.Instance, want api.Power
 
 func (p *provisioner) powerHost(ctx context.Context, waiter api.Object, id string, stamp api.Owner, want api.Power) (reconcile.Result, error) {
 	done, err := p.act(waiter, id, func() (bool, error) { return p.Hosts.SetPower(ctx, id, stamp, want) })
-	if err != nil {
+	if done {
+		p.watcher.confirmPower(id, want)
+		return reconcile.Next(), nil
+	}
+	if lastingReason(err) != "" {
 		return p.blocked(waiter, id, "power the host "+word(want), err), err
 	}
-	if !done {
-		return reconcile.Waiting("Powering"+string(want), "the host is being powered %s", word(want)), errNotYet
+	// A retry that is under way is still the same fault: back-off goes on.
+	failing := slices.ContainsFunc(waiter.Common().Conditions, func(c api.Condition) bool { return c.Reason == reasonPowerFailed })
+	if err != nil || failing {
+		return reconcile.Retry(err, reasonPowerFailed, "cannot power the host %s: the attempt failed, and is repeated", word(want)), cmp.Or(err, errNotYet)
 	}
-	p.watcher.confirmPower(id, want)
-	return reconcile.Next(), nil
+	return reconcile.Waiting("Powering"+string(want), "the host is being powered %s", word(want)), errNotYet
 }
 
 // powerOff confirms that the host is off. The end of a running system is an

@@ -1,0 +1,97 @@
+package janitor
+
+import (
+	"context"
+	"errors"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
+)
+
+const conditionOwnedDeleted = "OwnedResourcesDeleted"
+
+// forcedInstance need not wait for the network. What networking holds for it
+// stays claimed, and is freed when the equipment confirms.
+func forcedInstance(o api.Object) bool {
+	_, instance := o.(*api.Instance)
+	return instance && resource.Forced(o)
+}
+
+func isHeld(o api.Object) bool {
+	if forcedInstance(o) {
+		return resource.Held(o, service.Provisioning)
+	}
+	return len(o.Common().HeldBy) > 0
+}
+
+// ownsNothing goes by the owner's uid alone, never by a name or a label.
+func (j *janitor) ownsNothing(o api.Object) bool {
+	for _, ownedBy := range j.owned {
+		for _, owned := range ownedBy(o.Head().Metadata.UID) {
+			if !forcedInstance(o) || !resource.Deleting(owned) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// deleteOwned deletes one kind at a time, and waits until it is gone.
+func (j *janitor) deleteOwned(ctx context.Context, o api.Object) reconcile.Result {
+	for _, ownedBy := range j.owned {
+		all := ownedBy(o.Head().Metadata.UID)
+		var refusal error
+		for _, owned := range all {
+			force := resource.Forced(o) && !forcedInstance(o)
+			if resource.Deleting(owned) && (!force || resource.Forced(owned)) {
+				continue
+			}
+			err := j.requestDeletion(ctx, owned, events.DeletionRequest{Metadata: events.Preconditions{UID: owned.Head().Metadata.UID}, Force: force})
+			if rejected := (*client.RejectedError)(nil); errors.As(err, &rejected) {
+				refusal = err
+			} else if err != nil {
+				return reconcile.Retry(err, "RequestFailed", "the api service does not answer")
+			}
+		}
+		if refusal != nil {
+			return reconcile.Retry(refusal, "Refused", "%v", refusal)
+		}
+		if len(all) > 0 && !forcedInstance(o) {
+			return reconcile.Pause()
+		}
+	}
+	return reconcile.Next()
+}
+
+// requestDeletion takes a resource that has changed or gone for done: that
+// change wakes whoever asked.
+func (j *janitor) requestDeletion(ctx context.Context, o api.Object, how events.DeletionRequest) error {
+	meta := o.Head().Metadata
+	_, err := j.client.For(meta.Tenant).Delete(ctx, api.KindOf(o), meta.Name, how, client.WithSource("/metalbus/"+service.Janitor))
+	if client.HasCode(err, events.CodeNotFound) || client.HasCode(err, events.CodeConflict) {
+		return nil
+	}
+	return err
+}
+
+// finish writes the tombstone, once the log itself shows nothing left.
+func (j *janitor) finish(ctx context.Context, o api.Object) reconcile.Result {
+	if err := j.Log.Sync(ctx); err != nil {
+		return reconcile.Error(err)
+	}
+	if !j.ownsNothing(o) {
+		return reconcile.Pause().After(0)
+	}
+	if err := j.Vault.RemoveAll(ctx, resource.OwnerOf(o)); err != nil {
+		return reconcile.Error(err)
+	}
+	o.Head().Metadata.Deletion.FinishedAt, o.Common().HeldBy = resource.Now(), nil
+	resource.RemoveCondition(o, conditionOwnedDeleted)
+	resource.RemoveCondition(o, api.ConditionOverdue)
+	resource.SetCondition(o, api.Condition{Type: api.ConditionReady, Status: api.False, Reason: "Deleted", Message: "deleted"})
+	return reconcile.Next().As(events.Deleted)
+}

@@ -1,0 +1,58 @@
+package janitor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// currentStep returns the condition in which the resource's step shows, if it
+// is in the middle of one. A step that no service has taken up counts too.
+func currentStep(o api.Object) (c api.Condition, busy bool) {
+	status, meta := o.Common(), o.Head().Metadata
+	if h, ok := o.(*api.Host); ok {
+		c = status.Condition(api.ConditionRecovered)
+		return c, c.Status == api.False && h.Status.Owner != nil && h.Status.Owner.UID == meta.UID
+	}
+	c = status.Condition(api.ConditionReady)
+	switch {
+	case resource.Deleting(o) && status.ObservedGeneration < meta.Generation:
+		return notTakenUp(meta.Deletion.RequestedAt), true
+	case c.Status == "":
+		return notTakenUp(meta.CreatedAt), true
+	}
+	return c, c.Status == api.False && status.Phase != api.PhaseFailed && status.Phase != api.PhaseStopped
+}
+
+func notTakenUp(since time.Time) api.Condition {
+	return api.Condition{Reason: "NotTakenUp", LastUpdateTime: since}
+}
+
+func nothingToTime(o api.Object) bool {
+	_, busy := currentStep(o)
+	return !busy && !o.Common().IsTrue(api.ConditionOverdue)
+}
+
+func (j *janitor) reportOverrun(_ context.Context, o api.Object) reconcile.Result {
+	c, busy := currentStep(o)
+	expected := time.Duration(cmp.Or(j.Config.Janitor.Expected[c.Reason], j.Config.Janitor.Expected["default"]))
+	if !busy || expected == 0 {
+		resource.RemoveCondition(o, api.ConditionOverdue)
+		return reconcile.Next()
+	}
+	if left := time.Until(c.LastUpdateTime.Add(expected)); left > 0 {
+		resource.RemoveCondition(o, api.ConditionOverdue)
+		return reconcile.Next().After(left)
+	}
+	resource.SetCondition(o, api.Condition{
+		Type: api.ConditionOverdue, Status: api.True, Reason: c.Reason,
+		Message: fmt.Sprintf("%s since %s, and %s was expected at most", c.Reason, c.LastUpdateTime.Format(time.RFC3339), expected),
+	})
+	return reconcile.Next().As(events.Overdue)
+}

@@ -1,0 +1,43 @@
+package pools
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// count sets the pool's numbers, and returns the members that are not ready.
+func (k *keeper) count(pool *api.InstancePool) []*api.Instance {
+	members := k.staying(pool)
+	total := len(members)
+	unready := slices.DeleteFunc(members, atGoal)
+	status := &pool.Status
+	status.Wanted, status.Ready = 0, total-len(unready)
+	for _, set := range pool.Spec.HostSets {
+		status.Wanted += set.Replicas
+	}
+	status.Waiting = max(status.Wanted-status.Ready, 0)
+	return unready
+}
+
+func (k *keeper) report(_ context.Context, pool *api.InstancePool) reconcile.Result {
+	unready := k.count(pool)
+	status := &pool.Status
+	if resource.Deleting(pool) {
+		return reconcile.Waiting("DeletingMembers", "%d members are left", k.members.Count(pool.Metadata.UID))
+	}
+	if status.Waiting == 0 {
+		status.Failures = 0
+		return reconcile.Done("MembersReady", "%d of %d members are ready", status.Ready, status.Wanted)
+	}
+	slices.SortFunc(unready, func(a, b *api.Instance) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
+	if failed := failedAmong(unready); len(failed) > 0 {
+		return reconcile.Waiting("MembersFailed", "%d of %d members are ready and %d have failed; %s: %s", status.Ready, status.Wanted,
+			len(failed), failed[0].Metadata.Name, failed[0].Status.Condition(api.ConditionFailed).Message)
+	}
+	return reconcile.Waiting("AwaitingMembers", "%d of %d members are ready; each of the others says what it waits for", status.Ready, status.Wanted)
+}

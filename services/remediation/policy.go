@@ -1,0 +1,123 @@
+package remediation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+var mildestFirst = []api.Strategy{api.StrategyNotify, api.StrategyExternal, api.StrategyReboot, api.StrategyReplace}
+
+// mildest returns the policy that governs the instance, or nil. A strategy
+// that this release does not know counts as mildest, and does nothing.
+func mildest(policies []*api.HealthPolicy, i *api.Instance) (winner *api.HealthPolicy) {
+	for _, p := range policies {
+		if resource.Matches(p.Spec.Selector, i.Metadata.Labels) && (winner == nil || cmp.Or(
+			slices.Index(mildestFirst, p.Spec.Strategy)-slices.Index(mildestFirst, winner.Spec.Strategy),
+			cmp.Compare(p.Metadata.Name, winner.Metadata.Name)) < 0) {
+			winner = p
+		}
+	}
+	return winner
+}
+
+// fault is a condition that a policy calls unhealthy.
+type fault struct {
+	api.Condition
+	// due is when it will have lasted long enough.
+	due time.Time
+}
+
+// faultOf returns the instance's fault that falls due first, or nil.
+func faultOf(p *api.HealthPolicy, i *api.Instance) (first *fault) {
+	if i.Status.Host == nil {
+		return nil
+	}
+	for _, rule := range p.Spec.UnhealthyConditions {
+		c := i.Status.Condition(rule.Type)
+		if c.Status != rule.Status || rule.Reason != "" && c.Reason != rule.Reason {
+			continue
+		}
+		since := c.LastTransitionTime
+		if rule.Reason != "" {
+			since = c.LastUpdateTime
+		}
+		if due := since.Add(time.Duration(rule.Timeout)); first == nil || due.Before(first.due) {
+			first = &fault{Condition: c, due: due}
+		}
+	}
+	return first
+}
+
+// tally is a policy's count of its instances.
+type tally struct {
+	uid                          string
+	generation                   int64
+	selected, unhealthy, allowed int
+}
+
+func (t tally) braked() bool { return t.unhealthy > t.allowed }
+
+// countAll counts every unhealthy instance, timed out or not, and those under
+// repair. Instances that wait for their first host cannot be unhealthy, and so
+// do not raise a percentage either.
+func countAll(policies []*api.HealthPolicy, instances []*eventlog.Entry) map[string]tally {
+	tallies := map[string]tally{}
+	for _, p := range policies {
+		t := tally{uid: p.Metadata.UID, generation: p.Metadata.Generation}
+		for _, entry := range instances {
+			i := entry.Object.(*api.Instance)
+			if !resource.Matches(p.Spec.Selector, i.Metadata.Labels) || i.Status.Host == nil && !moving(i) {
+				continue
+			}
+			t.selected++
+			if faultOf(p, i) != nil || moving(i) {
+				t.unhealthy++
+			}
+		}
+		t.allowed = resource.Either(p.Spec.MaxUnhealthy, &api.CountOrPercent{Value: 100, Percent: true}).Of(t.selected)
+		tallies[p.Metadata.Name] = t
+	}
+	return tallies
+}
+
+func (r *remedy) publish(tallies map[string]tally) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name, t := range tallies {
+		if r.tallies[name] != t {
+			r.policies.Wake(api.Fleet, name)
+		}
+	}
+	r.tallies = tallies
+}
+
+func (r *remedy) reportPolicy(_ context.Context, p *api.HealthPolicy) reconcile.Result {
+	r.mu.Lock()
+	t := r.tallies[p.Metadata.Name]
+	r.mu.Unlock()
+	if t.uid != p.Metadata.UID || t.generation != p.Metadata.Generation {
+		return reconcile.Pause()
+	}
+	p.Status.Selected, p.Status.Unhealthy = t.selected, t.unhealthy
+	c := api.Condition{
+		Type: api.ConditionRemediationAllowed, Status: api.True, Reason: "WithinLimit",
+		Message: fmt.Sprintf("%d of %d instances are unhealthy, and maxUnhealthy allows %d", t.unhealthy, t.selected, t.allowed),
+	}
+	if t.braked() {
+		c.Status, c.Reason, c.Message = api.False, "TooManyUnhealthy", c.Message+": no repair starts"
+	}
+	if limit := p.Spec.MaxUnhealthy; t.allowed == 0 && t.selected > 0 && limit != nil && limit.Percent {
+		c.Status, c.Reason = api.False, "LimitRoundsToZero"
+		c.Message = fmt.Sprintf("maxUnhealthy is %d%% of %d instances, which rounds down to zero: no repair can start", limit.Value, t.selected)
+	}
+	resource.SetCondition(p, c)
+	return reconcile.Done("Active", "%s", c.Message)
+}
