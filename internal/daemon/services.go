@@ -7,7 +7,11 @@ import (
 	"github.com/metalbus/metalbus/services/api"
 	"github.com/metalbus/metalbus/services/healthwatcher"
 	"github.com/metalbus/metalbus/services/ipdiscovery"
+	"github.com/metalbus/metalbus/services/janitor"
 	"github.com/metalbus/metalbus/services/networking"
+	"github.com/metalbus/metalbus/services/pools"
+	"github.com/metalbus/metalbus/services/provisioning"
+	"github.com/metalbus/metalbus/services/remediation"
 )
 
 // services is one line a service, such as service.API: api.Run.
@@ -16,6 +20,7 @@ var services = map[string]service.Func{
 	service.API: api.Run,
 
 	// Hosts.
+	service.Provisioning:  provisioning.Run,
 	service.HealthWatcher: healthwatcher.Run,
 
 	// Networks.
@@ -23,4 +28,7 @@ var services = map[string]service.Func{
 	service.IPDiscovery: ipdiscovery.Run,
 
 	// Upkeep.
+	service.Remediation: remediation.Run,
+	service.Pools:       pools.Run,
+	service.Janitor:     janitor.Run,
 }

@@ -34,14 +34,15 @@ func (v *view) start(ctx context.Context) error {
 		return err
 	}
 	go func() {
-		for ctx.Err() == nil {
+		for {
 			err := v.watchPulse(ctx)
-			v.signal(func() { v.live = false })
 			stop()
-			if ctx.Err() == nil {
-				v.store.opts.Logger.Warn("the event log has gone silent; work stops until it is back", zap.Error(err))
-				stop = v.reload(ctx)
+			v.signal(func() { v.live = false })
+			if ctx.Err() != nil {
+				return
 			}
+			v.store.opts.Logger.Warn("the event log has gone silent; work stops until it is back", zap.Error(err))
+			stop = v.reload(ctx)
 		}
 	}()
 	return nil

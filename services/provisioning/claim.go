@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/google/uuid"
-
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/eventlog"
@@ -24,7 +22,7 @@ func (p *provisioner) claimHost(ctx context.Context, i *api.Instance) reconcile.
 	if givenUp(i) {
 		return stall(i)
 	}
-	host, wait := p.claimNext(ctx, i, resource.OwnerOf(i))
+	host, wait := p.claimNext(ctx, i)
 	if host == nil {
 		return wait
 	}
@@ -41,7 +39,7 @@ func (p *provisioner) claimHost(ctx context.Context, i *api.Instance) reconcile.
 
 // claimNext names a host, claims it in the log and stamps it in the back end,
 // in that order. It returns the host, or how the step ends for now.
-func (p *provisioner) claimNext(ctx context.Context, i *api.Instance, stamp api.Owner) (*api.Host, reconcile.Result) {
+func (p *provisioner) claimNext(ctx context.Context, i *api.Instance) (*api.Host, reconcile.Result) {
 	if i.Status.NextHost == nil {
 		return nil, p.nameNext(i)
 	}
@@ -64,13 +62,7 @@ func (p *provisioner) claimNext(ctx context.Context, i *api.Instance, stamp api.
 	if _, problem := needs.interfacesOn(host); problem != "" {
 		return nil, p.dropNextHost(ctx, i)
 	}
-	if i.Status.Host == nil && i.Status.RepairDone > 0 {
-		// The host may be the spare of a replacement.
-		err = p.Hosts.Release(ctx, host.Status.ExternalID, spareStamp(i))
-	}
-	if err == nil {
-		err = p.Hosts.Claim(ctx, host.Status.ExternalID, stamp)
-	}
+	err = p.Hosts.Claim(ctx, host.Status.ExternalID, owner)
 	if lastingReason(err) != "" {
 		return nil, p.unclaimNext(ctx, i, notice(reasonNotFree, "the back end refused a claim: "+err.Error()))
 	}
@@ -105,10 +97,8 @@ func (p *provisioner) unclaimNext(ctx context.Context, i *api.Instance, unavaila
 	next := i.Status.NextHost
 	host, err := eventlog.Fetch[*api.Host](ctx, p.Log, api.Fleet, next.Name)
 	if err == nil && ownedBy(host, i) {
-		for _, stamp := range []api.Owner{resource.OwnerOf(i), spareStamp(i)} {
-			if err := p.Hosts.Release(ctx, next.ExternalID, stamp); err != nil && !isAny(err, backend.ErrNotFound, backend.ErrNotOurs) {
-				return p.blocked(i, next.ExternalID, "give back an unused host", err)
-			}
+		if err := p.Hosts.Release(ctx, next.ExternalID, resource.OwnerOf(i)); err != nil && !isAny(err, backend.ErrNotFound, backend.ErrNotOurs) {
+			return p.blocked(i, next.ExternalID, "give back an unused host", err)
 		}
 		_, err = p.updateOwnHost(ctx, i, next, func(h *api.Host) (events.What, error) {
 			h.Status.Unavailable = resource.Either(h.Status.Unavailable, unavailable)
@@ -120,12 +110,4 @@ func (p *provisioner) unclaimNext(ctx context.Context, i *api.Instance, unavaila
 	}
 	i.Status.NextHost = nil
 	return reconcile.Again()
-}
-
-// spareStamp reserves a spare in the back end, which may allow the instance's
-// own uid on one host only.
-func spareStamp(i *api.Instance) api.Owner {
-	stamp := resource.OwnerOf(i)
-	stamp.UID = uuid.NewSHA1(uuid.NameSpaceOID, []byte("spare of "+stamp.UID)).String()
-	return stamp
 }

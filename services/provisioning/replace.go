@@ -36,7 +36,7 @@ func (p *provisioner) reserveSpare(ctx context.Context, i *api.Instance) reconci
 		}
 		return reconcile.Next()
 	}
-	spare, wait := p.claimNext(ctx, i, spareStamp(i))
+	spare, wait := p.claimNext(ctx, i)
 	if spare == nil {
 		return wait
 	}
