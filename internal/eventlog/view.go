@@ -22,7 +22,7 @@ type view struct {
 	// changes is held while a change is made and watchers are told, so that
 	// each sees changes in order. Watchers may still read, under mu.
 	changes  sync.Mutex
-	watchers map[*watcher]struct{}
+	watchers []*watcher // told in this order, so an index is ahead of what reads it
 
 	mu        sync.RWMutex
 	resources map[string]map[resource.Key]*Entry // by kind
@@ -43,7 +43,6 @@ type watcher struct {
 func newView(s *store) *view {
 	return &view{
 		store:     s,
-		watchers:  map[*watcher]struct{}{},
 		resources: map[string]map[resource.Key]*Entry{},
 		records:   map[string]map[string]message{},
 		follower:  follower{moved: make(chan struct{})},
@@ -122,7 +121,7 @@ func (v *view) setEntry(e *Entry, replaces func(old *Entry) bool) {
 	v.mu.Lock()
 	setIn(v.resources, e.Key.Kind, e.Key, e, e.Seq)
 	v.mu.Unlock()
-	for w := range v.watchers {
+	for _, w := range v.watchers {
 		if w.kind == e.Key.Kind {
 			w.onEntry(old, e)
 		}
@@ -140,7 +139,7 @@ func (v *view) setRecord(msg message, replaces func(old message) bool) {
 	v.mu.Lock()
 	setIn(v.records, family, key, msg, msg.seq)
 	v.mu.Unlock()
-	for w := range v.watchers {
+	for _, w := range v.watchers {
 		if w.family == family {
 			w.onRecord(key, old, msg)
 		}
@@ -169,10 +168,10 @@ func (v *view) watch(ctx context.Context, w *watcher) {
 	for key, msg := range v.family(w.family) {
 		w.onRecord(key, message{}, msg)
 	}
-	v.watchers[w] = struct{}{}
+	v.watchers = append(v.watchers, w)
 	context.AfterFunc(ctx, func() {
 		v.changes.Lock()
 		defer v.changes.Unlock()
-		delete(v.watchers, w)
+		v.watchers = slices.DeleteFunc(v.watchers, func(other *watcher) bool { return other == w })
 	})
 }

@@ -22,7 +22,7 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 	case !status.IsTrue(api.ConditionIPDiscoveryComplete) || status.AddressesOf == nil || *status.AddressesOf != status.Wiring.Handover:
 		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "AwaitingLease", "the host has yet to take its addresses")
 	case i.Spec.AutoExternalIP && status.ExternalAddress == "":
-		return awaitCondition(i, "ExternalAddressReady", "AwaitingExternalAddress", "the external address is not in place")
+		return awaitCondition(i, api.ConditionExternalAddressReady, "AwaitingExternalAddress", "the external address is not in place")
 	}
 	return reconcile.Done("Running", "running on %s at %s", status.Host.Name, status.PrimaryAddress)
 }
