@@ -14,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
+	"github.com/metalbus/metalbus/internal/drivers/linux"
 	"github.com/metalbus/metalbus/internal/drivers/simnet"
 	"github.com/metalbus/metalbus/internal/fabric"
 )
@@ -26,6 +27,7 @@ var backends = registry[backend.Driver]{
 
 var networks = registry[fabric.Networks]{
 	// Network managers.
+	"linux":  with[fabric.Networks](linux.New),
 	"simnet": with[fabric.Networks](simnet.New),
 }
 
