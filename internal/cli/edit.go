@@ -49,9 +49,12 @@ func withSpecFields(item client.Resource, fields map[string]any) (json.RawMessag
 	if err != nil {
 		return nil, err
 	}
-	// An update replaces labels and merges annotations.
 	meta := request.Metadata
-	request.Metadata = api.Metadata{UID: meta.UID, Generation: meta.Generation, Labels: meta.Labels}
+	request.Metadata = api.Metadata{UID: meta.UID, Generation: meta.Generation}
+	// An update that omits labels drops them, except a host's.
+	if api.KindOf(item.Object) != hostKind {
+		request.Metadata.Labels = meta.Labels
+	}
 	for name, value := range fields {
 		if request.Spec[name], err = json.Marshal(value); err != nil {
 			return nil, err

@@ -60,8 +60,16 @@ type session struct {
 func clientCommand(cmd *cobra.Command, prepare func(args []string) error, run func(context.Context, *session) error) *cobra.Command {
 	tenant := cmd.Flags().String("tenant", "", "act for this `TENANT`, with the operator's context")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := prepare(args); err != nil {
-			return &exitError{code: exitUsage, err: err}
+		// An interrupt does not end a read of stdin, so it must not wait for one.
+		prepared := make(chan error, 1)
+		go func() { prepared <- prepare(args) }()
+		select {
+		case <-cmd.Context().Done():
+			return &exitError{code: exitInterrupted}
+		case err := <-prepared:
+			if err != nil {
+				return &exitError{code: exitUsage, err: err}
+			}
 		}
 		path := contextPath(cmd, defaultContext)
 		settings, err := loadContext(path)

@@ -22,6 +22,7 @@ func WithSource(source string) Option { return func(e *events.Event) { e.Source 
 
 // WithID sets the request's id, which is random by default. A request that
 // repeats a source and an id gets the first outcome again, and has no effect.
+// With another body it is rejected, or gets that outcome if the rejection is late.
 func WithID(id string) Option { return func(e *events.Event) { e.ID = id } }
 
 // WithTraceParent sets the W3C trace context that the resulting events carry.
