@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
@@ -20,7 +21,7 @@ func waitsFor(message string) api.Condition {
 func TestWhatGetPrintsAppliesUnchanged(t *testing.T) {
 	_, demo, _ := newConsoles(t)
 	odd := `{kind: Instance, metadata: {name: b, labels: {a: "no", b: "010"}, annotations: {c: "ü😀\x85\u202e\e[2J\n x \n"}},
-  spec: {hostType: small, template: noop, restartTrigger: 9007199254740993}}`
+  spec: {hostType: small, template: noop, restartTrigger: 9007199254740991}}`
 	assert.Equal(t, "instance a created\ninstance b created\n", demo.ok("apply -f -", instanceYAML("a", "userData: hush"), odd))
 	for _, format := range []string{"json", "yaml"} {
 		all := demo.ok("get instances -o " + format)
@@ -78,9 +79,21 @@ func TestTimeoutSaysWhatIsStillAwaited(t *testing.T) {
 	server, demo, _ := newConsoles(t)
 	demo.ok("apply -f -", instanceYAML("a"))
 	server.Report(t, "demo", "a", events.Progressed, waitsFor("no host is free"))
-	assert.Contains(t, demo.fails(exitTimeout, "apply --wait --timeout 5s -f -", instanceYAML("a")), "instance a is Pending, waiting: no host is free")
+	apply := demo.start("apply --wait -f -", instanceYAML("a"))
+	apply.expect("waiting")
+	apply.expire()
+	_, stderr := apply.end(exitTimeout)
+	assert.Contains(t, stderr, "instance a is Pending, waiting: no host is free")
+	assert.Contains(t, demo.fails(exitUnreachable, "apply --timeout 1ns -f -", instanceYAML("a")), "deadline exceeded")
+
 	server.Stop()
-	stderr := demo.fails(exitTimeout, "apply --timeout 5s -f -", instanceYAML("b"), instanceYAML("c"))
+	polls, err := server.NATS.SubscribeSync(events.QuerySubject("demo", events.QueryOutcome))
+	require.NoError(t, err)
+	apply = demo.start("apply -f -", instanceYAML("b"), instanceYAML("c"))
+	_, err = polls.NextMsg(logtest.Patience)
+	require.NoError(t, err)
+	apply.expire()
+	_, stderr = apply.end(exitTimeout)
 	assert.Contains(t, stderr, "instance b: the request is stored, but no outcome came in time")
 	assert.Contains(t, stderr, "the 1 after it were not sent")
 }

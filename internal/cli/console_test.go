@@ -40,20 +40,31 @@ func consoleFor(t *testing.T, url, tenant string) console {
 
 // job is a running command.
 type job struct {
-	t         *testing.T
-	out       *bufio.Reader
-	err       strings.Builder
-	code      chan int
-	interrupt func()
+	t    *testing.T
+	out  *bufio.Reader
+	err  strings.Builder
+	code chan int
+	// interrupt and expire end the command as a signal and a deadline would.
+	interrupt, expire func()
 }
+
+// expiring is a context whose deadline passes when the test says so.
+type expiring struct{ context.Context }
+
+func (c expiring) Err() error { return context.Cause(c.Context) }
+
+// Value hides the inner context, so that children ask Err.
+func (expiring) Value(any) any { return nil }
 
 func (c console) start(line string, stdin ...string) *job {
 	ctx, cancel := context.WithTimeout(c.t.Context(), logtest.Patience)
+	ctx, end := context.WithCancelCause(ctx)
 	reader, writer := io.Pipe()
 	j := &job{t: c.t, out: bufio.NewReader(reader), code: make(chan int, 1), interrupt: cancel}
+	j.expire = func() { end(context.DeadlineExceeded) }
 	in := strings.NewReader(strings.Join(stdin, "\n---\n"))
 	go func() {
-		j.code <- run(ctx, append(strings.Fields(line), "--context="+c.context), streams{in: in, out: writer, err: &j.err})
+		j.code <- run(expiring{ctx}, append(strings.Fields(line), "--context="+c.context), streams{in: in, out: writer, err: &j.err})
 		writer.Close()
 	}()
 	return j
