@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/internal/manifest"
+	"github.com/metalbus/metalbus/pkg/client"
 )
 
 type applyRun struct {
@@ -66,6 +68,9 @@ func (a *applyRun) run(ctx context.Context, s *session) error {
 			result.outcome, err = t.client.Check(ctx, t.kind, t.name, data)
 		} else {
 			result.outcome, err = t.client.ApplyJSON(ctx, t.kind, t.name, data)
+		}
+		if rejected := (*client.RejectedError)(nil); errors.As(err, &rejected) && rejected.Name == "" {
+			err = fmt.Errorf("%s: %w", a.documents[i].Place, err)
 		}
 		return result, err
 	})

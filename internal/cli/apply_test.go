@@ -42,7 +42,7 @@ func TestRejectionFailsTheCommandButNotTheOtherDocuments(t *testing.T) {
 	_, demo, _ := newConsoles(t)
 	stdout, stderr := demo.start("apply --wait -f -", instanceYAML("a", "sshKey: []", "runStrategy: Often"), instanceYAML("B"), instanceYAML("c")).end(exitRejected)
 	assert.Equal(t, "instance c created\n", stdout)
-	for _, want := range []string{"instance a: spec.sshKey: ", "sshKeys", "instance a: spec.runStrategy: ", `"B" is not a DNS label`} {
+	for _, want := range []string{"instance a: spec.sshKey: ", "sshKeys", "instance a: spec.runStrategy: ", `document 2, line 5: metadata.name: "B" is not a DNS label`} {
 		assert.Contains(t, stderr, want)
 	}
 }

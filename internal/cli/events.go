@@ -107,6 +107,9 @@ func detail(what events.What, o api.Object) string {
 			return text
 		}
 	}
+	if _, isHost := o.(*api.Host); !isHost && o.Common().ObservedGeneration < o.Head().Metadata.Generation {
+		return ""
+	}
 	_, text := obstacle(o)
 	return text
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -55,18 +56,24 @@ var (
 	anchorError = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 )
 
+// syntaxError adds the lines and the likely causes that the parser leaves out.
 func syntaxError(text []byte, err error) error {
-	line, message := 0, strings.TrimPrefix(err.Error(), "yaml: ")
+	lineAt := func(offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
+	line, message := 1, strings.TrimPrefix(err.Error(), "yaml: ")
 	if match := numberedError.FindStringSubmatch(message); match != nil {
 		line, _ = strconv.Atoi(match[1])
 		message = match[2]
 	}
-	if match := anchorError.FindStringSubmatch(message); match != nil {
-		before, _, _ := bytes.Cut(text, []byte("*"+match[1]))
-		line, message = 1+bytes.Count(before, []byte("\n")), "an alias has no anchor: quote a value that starts with *"
-	}
-	if strings.Contains(message, "cannot start any token") {
+	anchor, noBreak := anchorError.FindStringSubmatch(message), bytes.IndexRune(text, '\u00a0')
+	switch {
+	case anchor != nil:
+		line, message = lineAt(bytes.Index(text, []byte("*"+anchor[1]))), "an alias has no anchor: quote a value that starts with *"
+	case strings.Contains(message, "control characters"):
+		line = lineAt(bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\r\n\u0085", r) }))
+	case strings.Contains(message, "cannot start any token"):
 		message += ": indent with spaces, not tabs, and quote a value that starts with @, ` or %"
+	case noBreak >= 0:
+		message += " (line " + strconv.Itoa(lineAt(noBreak)) + " has a no-break space, which is no blank)"
 	}
 	return errorAt(line, "not valid YAML or JSON: %s", message)
 }

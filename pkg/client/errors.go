@@ -21,7 +21,8 @@ var (
 
 // RejectedError is a request or a query that was refused.
 type RejectedError struct {
-	// Kind is the kind's token. Kind and Name may be empty for a query.
+	// Kind is the kind's token. Kind and Name are empty for a query, and for
+	// a name that is refused before it is sent.
 	Kind, Name string
 	Errors     []events.FieldError
 }

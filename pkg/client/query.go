@@ -90,7 +90,7 @@ func (c *Client) ask(ctx context.Context, query events.Query, question events.Qu
 		case answer.Error.Code == events.CodeUnavailable:
 			return passingError{answer.Error}
 		}
-		return &RejectedError{Kind: question.Kind, Name: question.Name, Errors: []events.FieldError{*answer.Error}}
+		return &RejectedError{Errors: []events.FieldError{*answer.Error}}
 	})
 	return answer, err
 }
