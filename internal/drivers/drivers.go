@@ -13,6 +13,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/drivers/flat"
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
 	"github.com/metalbus/metalbus/internal/drivers/linux"
 	"github.com/metalbus/metalbus/internal/drivers/simnet"
@@ -28,6 +29,7 @@ var backends = registry[backend.Driver]{
 var networks = registry[fabric.Networks]{
 	// Network managers.
 	"linux":  with[fabric.Networks](linux.New),
+	"flat":   with[fabric.Networks](flat.New),
 	"simnet": with[fabric.Networks](simnet.New),
 }
 
