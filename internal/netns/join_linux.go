@@ -21,6 +21,22 @@ const (
 	joinedVar = "METALBUS_NETNS_JOINED"
 )
 
+// joined is true in a program that Join has restarted.
+var joined bool
+
+// Entering a mount namespace moves a process to /. It must be back before it
+// reads anything by a relative path, such as the config that names the folder.
+func init() {
+	var workDir string
+	if workDir, joined = takeVar(joinedVar); !joined {
+		return
+	}
+	if err := os.Chdir(workDir); err != nil {
+		fmt.Fprintln(os.Stderr, "return to the working directory:", err)
+		os.Exit(1)
+	}
+}
+
 // Share marks the folder as belonging to this isolated process, so that others
 // can Join it until the result is closed.
 func (d Dir) Share() (io.Closer, error) {
@@ -49,17 +65,23 @@ func Join(d Dir) error {
 	if isolated.Load() || d == "" {
 		return nil
 	}
-	owner, err := d.owner()
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err == nil {
-		err = join(owner)
-	}
-	if err != nil {
+	if err := d.join(); err != nil {
 		return fmt.Errorf("join the network namespaces in %s: %w", d, err)
 	}
 	return nil
+}
+
+func (d Dir) join() error {
+	owner, err := d.owner()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case joined:
+		return endWith(owner)
+	}
+	return restartBeside(owner)
 }
 
 func (d Dir) owner() (pid int, err error) {
@@ -78,10 +100,7 @@ func (d Dir) owner() (pid int, err error) {
 	return int(lock.Pid), nil
 }
 
-func join(owner int) error {
-	if workDir, arrived := takeVar(joinedVar); arrived {
-		return errors.Join(os.Chdir(workDir), endWith(owner))
-	}
+func restartBeside(owner int) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/fabric/fabrictest"
+	"github.com/metalbus/metalbus/internal/sim/cabling"
 )
 
 func newDriver(t *testing.T) *Driver {
@@ -22,7 +23,9 @@ func newDriver(t *testing.T) *Driver {
 }
 
 func TestConformance(t *testing.T) {
-	fabrictest.Run(t, func(t *testing.T) fabric.Networks { return newDriver(t) })
+	fabrictest.Run(t, func(t *testing.T) (fabric.Networks, []cabling.Host) {
+		return newDriver(t), cabling.Hosts(fabrictest.Hosts, fabrictest.PortsPerHost)
+	})
 }
 
 func TestItSaysThatItIsolatesNothing(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/sim/cabling"
 )
 
 // rule is one test, on a world of type W.
@@ -46,11 +47,12 @@ var (
 )
 
 // Run checks the contract of package fabric. Each rule calls build for a manager
-// on equipment of its own, whose hosts are cabling.Hosts(Hosts, PortsPerHost).
-func Run(t *testing.T, build func(*testing.T) fabric.Networks) {
-	run(t, build(t), contract, func(t *testing.T) *world {
-		manager := build(t)
-		return newWorld(t, func() fabric.Networks { return manager }, func() []string { return nil })
+// on equipment of its own, and its hosts: host-1 to host-4, with two ports each.
+func Run(t *testing.T, build func(*testing.T) (fabric.Networks, []cabling.Host)) {
+	sample, _ := build(t)
+	run(t, sample, contract, func(t *testing.T) *world {
+		manager, hosts := build(t)
+		return newWorld(t, hosts, func() fabric.Networks { return manager }, func() []string { return nil })
 	})
 }
 

@@ -44,7 +44,7 @@ func RunOnRack(t *testing.T, kind cabling.Switch, build func(*testing.T, *cablin
 	}
 	setUp := func(t *testing.T) *rackWorld {
 		rack := cable(t)
-		w := newWorld(t, func() fabric.Networks { return build(t, rack) }, func() []string { return snapshot(t, rack) })
+		w := newWorld(t, rack.Hosts(), func() fabric.Networks { return build(t, rack) }, func() []string { return snapshot(t, rack) })
 		return &rackWorld{world: w, rack: rack, services: map[service][]io.Closer{}, arrivals: map[string][]arrival{}}
 	}
 

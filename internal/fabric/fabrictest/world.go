@@ -57,12 +57,12 @@ type world struct {
 	onLease func(fabric.Lease) error
 }
 
-func newWorld(t *testing.T, build func() fabric.Networks, equipment func() []string) *world {
+func newWorld(t *testing.T, hosts []cabling.Host, build func() fabric.Networks, equipment func() []string) *world {
 	w := &world{
 		T: t, build: build, equipment: equipment, stop: func() {},
 		hosts: map[string]cabling.Host{}, wirings: map[string]fabric.Wiring{}, translations: map[string]fabric.Translation{},
 	}
-	for _, host := range cabling.Hosts(Hosts, PortsPerHost) {
+	for _, host := range hosts {
 		w.hosts[host.Name] = host
 	}
 	t.Cleanup(func() { w.stop() })
@@ -164,7 +164,7 @@ func (w *world) planWiring(host string, ports ...fabric.Port) fabric.Wiring {
 	wiring := fabric.Wiring{
 		Handover: api.Handover{Host: host, Epoch: w.wirings[host].Epoch + 1},
 		HostID:   uuid.NewSHA1(uuid.Nil, []byte(host)).String(),
-		Ports:    make([]fabric.Port, PortsPerHost),
+		Ports:    make([]fabric.Port, len(w.hosts[host].Ports)),
 	}
 	copy(wiring.Ports, ports)
 	for i, cable := range w.hosts[host].Ports {

@@ -1,0 +1,34 @@
+package fabrictest_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/drivers/simnet"
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/fabric/fabrictest"
+	"github.com/metalbus/metalbus/internal/sim"
+	"github.com/metalbus/metalbus/internal/sim/cabling"
+)
+
+func TestSimnet(t *testing.T) {
+	fabrictest.Run(t, func(t *testing.T) (fabric.Networks, []cabling.Host) {
+		rack, err := sim.Start(t.Context(), sim.Options{Hosts: fabrictest.Hosts, Instant: true})
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, rack.Close()) })
+		var hosts []cabling.Host
+		for _, machine := range rack.Machines() {
+			host := cabling.Host{Name: machine.Name}
+			for _, port := range machine.Ports {
+				host.Ports = append(host.Ports, cabling.Port{Name: port.Name, MAC: port.MAC, SwitchPort: port.SwitchPort})
+			}
+			hosts = append(hosts, host)
+		}
+		driver, err := simnet.New(simnet.Settings{URL: rack.URL}, zap.NewNop())
+		require.NoError(t, err)
+		return driver, hosts
+	})
+}
