@@ -78,6 +78,9 @@ func (c cablePanel) leave(_ context.Context, hostID string, p fabric.Port) error
 	if p.Attachment == nil && p.OnProvisioning && bridged(c.gateway, link, c.settings.ProvisioningBridge) {
 		return nil
 	}
+	if is := link.Attrs(); !joins(p) && is.Flags&net.FlagUp == 0 && is.MasterIndex == 0 && stampOf(link).subnet == "" {
+		return nil
+	}
 	if err := c.checkCable(link); err != nil {
 		return err
 	}
@@ -214,6 +217,8 @@ func (c cablePanel) checkCable(link netlink.Link) error {
 	switch {
 	case is.Name == c.settings.Uplink:
 		why = "it is the uplink"
+	case slices.Contains(c.settings.ReservedLinks, is.Name):
+		why = "it is among reservedLinks"
 	case !isCableType(link):
 		why = fmt.Sprintf("it is of type %s (%s)", link.Type(), is.EncapType)
 	case is.MasterIndex != 0 && !bridged(c.gateway, link, c.settings.ProvisioningBridge):

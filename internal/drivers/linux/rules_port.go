@@ -65,7 +65,6 @@ func portRules(a attachment, want fabric.Attachment) []nft.Part {
 
 // guardRules pass only untagged IPv4 and ARP, from the port's own addresses.
 func guardRules(a attachment, shared []netip.Addr) []nft.Rule {
-	none := netip.IPv4Unspecified().AsSlice()
 	ownARP := nft.ARPSenderMAC.Is(a.mac[:]...)
 	var rules []nft.Rule
 	for _, address := range append([]netip.Addr{a.address}, shared...) {
@@ -75,8 +74,9 @@ func guardRules(a attachment, shared []netip.Addr) []nft.Rule {
 		)
 	}
 	return append(rules,
-		nft.Rule{nft.IPv4, nft.Source.Is(none...), nft.UDP, toDHCPServer, nft.Accept},
-		nft.Rule{nft.ARP, ownARP, nft.ARPSender.Is(none...), nft.Accept}, // a probe for duplicates
+		// From any address, so that a host with a wrong one can be told. It goes no further.
+		nft.Rule{nft.IPv4, nft.UDP, toDHCPServer, nft.Accept},
+		nft.Rule{nft.ARP, ownARP, nft.ARPSender.Is(0, 0, 0, 0), nft.Accept}, // a probe for duplicates
 		nft.Rule{nft.Drop},
 	)
 }

@@ -30,8 +30,11 @@ type Settings struct {
 	Blocked []string `json:"blocked,omitempty"`
 	// ProvisioningBridge is the site's Linux bridge for the provisioning
 	// network, in bridge mode.
-	ProvisioningBridge string     `json:"provisioningBridge,omitempty"`
-	Switching          *Switching `json:"switching,omitempty"`
+	ProvisioningBridge string `json:"provisioningBridge,omitempty"`
+	// ReservedLinks look like hosts' cables but are not, such as the provisioning
+	// bridge's own cable. They are never changed.
+	ReservedLinks []string   `json:"reservedLinks,omitempty"`
+	Switching     *Switching `json:"switching,omitempty"`
 }
 
 // Switching configures switch mode.

@@ -54,6 +54,9 @@ func (s *space) find(name string) (netlink.Link, error) {
 	if _, missing := errors.AsType[netlink.LinkNotFoundError](err); missing {
 		return nil, nil
 	}
+	if err == nil && link.Attrs().Name != name {
+		return nil, fmt.Errorf("%s is only an alternative name of link %s, which firewall rules cannot match: use the latter", name, link.Attrs().Name)
+	}
 	return link, failed("read link "+name, err)
 }
 

@@ -4,7 +4,6 @@ package linux
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -19,21 +18,45 @@ import (
 // internal port, which would not outlive a restart of Open vSwitch.
 func (s *switchPanel) connect(ctx context.Context, subnet fabric.Subnet) error {
 	onTrunk, _ := trunkNames(subnet.ID)
-	is, err := s.trunk.Port(ctx, onTrunk)
-	if err != nil && !errors.Is(err, ovs.ErrNoPort) {
-		return failed("trunk bridge", err)
-	}
-	if is.VLAN != subnet.Segment || is.SubnetID != subnet.ID {
+	claimed, linked, err := s.trunkState(ctx, subnet)
+	if err == nil && (!claimed || !linked) {
 		s.claiming.Lock()
 		defer s.claiming.Unlock()
-		if err := s.checkVLAN(ctx, subnet); err != nil {
-			return err
-		}
+		claimed, linked, err = s.trunkState(ctx, subnet)
+	}
+	if err == nil && !claimed {
+		err = s.checkVLAN(ctx, subnet)
+	}
+	if err == nil && !linked {
+		// Open vSwitch may go on listening to a link that was replaced under its name.
+		err = failed("trunk bridge", s.trunk.Disconnect(ctx, onTrunk, subnet.ID))
+	}
+	if err != nil {
+		return err
 	}
 	if err := s.locked(func() error { return s.ensureTrunkLink(subnet) }); err != nil {
 		return err
 	}
 	return failed("trunk bridge", s.trunk.Connect(ctx, onTrunk, subnet.Segment, subnet.ID))
+}
+
+// trunkState says whether the subnet has its VLAN on the trunk bridge, and its link to there.
+func (s *switchPanel) trunkState(ctx context.Context, subnet fabric.Subnet) (claimed, linked bool, err error) {
+	onTrunk, onBridge := trunkNames(subnet.ID)
+	port, err := s.trunk.Port(ctx, onTrunk)
+	if err := unless(err, ovs.ErrNoPort); err != nil {
+		return false, false, failed("trunk bridge", err)
+	}
+	err = s.locked(func() error {
+		n, _, err := s.bridgeOf(subnet)
+		if err != nil {
+			return err
+		}
+		link, err := n.find(onBridge)
+		linked = link != nil
+		return err
+	})
+	return port.VLAN == subnet.Segment && port.SubnetID == subnet.ID, linked, err
 }
 
 func (s *switchPanel) checkVLAN(ctx context.Context, subnet fabric.Subnet) error {
