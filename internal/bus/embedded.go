@@ -77,6 +77,9 @@ func (e *embedded) start(c config.NATS, logger *zap.Logger) error {
 		return fmt.Errorf("%w: %w", ErrCannotListen, err)
 	}
 	probe.Close()
+	if err := mendStore(c.StoreDir); err != nil {
+		return fmt.Errorf("nats.storeDir: %w", err)
+	}
 	text, err := e.keys.ServerConfig(ServerPlace{Listen: c.Listen, StoreDir: c.StoreDir})
 	if err != nil {
 		return err
