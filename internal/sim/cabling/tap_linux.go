@@ -42,7 +42,10 @@ func (t *Tap) Next(deadline time.Time) ([]byte, error) {
 	}
 	frame := make([]byte, 2048)
 	n, _, err := t.conn.ReadFrom(frame)
-	return frame[:n], err
+	if err != nil {
+		return nil, err
+	}
+	return frame[:n], nil
 }
 
 // Close ends the tap, and any wait for a frame.
