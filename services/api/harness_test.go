@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	cloudevent "github.com/cloudevents/sdk-go/v2/event"
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/eventcheck"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/resource"
@@ -118,16 +118,16 @@ type outcome struct {
 }
 
 // outcomes returns a function that gives the tenant's next outcome.
-func (s *site) outcomes(tenant string) (next func() outcome) {
-	sub, err := s.NATS.SubscribeSync(events.OutcomeSubject(tenant, ">"))
+func (s *site) outcomes(tenant string) (next func() outcome) { return s.outcomesOf(tenant, ">") }
+
+func (s *site) outcomesOf(tenant, key string) (next func() outcome) {
+	sub, err := s.NATS.SubscribeSync(events.OutcomeSubject(tenant, key))
 	require.NoError(s.t, err)
 	return func() outcome {
 		s.t.Helper()
 		msg, err := sub.NextMsg(logtest.Patience)
 		require.NoError(s.t, err)
-		var parsed cloudevent.Event
-		require.NoError(s.t, json.Unmarshal(msg.Data, &parsed))
-		require.NoError(s.t, parsed.Validate())
+		require.NoError(s.t, eventcheck.Event(msg.Data))
 		o := outcome{subject: msg.Subject}
 		require.NoError(s.t, json.Unmarshal(msg.Data, &o.event))
 		require.NoError(s.t, json.Unmarshal(o.event.Data, &o.Outcome))
@@ -144,17 +144,21 @@ func (s *site) send(msg *nats.Msg) outcome {
 	return next()
 }
 
-func (s *site) apply(address, data string) outcome {
+// accepted listens for this one outcome: after a restart, an earlier one may come again.
+func (s *site) accepted(address string, what events.What, data string) outcome {
 	s.t.Helper()
-	o := s.send(request(uuid.NewString(), address, events.Requested, data))
+	id := uuid.NewString()
+	next := s.outcomesOf(strings.Split(address, ".")[0], events.OutcomeKey(testSource, id, false))
+	s.publish(request(id, address, what, data))
+	o := next()
 	require.Empty(s.t, o.Errors)
 	return o
 }
 
-func (s *site) delete(address string) {
-	s.t.Helper()
-	require.Empty(s.t, s.send(request(uuid.NewString(), address, events.DeletionRequested, "")).Errors)
+func (s *site) apply(address, data string) outcome {
+	return s.accepted(address, events.Requested, data)
 }
+func (s *site) delete(address string) { s.accepted(address, events.DeletionRequested, "") }
 
 // ask queries metalbus.query.<address>. body is a string or a Question.
 func (s *site) ask(address string, body any) events.Answer {
@@ -166,6 +170,7 @@ func (s *site) ask(address string, body any) events.Answer {
 	}
 	msg, err := s.NATS.Request("metalbus.query."+address, data, logtest.Patience)
 	require.NoError(s.t, err)
+	require.NoError(s.t, eventcheck.Against("queries/answer.json", msg.Data))
 	var answer events.Answer
 	require.NoError(s.t, json.Unmarshal(msg.Data, &answer))
 	return answer

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,8 +24,9 @@ import (
 
 const (
 	// idlePause bounds the delay when word of an arrival is lost.
-	idlePause  = 5 * time.Second
-	retryPause = 500 * time.Millisecond
+	idlePause   = 5 * time.Second
+	retryPause  = 500 * time.Millisecond
+	readTimeout = 5 * time.Second
 	// requestTimeout bounds one attempt at a request.
 	requestTimeout = 30 * time.Second
 )
@@ -136,7 +138,7 @@ func (q *queue) takeOldest(ctx context.Context) (took bool, err error) {
 	if err := q.connect(ctx); err != nil {
 		return false, fmt.Errorf("open the request stream: %w", err)
 	}
-	msg, err := q.stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(">"))
+	msg, err := q.oldest(ctx)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return false, nil
 	}
@@ -161,13 +163,43 @@ func (q *queue) takeOldest(ctx context.Context) (took bool, err error) {
 	return true, nil
 }
 
+// storedRequest is a message as JetStream's API gives it.
+type storedRequest struct {
+	Subject  string    `json:"subject"`
+	Sequence uint64    `json:"seq"`
+	Header   []byte    `json:"hdrs"`
+	Data     []byte    `json:"data"`
+	Time     time.Time `json:"time"`
+}
+
+// oldest asks the API itself. The server stores any bytes as a header, and
+// GetMsg gives nothing but an error for those, which would stop the queue for good.
+func (q *queue) oldest(ctx context.Context) (*storedRequest, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	subject := jetstream.DefaultAPIPrefix + "STREAM.MSG.GET." + intake.RequestStream(q.tenant)
+	reply, err := q.env.NATS.RequestWithContext(ctx, subject, []byte(`{"seq": 1, "next_by_subj": ">"}`))
+	if err != nil {
+		return nil, err
+	}
+	var answer struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message storedRequest       `json:"message"`
+	}
+	if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil {
+		return nil, answer.Error
+	}
+	return &answer.Message, err
+}
+
 // submission reads metalbus.<requests or operator>.<tenant>.<kind>.<name>.
 // Further tokens stay in the name, which they make invalid.
-func submission(tenant string, msg *jetstream.RawStreamMsg) desk.Submission {
+func submission(tenant string, msg *storedRequest) desk.Submission {
+	header, _ := nats.DecodeHeadersMsg(msg.Header) // without one, the body must be a whole event
 	tokens := append(strings.SplitN(msg.Subject, ".", 5), "", "")
 	return desk.Submission{
 		Tenant: tenant, Operator: tokens[1] == "operator", Kind: tokens[3], Name: tokens[4],
-		Header: msg.Header, Body: msg.Data,
+		Header: header, Body: msg.Data,
 		// Sequences start again in a stream that is made again.
 		Receipt: fmt.Sprintf("%x-%x", msg.Sequence, msg.Time.UnixNano()),
 	}

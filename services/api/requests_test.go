@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/base64"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -64,6 +65,8 @@ func TestEveryRequestGetsAnOutcome(t *testing.T) {
 		{raw("{}"), "", "specversion", events.CodeRequired},
 		{raw(`{"id": "cut", "source": "test", "data": {"spec`), "cut", "", events.CodeMalformed},
 		{raw(`{"specversion": "0.3", "id": "old", "source": "test", "type": "io.metalbus.instance.requested"}`), "old", "specversion", events.CodeInvalid},
+		{good(`a\nfile`, noop), "", "id", events.CodeMalformed},
+		{raw(`{"specversion": "1.0", "id": "bare", "source": "test", "type": "io.metalbus.instance.requested", "spec": {}}`), "bare", "spec", events.CodeInvalid},
 		{good("empty", ""), "empty", "data", events.CodeRequired},
 		{good("text", `"text"`), "text", "data", events.CodeMalformed},
 		{good("big", withUserData(strings.Repeat("x", 600<<10))), "big", "", events.CodeTooLarge},
@@ -83,6 +86,20 @@ func TestEveryRequestGetsAnOutcome(t *testing.T) {
 		assert.Equal(t, []any{c.id, c.field, c.code}, []any{o.ID, o.Errors[0].Field, o.Errors[0].Code}, "case %d: %v", i, o.Errors)
 	}
 	assert.Empty(t, s.history("*"))
+}
+
+func TestUnreadableHeaderDoesNotStopTheQueue(t *testing.T) {
+	s := newSite(t)
+	next := s.outcomes("demo")
+	require.NoError(t, s.NATS.Flush())
+	conn, err := net.Dial("tcp", s.Server.Addr().String())
+	require.NoError(t, err)
+	defer conn.Close()
+	const header = "not a header\r\n\r\n"
+	_, err = fmt.Fprintf(conn, "CONNECT {\"headers\": true}\r\nHPUB metalbus.requests.demo.instance.a %d %d\r\n%s%s\r\n", len(header), len(header+noop), header, noop)
+	require.NoError(t, err)
+	assert.Equal(t, events.TypeRejected, next().event.Type)
+	s.apply("demo.instance.a", noop)
 }
 
 func TestRepeatGetsTheFirstOutcomeAndHasNoEffect(t *testing.T) {

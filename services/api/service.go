@@ -4,7 +4,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -19,10 +18,6 @@ import (
 
 // Run is the service's service.Func.
 func Run(ctx context.Context, env service.Env) error {
-	settings := env.Config.API
-	if err := admit.CheckDefaultRanges(settings.DefaultNetwork, settings.DefaultSubnet); err != nil {
-		return fmt.Errorf("the configuration is wrong: %w", err)
-	}
 	js, err := jetstream.New(env.NATS)
 	if err != nil {
 		return err
@@ -37,7 +32,7 @@ func Run(ctx context.Context, env service.Env) error {
 	resources := catalog.Follow(ctx, env.Log)
 	front := &desk.Desk{
 		Log: env.Log, Vault: env.Vault, JetStream: js, CheckLease: env.CheckLease,
-		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: settings.DefaultQuota},
+		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: env.Config.API.DefaultQuota},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
 		Log: env.Log, JetStream: js, Desk: front,

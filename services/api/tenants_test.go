@@ -1,7 +1,6 @@
 package api
 
 import (
-	"net/netip"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -9,12 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/intake"
 	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -66,10 +63,4 @@ func TestDeletingATenantWaitsForItsResourcesAndThenRemovesTheDefaults(t *testing
 	s.addTenant("demo")
 	assert.Equal(t, events.ResultCreated, s.send(request("1", "demo.instance.b", events.Requested, noop)).Result)
 	assert.Len(t, s.ask("demo.replay", "").Events, 4, "a new tenant does not see the history of its name")
-}
-
-func TestBadDefaultRangesStopTheServiceAtItsStart(t *testing.T) {
-	cfg := config.Default()
-	cfg.API.DefaultSubnet = netip.MustParsePrefix("10.1.0.0/24")
-	assert.ErrorContains(t, Run(t.Context(), service.Env{Config: cfg}), "api.defaultSubnet: 10.1.0.0/24 is outside api.defaultNetwork")
 }

@@ -96,17 +96,3 @@ func storedRange(text string) netip.Prefix {
 func inside(inner, outer netip.Prefix) bool {
 	return outer.Contains(inner.Addr()) && inner.Bits() >= outer.Bits()
 }
-
-// CheckDefaultRanges checks the configured ranges of new tenants' defaults.
-func CheckDefaultRanges(network, subnet netip.Prefix) error {
-	r := &review{}
-	r.hostRange("api.defaultNetwork", network.String(), smallestSubnet)
-	r.hostRange("api.defaultSubnet", subnet.String(), smallestSubnet)
-	if !inside(subnet, network) {
-		r.Add("api.defaultSubnet", events.CodeInvalid, "%s is outside api.defaultNetwork (%s)", subnet, network)
-	}
-	if len(r.List) > 0 {
-		return r.List[0]
-	}
-	return nil
-}

@@ -100,7 +100,7 @@ func (r *review) apply() Decision {
 	next := r.Kind.New()
 	dropRecorded(r.given)
 	removed := takeNullAnnotations(r.given)
-	r.refusePrivateKeys("", r.given)
+	r.refuseSecrets("", r.given)
 	r.given.Bind(next, &r.List)
 	r.identity(next.Head())
 	if !r.mayApply() {

@@ -2,6 +2,7 @@ package admit
 
 import (
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,8 @@ import (
 
 // maxTrigger is the largest whole number that every JSON reader keeps exact.
 const maxTrigger = 1<<53 - 1
+
+const hasCredentials = "must not hold a URL with credentials, since events show it"
 
 // IsName reports whether text can name a resource, and so be a subject's token.
 func IsName(text string) bool { return len(text) <= 63 && len(validation.IsDNS1123Label(text)) == 0 }
@@ -117,22 +120,29 @@ func (r *review) expiry(next **time.Time, stored *time.Time) {
 	}
 }
 
-// refusePrivateKeys keeps a pasted key out of events, which show every field
-// but the two that go to the vault.
-func (r *review) refusePrivateKeys(path string, value any) {
+var (
+	privateKey     = regexp.MustCompile(`PRIVATE KEY ?--|PuTTY-User-Key-File`)
+	urlCredentials = regexp.MustCompile(`://[^/\s@:]*:[^/\s@]*@`)
+)
+
+// refuseSecrets keeps a pasted secret out of events, which show every field but
+// the two that go to the vault.
+func (r *review) refuseSecrets(path string, value any) {
 	switch value := value.(type) {
 	case string:
-		if strings.Contains(value, "PRIVATE KEY--") || strings.Contains(value, "PRIVATE KEY --") || strings.Contains(value, "PuTTY-User-Key-File") {
+		if privateKey.MatchString(value) {
 			r.Add(path, events.CodeInvalid, "holds a private key, which must stay with you; an SSH public key is in the file that ends in .pub")
+		} else if urlCredentials.MatchString(value) {
+			r.Add(path, events.CodeInvalid, hasCredentials)
 		}
 	case []any:
 		for i, item := range value {
-			r.refusePrivateKeys(problem.Item(path, i), item)
+			r.refuseSecrets(problem.Item(path, i), item)
 		}
 	case document.Object:
 		for name, member := range value {
 			if secret := name == "userData" || name == "networkData"; !secret || path != "spec" && path != "spec.instance" {
-				r.refusePrivateKeys(problem.Field(path, name), member)
+				r.refuseSecrets(problem.Field(path, name), member)
 			}
 		}
 	}

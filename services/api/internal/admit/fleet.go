@@ -139,7 +139,8 @@ func (r *review) healthPolicy(next *api.HealthPolicy) {
 func (r *review) unhealthyCondition(field string, condition api.UnhealthyCondition) {
 	oneOf(r, field+".type", condition.Type,
 		api.ConditionHealthy, api.ConditionReady, api.ConditionFailed, api.ConditionHostAssigned, api.ConditionProvisioned,
-		api.ConditionNetworkAttachmentsReady, api.ConditionPowerSynced, api.ConditionIPDiscoveryComplete, api.ConditionHostManageable)
+		api.ConditionNetworkAttachmentsReady, api.ConditionPowerSynced, api.ConditionIPDiscoveryComplete, api.ConditionHostManageable,
+		api.ConditionExternalAddressReady)
 	oneOf(r, field+".status", condition.Status, api.True, api.False, api.Unknown)
 	r.text(field+".reason", condition.Reason, 63)
 	r.duration(field+".timeout", condition.Timeout)

@@ -59,7 +59,7 @@ func (r *review) url(field, text string) (scheme string) {
 		r.Add(field, events.CodeInvalid, "must be an http, https or oci URL, without blanks or credentials")
 		return ""
 	case parsed.User != nil:
-		r.Add(field, events.CodeInvalid, "must not hold credentials, since events show it")
+		r.Add(field, events.CodeInvalid, hasCredentials)
 	case parsed.Scheme != "http" && parsed.Scheme != "https" && parsed.Scheme != "oci" || !strings.HasPrefix(text, parsed.Scheme):
 		r.Add(field, events.CodeInvalid, "must begin with http://, https:// or oci://")
 	case parsed.Hostname() == "":
@@ -89,11 +89,15 @@ func (r *review) sshKeys(list string, keys []string) {
 		case len(options) > 0:
 			r.Add(field, events.CodeInvalid, "must begin with the key's type: authorized_keys options are not supported")
 		default:
-			words := strings.FieldsFunc(comment, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) })
-			keys[i] = strings.Join(append(strings.Fields(string(ssh.MarshalAuthorizedKey(key))), words...), " ")
+			comment = strings.TrimSpace(strings.Join(strings.FieldsFunc(comment, breaksLine), " "))
+			keys[i] = strings.TrimSpace(strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) + " " + comment)
 		}
 	}
 }
+
+// breaksLine is true of characters that a reader of authorized_keys may take for
+// the end of a line. cloud-init splits lines as Python does.
+func breaksLine(c rune) bool { return c != '\t' && unicode.In(c, unicode.Cc, unicode.Zl, unicode.Zp) }
 
 // configDriveData moves user data and network data out of the spec.
 func (r *review) configDriveData(path string, spec, was *api.InstanceSpec) {

@@ -54,24 +54,26 @@ func (r *review) subnet(next, stored *api.Subnet) {
 
 func (r *review) securityGroup(next, stored *api.SecurityGroup) {
 	r.name("spec.virtualNetwork", next.Spec.VirtualNetwork)
-	r.rules("spec.ingress", next.Spec.Ingress)
-	r.rules("spec.egress", next.Spec.Egress)
+	r.rules("ingress", next.Spec.Ingress)
+	r.rules("egress", next.Spec.Egress)
 	if stored != nil {
 		r.immutable("spec.virtualNetwork", next.Spec.VirtualNetwork, stored.Spec.VirtualNetwork)
 	}
 }
 
-func (r *review) rules(list string, rules []api.Rule) {
+func (r *review) rules(side string, rules []api.Rule) {
+	list := "spec." + side
 	if !r.atMost(list, len(rules), maxRules) {
 		return
 	}
-	side := list[len("spec."):]
 	for i, rule := range rules {
 		field := problem.Item(list, i)
 		oneOf(r, field+".protocol", rule.Protocol, "tcp", "udp", "icmp", "all")
 		// A zero or an empty text that was written out must not come to mean "any".
 		given := r.givenItem(side, i)
-		if given["cidr"] != nil {
+		if given["cidr"] == "" {
+			r.Add(field+".cidr", events.CodeInvalid, "is empty: leave it out, or give 0.0.0.0/0, to mean anywhere")
+		} else if rule.CIDR != "" {
 			r.cidr(field+".cidr", rule.CIDR)
 		}
 		switch from, to := given["portFrom"] != nil, given["portTo"] != nil; {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/internal/vault"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
@@ -72,7 +71,7 @@ func (d *Desk) Submit(ctx context.Context, s Submission) (Reply, error) {
 		key = events.OutcomeKey("", s.Receipt, s.Operator) // nothing makes it a repeat of another
 	}
 	digest := d.digest(s, opened)
-	outcome := events.Outcome{ID: clip(opened.ID), Source: clip(opened.Source), Kind: clip(s.Kind), Name: clip(s.Name)}
+	outcome := events.Outcome{ID: envelope.Echo(opened.ID), Source: envelope.Echo(opened.Source), Kind: envelope.Echo(s.Kind), Name: envelope.Echo(s.Name)}
 
 	first, err := d.storedOutcome(ctx, s.Tenant, key)
 	switch {
@@ -104,9 +103,7 @@ func (d *Desk) Submit(ctx context.Context, s Submission) (Reply, error) {
 // Check says what would come of a request, and changes nothing.
 func (d *Desk) Check(ctx context.Context, tenant, kind, name string, data []byte) (events.Outcome, error) {
 	target, problems := admit.Aim(tenant, kind, name)
-	if len(data) > envelope.MaxBytes {
-		problems.Add("", events.CodeTooLarge, "the request has %d bytes; the limit is 512 KiB", len(data))
-	}
+	envelope.CheckSize(data, &problems)
 	decision := admit.Decision{Problems: problems}
 	if len(problems) == 0 {
 		prev, err := d.Log.Read(ctx, target.Key())
@@ -117,7 +114,7 @@ func (d *Desk) Check(ctx context.Context, tenant, kind, name string, data []byte
 			return events.Outcome{}, err
 		}
 	}
-	return withDecision(events.Outcome{Kind: clip(strings.ToLower(kind)), Name: clip(name)}, decision), nil
+	return withDecision(events.Outcome{Kind: envelope.Echo(strings.ToLower(kind)), Name: envelope.Echo(name)}, decision), nil
 }
 
 // address holds the envelope against where it was sent.
@@ -146,9 +143,3 @@ func withDecision(outcome events.Outcome, decision admit.Decision) events.Outcom
 	}
 	return outcome
 }
-
-func clip(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), envelope.MaxAttribute)], "")
-}
-
-const source = "/metalbus/" + service.API

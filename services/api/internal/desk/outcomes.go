@@ -11,6 +11,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
@@ -37,7 +38,7 @@ func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
 	if len(outcome.Errors) > 0 {
 		eventType = events.TypeRejected
 	}
-	event, err := events.New(source, eventType, outcome)
+	event, err := events.New("/metalbus/"+service.API, eventType, outcome)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -23,10 +24,9 @@ import (
 )
 
 const (
-	// MaxBytes bounds a request's body.
-	MaxBytes = 512 << 10
-	// MaxAttribute bounds each attribute, since outcomes and events repeat some.
-	MaxAttribute = 1024
+	maxBytes = 512 << 10
+	// maxAttribute bounds each attribute, since outcomes and events repeat some.
+	maxAttribute = 1024
 )
 
 // Envelope is as much of a request as could be read.
@@ -40,12 +40,17 @@ type Envelope struct {
 
 var traceParent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
 
+// CheckSize refuses a body that is over the limit.
+func CheckSize(body []byte, problems *problem.List) {
+	if len(body) > maxBytes {
+		problems.Add("", events.CodeTooLarge, "the request has %d bytes; the limit is 512 KiB", len(body))
+	}
+}
+
 // Open reads a request. Header names may have any letter case.
 func Open(header map[string][]string, body []byte) Envelope {
 	var e Envelope
-	if len(body) > MaxBytes {
-		e.Problems.Add("", events.CodeTooLarge, "the request has %d bytes; the limit is 512 KiB", len(body))
-	}
+	CheckSize(body, &e.Problems)
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	plain, attributes := splitHeader(header)
 	readable := true
@@ -67,6 +72,15 @@ func Open(header map[string][]string, body []byte) Envelope {
 		}
 	}
 	return e
+}
+
+// Echo returns an attribute or a subject's token as an outcome may repeat it:
+// whole, or not at all if it is no line of text, and so may be a pasted file.
+func Echo(text string) string {
+	if len(text) > maxAttribute || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return ""
+	}
+	return text
 }
 
 func splitHeader(header map[string][]string) (plain, attributes map[string]string) {
@@ -181,10 +195,10 @@ func (e *Envelope) check(attributes map[string]string) {
 		field, value := problem.Field("", name), attributes[name]
 		_, standard := wanted[name]
 		switch {
-		case len(value) > MaxAttribute:
-			e.Problems.Add(field, events.CodeTooLarge, "is longer than %d bytes", MaxAttribute)
-		case !utf8.ValidString(value):
-			e.Problems.Add(field, events.CodeMalformed, "is not UTF-8 text")
+		case len(value) > maxAttribute:
+			e.Problems.Add(field, events.CodeTooLarge, "is longer than %d bytes", maxAttribute)
+		case Echo(value) != value:
+			e.Problems.Add(field, events.CodeMalformed, "must be one line of UTF-8 text, without control characters")
 		case !standard && !event.IsExtensionNameValid(name):
 			e.Problems.Add(field, events.CodeInvalid, "is no CloudEvent attribute: their names have only letters and digits")
 		case !set(&ce, name, value):

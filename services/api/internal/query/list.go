@@ -23,15 +23,9 @@ func (a *Answerer) list(ctx context.Context, tenant string, q events.Question) (
 	if len(problems) > 0 {
 		return events.Answer{}, problems[0]
 	}
-	if err := a.Log.Sync(ctx); err != nil {
+	page, err := a.pageStart(ctx, q.Page)
+	if err != nil {
 		return events.Answer{}, err
-	}
-	page := a.here()
-	if q.Page != "" {
-		var err error
-		if page, err = a.parseCursor("page", q.Page); err != nil {
-			return events.Answer{}, err
-		}
 	}
 	last := resource.Key{Tenant: page.Tenant, Name: page.Name}
 	entries := slices.DeleteFunc(a.Log.Entries(kind), func(e *eventlog.Entry) bool {
@@ -51,6 +45,20 @@ func (a *Answerer) list(ctx context.Context, tenant string, q events.Question) (
 		page.Tenant, page.Name = entry.Key.Tenant, entry.Key.Name
 	}
 	return answer, nil
+}
+
+// pageStart waits for a view that has every acknowledged write. So does a later
+// page, if it is asked of a replica that lags behind the first.
+func (a *Answerer) pageStart(ctx context.Context, token string) (eventlog.Cursor, error) {
+	if token == "" {
+		err := a.Log.Sync(ctx)
+		return a.here(), err
+	}
+	page, err := a.parseCursor("page", token)
+	if err == nil && page.Seq > a.Log.Position() {
+		err = a.Log.Sync(ctx)
+	}
+	return page, err
 }
 
 func byName(a, b resource.Key) int {

@@ -19,7 +19,7 @@ import (
 )
 
 // maxPage is the most items or events in one answer.
-const maxPage = 1000
+const maxPage = 500
 
 // Answerer is safe for concurrent use.
 type Answerer struct {
