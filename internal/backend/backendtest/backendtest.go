@@ -15,7 +15,7 @@ type Bed interface {
 	// Driver makes a new driver that reaches the back end at url, and whose
 	// filter selects just these hosts.
 	Driver(t *testing.T, url string, selected ...Host) backend.Driver
-	// Enrol gives a free host of the type "small", with ports named eth0, for
+	// Enrol gives a free host of the type "small", whose first ports are eth0, for
 	// provisioning, and eth1.
 	Enrol(t *testing.T, kind Kind) Host
 }

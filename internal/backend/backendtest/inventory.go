@@ -21,7 +21,7 @@ var inventoryRules = []rule{
 		t.ok(err)
 		require.NotContains(t, ports, unselected.ID())
 		own := ports[t.host.ID()]
-		require.Len(t, own, 2)
+		require.GreaterOrEqual(t, len(own), 2)
 		require.Equal(t, []string{"eth0", "eth1"}, []string{own[0].Name, own[1].Name})
 		require.Equal(t, []bool{true, false}, []bool{own[0].Provisioning, own[1].Provisioning})
 		require.Regexp(t, `^([0-9a-f]{2}:){5}[0-9a-f]{2}$`, own[0].MAC)

@@ -46,7 +46,7 @@ func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want ba
 	case n.moving():
 		return false, nil
 	case begun:
-		return false, d.giveUp(ctx, n, s, m, deployFailure(n.complaint()))
+		return false, d.giveUp(ctx, n, s, m, deployFailure(d.complaint(ctx, n)))
 	}
 	return false, unlessBusy(d.startDeploy(ctx, n, s, want))
 }
@@ -80,7 +80,7 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 	if !s.Deploy.is(want.Serial) || n.Protected {
 		s.Deploy, s.Wipe = n.mark(want.Serial), nil
 		after, err := d.hold(ctx, n, s, append(n.replaceImage(want.Image), set("/protected", false), set("/automated_clean", true))...)
-		if err != nil || after.left(s.Deploy) {
+		if err != nil || after.State != n.State {
 			return err
 		}
 		n = after

@@ -1,7 +1,9 @@
 package ironic
 
 import (
-	"cmp"
+	"context"
+	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 
@@ -74,9 +76,25 @@ func newFailure(causes []cause, otherwise, detail string) *failure {
 	return f
 }
 
-// complaint is what Ironic still says about a node in a state of failure.
-func (n *node) complaint() string {
-	return cmp.Or(n.LastError, n.MaintenanceReason, "the node is in the state "+n.State+"; see its history in Ironic")
+// complaint is why the node is in its state. A power sync may have cleared
+// last_error already; then the node's history may still have it.
+func (d *Driver) complaint(ctx context.Context, n *node) string {
+	if n.LastError != "" {
+		return n.LastError
+	}
+	var reply struct {
+		History []struct{ Severity, Event string }
+	}
+	failed := n.State == stateError || strings.HasSuffix(n.State, " failed")
+	newest := url.Values{"sort_dir": {"desc"}, "limit": {"10"}, "detail": {"true"}}
+	if failed && d.send(ctx, request{version: versionHistory, method: http.MethodGet, path: "nodes/" + n.UUID + "/history", query: newest, reply: &reply}) == nil {
+		for _, entry := range reply.History {
+			if entry.Severity == "ERROR" {
+				return entry.Event
+			}
+		}
+	}
+	return "the node is in the state " + n.State + ", and Ironic does not say why"
 }
 
 func shorten(text string) string {

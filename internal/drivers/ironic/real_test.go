@@ -4,9 +4,11 @@ package ironic_test
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,7 +16,10 @@ import (
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/backend/backendtest"
+	"github.com/metalbus/metalbus/internal/drivers/ironic"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 func TestRealIronicPassesTheSuite(t *testing.T) {
@@ -25,6 +30,78 @@ func TestRealIronicPassesTheSuite(t *testing.T) {
 func TestRealIronicKeepsTheDriversOwnRules(t *testing.T) {
 	t.Parallel()
 	runIronicRules(t, func(t *testing.T) backendtest.Bed { return newRealBed(t) })
+}
+
+func TestRealIronicTellsTheCauseAfterItHasClearedLastError(t *testing.T) {
+	t.Parallel()
+	c := claim(t, newRealBed(t), backendtest.WithBMC, backendtest.NewOwner())
+	c.host.Break(backendtest.FailDeploy)
+	backendtest.Poll(t, "for the deploy to start", func() bool {
+		_, err := c.driver.Deploy(t.Context(), c.id, c.owner, backendtest.NewDeployment(1))
+		require.NoError(t, err)
+		return c.read()["provision_state"] != "available"
+	})
+	c.await("deploy failed")
+	backendtest.Poll(t, "for a power sync", func() bool { return c.read()["last_error"] == nil })
+	var failure *backend.Failure
+	require.ErrorAs(t, c.deploy(backendtest.NewDeployment(1)), &failure)
+	require.Contains(t, failure.Detail, "injected failure")
+	require.Contains(t, failure.Cause, "management controller")
+}
+
+func TestRealIronicsOwnMaintenanceIsEndedAndAnOperatorsIsNot(t *testing.T) {
+	t.Parallel()
+	c := claim(t, newRealBed(t), backendtest.WithBMC, backendtest.NewOwner())
+	failACleanStep := func() {
+		c.move("manage", "manageable")
+		// The stand-in BMC has no secure boot.
+		c.do(http.MethodPut, "nodes/"+c.id+"/states/provision", object{
+			"target": "clean", "clean_steps": []object{{"interface": "management", "step": "reset_secure_boot_keys_to_default"}},
+		})
+		c.await("clean failed")
+		require.Subset(t, c.read(), object{"maintenance": true, "fault": "clean failure"})
+	}
+	failACleanStep()
+	require.NoError(t, c.power(api.PowerOff))
+	require.NoError(t, c.wipe(1))
+	c.counts(0, 1)
+
+	failACleanStep()
+	c.SetMaintenance(true)
+	require.ErrorIs(t, c.wipe(2), backend.ErrMaintenance)
+	c.counts(0, 1)
+}
+
+// rig is the script that starts real Ironics.
+const rig = "../../../test/rig/ironic"
+
+func TestRealIronicTakesHTTPBasic(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	port := listener.Addr().(*net.TCPAddr).Port
+	require.NoError(t, listener.Close())
+	script := func(verb string) string {
+		command := exec.Command(rig, verb)
+		command.Env = append(os.Environ(), "RIG_IRONIC_AUTH=metalbus:pa:ss word", fmt.Sprint("RIG_IRONIC_PORT=", port))
+		command.Stderr = t.Output()
+		output, err := command.Output()
+		require.NoError(t, err)
+		return strings.TrimSpace(string(output))
+	}
+	t.Cleanup(func() { script("down") })
+	address := script("up")
+
+	list := func(password string) error {
+		_, err := newDriver(t, ironic.Settings{URL: address, Username: "metalbus", PasswordFile: writeFile(t, password), Nodes: everyNode}).List(t.Context())
+		return err
+	}
+	require.NoError(t, list("pa:ss word\r\n"))
+	err = list("wrong-one")
+	require.ErrorContains(t, err, "check the credentials")
+	require.NotContains(t, err.Error(), "wrong-one")
+	_, err = newDriver(t, ironic.Settings{URL: address, Nodes: everyNode}).List(t.Context())
+	require.ErrorContains(t, err, "401")
 }
 
 // realBed is the Ironic of test/rig, whose BMC listens on the next port.

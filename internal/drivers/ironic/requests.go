@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
 
@@ -21,6 +22,7 @@ const (
 	versionNodes      = "1.48" // protected
 	versionOwner      = "1.50"
 	versionDeploy     = "1.69" // deploy_steps
+	versionHistory    = "1.78"
 	versionPortNames  = "1.88"
 	versionHealth     = "1.109"
 )
@@ -93,6 +95,9 @@ func (d *Driver) read(ctx context.Context, id string) (*node, error) {
 	err := d.send(ctx, request{version: version, method: http.MethodGet, path: "nodes/" + id, query: url.Values{"fields": {fields}}, reply: &n})
 	if errors.Is(err, errNoNode) {
 		return nil, fmt.Errorf("node %s: %w", id, backend.ErrNotFound)
+	}
+	if err == nil && !strings.EqualFold(n.UUID, id) {
+		err = fmt.Errorf("ironic: the answer is not the node %s; check the setting url", id)
 	}
 	return &n, err
 }

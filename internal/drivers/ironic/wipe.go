@@ -109,7 +109,7 @@ func (d *Driver) takeWipeStep(ctx context.Context, n *node, s *stamp, attempt in
 	case wipeRepeatFailure:
 		err = s.Wipe.Failure.err()
 	case wipeFail:
-		err = fail(n.complaint())
+		err = fail(d.complaint(ctx, n))
 	case wipeEndMaintenance:
 		err = d.send(ctx, request{version: versionPower, method: http.MethodDelete, path: "nodes/" + n.UUID + "/maintenance"})
 	case wipeMark, wipeConfirmUndeploy:
