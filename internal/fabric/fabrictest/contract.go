@@ -1,8 +1,10 @@
 package fabrictest
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/assert"
@@ -22,6 +24,7 @@ var contract = []rule[*world]{
 	{"CallsOnDifferentThingsRunAtOnce", nil, callsOnDifferentThingsRunAtOnce},
 	{"AuditListsEachStamp", []need{audits}, auditListsEachStamp},
 	{"PortsCanTradePlaces", []need{wires}, portsCanTradePlaces},
+	{"AnInterruptedAttachCanBeUndone", []need{wires}, anInterruptedAttachCanBeUndone},
 	{"ASegmentHasOneSubnet", []need{hasSegments}, aSegmentHasOneSubnet},
 	{"AnExternalAddressHasOneUser", []need{translates}, anExternalAddressHasOneUser},
 	{"ATranslationReplacesItsFormerSelf", []need{translates}, aTranslationReplacesItsFormerSelf},
@@ -180,7 +183,10 @@ func auditListsEachStamp(w *world) {
 	require.NoError(w, err)
 	var got []string
 	for _, s := range found {
-		got = append(got, s.Kind+" "+s.ID)
+		// Anything but a port may be found in several places.
+		if stamp := s.Kind + " " + s.ID; s.Kind == "port" || !slices.Contains(got, stamp) {
+			got = append(got, stamp)
+		}
 		assert.NotEmpty(w, s.Where, "the operator cannot find %s %s", s.Kind, s.ID)
 	}
 	assert.ElementsMatch(w, want, got)
@@ -240,4 +246,20 @@ func aTranslationReplacesItsFormerSelf(w *world) {
 	w.release(w.forward(10, a, 11))
 	w.release(t)
 	w.assertState(before)
+}
+
+func anInterruptedAttachCanBeUndone(w *world) {
+	a := w.tenant()
+	w.wire(h1, onProvisioning)
+	before := w.state()
+	// Wherever the call is cut off, or if it is not, the outcome must be the same.
+	for limit := time.Millisecond; limit < 300*time.Millisecond; limit *= 4 {
+		ctx, cancel := context.WithTimeout(w.Context(), limit)
+		attach := w.planWiring(h1, isolated, at(a, 10, everything))
+		_ = w.manager.(fabric.Ports).Wire(ctx, attach)
+		cancel()
+		w.wirings[h1] = attach
+		w.wire(h1, onProvisioning)
+		w.assertState(before)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
 
+	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
 )
 
@@ -16,6 +17,8 @@ var isolationRules = []rule[*rackWorld]{
 	{"ATenantReachesNeitherProvisioningNorTheGateway", nil, aTenantReachesNeitherProvisioningNorTheGateway},
 	{"NobodyIsRoutedIntoATenantsNetwork", nil, nobodyIsRoutedIntoATenantsNetwork},
 	{"NoFrameLeavesItsSegment", nil, noFrameLeavesItsSegment},
+	{"NoPortJoinsWhileAnotherCannotLeave", nil, noPortJoinsWhileAnotherCannotLeave},
+	{"LargeDatagramsPass", nil, largeDatagramsPass},
 	{"SubnetsOfOneNetworkAreRouted", nil, subnetsOfOneNetworkAreRouted},
 	{"AHostPassedOnSeesNothingOfItsFormerNetwork", nil, aHostPassedOnSeesNothingOfItsFormerNetwork},
 }
@@ -102,7 +105,8 @@ func nobodyIsRoutedIntoATenantsNetwork(w *rackWorld) {
 	nat, forwarded := w.natGateway(10, a.Network), w.forward(11, a, 10)
 	w.boot(h1, at(a, 10, everything))
 	w.boot(h2, at(a, 11, everything))
-	w.only(way(h2, h1, "10.0.0.10"),
+	w.addAddress(outside, "eth0", "10.0.0.77/32")
+	w.only(way(h2, h1, "10.0.0.10"), way(outside, h1, forwarded.External).as("10.0.0.77:0"),
 		way(outside, h1, "10.0.0.10"), way(outside, h1, nat.External), way(outside, h2, nat.External),
 		way(cabling.Gateway, h1, "10.0.0.10"),
 		way(cabling.Provisioning, h1, "10.0.0.10"), way(cabling.Provisioning, h1, forwarded.External))
@@ -153,9 +157,11 @@ func subnetsOfOneNetworkAreRouted(w *rackWorld) {
 func aHostPassedOnSeesNothingOfItsFormerNetwork(w *rackWorld) {
 	a, b := w.tenant(), w.tenant()
 	forwarded := w.forward(10, a, 10)
-	w.boot(h1, at(a, 10, everything), secondary(at(w.subnet(a.Network, "10.0.1.0/24"), 10, everything)))
+	inA := []fabric.Port{at(a, 10, everything), secondary(at(w.subnet(a.Network, "10.0.1.0/24"), 10, everything))}
+	w.boot(h1, inA...)
 	w.boot(h2, at(a, 11, everything))
 	w.boot(h3, at(b, 11, everything))
+	w.boot(h4, at(a, 12, everything))
 	former := w.watch(h2, "eth0")
 	// The host stays on throughout, which is the worst that a back end could do.
 	ports := []*wire{w.watch(h1, "eth0"), w.watch(h1, "eth1")}
@@ -171,7 +177,7 @@ func aHostPassedOnSeesNothingOfItsFormerNetwork(w *rackWorld) {
 		func() { w.wire(h1, onProvisioning) },
 		func() { w.wire(h1, at(b, 10, everything)) },
 	} {
-		w.wire(h1, at(a, 10, everything), secondary(at(w.subnets[2], 10, everything)))
+		w.wire(h1, inA...)
 		for _, f := range fromA() {
 			former.delivers(f, ports[0])
 		}
@@ -179,11 +185,44 @@ func aHostPassedOnSeesNothingOfItsFormerNetwork(w *rackWorld) {
 		next()
 		frames := fromA()
 		former.send(frames...)
-		w.only(way(h2, h2, "10.0.0.11"), append(toOldAddresses, way(h1, h2, "10.0.0.11"))...)
+		w.only(way(h2, h4, "10.0.0.12"), append(toOldAddresses, way(h1, h2, "10.0.0.11"))...)
 		w.neverSeen(frames, ports...)
 	}
 
 	w.powerOff(h1)
 	w.boot(h1, at(b, 10, everything))
 	w.only(way(h3, h1, "10.0.0.10"), toOldAddresses...)
+}
+
+func noPortJoinsWhileAnotherCannotLeave(w *rackWorld) {
+	a := w.tenant()
+	w.boot(h2, at(a, 11, everything))
+	w.boot(h3, at(a, 12, everything))
+	w.bootFree(h1)
+	w.addAddress(h1, "eth1", "10.0.0.10/24")
+
+	attach := w.planWiring(h1, isolated, at(a, 10, everything))
+	attach.Ports[0].SwitchPort = "miswritten"
+	require.ErrorContains(w, w.manager.(fabric.Ports).Wire(w.Context(), attach), "miswritten")
+	w.only(way(h3, h2, "10.0.0.11"), way(h1, h2, "10.0.0.11"))
+
+	w.wire(h1, isolated, at(a, 10, everything))
+	w.only(way(h1, h2, "10.0.0.11"), way(h1, cabling.Provisioning, cabling.ProvisioningAddress))
+}
+
+// largeDatagramsPass because a filter that knows only whole packets loses fragments.
+func largeDatagramsPass(w *rackWorld) {
+	front := w.tenant()
+	dns := fabric.Rule{Protocol: "udp", PortFrom: 53, PortTo: 53, Peer: anywhere}
+	w.boot(h1, at(front, 10, dns))
+	w.boot(h2, at(front, 11))
+	w.boot(h3, at(w.subnet(front.Network, "10.0.1.0/24"), 10))
+	paths := []path{way(h2, h1, "10.0.0.10"), way(h3, h1, "10.0.0.10")}
+	if translates(w.manager) {
+		paths = append(paths, way(outside, h1, w.forward(10, front, 10).External))
+	}
+	for _, p := range paths {
+		p.padding = 4000
+		w.reaches(p.port(53).by("udp"))
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,8 +18,11 @@ import (
 // arrived. On a slow machine a leak may be missed; none is ever imagined.
 const window = 150 * time.Millisecond
 
-// tokenLength is that of the text which each probe carries.
-const tokenLength = 36
+const (
+	// tokenLength is that of the text which each probe carries.
+	tokenLength = 36
+	maxDatagram = 8192
+)
 
 // path is a way from one place to a service in another.
 type path struct {
@@ -29,6 +31,8 @@ type path struct {
 	protocols []string
 	// source is the probes' own address and port, where that matters.
 	source netip.AddrPort
+	// padding goes before the token in a datagram, and in its echo.
+	padding int
 }
 
 // way is a path for TCP and UDP, to port 80.
@@ -54,99 +58,6 @@ func (p path) as(source string) path {
 
 func (p path) String() string { return fmt.Sprintf("from %s to %s at %s", p.from, p.to, p.address) }
 
-// service echoes tokens over TCP and UDP on one port, and sees pings.
-type service struct {
-	place string
-	port  uint16
-}
-
-type arrival struct {
-	place  string
-	source netip.Addr
-}
-
-func (w *rackWorld) arrived(token []byte, place string, from net.Addr) {
-	host, _, err := net.SplitHostPort(from.String())
-	if err != nil {
-		host = from.String() // ICMP has no ports.
-	}
-	source, _ := netip.ParseAddr(host)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.arrivals[string(token)] = append(w.arrivals[string(token)], arrival{place, source})
-}
-
-func (w *rackWorld) arrival(token, place string) (netip.Addr, bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	i := slices.IndexFunc(w.arrivals[token], func(a arrival) bool { return a.place == place })
-	if i < 0 {
-		return netip.Addr{}, false
-	}
-	return w.arrivals[token][i].source, true
-}
-
-// serve starts the service at a path's end, and proves that it hears.
-func (w *rackWorld) serve(p path) {
-	w.Helper()
-	s := service{p.to, p.address.Port()}
-	if w.services[s] != nil {
-		return
-	}
-	tcp, err := w.rack.Listen(s.place, "tcp", fmt.Sprint(":", s.port))
-	require.NoError(w, err)
-	udp, err := w.rack.ListenPacket(s.place, "udp", fmt.Sprint(":", s.port))
-	require.NoError(w, err)
-	icmp, err := w.rack.ListenPacket(s.place, "ip4:1", "0.0.0.0")
-	require.NoError(w, err)
-	w.services[s] = []io.Closer{tcp, udp, icmp}
-	w.Cleanup(func() { w.stopServing(s) })
-
-	go w.echoStreams(s.place, tcp)
-	go w.hear(s.place, udp, func(token []byte, to net.Addr) { _, _ = udp.WriteTo(token, to) })
-	go w.hear(s.place, icmp, func([]byte, net.Addr) {}) // The kernel answers.
-	w.reaches(way(s.place, s.place, "127.0.0.1").port(s.port).by("tcp", "udp", "icmp"))
-}
-
-func (w *rackWorld) stopServing(s service) {
-	for _, socket := range w.services[s] {
-		socket.Close()
-	}
-	delete(w.services, s)
-}
-
-func (w *rackWorld) echoStreams(place string, listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer conn.Close()
-			defer context.AfterFunc(w.Context(), func() { conn.Close() })()
-			token := make([]byte, tokenLength)
-			if _, err := io.ReadFull(conn, token); err == nil {
-				w.arrived(token, place, conn.RemoteAddr())
-				_, _ = conn.Write(token)
-			}
-		}()
-	}
-}
-
-func (w *rackWorld) hear(place string, conn net.PacketConn, answer func([]byte, net.Addr)) {
-	buffer := make([]byte, 1500)
-	for {
-		n, from, err := conn.ReadFrom(buffer)
-		if err != nil {
-			return
-		}
-		if n >= tokenLength {
-			w.arrived(buffer[n-tokenLength:n], place, from)
-			answer(buffer[n-tokenLength:n], from)
-		}
-	}
-}
-
 // probe sends a token along a path once, and returns nil if it comes back.
 // It calls sent when the first packet has left, or is about to.
 func (w *rackWorld) probe(ctx context.Context, p path, protocol, token string, sent func()) error {
@@ -155,7 +66,7 @@ func (w *rackWorld) probe(ctx context.Context, p path, protocol, token string, s
 	if protocol == "tcp" {
 		return w.probeStream(ctx, p, token, sent)
 	}
-	network, local, message := "udp", ":0", []byte(token)
+	network, local, message := "udp", ":0", append(make([]byte, p.padding), token...)
 	var to net.Addr = net.UDPAddrFromAddrPort(p.address)
 	switch {
 	case protocol == "icmp":
@@ -173,7 +84,7 @@ func (w *rackWorld) probe(ctx context.Context, p path, protocol, token string, s
 		return err
 	}
 	sent()
-	buffer := make([]byte, 1500)
+	buffer := make([]byte, maxDatagram)
 	for {
 		n, _, err := conn.ReadFrom(buffer)
 		if err != nil || n >= tokenLength && string(buffer[n-tokenLength:n]) == token {

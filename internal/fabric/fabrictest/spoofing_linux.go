@@ -42,6 +42,7 @@ func aHostCannotPoseAsAnotherOrServeDHCP(w *rackWorld) {
 		offer(own, 67), offer(own, 4000), offer(nobody, 67), offer(nobody, 68), offer(a.Gateway, 67), offer(own, 67).tagged(typeVLAN, 0),
 		// Last, so that a bridge that learns from it is still misled below.
 		newFrame("a frame with another's MAC", everyMAC, victim.mac, typeOther),
+		newFrame("a frame for the bridge with another's MAC", net.HardwareAddr{0x01, 0x80, 0xc2, 0, 0, 0x0e}, victim.mac, typeOther),
 	}
 	liar.send(lies...)
 	forVictim := udpFrame("a datagram for the victim", victim.mac, witness.mac, netip.AddrPortFrom(stolen, 80), netip.MustParseAddrPort("10.0.0.12:4000"))

@@ -10,6 +10,8 @@ var translationRules = []rule[*rackWorld]{
 	{"OutsideReachesThePrimaryOnlyWhileARuleAllows", []need{translates, filters}, outsideReachesThePrimaryOnlyWhileARuleAllows},
 	{"OutboundTrafficCarriesItsTranslationsAddress", []need{translates}, outboundTrafficCarriesItsTranslationsAddress},
 	{"EgressRulesApplyToTheOutside", []need{translates, filters}, egressRulesApplyToTheOutside},
+	{"TenantsMeetOnlyAsOutsidersDo", []need{translates, filters}, tenantsMeetOnlyAsOutsidersDo},
+	{"AnAddressPassedOnHearsNoOldReplies", []need{translates, filters}, anAddressPassedOnHearsNoOldReplies},
 	{"ATranslationFollowsItsTarget", []need{translates}, aTranslationFollowsItsTarget},
 	{"AReleasedAddressLosesItsConnections", []need{translates}, aReleasedAddressLosesItsConnections},
 	{"ARemovedNATGatewayLosesItsConnections", []need{translates}, aRemovedNATGatewayLosesItsConnections},
@@ -123,4 +125,28 @@ func aRemovedNATGatewayLosesItsConnections(w *rackWorld) {
 
 	next := w.natGateway(12, a.Network)
 	assert.Equal(w, next.External, w.reaches(tracked))
+}
+
+func tenantsMeetOnlyAsOutsidersDo(w *rackWorld) {
+	a, b := w.tenant(), w.tenant()
+	w.boot(h1, at(a, 10, tcp(80, 80, "0.0.0.0/0"), tcp(81, 81, "10.0.0.0/24")))
+	w.boot(h2, at(b, 11))
+	public, nat := way(h2, h1, w.forward(10, a, 10).External), w.natGateway(20, b.Network)
+	assert.Equal(w, nat.External, w.reaches(public.by("tcp")))
+	// Its own address is in the rule's range, but in another network.
+	w.only(public.by("tcp"), public.port(81))
+}
+
+func anAddressPassedOnHearsNoOldReplies(w *rackWorld) {
+	a := w.tenant()
+	nat := w.natGateway(10, a.Network)
+	w.boot(h1, at(a, 10))
+	w.reaches(out(h1).by("udp").as("0.0.0.0:4000"))
+	w.stopServing(service{outside, 80})
+	reply := func(host string) path { return way(outside, host, nat.External).port(4000).by("udp").as("0.0.0.0:80") }
+	w.reaches(reply(h1))
+
+	w.wire(h1)
+	w.boot(h2, at(a, 10))
+	w.only(out(h2).port(81), reply(h2))
 }
