@@ -2,12 +2,14 @@ package sim_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/sim"
@@ -49,7 +51,7 @@ func (a answer) fault() string {
 func start(t *testing.T, o sim.Options) (*sim.Rack, ironic) {
 	t.Helper()
 	o.Instant = o.Step == 0
-	rack, err := sim.Start(t.Context(), o)
+	rack, err := sim.Start(context.WithoutCancel(t.Context()), o) // other cleanups still call it
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, rack.Close()) })
 	return rack, ironic{t: t, url: rack.URL, version: "1.109"}
@@ -119,7 +121,9 @@ func (c ironic) claim(name, instance, url string) {
 
 func (c ironic) await(name, field string, want any) {
 	c.t.Helper()
-	require.Eventually(c.t, func() bool { return c.node(name)[field] == want }, 2*time.Minute, 20*time.Millisecond, "%s of %s is not %v", field, name, want)
+	require.EventuallyWithT(c.t, func(t *assert.CollectT) {
+		assert.Equal(t, want, c.node(name)[field], field)
+	}, 2*time.Minute, 20*time.Millisecond)
 }
 
 // has checks some of a node's fields.

@@ -144,7 +144,7 @@ func (s *Server) deploy(_ *call, n *row, args record) error {
 	info := n.Fields.object("instance_info")
 	image := info.text("image_source")
 	if image != "" && !strings.Contains(image, "://") && uuid.Validate(image) != nil {
-		return refuse(http.StatusInternalServerError, "Failed to validate image reference %s: scheme-less image href is not a UUID.", image)
+		return refuse(http.StatusInternalServerError, "Validation of image href %s failed, reason: Scheme-less image href is not a UUID.", image)
 	}
 	if drive := args["configdrive"]; drive != nil {
 		info = info.with("configdrive", drive)

@@ -26,7 +26,7 @@ func (s *Server) getter(t *table, wildcard string) func(*call) (any, error) {
 			return nil, err
 		}
 		if unknown := t.unknown(names); unknown != "" {
-			return nil, invalid(`Field(s) "%s" are not valid`, unknown)
+			return nil, invalid("Field %s is not a valid field.", unknown)
 		}
 		r, err := t.find(c.PathValue(wildcard), c.version)
 		if err != nil {
@@ -42,8 +42,13 @@ func (t *table) requested(c *call) ([]string, error) {
 		return nil, nil
 	}
 	names := strings.Split(strings.Join(c.query["fields"], ","), ",")
-	if c.version < 8 || slices.ContainsFunc(names, func(name string) bool { return t.fields[name].since > c.version }) {
-		return nil, errNotAcceptable
+	for _, name := range names {
+		if c.version < max(8, t.fields[name].since) {
+			return nil, errNotAcceptable
+		}
+		if t.fields[name].unlisted {
+			return nil, invalid("Field %s is not a valid field.", name)
+		}
 	}
 	return names, nil
 }
@@ -138,8 +143,6 @@ func (t *table) listFields(c *call, detail bool) ([]string, error) {
 		return nil, nil
 	case names == nil:
 		return t.brief, nil
-	case slices.ContainsFunc(names, func(name string) bool { return t.fields[name].unlisted }):
-		return nil, invalid(`Field(s) "%s" are not valid`, strings.Join(names, ", "))
 	}
 	if unknown := t.unknown(names); unknown != "" {
 		status := http.StatusBadRequest

@@ -32,7 +32,7 @@ type field struct {
 	initial any
 	// fixed fields can be given at creation only, and late ones only afterwards.
 	fixed, late bool
-	// unlisted fields cannot be asked for by name in a list.
+	// unlisted fields cannot be asked for by name.
 	unlisted bool
 }
 
