@@ -65,6 +65,7 @@ type Rack struct {
 	Cabling *cabling.Rack
 
 	db       *store.DB
+	listener net.Listener
 	hardware *hardware.Rack
 	ironic   *ironicapi.Server
 	nodes    enrol.Rack
@@ -98,8 +99,7 @@ func Start(ctx context.Context, o Options) (_ *Rack, err error) {
 			_ = r.Close()
 		}
 	}()
-	listener, err := r.build(ctx, o)
-	if err != nil {
+	if err := r.build(ctx, o); err != nil {
 		return nil, err
 	}
 	mux := http.NewServeMux()
@@ -107,7 +107,7 @@ func Start(ctx context.Context, o Options) (_ *Rack, err error) {
 	redfish.BMC{DB: r.db, Rack: r.hardware}.Register(mux)
 	r.registerControl(mux)
 	server.Handler = r.traffic.watch(mux)
-	go func() { _ = server.Serve(listener) }() // it ends with Close
+	go func() { _ = server.Serve(r.listener) }() // it ends with Close
 	if o.IronicURL != "" {
 		if err := r.nodes.In(ctx, o.IronicURL, r.Machines()); err != nil {
 			return nil, err
@@ -123,29 +123,31 @@ func (r *Rack) Close() error { return r.close() }
 
 func (r *Rack) stop(server *http.Server) error {
 	err := errors.Join(server.Close(), r.db.Close())
+	if r.listener != nil {
+		_ = r.listener.Close() // the server has closed it, unless it had not begun to serve
+	}
 	if r.Cabling != nil {
 		err = errors.Join(err, r.Cabling.Close())
 	}
 	return err
 }
 
-func (r *Rack) build(ctx context.Context, o Options) (net.Listener, error) {
+func (r *Rack) build(ctx context.Context, o Options) error {
 	saved, err := store.Load[identity](r.db, "rack")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	self := append(saved, &identity{ID: uuid.New(), Address: anyPort})[0]
 	if r.hardware, err = hardware.Open(r.db, [3]byte(self.ID[:])); err != nil {
-		return nil, err
+		return err
 	}
-	listener, err := listen(self.Address)
-	if err != nil {
-		return nil, err
+	if r.listener, err = listen(self.Address); err != nil {
+		return err
 	}
-	self.Address = listener.Addr().String()
+	self.Address = r.listener.Addr().String()
 	r.URL = "http://" + self.Address
 	r.nodes = enrol.Rack{ID: self.ID, BMC: r.URL}
-	err = r.db.Update(func() error {
+	return r.db.Update(func() error {
 		r.db.Put("rack", "identity", self)
 		r.hardware.Grow(cmp.Or(o.Hosts, len(r.hardware.Machines()), DefaultHosts))
 		if err := r.cable(ctx, o); err != nil {
@@ -153,10 +155,6 @@ func (r *Rack) build(ctx context.Context, o Options) (net.Listener, error) {
 		}
 		return r.openIronic(o, self)
 	})
-	if err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	return listener, nil
 }
 
 const anyPort = "127.0.0.1:0"
