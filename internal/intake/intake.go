@@ -49,12 +49,29 @@ func Create(ctx context.Context, js jetstream.JetStream, cfg *config.Config, ten
 		RePublish:  &jetstream.RePublish{Source: ">", Destination: ArrivalSubjects(tenant), HeadersOnly: true},
 	}
 	for _, stream := range []jetstream.StreamConfig{outcomes, requests} {
-		stream.Replicas = cfg.NATS.Replicas
-		if _, err := js.CreateOrUpdateStream(ctx, stream); err != nil {
+		stream.Replicas = max(cfg.NATS.Replicas, 1)
+		if err := ensure(ctx, js, stream); err != nil {
 			return fmt.Errorf("create the stream %s: %w", stream.Name, err)
 		}
 	}
 	return nil
+}
+
+// ensure updates a stream only if the configuration has changed: a server that
+// is killed in the middle of an update leaves the stream offline.
+func ensure(ctx context.Context, js jetstream.JetStream, want jetstream.StreamConfig) error {
+	stream, err := js.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		_, err = js.CreateStream(ctx, want)
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	if has := stream.CachedInfo().Config; has.MaxAge != want.MaxAge || has.MaxBytes != want.MaxBytes || has.Replicas != want.Replicas {
+		_, err = js.UpdateStream(ctx, want)
+	}
+	return err
 }
 
 // Remove undoes Create. It is safe to repeat.
