@@ -5,6 +5,8 @@ package fabrictest
 import (
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
 )
@@ -57,16 +59,20 @@ func Run(t *testing.T, build func(*testing.T) (fabric.Networks, []cabling.Host))
 }
 
 func run[W any](t *testing.T, sample fabric.Networks, rules []rule[W], setUp func(*testing.T) W) {
+	// Rules mostly wait, so more run at once than t.Parallel would allow.
+	var running errgroup.Group
+	running.SetLimit(6)
 	for _, r := range rules {
 		applies := true
 		for _, offered := range r.needs {
 			applies = applies && offered(sample)
 		}
 		if applies {
-			t.Run(r.name, func(t *testing.T) {
-				t.Parallel()
-				r.check(setUp(t))
+			running.Go(func() error {
+				t.Run(r.name, func(t *testing.T) { r.check(setUp(t)) })
+				return nil
 			})
 		}
 	}
+	_ = running.Wait() // Rules fail through t.
 }

@@ -46,11 +46,10 @@ func aHostCannotPoseAsAnotherOrServeDHCP(w *rackWorld) {
 	}
 	liar.send(lies...)
 	forVictim := udpFrame("a datagram for the victim", victim.mac, witness.mac, netip.AddrPortFrom(stolen, 80), netip.MustParseAddrPort("10.0.0.12:4000"))
-	witness.delivers(forVictim, victim)
 	liar.delivers(datagram("an honest datagram", liar.mac, own), witness)
 	liar.delivers(arpFrame("honest ARP", liar.mac, liar.mac, own), witness)
-
 	w.neverSeen(lies, witness, victim)
+	witness.delivers(forVictim, victim)
 	w.neverSeen([]frame{forVictim}, liar)
 }
 

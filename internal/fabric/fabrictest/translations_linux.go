@@ -89,18 +89,21 @@ func aReleasedAddressLosesItsConnections(w *rackWorld) {
 	w.boot(h2, at(a, 11, everything))
 	w.boot(h3, at(b, 10, everything))
 	// The network keeps a way out, so only what is tracked decides.
-	w.natGateway(20, a.Network)
+	nat := w.natGateway(20, a.Network)
 	released, kept := w.forward(10, a, 10), w.forward(11, a, 11)
 	in, other := way(outside, h1, released.External), way(outside, h2, kept.External)
 	inbound, outbound, bystander := w.open(in.port(7001)), w.open(out(h1).port(7002)), w.open(other.port(7001))
 	tracked := in.by("udp").as("0.0.0.0:4000")
 	w.reaches(tracked)
+	trackedOut := out(h1).by("udp").as("0.0.0.0:4001")
+	assert.Equal(w, released.External, w.reaches(trackedOut))
 
 	w.release(released)
 	inbound.isCut()
 	outbound.isCut()
 	bystander.carries()
 	w.only(other, in, tracked)
+	assert.Equal(w, nat.External, w.reaches(trackedOut))
 
 	w.forward(10, b, 10)
 	w.only(way(outside, h3, released.External), in, tracked)

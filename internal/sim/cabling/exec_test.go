@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/sim/cabling"
 )
@@ -98,4 +99,22 @@ func TestACommandEndsWithItsCaller(t *testing.T) {
 	require.ErrorIs(t, <-result, context.Canceled)
 	require.NoError(t, stdout.Close())
 	requireEnds(t, lines)
+}
+
+func TestExecAdmitsOnlyTheSameUser(t *testing.T) {
+	rack := build(t, cabling.Bridges, 1)
+	err := rack.Do(cabling.Outside, func() error {
+		// Only this thread, which is thrown away, becomes another user. It keeps
+		// root's access to files, so that the refusal is the service's own.
+		const nobody = 65534
+		if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 0, nobody, 0); errno != 0 {
+			return errno
+		}
+		if err := unix.Setfsuid(0); err != nil {
+			return err
+		}
+		_, err := cabling.Exec(t.Context(), rack.ExecSocket(), cabling.Command{Place: "host-1", Args: []string{"true"}})
+		return err
+	})
+	assert.ErrorContains(t, err, "only the user who runs the rack")
 }

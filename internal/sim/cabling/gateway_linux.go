@@ -37,6 +37,7 @@ func (r *Rack) ManagerSettings() json.RawMessage {
 		}
 	} else {
 		settings["provisioningBridge"] = provisioningLink
+		settings["reservedLinks"] = []string{provisioningCable}
 	}
 	text, _ := json.Marshal(settings) // Strings and numbers always encode.
 	return text
