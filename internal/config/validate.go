@@ -2,11 +2,17 @@ package config
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
+	"slices"
 )
 
 // Validate reports every bad field at once. Drivers check their own settings.
 func (c *Config) Validate() error {
+	var expected []error
+	for _, reason := range slices.Sorted(maps.Keys(c.Janitor.Expected)) {
+		expected = append(expected, positive("janitor.expected."+reason, c.Janitor.Expected[reason]))
+	}
 	return errors.Join(
 		c.NATS.validate(),
 		positive("retention", c.Retention),
@@ -24,7 +30,9 @@ func (c *Config) Validate() error {
 		positive("networking.callTimeout", c.Networking.CallTimeout),
 		positive("health.interval", c.Health.Interval),
 		positive("remediation.maxRepairs", c.Remediation.MaxRepairs),
+		positive("remediation.forgetAfter", c.Remediation.ForgetAfter),
 		notNegative("janitor.expiryWarning", c.Janitor.ExpiryWarning),
+		errors.Join(expected...),
 	)
 }
 

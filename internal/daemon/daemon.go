@@ -49,7 +49,9 @@ type Daemon struct {
 	vault    *vault.Vault
 	leases   *lease.Leases
 	stopView context.CancelFunc
-	upkeep   sync.WaitGroup
+	// started has a channel for each service, closed when it first runs here.
+	started map[string]chan struct{}
+	upkeep  sync.WaitGroup
 }
 
 // NewLogger returns a logger that writes one JSON object a line.
@@ -90,7 +92,10 @@ func Open(ctx context.Context, opts Options) (*Daemon, error) {
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	d := &Daemon{Bus: b, opts: opts, opened: time.Now(), stopView: stop}
+	d := &Daemon{Bus: b, opts: opts, opened: time.Now(), stopView: stop, started: map[string]chan struct{}{}}
+	for name := range services {
+		d.started[name] = make(chan struct{})
+	}
 	detach := context.AfterFunc(ctx, stop)
 	err = bus.Patiently(ctx, opts.Logger, "JetStream", func() error { return d.openStores(life) })
 	if !detach() {

@@ -83,6 +83,9 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 	return group.Wait()
 }
 
+// Started is closed once the named service has first had its lease in this process.
+func (d *Daemon) Started(name string) <-chan struct{} { return d.started[name] }
+
 // runTerm starts the service again if NATS failed it. Each start has drivers
 // of its own, so none acts on what it knew before another replica worked.
 func (d *Daemon) runTerm(ctx context.Context, name string, checkLease func() error) error {
@@ -101,6 +104,11 @@ func (d *Daemon) runTerm(ctx context.Context, name string, checkLease func() err
 		}
 		if d.opts.Adapt != nil {
 			d.opts.Adapt(name, &env)
+		}
+		select {
+		case <-d.started[name]:
+		default:
+			close(d.started[name])
 		}
 		run, stop := context.WithCancel(ctx)
 		defer stop()

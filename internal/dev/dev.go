@@ -132,6 +132,10 @@ func (d *Dev) shutDown() error {
 
 func (d *Dev) runs(name string) bool { return !slices.Contains(d.opts.Without, name) }
 
+func (d *Dev) ownServices() []string {
+	return slices.DeleteFunc(daemon.Services(), func(name string) bool { return !d.runs(name) })
+}
+
 func (d *Dev) startRack(ctx context.Context) (err error) {
 	// The rack must outlast the services, so only its start may be interrupted.
 	rack, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -166,8 +170,7 @@ func (d *Dev) openDaemon(ctx context.Context) (err error) {
 }
 
 func (d *Dev) startServices(ctx context.Context) error {
-	names := slices.DeleteFunc(daemon.Services(), func(name string) bool { return !d.runs(name) })
-	d.running.Go(func() error { return d.Daemon.Run(ctx, names) })
+	d.running.Go(func() error { return d.Daemon.Run(ctx, d.ownServices()) })
 	return nil
 }
 

@@ -83,7 +83,7 @@ func (d *Dev) configuration() *config.Config {
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
 	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
-	c.Networking.ResyncInterval = api.Duration(15 * time.Second)
+	c.Networking.ResyncInterval = api.Duration(3 * time.Second)
 	if d.opts.Configure != nil {
 		d.opts.Configure(c)
 	}
@@ -98,7 +98,10 @@ func (d *Dev) writeConfig(context.Context) error {
 	return renameio.WriteFile(d.path(install.ConfigFile), append([]byte(configHeader), text...), 0o600)
 }
 
-func (d *Dev) publish(context.Context) (err error) {
+func (d *Dev) publish(ctx context.Context) (err error) {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
 	b := d.Daemon.Bus
 	operator := install.Login{URL: b.URL, Tenant: api.Fleet, Sim: d.Rack.URL, ContextFile: d.path(install.OperatorFile)}
 	tenant := install.Login{URL: b.URL, Tenant: Tenant, ContextFile: d.path(ContextFile)}

@@ -53,6 +53,7 @@ func (d *Dev) createResources(ctx context.Context) error {
 // awaitReady waits for nothing that a left-out service would do. A later start
 // does not wait for resources either, which are by then the user's to change.
 func (d *Dev) awaitReady(ctx context.Context) error {
+	d.awaitLeases(ctx)
 	if d.runs(service.Networking) {
 		err := d.Daemon.Once(ctx, "dev-networks", func() error { return d.awaitEach(ctx, networkKeys, isReady) })
 		if err != nil {
@@ -73,6 +74,19 @@ func (d *Dev) awaitReady(ctx context.Context) error {
 	}
 	_, _, err := client.New(d.Daemon.Bus.Conn, api.Fleet).List(ctx, api.KindOf(&api.Tenant{}), client.ListOptions{})
 	return err
+}
+
+// awaitLeases outlasts a lease that a killed `serve` left. One that is still
+// held after that has a live holder, which does the work.
+func (d *Dev) awaitLeases(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 2*d.Config.NATS.Lease())
+	defer cancel()
+	for _, name := range d.ownServices() {
+		select {
+		case <-d.Daemon.Started(name):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // isKnown includes a host's first health, which would otherwise come as a
