@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
@@ -36,14 +37,14 @@ func (s *networking) requestExternal(ctx context.Context, i *api.Instance) recon
 	if i.Status.Host == nil || !allReserved(i) {
 		return reconcile.Waiting("WaitingForHost", "an external address is requested once the instance has a host and its private addresses")
 	}
-	address, err := automatic(ctx, s, i, func() (*api.ExternalIP, error) {
+	address, err := automatic(ctx, s, i, s.ownedAddresses, func() (*api.ExternalIP, error) {
 		pool, err := s.poolFor(i)
 		return &api.ExternalIP{Spec: api.ExternalIPSpec{Pool: pool}}, err
 	})
 	if err != nil {
 		return resultOf(err)
 	}
-	attachment, err := automatic(ctx, s, i, func() (*api.ExternalIPAttachment, error) {
+	attachment, err := automatic(ctx, s, i, s.ownedAttachments, func() (*api.ExternalIPAttachment, error) {
 		return &api.ExternalIPAttachment{Spec: api.ExternalIPAttachmentSpec{ExternalIP: nameOf(address), Instance: nameOf(i)}}, nil
 	})
 	if err != nil {
@@ -60,14 +61,17 @@ func (s *networking) requestExternal(ctx context.Context, i *api.Instance) recon
 // automatic returns the instance's own T, and requests it if there is none.
 // Its name comes from the uid, so a repeated request makes no second one, and
 // it steps over a name that someone else has used.
-func automatic[T api.Object](ctx context.Context, s *networking, i *api.Instance, draft func() (T, error)) (T, error) {
+func automatic[T api.Object](ctx context.Context, s *networking, i *api.Instance, owned *eventlog.Index[T], draft func() (T, error)) (T, error) {
 	name := "auto-" + uid(i)
+	if own := owned.Get(uid(i)); len(own) > 0 {
+		name = nameOf(slices.MinFunc(own, byAge))
+	}
 	for n := 2; ; n++ {
 		o, exists := follow[T](s, i, keyFrom[T](i, name))
 		if !exists {
 			break
 		}
-		if owner := o.Head().Metadata.Owner; owner != nil && owner.UID == uid(i) {
+		if slices.Contains(byOwner(o), uid(i)) {
 			return o, nil
 		}
 		name = fmt.Sprintf("auto-%s-%d", uid(i), n)
@@ -81,7 +85,10 @@ func automatic[T api.Object](ctx context.Context, s *networking, i *api.Instance
 	if err := s.request(ctx, i, o); err != nil {
 		return o, err
 	}
-	return o, errNotYet // its arrival in the view wakes the instance
+	if _, err := s.Log.Read(ctx, keyFrom[T](i, name)); err != nil {
+		return o, err
+	}
+	return o, errNotYet // its arrival in the view has woken the instance
 }
 
 func (s *networking) request(ctx context.Context, i *api.Instance, o api.Object) error {
@@ -96,10 +103,12 @@ func (s *networking) request(ctx context.Context, i *api.Instance, o api.Object)
 		return nil
 	case !errors.As(err, &rejected):
 		return &obstacle{reason: "RequestUnanswered", message: "the api service has not answered the request for an " + kind, cause: err}
-	case client.HasCode(err, events.CodeQuotaExceeded):
-		return &obstacle{reason: "QuotaExceeded", message: fmt.Sprintf("the request for an %s was refused: %v", kind, rejected), cause: err}
 	}
-	return &obstacle{reason: "RequestRejected", message: fmt.Sprintf("the request for an %s was refused: %v", kind, rejected), cause: err}
+	reason := "RequestRejected"
+	if client.HasCode(err, events.CodeQuotaExceeded) {
+		reason = string(events.CodeQuotaExceeded)
+	}
+	return &obstacle{reason: reason, message: fmt.Sprintf("the request for an %s was refused: %v", kind, rejected), cause: err}
 }
 
 // poolFor names a pool only where some would not reach the instance's network.

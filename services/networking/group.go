@@ -38,7 +38,7 @@ func (s *networking) reportGroup(_ context.Context, g *api.SecurityGroup) reconc
 	reportEnforcement(g, net.route)
 	done := g.Status.IsTrue(api.ConditionReady) && g.Status.ObservedGeneration == g.Metadata.Generation
 	if !done && s.lagsSomewhere(g) {
-		return reconcile.Waiting("Applying", "the rules are not yet in force on every attachment; an instance whose port cannot be set says so")
+		return reconcile.Waiting("Applying", "the rules are not yet in force on every attachment")
 	}
 	return reconcile.Done("Applied", "every attachment that uses the group has its rules")
 }

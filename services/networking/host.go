@@ -59,6 +59,7 @@ func (s *networking) wireHost(ctx context.Context, h *api.Host) reconcile.Result
 		return hostResult(h, err)
 	}
 	if l.manager == nil && h.Status.Wiring == nil {
+		resource.RemoveCondition(h, api.ConditionWired)
 		return reconcile.Pause()
 	}
 	done := api.Wired{}

@@ -1,11 +1,13 @@
 package networking
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
@@ -71,12 +73,16 @@ func (s *networking) hostOf(i *api.Instance) *api.Host {
 	return host
 }
 
+// whyNotAttached overlooks a failure to repeat what is already in force: a
+// switch that cannot be managed still carries traffic.
 func whyNotAttached(i *api.Instance, host *api.Host) error {
 	w := i.Status.Wiring
+	upToDate := w != nil && w.Mode == api.WiringAttached && w.Generation == i.Metadata.Generation &&
+		host != nil && host.Status.Wiring != nil && w.Handover == api.Handover{Host: nameOf(host), Epoch: host.Status.Wiring.Epoch}
 	switch {
 	case i.Status.Host == nil:
 		return waiting("WaitingForHost", "the instance has no host yet")
-	case host != nil && host.Status.Condition(api.ConditionWired).Status == api.False:
+	case !upToDate && host != nil && host.Status.Condition(api.ConditionWired).Status == api.False:
 		return waiting(reasonManagerError, "the network manager could not set the host's ports; this is retried, and the operator sees the cause on the Host")
 	case w == nil || w.Host != i.Status.Host.Name || w.Mode != api.WiringAttached:
 		return waiting("NotAttached", "the ports are attached once the host is ready to boot")
@@ -130,7 +136,7 @@ func (s *networking) mirrorAttachments(i *api.Instance, host *api.Host) {
 				m.ReservedAddress = address.String()
 			}
 			if p, err := s.placeOf(i, slot); err == nil {
-				m.Enforcement = string(p.traits.Enforcement)
+				m.Enforcement = string(cmp.Or(p.traits.Enforcement, fabric.Nowhere))
 			}
 		}
 		mirror[slot] = m
@@ -181,6 +187,9 @@ func (s *networking) mirrorLeaving(_ context.Context, i *api.Instance) reconcile
 		setCondition(i, condition, false, why.reason, why.message)
 	} else if why != nil && i.Status.Wiring != nil {
 		setCondition(i, condition, false, "Detached", "the instance is giving up its ports")
+	}
+	if resource.Deleting(i) && i.Status.ExternalAddress == "" && i.Status.IsTrue(api.ConditionExternalAddressReady) {
+		setCondition(i, api.ConditionExternalAddressReady, false, "Detached", "the instance has given up its external address")
 	}
 	return reconcile.Next().As(what)
 }

@@ -93,7 +93,7 @@ type lifeCycle[T api.Object] struct {
 
 func (c lifeCycle[T]) plan(s *networking, o T) []reconcile.Step[T] {
 	absent := func(f func(context.Context, T) error) func(T) bool { return func(T) bool { return f == nil } }
-	unused := func(o T) bool { return c.build == nil || s.book.Count(uid(o)) == 0 }
+	unused := func(o T) bool { return c.build == nil || !s.book.InUse(uid(o)) }
 	switch {
 	case !resource.Deleting(o):
 		return []reconcile.Step[T]{
@@ -126,14 +126,14 @@ func settled[T api.Object](s *networking, run func(context.Context, T) error) fu
 // users that it names, so thousands can leave without an event for each.
 func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
 	const named = 3
-	if s.book.Count(uid(o)) == 0 {
+	users := s.book.On(uid(o))
+	if len(users) == 0 {
 		if err := s.Log.Sync(ctx); err != nil {
 			return err
 		}
-	}
-	users := s.book.On(uid(o))
-	if len(users) == 0 {
-		return nil
+		if users = s.book.On(uid(o)); len(users) == 0 {
+			return nil
+		}
 	}
 	slices.SortFunc(users, func(a, b claims.Claim) int {
 		return cmp.Or(cmp.Compare(a.Holder.Name, b.Holder.Name), cmp.Compare(a.Holder.UID, b.Holder.UID))

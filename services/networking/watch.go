@@ -34,6 +34,9 @@ type indexes struct {
 	// These two are by the address that the spec asks for.
 	askingInstances *eventlog.Index[*api.Instance]
 	askingEndpoints *eventlog.Index[*api.ExternalIPAttachment]
+	// These two are by their owner's uid.
+	ownedAddresses   *eventlog.Index[*api.ExternalIP]
+	ownedAttachments *eventlog.Index[*api.ExternalIPAttachment]
 }
 
 const defaultTerm = "default"
@@ -64,6 +67,15 @@ func (s *networking) index(ctx context.Context) {
 	})
 	s.askingInstances = eventlog.NewIndex(ctx, s.Log, askedByInstance)
 	s.askingEndpoints = eventlog.NewIndex(ctx, s.Log, askedByEndpoint)
+	s.ownedAddresses = eventlog.NewIndex(ctx, s.Log, byOwner[*api.ExternalIP])
+	s.ownedAttachments = eventlog.NewIndex(ctx, s.Log, byOwner[*api.ExternalIPAttachment])
+}
+
+func byOwner[T api.Object](o T) []string {
+	if owner := o.Head().Metadata.Owner; owner != nil {
+		return []string{owner.UID}
+	}
+	return nil
 }
 
 // indexNames lists names only while they are few enough to help in a message.

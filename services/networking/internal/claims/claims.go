@@ -69,13 +69,14 @@ type Book struct {
 	items   map[string]map[string]Claim // by Of.UID, then item; with those being written
 	held    map[string]map[string]Claim // by Holder.UID, then key; only stored ones
 	cursors map[string]int
+	moved   chan struct{} // closed and replaced when held changes
 }
 
 // Open loads the claims and follows them until ctx ends. changed is told of
 // each that is stored or released, and must not block.
 func Open(ctx context.Context, log *eventlog.Log, board *interest.Board, changed func(Claim)) *Book {
 	b := &Book{
-		log: log, records: eventlog.NewRecords[Claim](log, "claim"), board: board,
+		log: log, records: eventlog.NewRecords[Claim](log, "claim"), board: board, moved: make(chan struct{}),
 		items: map[string]map[string]Claim{}, held: map[string]map[string]Claim{}, cursors: map[string]int{},
 	}
 	b.records.Watch(ctx, func(_ string, old, now *Claim) {
@@ -93,6 +94,8 @@ func Open(ctx context.Context, log *eventlog.Log, board *interest.Board, changed
 func (b *Book) replace(old, now *Claim) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	close(b.moved)
+	b.moved = make(chan struct{})
 	if old != nil {
 		drop(b.held, old.Holder.UID, old.key())
 		b.free(*old)
@@ -132,6 +135,18 @@ func (b *Book) Count(of string) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(b.items[of])
+}
+
+// InUse reports whether a claim on something is stored, and not only being tried.
+func (b *Book) InUse(of string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, c := range b.items[of] {
+		if _, stored := b.held[c.Holder.UID][c.key()]; stored {
+			return true
+		}
+	}
+	return false
 }
 
 // HeldBy returns a holder's claims, in no order.

@@ -3,6 +3,8 @@ package claims
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/resource"
@@ -89,6 +91,9 @@ func (b *Book) store(ctx context.Context, c Claim) error {
 		}
 		return &c, nil
 	})
+	if err == nil {
+		err = b.awaitShown(ctx, c, true)
+	}
 	if err != nil {
 		b.failed.Add(1)
 		return err
@@ -105,6 +110,27 @@ func (b *Book) store(ctx context.Context, c Claim) error {
 		return err
 	}
 	return ErrClosed
+}
+
+// awaitShown lets a writer read its own write: the view can have a record a
+// moment before it has told the book.
+func (b *Book) awaitShown(ctx context.Context, c Claim, want bool) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for {
+		b.mu.Lock()
+		_, stored := b.held[c.Holder.UID][c.key()]
+		moved := b.moved
+		b.mu.Unlock()
+		if stored == want {
+			return nil
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return fmt.Errorf("wait for the claim %s: %w", c.key(), ctx.Err())
+		}
+	}
 }
 
 func (b *Book) unlist(c Claim) {
@@ -142,6 +168,9 @@ func (b *Book) Release(ctx context.Context, claims ...Claim) error {
 			}
 			return stored, nil
 		})
+		if err == nil {
+			err = b.awaitShown(ctx, c, false)
+		}
 		if err != nil {
 			return err
 		}
