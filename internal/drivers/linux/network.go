@@ -10,12 +10,16 @@ import (
 	"os"
 	"strings"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/linux/internal/nft"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/netns"
 )
+
+// loopbackIndex is the same in every namespace.
+const loopbackIndex = 1
 
 // EnsureNetwork implements fabric.Networks.
 func (d *Driver) EnsureNetwork(ctx context.Context, want fabric.Network) error {
@@ -40,6 +44,10 @@ func (d *Driver) ensureNetwork(want fabric.Network) (*network, error) {
 		n = d.addNetwork(want.ID, s)
 	} else if err := d.keepPinned(n); err != nil {
 		return nil, err
+	}
+	// The kernel refuses the default route in a namespace that has had no address yet.
+	if err := n.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
+		return nil, failed("bring up the loopback link", err)
 	}
 	// The rules come first: they load connection tracking, whose setting follows.
 	if err := nft.Ensure(n.ns, bridgeRules(), routerRules(want.CIDR)); err != nil {

@@ -71,8 +71,7 @@ func bridgeRules() nft.Part {
 				{nft.ARP, nft.Accept},
 				{nft.Dispatch(setOutgoing, nft.InLink, nft.SourceMAC)},
 			}},
-			// A bridge takes frames for these addresses, and learns their sender,
-			// without passing them through the chains above.
+			// Frames for link-local addresses come here without passing the chains above.
 			{Name: "link-local", Hook: &nft.Hook{At: nftables.ChainHookInput}, Rules: []nft.Rule{
 				{nft.DestinationMAC.Is(0x01, 0x80, 0xc2, 0, 0), nft.Drop},
 			}},

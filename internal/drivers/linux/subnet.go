@@ -51,8 +51,15 @@ func (n *network) ensureBridge(s fabric.Subnet) (netlink.Link, error) {
 	if bridge == nil && err == nil {
 		attrs := netlink.NewLinkAttrs()
 		attrs.Name = name
-		// Without a querier, snooping would only lose multicast.
-		if err := n.LinkAdd(&netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}); err != nil {
+		err = n.LinkAdd(&netlink.Bridge{
+			LinkAttrs: attrs,
+			// Without a querier, snooping would only lose multicast.
+			MulticastSnooping: new(false),
+			// A bridge takes frames for LLDP's address, and learns their sender, past
+			// every filter, unless it is told to treat them like any others.
+			GroupFwdMask: new(uint16(1 << 0x0e)),
+		})
+		if err != nil {
 			return nil, failed("make bridge "+name, err)
 		}
 		bridge, err = n.LinkByName(name)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/drivers/linux/internal/nft"
@@ -138,5 +139,10 @@ func (d *Driver) Audit(ctx context.Context) ([]fabric.Stamped, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(stamps, onSwitches...), nil
+	// A subnet's port on the trunk bridge counts only where its bridge is gone.
+	built := map[string]bool{}
+	for _, s := range stamps {
+		built[s.ID] = built[s.ID] || s.Kind == "subnet"
+	}
+	return append(stamps, slices.DeleteFunc(onSwitches, func(s fabric.Stamped) bool { return s.Kind == "subnet" && built[s.ID] })...), nil
 }

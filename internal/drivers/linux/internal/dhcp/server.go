@@ -77,7 +77,7 @@ func (s *Server) Serve(conn net.PacketConn) {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			if request := parse(buffer[:n]); request != nil {
+			if request := parse(buffer[:max(n, 0)]); request != nil {
 				if c, reply := s.prepare(request); reply != nil {
 					running.Go(func() { s.deliver(ctx, conn, c, reply) })
 				}

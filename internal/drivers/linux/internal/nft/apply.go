@@ -12,6 +12,8 @@ import (
 	"github.com/google/nftables"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/metalbus/metalbus/internal/netns"
 )
 
 const (
@@ -21,22 +23,23 @@ const (
 	patience = 2 * time.Minute
 )
 
-// Namespace is an open network namespace.
-type Namespace interface{ Fd() int }
-
 // session is one transaction, and the reads that decide what goes into it.
 type session struct {
 	*nftables.Conn
 	socket *netlink.Conn
 }
 
-func within(ns Namespace, work func(*session) error) error {
+func within(ns *netns.Namespace, work func(*session) error) error {
 	s := &session{}
-	var err error
-	s.Conn, err = nftables.New(nftables.WithNetNSFd(ns.Fd()), nftables.AsLasting(), nftables.WithSockOptions(func(c *netlink.Conn) error {
+	tune := func(c *netlink.Conn) error {
 		s.socket = c
 		return errors.Join(c.SetReadBuffer(bufferSize), c.SetWriteBuffer(bufferSize), c.SetDeadline(time.Now().Add(patience)))
-	}))
+	}
+	// The library's own way into a namespace comes back out, which a user namespace may not.
+	err := ns.Do(func() (err error) {
+		s.Conn, err = nftables.New(nftables.AsLasting(), nftables.WithSockOptions(tune))
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("reach nftables: %w", err)
 	}
@@ -54,7 +57,7 @@ func within(ns Namespace, work func(*session) error) error {
 }
 
 // Ensure makes the parts so, all at once. What is right already is not written.
-func Ensure(ns Namespace, parts ...Part) error {
+func Ensure(ns *netns.Namespace, parts ...Part) error {
 	return within(ns, func(s *session) error {
 		for _, p := range parts {
 			// This changes nothing, unless the table is missing or dormant.
@@ -69,7 +72,7 @@ func Ensure(ns Namespace, parts ...Part) error {
 }
 
 // Remove deletes the parts' elements, by key, and chains, by name, all at once.
-func Remove(ns Namespace, parts ...Part) error {
+func Remove(ns *netns.Namespace, parts ...Part) error {
 	return within(ns, func(s *session) error {
 		for _, p := range parts {
 			if err := errors.Join(each(p.Table, p.Elements, s.removeElement), each(p.Table, p.Chains, s.removeChain)); err != nil {
@@ -81,7 +84,7 @@ func Remove(ns Namespace, parts ...Part) error {
 }
 
 // RemoveTable deletes a table, if it is there.
-func RemoveTable(ns Namespace, t Table) error {
+func RemoveTable(ns *netns.Namespace, t Table) error {
 	return within(ns, func(s *session) error {
 		s.AddTable(t.raw())
 		s.DelTable(t.raw())
@@ -90,7 +93,7 @@ func RemoveTable(ns Namespace, t Table) error {
 }
 
 // Elements lists the keys and comments of a set. A missing one has none.
-func Elements(ns Namespace, t Table, set string) (elements []Element, err error) {
+func Elements(ns *netns.Namespace, t Table, set string) (elements []Element, err error) {
 	err = within(ns, func(s *session) error {
 		if found, err := s.get(unix.NFT_MSG_GETSET, t, text(unix.NFTA_SET_NAME, set)); found == nil {
 			return err
