@@ -19,7 +19,7 @@ import (
 
 // needBackend are the services that get Env.Hosts. The others can run without
 // the back end's credentials.
-var needBackend = []string{service.Provisioning, service.HealthWatcher, service.Remediation, service.Janitor}
+var needBackend = []string{service.Provisioning, service.HealthWatcher}
 
 // Services lists every service's name.
 func Services() []string { return slices.Sorted(maps.Keys(services)) }

@@ -41,7 +41,8 @@ type Env struct {
 	// CheckLease fails once another replica may have taken over. Call it just
 	// before a destructive call.
 	CheckLease func() error
-	// Hosts is the back end. Making it has contacted nothing.
+	// Hosts is the back end, for provisioning and health-watcher. Making it has
+	// contacted nothing.
 	Hosts backend.Driver
 	// Managers are the network managers. Only networking starts them.
 	Managers []fabric.Manager
