@@ -27,8 +27,8 @@ func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
 // it is closed, as does any socket made inside.
 type Namespace struct{ file *os.File }
 
-// Fd is the descriptor that netlink.NsFd and nftables.WithNetNSFd take. It is
-// valid until Close.
+// Fd is the descriptor that netlink.NsFd takes, valid until Close. Use In, not
+// a library's option to enter a namespace: those go back, which takes root.
 func (n *Namespace) Fd() int { return int(n.file.Fd()) }
 
 // Close lets go of the namespace, and leaves it pinned.

@@ -5,6 +5,9 @@ package fabrictest_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,3 +41,23 @@ func linuxManager(t *testing.T, rack *cabling.Rack) fabric.Networks {
 func TestLinuxOnBridges(t *testing.T) { fabrictest.RunOnRack(t, cabling.Bridges, linuxManager) }
 
 func TestLinuxOnOVS(t *testing.T) { fabrictest.RunOnRack(t, cabling.OVS, linuxManager) }
+
+// A user namespace forbids some of what root may do, and `dev` must work in one.
+func TestLinuxWithoutRoot(t *testing.T) {
+	const nobody = 65534
+	dir, err := os.MkdirTemp("", "rootless")
+	require.NoError(t, err)
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	require.NoError(t, os.Chown(dir, nobody, nobody))
+	self, err := os.Executable()
+	require.NoError(t, err)
+	program := filepath.Join(dir, "suite")
+	require.NoError(t, exec.Command("install", "-m", "755", self, program).Run())
+
+	suite := exec.CommandContext(t.Context(), program, "-test.v", "-test.run", "TestLinuxOnBridges/(Restart|Reboot|Released|Pose|LeavesNothing|Busybox)")
+	suite.Dir, suite.Env = dir, append(os.Environ(), "TMPDIR="+dir, "GOTMPDIR="+dir, "GOCOVERDIR="+dir)
+	suite.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	out, err := suite.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	require.Contains(t, string(out), "--- PASS: TestLinuxOnBridges/")
+}
