@@ -22,12 +22,13 @@ import (
 )
 
 const (
-	roleVar = "NETNS_TEST_ROLE"
-	// folder is relative, to show that a restart keeps the working directory.
-	folder     netns.Dir = "namespaces"
-	terminated           = 42
-	nobody               = 65534
+	roleVar    = "NETNS_TEST_ROLE"
+	terminated = 42
+	nobody     = 65534
 )
+
+// folder is relative, to show that a restart keeps the working directory.
+const folder netns.Dir = "namespaces"
 
 // roles are programs that the tests start. Each reports one line, and waits for SIGTERM.
 var roles = map[string]func() error{
