@@ -35,7 +35,7 @@ const often, never = time.Millisecond, 24 * time.Hour
 // site is the watcher with the real driver, on the simulated rack.
 type site struct {
 	*testing.T
-	*logtest.Bus
+	bus    *logtest.Bus
 	driver backend.Driver
 	rack   *sim.Rack
 	logs   *observer.ObservedLogs
@@ -51,7 +51,7 @@ func newSite(t *testing.T, options sim.Options) *site {
 	t.Cleanup(func() { require.NoError(t, rack.Close()) })
 	driver, err := ironic.New(ironic.Settings{URL: rack.URL, Nodes: ironic.Filter{All: true}}, zap.NewNop())
 	require.NoError(t, err)
-	return &site{T: t, Bus: logtest.New(t), driver: driver, rack: rack, swept: reconcile.NewSignal()}
+	return &site{T: t, bus: logtest.New(t), driver: driver, rack: rack, swept: reconcile.NewSignal()}
 }
 
 // counted counts the sweeps as they begin.
@@ -69,7 +69,7 @@ func (c counted) Health(ctx context.Context) (map[string]backend.Health, error) 
 func (s *site) watch(interval time.Duration) (stop func()) {
 	core, logs := observer.New(zap.DebugLevel)
 	s.logs = logs
-	env := service.Env{Config: config.Default(), Logger: zap.New(core), Log: s.Open(s.T, eventlog.Options{Around: s.around}), Hosts: counted{s.driver, s}}
+	env := service.Env{Config: config.Default(), Logger: zap.New(core), Log: s.bus.Open(s.T, eventlog.Options{Around: s.around}), Hosts: counted{s.driver, s}}
 	env.Config.Health.Interval = api.Duration(interval)
 	return logtest.Run(s.T, func(ctx context.Context) error { return healthwatcher.Run(ctx, env) })
 }
@@ -87,14 +87,14 @@ func (s *site) awaitSweeps(n int64) {
 
 func (s *site) discover(names ...string) {
 	for _, name := range names {
-		logtest.Create(s.T, s.Bus.Log, api.Fleet, name, &api.Host{Status: api.HostStatus{ExternalID: s.rack.NodeID(name)}})
+		logtest.Create(s.T, s.bus.Log, api.Fleet, name, &api.Host{Status: api.HostStatus{ExternalID: s.rack.NodeID(name)}})
 	}
 }
 
 func (s *site) assign(instance *api.Instance, host string) {
 	owner := resource.OwnerOf(instance)
-	logtest.Edit(s.T, s.Bus.Log, api.Fleet, host, func(h *api.Host) { h.Status.Owner = &owner })
-	logtest.Edit(s.T, s.Bus.Log, owner.Tenant, owner.Name, func(i *api.Instance) { i.Status.Host = &api.HostRef{Name: host} })
+	logtest.Edit(s.T, s.bus.Log, api.Fleet, host, func(h *api.Host) { h.Status.Owner = &owner })
+	logtest.Edit(s.T, s.bus.Log, owner.Tenant, owner.Name, func(i *api.Instance) { i.Status.Host = &api.HostRef{Name: host} })
 }
 
 func (s *site) set(value string, hosts ...string) {
@@ -103,7 +103,7 @@ func (s *site) set(value string, hosts ...string) {
 
 func await[T api.Object](s *site, tenant, name, reason string) T {
 	s.Helper()
-	return logtest.Await(s.T, s.Bus.Log, tenant, name, func(o T) bool { return o.Common().Condition(api.ConditionHealthy).Reason == reason })
+	return logtest.Await(s.T, s.bus.Log, tenant, name, func(o T) bool { return o.Common().Condition(api.ConditionHealthy).Reason == reason })
 }
 
 func (s *site) awaitHost(name, reason string) *api.Host {
@@ -112,7 +112,7 @@ func (s *site) awaitHost(name, reason string) *api.Host {
 func (s *site) awaitWeb(reason string) { await[*api.Instance](s, "acme", "web", reason) }
 
 func (s *site) changes(key resource.Key) (n int) {
-	for _, event := range s.History(s.T, key) {
+	for _, event := range s.bus.History(s.T, key) {
 		if strings.HasSuffix(event.Type, string(events.HealthChanged)) {
 			n++
 		}
@@ -122,8 +122,8 @@ func (s *site) changes(key resource.Key) (n int) {
 
 // revisions is how many events the hosts have had.
 func (s *site) revisions() (n int64) {
-	require.NoError(s.T, s.Bus.Log.Sync(s.Context()))
-	for _, host := range eventlog.List[*api.Host](s.Bus.Log) {
+	require.NoError(s.T, s.bus.Log.Sync(s.Context()))
+	for _, host := range eventlog.List[*api.Host](s.bus.Log) {
 		n += host.Metadata.Revision
 	}
 	return n
@@ -176,7 +176,7 @@ func TestAnInstanceFollowsTheHostThatItOwns(t *testing.T) {
 	s := newSite(t, sim.Options{Hosts: 2})
 	s.discover("host-1", "host-2")
 	s.watch(often)
-	web := logtest.Create(t, s.Bus.Log, "acme", "web", &api.Instance{})
+	web := logtest.Create(t, s.bus.Log, "acme", "web", &api.Instance{})
 	s.awaitHost("host-1", "Healthy")
 	s.assign(web, "host-1")
 	s.awaitWeb("Healthy")
@@ -190,7 +190,7 @@ func TestAnInstanceFollowsTheHostThatItOwns(t *testing.T) {
 	s.awaitWeb("Healthy")
 
 	// An instance of the same name, but another uid.
-	logtest.Edit(t, s.Bus.Log, api.Fleet, "host-2", func(h *api.Host) { h.Status.Owner.UID = "earlier" })
+	logtest.Edit(t, s.bus.Log, api.Fleet, "host-2", func(h *api.Host) { h.Status.Owner.UID = "earlier" })
 	s.awaitWeb("")
 }
 
@@ -204,7 +204,7 @@ func TestNewHostsGetTheirHealthWithoutWaitingForTheInterval(t *testing.T) {
 	s.awaitHost("host-50", "CriticalError")
 	require.EqualValues(t, 1, s.sweeps.Load(), "the last sweep had them all")
 
-	logtest.Create(t, s.Bus.Log, api.Fleet, "late", &api.Host{Status: api.HostStatus{ExternalID: "in-no-sweep"}})
+	logtest.Create(t, s.bus.Log, api.Fleet, "late", &api.Host{Status: api.HostStatus{ExternalID: "in-no-sweep"}})
 	s.awaitHost("late", "NotReported")
 	require.Greater(t, s.sweeps.Load(), int64(1), "a host is not called unknown on an older sweep")
 }
@@ -246,7 +246,7 @@ func TestAnOlderIronicCostsOneLogLineAndOneSweep(t *testing.T) {
 func (s *site) awaitRecord(position uint64) {
 	ctx, cancel := context.WithTimeout(s.Context(), logtest.Patience)
 	defer cancel()
-	ledger.Sweeps(s.Bus.Log).Watch(ctx, func(_ string, _, now *ledger.Sweep) {
+	ledger.Sweeps(s.bus.Log).Watch(ctx, func(_ string, _, now *ledger.Sweep) {
 		if now.From >= position {
 			cancel()
 		}
@@ -260,7 +260,7 @@ func TestASweepIsRecordedOnlyOnceEveryInstanceShowsIt(t *testing.T) {
 	s := newSite(t, sim.Options{Hosts: 20})
 	s.discover(s.rack.Hosts()...)
 	for i, host := range s.rack.Hosts() {
-		s.assign(logtest.Create(t, s.Bus.Log, "acme", fmt.Sprint("web-", i), &api.Instance{}), host)
+		s.assign(logtest.Create(t, s.bus.Log, "acme", fmt.Sprint("web-", i), &api.Instance{}), host)
 	}
 	s.set("Critical", s.rack.Hosts()...)
 	var refusals, stored atomic.Int64
@@ -281,5 +281,5 @@ func TestASweepIsRecordedOnlyOnceEveryInstanceShowsIt(t *testing.T) {
 	s.awaitRecord(0)
 	require.Equal(t, 20, s.changes(resource.KeyFor[*api.Instance]("acme", "*")))
 	// Remediation needs a sweep that is later than the change.
-	s.awaitRecord(s.Bus.Log.Position())
+	s.awaitRecord(s.bus.Log.Position())
 }

@@ -122,7 +122,7 @@ func (t *trial) counts(deploys, wipes int) {
 }
 
 // failure checks that err is a Failure that a tenant may see.
-func (t *trial) failure(err error) *backend.Failure {
+func (t *trial) failure(err error) backend.Failure {
 	t.Helper()
 	var failure *backend.Failure
 	require.ErrorAs(t, err, &failure)
@@ -132,7 +132,7 @@ func (t *trial) failure(err error) *backend.Failure {
 		require.NotContains(t, failure.Cause, private)
 	}
 	require.NotContains(t, failure.Cause+failure.Detail, "top-secret")
-	return failure
+	return *failure
 }
 
 // refusesAll checks that each action gives want, and leaves the host as it is.
