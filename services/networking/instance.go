@@ -85,7 +85,7 @@ func whyNotAttached(i *api.Instance, host *api.Host) error {
 	case !upToDate && host != nil && host.Status.Condition(api.ConditionWired).Status == api.False:
 		return waiting(reasonManagerError, "the network manager could not set the host's ports; this is retried, and the operator sees the cause on the Host")
 	case w == nil || w.Host != i.Status.Host.Name || w.Mode != api.WiringAttached:
-		return waiting("NotAttached", "the ports are attached once the host is ready to boot")
+		return waiting("NotAttached", "not every port is on its subnet yet")
 	}
 	return nil
 }
@@ -206,7 +206,10 @@ func (s *networking) releaseInstance(ctx context.Context, i *api.Instance) recon
 		for slot := range i.Status.NetworkAttachments {
 			i.Status.NetworkAttachments[slot].ReservedAddress, i.Status.NetworkAttachments[slot].Enforcement = "", ""
 		}
-		return reconcile.Again()
+		// A failed instance can get a host again, so it stops showing its claims first.
+		if !resource.Deleting(i) {
+			return reconcile.Again()
+		}
 	}
 	return resultOf(s.letGo(ctx, i))
 }

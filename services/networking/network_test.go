@@ -3,12 +3,15 @@ package networking
 import (
 	"fmt"
 	"net/netip"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -174,6 +177,25 @@ func TestSegmentInUseIsNeverGivenOutAndOursOnlyAfterConfirmedRemoval(t *testing.
 	mend()
 	ready[*api.Subnet](w, "next")
 	assert.Equal(t, 101, w.fabric.snapshot().subnets[id].Segment)
+}
+
+func TestClaimThatADeletionOvertookIsGivenBack(t *testing.T) {
+	var armed atomic.Bool
+	w := newWorld(t, func(w *world) {
+		w.options.Around = func(subject string, write func() error) error {
+			if strings.HasPrefix(subject, "metalbus.internal.claim.") && armed.CompareAndSwap(true, false) {
+				remove[*api.Subnet](w, "main")
+			}
+			return write()
+		}
+	})
+	armed.Store(true)
+	w.hosted("web", on("main"))
+	deleted[*api.Subnet](w, "main")
+	because[*api.Instance](w, "web", attachments, "SubnetNotFound")
+	for _, event := range w.History(t, resource.KeyFor[*api.Instance](acme, "web")) {
+		assert.NotContains(t, string(event.Data), "reservedAddress")
+	}
 }
 
 func TestSlowCallHoldsUpNoOtherSubnet(t *testing.T) {

@@ -158,7 +158,7 @@ func (s *networking) describeUser(o api.Object, user claims.Party) string {
 	if tenant(o) == api.Fleet && user.Tenant != api.Fleet {
 		text += " of tenant " + user.Tenant
 	}
-	s.board.Await(resource.KeyOf(o), namesTopic(user.Key().Kind, user.Tenant))
+	s.board.Await(resource.KeyOf(o), user.Key().String())
 	if user.Kind == kindInstance && s.gone(user) {
 		text += " (deleted, but not yet confirmed off the network)"
 	}
