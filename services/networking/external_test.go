@@ -49,10 +49,12 @@ func (w *world) serveRequests() (spent *atomic.Bool) {
 		assert.NoError(w.t, msg.Respond([]byte(`{"stream":"requests"}`)))
 		outcome, meta := events.Outcome{}, &o.Head().Metadata
 		key := resource.Key{Tenant: acme, Kind: request.Kind(), Name: msg.Subject[strings.LastIndex(msg.Subject, ".")+1:]}
-		if spent.Load() {
+		switch {
+		case spent.Load():
 			outcome.Errors = []events.FieldError{{Code: events.CodeQuotaExceeded, Message: "the quota of 0 is spent"}}
-		} else {
-			assert.False(w.t, w.Log.Peek(key).Exists(), "%s would be adopted", key)
+		case w.Log.Peek(key).Exists():
+			outcome.Errors = []events.FieldError{{Code: events.CodeConflict, Message: "an owner is set only at creation"}}
+		default:
 			meta.UID, meta.Generation, meta.CreatedAt = uuid.NewString(), 1, resource.Now()
 			_, err = w.Log.Save(w.t.Context(), w.Log.Peek(key), o, events.Created)
 			assert.NoError(w.t, err)
