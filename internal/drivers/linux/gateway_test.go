@@ -203,6 +203,18 @@ func TestAnAddressThatTheGatewayCannotCarryIsRefusedWithTheCause(t *testing.T) {
 	assert.ErrorContains(t, b.forward("t", "198.51.100.2", ""), "forwarding is off")
 }
 
+func TestAnAddressWhoseStampWasLostCanBeUsedAgain(t *testing.T) {
+	b := newBed(t, cabling.Bridges)
+	require.NoError(t, b.forward("old", "198.51.100.1", ""))
+	b.run(inNetwork, "nft flush ruleset")
+	b.restart(func(*Settings) {})
+	require.NoError(t, b.RemoveTranslation(t.Context(), "old"))
+
+	b.subnet.Network.ID = "another"
+	require.NoError(t, b.forward("new", "198.51.100.1", ""))
+	assert.Contains(t, b.run(cabling.Gateway, "ip route show 198.51.100.1"), transitName("another"))
+}
+
 func TestAVLANOfTheSitesIsNeverTaken(t *testing.T) {
 	b := newBed(t, cabling.OVS)
 	uplink := b.settings.Switching.Trunk.Uplinks[0]

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -86,10 +87,15 @@ func (d *Driver) route(external netip.Addr, transit netlink.Link) error {
 	if err != nil {
 		return failed("read the route to "+external.String(), err)
 	}
-	if routes[0].LinkIndex != transit.Attrs().Index {
-		return fmt.Errorf("the gateway has another route to %s: see `ip route get %[1]s`, and remove it", external)
+	if routes[0].LinkIndex == transit.Attrs().Index {
+		return nil
 	}
-	return nil
+	// No other translation has the address, so a route to another network is left
+	// from one whose stamp was lost before it was removed.
+	if other, err := d.gateway.LinkByIndex(routes[0].LinkIndex); err == nil && strings.HasPrefix(other.Attrs().Name, transitLinks) {
+		return failed("route "+external.String(), d.gateway.RouteReplace(externalRoute(external, transit)))
+	}
+	return fmt.Errorf("the gateway has another route to %s: see `ip route get %[1]s`, and remove it", external)
 }
 
 func (d *Driver) unroute(external netip.Addr, networkID string) error {

@@ -43,7 +43,7 @@ func within(ns *netns.Namespace, work func(*session) error) error {
 	if err != nil {
 		return fmt.Errorf("reach nftables: %w", err)
 	}
-	defer s.CloseLasting()
+	defer func() { _ = s.CloseLasting() }()
 	if err = work(s); err == nil {
 		err = s.Flush()
 	}
