@@ -20,6 +20,9 @@ const (
 	// QueryCheck takes Kind, Name and Request, and gives as Outcome what would
 	// come of the request. It changes nothing.
 	QueryCheck Query = "check"
+	// QueryFindings is the operator's. It gives the first Findings of the last
+	// comparison of the log with the equipment, and More if there are others.
+	QueryFindings Query = "findings"
 )
 
 // Question is the body of a query.
@@ -50,10 +53,20 @@ type Answer struct {
 	// Next is set if a list has more pages.
 	Next   string  `json:"next,omitempty"`
 	Events []Event `json:"events,omitzero"`
-	// More is true if a replay from Cursor has more events now.
+	// More is true if a replay from Cursor has more events now, or if findings
+	// were left out.
 	More bool `json:"more,omitempty"`
 	// Cursor is where to replay from to miss nothing after this answer.
-	Cursor  string   `json:"cursor,omitempty"`
-	Event   *Event   `json:"event,omitempty"`
-	Outcome *Outcome `json:"outcome,omitempty"`
+	Cursor   string    `json:"cursor,omitempty"`
+	Event    *Event    `json:"event,omitempty"`
+	Outcome  *Outcome  `json:"outcome,omitempty"`
+	Findings []Finding `json:"findings,omitzero"`
+}
+
+// Finding is a problem that Metalbus does not mend unasked.
+type Finding struct {
+	// Subject says what it is about, such as "VLAN 104 on switch tor-1".
+	Subject string `json:"subject"`
+	Problem string `json:"problem"`
+	Advice  string `json:"advice"`
 }

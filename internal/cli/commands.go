@@ -6,7 +6,7 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		// The client.
 		applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
-		hostCommand(), scaleCommand(), extendCommand(),
+		hostCommand(), scaleCommand(), extendCommand(), doctorCommand(),
 
 		// The server.
 		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),

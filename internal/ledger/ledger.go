@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/fabric"
 )
@@ -35,12 +36,7 @@ func Sweeps(log *eventlog.Log) eventlog.Records[Sweep] {
 
 // Finding is a difference between the log and the equipment that Metalbus
 // does not mend unasked.
-type Finding struct {
-	// Subject says what it is about, such as "VLAN 104 on switch tor-1".
-	Subject string `json:"subject"`
-	Problem string `json:"problem"`
-	Advice  string `json:"advice"`
-}
+type Finding = events.Finding
 
 // Report is what one service's last comparison found.
 type Report struct {

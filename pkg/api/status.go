@@ -71,6 +71,9 @@ const (
 	ConditionOverdue = "Overdue"
 	// ConditionExpiring is present shortly before spec.expiresAt.
 	ConditionExpiring = "Expiring"
+	// ConditionOwnedResourcesDeleted is present, and false, while something that
+	// was made for the resource cannot be deleted with it.
+	ConditionOwnedResourcesDeleted = "OwnedResourcesDeleted"
 )
 
 // Condition returns the condition of that type. One that is absent has an

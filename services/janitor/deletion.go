@@ -12,8 +12,6 @@ import (
 	"github.com/metalbus/metalbus/pkg/client"
 )
 
-const conditionOwnedDeleted = "OwnedResourcesDeleted"
-
 // forcedInstance need not wait for the network. What networking holds for it
 // stays claimed, and is freed when the equipment confirms.
 func forcedInstance(o api.Object) bool {
@@ -90,7 +88,7 @@ func (j *janitor) finish(ctx context.Context, o api.Object) reconcile.Result {
 		return reconcile.Error(err)
 	}
 	o.Head().Metadata.Deletion.FinishedAt, o.Common().HeldBy = resource.Now(), nil
-	resource.RemoveCondition(o, conditionOwnedDeleted)
+	resource.RemoveCondition(o, api.ConditionOwnedResourcesDeleted)
 	resource.RemoveCondition(o, api.ConditionOverdue)
 	resource.SetCondition(o, api.Condition{Type: api.ConditionReady, Status: api.False, Reason: "Deleted", Message: "deleted"})
 	return reconcile.Next().As(events.Deleted)

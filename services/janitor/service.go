@@ -35,7 +35,7 @@ func Run(ctx context.Context, env service.Env) error {
 	}
 	finish := []step{
 		tend[0],
-		{Name: "delete what it owns", Condition: conditionOwnedDeleted, Done: j.ownsNothing, Run: j.deleteOwned},
+		{Name: "delete what it owns", Condition: api.ConditionOwnedResourcesDeleted, Done: j.ownsNothing, Run: j.deleteOwned},
 		{Name: "finish", Done: isHeld, Run: j.finish},
 	}
 	for _, kind := range api.Kinds() {

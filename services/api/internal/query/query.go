@@ -1,5 +1,5 @@
-// Package query answers get, list, replay, outcome and check, whichever
-// transport asks.
+// Package query answers get, list, replay, outcome, check and findings,
+// whichever transport asks.
 package query
 
 import (
@@ -54,8 +54,10 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 	case events.QueryCheck:
 		outcome, err := a.Desk.Check(ctx, tenant, q.Kind, q.Name, q.Request)
 		return events.Answer{Outcome: &outcome}, err
+	case events.QueryFindings:
+		return a.findings(ctx, tenant, q)
 	}
-	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check", problem.Shown(string(query)))
+	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, findings", problem.Shown(string(query)))
 }
 
 func refuse(field string, code events.Code, format string, args ...any) (events.Answer, error) {
