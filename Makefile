@@ -1,0 +1,34 @@
+LINT_VERSION := 2.12.2
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
+# The race detector needs a C compiler.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+.PHONY: help build test test-real install-real lint generate check-generated
+
+help: ## List the tasks
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build bin/metalbus
+	CGO_ENABLED=0 GOWORK=off go build -o bin/metalbus ./cmd/metalbus
+
+test: ## Run the tests that need only Go
+	go test $(RACE) -timeout 20m work
+
+install-real: ## Install the real systems that test-real uses (Debian, root, micromamba)
+	test/rig/install
+
+test-real: install-real ## Start the real systems and run the tests that need them
+	test/rig/test-real $(RACE)
+
+lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint ## Run go vet and golangci-lint (needs micromamba)
+	CGO_ENABLED=0 go vet -tags real work
+	CGO_ENABLED=0 $< run ./... ./test/...
+
+$(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint:
+	micromamba create -q -y -p $(TOOLS)/lint-$(LINT_VERSION) -c conda-forge golangci-lint=$(LINT_VERSION)
+
+generate: ## Write the schemas and manifests that are made from Go code
+	CGO_ENABLED=0 go generate ./...
+
+check-generated: generate ## Fail if a generated file is out of date
+	@test -z "$$(git status --porcelain -- schemas deploy)" || { git status --short -- schemas deploy; echo 'run `make generate` and commit'; exit 1; }
