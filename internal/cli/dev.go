@@ -80,18 +80,17 @@ func isolate(out io.Writer, noPackets bool) bool {
 
 func printNextSteps(out io.Writer, d *dev.Dev, without []string) {
 	in := func(name string) string { return shellWord(filepath.Join(d.Dir, name)) }
-	nats := fmt.Sprintf("nats --server %s --creds %s", d.Tenant.URL, shellWord(d.Tenant.Creds))
 	fmt.Fprintf(out, `Metalbus is ready, with %d hosts of type small. In another terminal, try:
 
-  export %s=%s
-  %s sub 'metalbus.status.demo.>'
-  %s pub metalbus.requests.demo.instance.web-1 '%s'
+  export %s=%s NATS_URL=%s NATS_CREDS=%s
+  nats sub 'metalbus.status.demo.>'
+  nats pub metalbus.requests.demo.instance.web-1 '%s'
   metalbus get instances
   metalbus events --follow
   metalbus get hosts --context %s
   metalbus sim health host-1 Critical --context %[7]s
 
-`, len(d.Rack.Hosts()), contextVariable, in(dev.ContextFile), nats, nats, sampleRequest, in(install.OperatorFile))
+`, len(d.Rack.Hosts()), contextVariable, in(dev.ContextFile), d.Tenant.URL, shellWord(d.Tenant.Creds), sampleRequest, in(install.OperatorFile))
 	for _, name := range without {
 		fmt.Fprintf(out, "The service %s is left out. Run it with:\n\n  metalbus serve %[1]s --config %s\n\n", name, in(install.ConfigFile))
 	}

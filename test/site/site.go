@@ -3,12 +3,15 @@
 package site
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
@@ -85,17 +88,25 @@ func (s *Site) Ironic(method, path, body string) []byte {
 	return CallIronic(s.t, s.Rack.URL, method, path, body)
 }
 
-// CallIronic makes a call that must succeed, and returns the answer.
+// CallIronic makes a call that must succeed once the node is not locked, and
+// returns the answer.
 func CallIronic(t testing.TB, url, method, path, body string) []byte {
 	t.Helper()
-	request, err := http.NewRequestWithContext(context.Background(), method, url+"/v1/"+path, strings.NewReader(body))
+	answer, err := backoff.Retry(context.Background(), func() ([]byte, error) {
+		request, err := http.NewRequest(method, url+"/v1/"+path, strings.NewReader(body))
+		require.NoError(t, err)
+		request.Header = http.Header{"X-Openstack-Ironic-Api-Version": {"1.109"}, "Content-Type": {"application/json"}}
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		answer, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		if bytes.Contains(answer, []byte("is locked by host")) && response.StatusCode == http.StatusConflict {
+			return nil, errors.New("the node stays locked")
+		}
+		require.Less(t, response.StatusCode, 300, "%s %s: %s", method, path, answer)
+		return answer, nil
+	}, backoff.WithMaxElapsedTime(Patience))
 	require.NoError(t, err)
-	request.Header = http.Header{"X-Openstack-Ironic-Api-Version": {"1.109"}, "Content-Type": {"application/json"}}
-	response, err := http.DefaultClient.Do(request)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	require.Less(t, response.StatusCode, 300, "%s %s: %s", method, path, answer)
 	return answer
 }
