@@ -11,6 +11,9 @@ func commands() []*cobra.Command {
 		// The server.
 		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),
 
+		// Operations.
+		versionCommand(),
+
 		// The simulated rack.
 		simCommand(),
 	}

@@ -11,6 +11,7 @@ import (
 // Config is the whole file.
 type Config struct {
 	NATS NATS `json:"nats"`
+	HTTP HTTP `json:"http,omitzero"`
 	// Retention is how long deleted resources and request outcomes are kept.
 	Retention api.Duration `json:"retention"`
 	// Backend drives the hosts.

@@ -15,6 +15,7 @@ func (c *Config) Validate() error {
 	}
 	return errors.Join(
 		c.NATS.validate(),
+		c.HTTP.validate(),
 		positive("retention", c.Retention),
 		notNegative("api.defaultQuota", c.API.DefaultQuota),
 		positive("api.requestBytes", c.API.RequestBytes),

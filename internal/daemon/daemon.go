@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,9 +15,11 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/lease"
+	"github.com/metalbus/metalbus/internal/metrics"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/internal/version"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -43,9 +46,13 @@ type Hooks struct {
 type Daemon struct {
 	Bus *bus.Bus
 	Log *eventlog.Log
+	// HTTPAddress is where probes and metrics are served, if they are.
+	HTTPAddress string
 
 	opts     Options
 	opened   time.Time
+	open     atomic.Bool // Bus and Log are set
+	metrics  *metrics.Metrics
 	vault    *vault.Vault
 	leases   *lease.Leases
 	stopView context.CancelFunc
@@ -54,11 +61,14 @@ type Daemon struct {
 	upkeep  sync.WaitGroup
 }
 
-// NewLogger returns a logger that writes one JSON object a line.
+// NewLogger returns a logger that writes one JSON object a line. It drops a
+// message's repeats past a bound, as when an outage fails every tenant's queue.
 func NewLogger(w io.Writer, level zapcore.Level) *zap.Logger {
+	const repeatsAMinute = 30
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime, encoding.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
-	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(w)), level))
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(zapcore.AddSync(w)), level)
+	return zap.New(zapcore.NewSamplerWithOptions(core, time.Minute, repeatsAMinute, 0))
 }
 
 // Serve runs the named services until ctx ends or one of them fails.
@@ -75,7 +85,8 @@ func Serve(ctx context.Context, opts Options, names []string) error {
 		return err
 	}
 	defer d.Close()
-	d.opts.Logger.Info("serving", zap.Strings("services", names), zap.String("nats", d.Bus.Conn.ConnectedAddr()))
+	d.opts.Logger.Info("serving", zap.Strings("services", names), zap.String("version", version.String()),
+		zap.String("nats", d.Bus.Conn.ConnectedAddr()), zap.String("http", d.HTTPAddress))
 	return d.Run(ctx, names)
 }
 
@@ -87,17 +98,19 @@ func Open(ctx context.Context, opts Options) (*Daemon, error) {
 	if opts.LeaseIdentity == "" && opts.Config.NATS.Embedded() {
 		opts.LeaseIdentity = "embedded"
 	}
-	b, err := bus.Open(ctx, opts.Config.NATS, opts.Logger)
-	if err != nil {
-		return nil, err
-	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	d := &Daemon{Bus: b, opts: opts, opened: time.Now(), stopView: stop, started: map[string]chan struct{}{}}
+	d := &Daemon{opts: opts, opened: time.Now(), metrics: metrics.New(version.String()), stopView: stop, started: map[string]chan struct{}{}}
 	for name := range services {
 		d.started[name] = make(chan struct{})
 	}
 	detach := context.AfterFunc(ctx, stop)
-	err = bus.Patiently(ctx, opts.Logger, "JetStream", func() error { return d.openStores(life) })
+	err := d.listen(life)
+	if err == nil {
+		d.Bus, err = bus.Open(ctx, opts.Config.NATS, opts.Logger)
+	}
+	if err == nil {
+		err = bus.Patiently(ctx, opts.Logger, "JetStream", func() error { return d.openStores(life) })
+	}
 	if !detach() {
 		err = ctx.Err()
 	}
@@ -105,6 +118,7 @@ func Open(ctx context.Context, opts Options) (*Daemon, error) {
 		d.Close()
 		return nil, err
 	}
+	d.open.Store(true)
 	d.upkeep.Go(func() { reconcile.Periodic{Name: "forgetting", Logger: opts.Logger, Work: d.forget}.Run(life) })
 	return d, nil
 }
@@ -113,7 +127,9 @@ func Open(ctx context.Context, opts Options) (*Daemon, error) {
 func (d *Daemon) Close() {
 	d.stopView()
 	d.upkeep.Wait()
-	d.Bus.Close()
+	if d.Bus != nil {
+		d.Bus.Close()
+	}
 }
 
 // openStores goes on from where an earlier try stopped.

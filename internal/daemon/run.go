@@ -14,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers"
+	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/service"
 )
 
@@ -67,8 +68,11 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, name := range names {
+		d.metrics.SetLease(name, false)
 		group.Go(func() error {
 			err := d.leases.Run(ctx, name, func(ctx context.Context, check func() error) error {
+				d.metrics.SetLease(name, true)
+				defer d.metrics.SetLease(name, false)
 				return d.runTerm(ctx, name, check)
 			})
 			if err != nil {
@@ -77,6 +81,7 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 			return nil
 		})
 	}
+	group.Go(func() error { return d.Log.AwaitReplaced(ctx) })
 	if slices.Contains(names, service.API) {
 		group.Go(func() error { d.offerDefaultClass(ctx); return nil })
 	}
@@ -110,8 +115,11 @@ func (d *Daemon) runTerm(ctx context.Context, name string, checkLease func() err
 		default:
 			close(d.started[name])
 		}
-		run, stop := context.WithCancel(ctx)
+		run, stop := context.WithCancel(reconcile.WithObserver(ctx, d.metrics.Loops(name)))
 		defer stop()
+		if err := d.measure(run, name, &env); err != nil {
+			return err
+		}
 		err := services[name](run, env)
 		if err == nil && ctx.Err() == nil {
 			return errors.New("it stopped unasked")

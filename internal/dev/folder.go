@@ -79,6 +79,7 @@ func (d *Dev) configuration() *config.Config {
 		}
 	}
 	c.Backend, c.NetworkManagers = d.Rack.Backend, []config.NetworkManager{d.Rack.Manager}
+	c.HTTP.Listen = anyPort // each process that joins takes a port of its own
 	c.API.DefaultQuota = 1_000_000
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)

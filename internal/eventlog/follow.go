@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,7 +27,18 @@ type follower struct {
 	signals sync.Mutex
 	moved   chan struct{} // closed and replaced when position or live changes
 	live    bool
+	// replaced is final: sequences in the view mean nothing in another store.
+	replaced bool
+	// behind is when the view was first asked to catch up and has not since,
+	// and lag is how long that took the last time.
+	behind time.Time
+	lag    time.Duration
+	// highest is the last sequence that any of the view's consumers delivered.
+	highest atomic.Uint64
 }
+
+// ErrReplaced means that the store is not the one that the view was loaded from.
+var ErrReplaced = errors.New("the store was emptied, restored or rolled back: restart this process")
 
 func (v *view) start(ctx context.Context) error {
 	stop, err := v.load(ctx)
@@ -38,25 +50,32 @@ func (v *view) start(ctx context.Context) error {
 			err := v.watchPulse(ctx)
 			stop()
 			v.signal(func() { v.live = false })
-			if ctx.Err() != nil {
+			if ctx.Err() != nil || errors.Is(err, ErrReplaced) {
 				return
 			}
 			v.store.opts.Logger.Warn("the event log has gone silent; work stops until it is back", zap.Error(err))
-			stop = v.reload(ctx)
+			if stop = v.reload(ctx); stop == nil {
+				return
+			}
 		}
 	}()
 	return nil
 }
 
+// reload gives nil if the view will never be live again.
 func (v *view) reload(ctx context.Context) (stop func()) {
 	for {
-		if stop, err := v.load(ctx); err == nil {
+		stop, err := v.load(ctx)
+		if err == nil {
 			v.store.opts.Logger.Info("the event log is back")
 			return stop
 		}
+		if errors.Is(err, ErrReplaced) {
+			return nil
+		}
 		select {
 		case <-ctx.Done():
-			return func() {}
+			return nil
 		case <-time.After(time.Second):
 		}
 	}
@@ -67,7 +86,7 @@ func (v *view) load(ctx context.Context) (stop func(), err error) {
 	if format, err := v.store.last(ctx, formatSubject); err != nil {
 		return nil, err
 	} else if !v.store.format.is(format) {
-		return nil, errors.New("the store was emptied or replaced: restart this process")
+		return nil, v.giveUp()
 	}
 	consumer, err := v.store.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
 		FilterSubjects: []string{"metalbus.>"},
@@ -88,7 +107,7 @@ func (v *view) load(ctx context.Context) (stop func(), err error) {
 		running.Stop()
 		return nil, err
 	}
-	v.signal(func() { v.live = true })
+	v.signal(func() { v.live = !v.replaced })
 	return running.Stop, nil
 }
 
@@ -98,11 +117,24 @@ func (v *view) deliver(msg jetstream.Msg) {
 		return
 	}
 	v.put(message{subject: msg.Subject(), seq: meta.Sequence.Stream, stored: meta.Timestamp, data: msg.Data()})
-	v.signal(func() { v.position.Store(max(v.position.Load(), meta.Sequence.Stream)) })
+	v.signal(func() {
+		v.position.Store(max(v.position.Load(), meta.Sequence.Stream))
+		v.highest.Store(max(v.highest.Load(), meta.Sequence.Stream))
+	})
+}
+
+func (v *view) giveUp() error {
+	v.signal(func() { v.live, v.replaced = false, true })
+	return ErrReplaced
 }
 
 // catchUp waits for the end of the stream for as long as messages keep coming.
 func (v *view) catchUp(ctx context.Context) error {
+	v.signal(func() {
+		if v.behind.IsZero() {
+			v.behind = time.Now()
+		}
+	})
 	target, err := v.mark(ctx)
 	seen, since := v.position.Load(), time.Now()
 	for err == nil {
@@ -111,6 +143,7 @@ func (v *view) catchUp(ctx context.Context) error {
 		cancel()
 		switch at := v.position.Load(); {
 		case reached:
+			v.signal(func() { v.lag, v.behind = time.Since(v.behind), time.Time{} })
 			return nil
 		case at != seen:
 			seen, since = at, time.Now()
@@ -166,6 +199,7 @@ func (v *view) mark(ctx context.Context) (uint64, error) {
 	const streamFull = 10077
 	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	seen := v.highest.Load()
 	ack, err := v.store.js.Publish(call, barrierSubject, nil)
 	if refusal := (*jetstream.APIError)(nil); errors.As(err, &refusal) && refusal.ErrorCode == streamFull {
 		last, err := v.store.last(ctx, "metalbus.>")
@@ -173,6 +207,9 @@ func (v *view) mark(ctx context.Context) (uint64, error) {
 	}
 	if err != nil {
 		return 0, fmt.Errorf("write a barrier: %w", err)
+	}
+	if ack.Sequence <= seen {
+		return 0, v.giveUp()
 	}
 	return ack.Sequence, nil
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// formatVersion covers everything that Metalbus stores. Raise it only with a
+// FormatVersion covers everything that Metalbus stores. Raise it only with a
 // tested migration from each earlier one.
-const formatVersion = 1
+const FormatVersion = 1
 
 const formatSubject = recordPrefix + "log.format"
 
@@ -45,9 +45,9 @@ func (s *store) openStream(ctx context.Context) error {
 	if s.format, err = s.readFormat(ctx); err != nil {
 		return err
 	}
-	if s.format.Version != formatVersion {
+	if s.format.Version != FormatVersion {
 		return fmt.Errorf("the store has format version %d and this release reads version %d: run the release that wrote it, or a later one",
-			s.format.Version, formatVersion)
+			s.format.Version, FormatVersion)
 	}
 	// A process whose config leaves these out must not undo another's.
 	stored := s.stream.CachedInfo().Config
@@ -78,7 +78,7 @@ func (s *store) readFormat(ctx context.Context) (format, error) {
 			}
 			return f, nil
 		}
-		f = format{Version: formatVersion, ID: uuid.NewString()[:8]}
+		f = format{Version: FormatVersion, ID: uuid.NewString()[:8]}
 		data, err := json.Marshal(f)
 		if err == nil {
 			_, err = s.Append(ctx, &nats.Msg{Subject: formatSubject, Data: data}, 0)

@@ -89,6 +89,32 @@ func (s *store) Sync(ctx context.Context) error { return s.view.sync(ctx) }
 // AwaitLive blocks while the view has gone silent and is being rebuilt.
 func (s *store) AwaitLive(ctx context.Context) error { return s.view.awaitLive(ctx) }
 
+// Live reports whether AwaitLive would return at once.
+func (s *store) Live() bool {
+	s.view.signals.Lock()
+	defer s.view.signals.Unlock()
+	return s.view.live
+}
+
+// Lag is how long the view's last check took to catch up with the log, or how
+// long the one under way has lasted if that is longer.
+func (s *store) Lag() time.Duration {
+	s.view.signals.Lock()
+	defer s.view.signals.Unlock()
+	if s.view.behind.IsZero() {
+		return s.view.lag
+	}
+	return max(s.view.lag, time.Since(s.view.behind))
+}
+
+// AwaitReplaced returns ErrReplaced once that is so, or nil when ctx ends.
+func (s *store) AwaitReplaced(ctx context.Context) error {
+	if s.view.await(ctx, func() bool { return s.view.replaced }) == nil {
+		return ErrReplaced
+	}
+	return nil
+}
+
 // Position is the sequence up to which the view is complete.
 func (s *store) Position() uint64 { return s.view.position.Load() }
 

@@ -5,6 +5,7 @@ package reconcile
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -42,6 +43,8 @@ type Loop[T api.Object] struct {
 	spec    Spec[T]
 	queue   workqueue.TypedDelayingInterface[resource.Key]
 	backoff workqueue.TypedRateLimiter[resource.Key]
+	faults  *faults
+	working atomic.Int64
 
 	mu     sync.Mutex
 	states map[resource.Key]state
@@ -50,10 +53,9 @@ type Loop[T api.Object] struct {
 // state lets a loop tell a real wake-up from the echo of its own write, which
 // would otherwise defeat back-off.
 type state struct {
-	seq     uint64
-	woken   bool
-	due     time.Time
-	failing string
+	seq   uint64
+	woken bool
+	due   time.Time
 }
 
 // New returns a loop that can be woken at once, and works once it is run.
@@ -66,6 +68,7 @@ func New[T api.Object](spec Spec[T]) *Loop[T] {
 		spec:    spec,
 		queue:   workqueue.NewTypedDelayingQueue[resource.Key](),
 		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[resource.Key](firstRetry, lastRetry),
+		faults:  newFaults(spec.Logger),
 		states:  map[resource.Key]state{},
 	}
 }
@@ -93,6 +96,9 @@ func (l *Loop[T]) WakeAll(resources []T) {
 func (l *Loop[T]) Run(ctx context.Context) {
 	l.spec.Log.WatchEntries(ctx, l.spec.Kind, func(_, now *eventlog.Entry) { l.queue.Add(now.Key) })
 	context.AfterFunc(ctx, l.queue.ShutDown)
+	observerOf(ctx).Loop(ctx, l.spec.Kind.Token(), func() Load {
+		return Load{Queued: l.queue.Len() + int(l.working.Load()), Failing: l.faults.count()}
+	})
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	slots := make(chan struct{}, maxWorkers)
@@ -102,8 +108,9 @@ func (l *Loop[T]) Run(ctx context.Context) {
 		if stopped || ctx.Err() != nil || l.spec.Log.AwaitLive(ctx) != nil {
 			return
 		}
+		l.working.Add(1)
 		workers.Go(func() {
-			defer func() { l.queue.Done(key); <-slots }()
+			defer func() { l.working.Add(-1); l.queue.Done(key); <-slots }()
 			l.work(ctx, key)
 		})
 	}
@@ -112,7 +119,7 @@ func (l *Loop[T]) Run(ctx context.Context) {
 func (l *Loop[T]) work(ctx context.Context, key resource.Key) {
 	l.mu.Lock()
 	before := l.states[key]
-	l.states[key] = state{seq: before.seq, due: before.due, failing: before.failing}
+	l.states[key] = state{seq: before.seq, due: before.due}
 	l.mu.Unlock()
 
 	p := pass[T]{Spec: &l.spec, entry: l.spec.Log.Peek(key)}
@@ -128,33 +135,23 @@ func (l *Loop[T]) work(ctx context.Context, key resource.Key) {
 	}
 	p.run(ctx)
 	if ctx.Err() == nil {
-		l.settle(&p, before.failing)
+		l.settle(&p)
 	}
 }
 
 // settle logs a fault's start and end, and sets the next wake-up.
-func (l *Loop[T]) settle(p *pass[T], wasFailing string) {
-	key, after, failing := p.entry.Key, p.after, ""
+func (l *Loop[T]) settle(p *pass[T]) {
+	key, after := p.entry.Key, p.after
 	if p.fault == nil {
 		l.backoff.Forget(key)
-	} else {
-		failing = "step " + p.step
-		if delay := l.backoff.When(key); after == 0 || delay < after {
-			after = delay
-		}
+	} else if delay := l.backoff.When(key); after == 0 || delay < after {
+		after = delay
 	}
-	if failing != wasFailing {
-		logger := l.spec.Logger.With(zap.Stringer("resource", key), zap.String("correlationid", p.entry.Cause.CorrelationID))
-		if p.fault != nil {
-			logger.Warn("a step failed and will be retried", zap.String("step", p.step), zap.Error(p.fault))
-		} else {
-			logger.Info("the fault has ended")
-		}
-	}
+	l.faults.note(p.entry, p.step, p.fault)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	next := state{seq: p.entry.Seq, woken: l.states[key].woken, failing: failing}
+	next := state{seq: p.entry.Seq, woken: l.states[key].woken}
 	if after > 0 {
 		next.due = time.Now().Add(after)
 		l.queue.AddAfter(key, after)

@@ -42,6 +42,7 @@ const maxRounds = 100
 func (p *pass[T]) run(ctx context.Context) {
 	for range maxRounds {
 		if !p.entry.Exists() {
+			p.fault, p.after = nil, 0 // a round that lost to the tombstone may have left these
 			return
 		}
 		again, err := p.round(ctx)
@@ -68,10 +69,12 @@ func (p *pass[T]) round(ctx context.Context) (again bool, err error) {
 			continue
 		}
 		o := p.entry.Copy().(T)
+		start := time.Now()
 		result := step.Run(ctx, o)
 		if ctx.Err() != nil {
 			return false, ctx.Err()
 		}
+		observerOf(ctx).Step(p.entry.Key.Kind, step.Name, result.ending.String(), time.Since(start))
 		if result.after > 0 && (p.after == 0 || result.after < p.after) {
 			p.after = result.after
 		}
@@ -83,6 +86,7 @@ func (p *pass[T]) round(ctx context.Context) (again bool, err error) {
 		}
 		if result.ending != endRetry || result.reason != "" {
 			if err := p.save(ctx, o, step, result); err != nil {
+				p.step = step.Name
 				return false, err
 			}
 		}

@@ -46,6 +46,8 @@ type Env struct {
 	Hosts backend.Driver
 	// Managers are the network managers. Only networking starts them.
 	Managers []fabric.Manager
+	// CountNetworkCall, if set, is told how each call to a manager ended.
+	CountNetworkCall func(error)
 	// Admit gives a tenant its NATS account. It is safe to repeat.
 	Admit func(ctx context.Context, tenant string) error
 }

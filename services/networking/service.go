@@ -97,6 +97,7 @@ func newNetworking(ctx context.Context, env service.Env) *networking {
 	s.board = interest.New(s.wake)
 	s.calls = calls.New(calls.Options{
 		Board: s.board, Wake: s.wake, CheckLease: env.CheckLease, Timeout: time.Duration(env.Config.Networking.CallTimeout),
+		Count: env.CountNetworkCall,
 	})
 	addLoop(s, s.planClass, true)
 	addLoop(s, s.planNetwork, true)

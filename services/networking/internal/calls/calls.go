@@ -46,6 +46,8 @@ type Options struct {
 	Timeout time.Duration
 	// CheckLease must succeed just before each call.
 	CheckLease func() error
+	// Count, if set, is told how each call ended.
+	Count func(error)
 }
 
 // Memory lets one call run for a resource at a time.
@@ -102,7 +104,11 @@ func (m *Memory) Once(ctx context.Context, do func(context.Context) error) error
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.opts.Timeout)
 	defer cancel()
-	return do(ctx)
+	err := do(ctx)
+	if m.opts.Count != nil {
+		m.opts.Count(err)
+	}
+	return err
 }
 
 // Forget returns once the resource's call is not running and will not be repeated.

@@ -1,0 +1,88 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/service"
+)
+
+const httpTimeout = 30 * time.Second
+
+// listen serves probes and metrics until ctx ends. It comes before NATS, so
+// that a process which waits for it is alive and not ready.
+func (d *Daemon) listen(ctx context.Context) error {
+	d.metrics.Connection(ctx, d.ready, d.lag)
+	if d.opts.Config.HTTP.Listen == "" {
+		return nil
+	}
+	listener, err := net.Listen("tcp", d.opts.Config.HTTP.Listen)
+	if err != nil {
+		return fmt.Errorf("http.listen: %w", err)
+	}
+	d.HTTPAddress = listener.Addr().String()
+	mux := http.NewServeMux()
+	// No outage is mended by a restart, and a process that needs one ends itself.
+	mux.Handle("GET /healthz", probe(func() error { return nil }))
+	mux.Handle("GET /readyz", probe(d.ready))
+	mux.Handle("GET /metrics", d.metrics.Handler())
+	server := &http.Server{Handler: mux, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, ErrorLog: zap.NewStdLog(d.opts.Logger)}
+	context.AfterFunc(ctx, func() { server.Close() })
+	d.upkeep.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			d.opts.Logger.Error("probes and metrics are no longer served", zap.Error(err))
+		}
+	})
+	return nil
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	}
+}
+
+func (d *Daemon) ready() error {
+	switch {
+	case !d.open.Load():
+		return errors.New("waiting for NATS, or loading the event log")
+	case !d.Bus.Conn.IsConnected():
+		return errors.New("not connected to NATS")
+	case !d.Log.Live():
+		return errors.New("the view of the event log is not live")
+	}
+	return nil
+}
+
+func (d *Daemon) lag() time.Duration {
+	if !d.open.Load() {
+		return time.Since(d.opened)
+	}
+	return d.Log.Lag()
+}
+
+// measure reports on one run of a service. What describes the whole
+// installation comes from one service's holder, so that sums are right.
+func (d *Daemon) measure(ctx context.Context, name string, env *service.Env) error {
+	env.CountNetworkCall = d.metrics.NetworkCall
+	if env.Hosts != nil {
+		env.Hosts = d.metrics.Backend(name, env.Hosts)
+	}
+	switch name {
+	case service.Provisioning:
+		d.metrics.Fleet(ctx, d.Log)
+	case service.API:
+		return d.metrics.Requests(ctx, d.Bus.Conn)
+	}
+	return nil
+}
