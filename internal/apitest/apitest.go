@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
@@ -49,7 +50,7 @@ func (a *API) Start(t testing.TB) {
 		return apiservice.Run(ctx, service.Env{
 			Config: config.Default(), Logger: zap.NewNop(), NATS: a.NATS, Log: a.Log.As(service.API), Vault: a.Vault,
 			CheckLease: func() error { return nil },
-			Admit:      func(context.Context, string) error { return nil },
+			Accounts:   &bus.Bus{},
 		})
 	})
 }

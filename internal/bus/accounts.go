@@ -1,7 +1,9 @@
 package bus
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nkeys"
@@ -10,17 +12,66 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// doors are all that the services' account lets others reach. A tenant gets
-// the part of each under its own name, and the fleet gets them whole.
-var doors = []struct {
-	prefix    string
-	kind      jwt.ExportType
-	fleetOnly bool
-}{
-	{prefix: "metalbus.requests.", kind: jwt.Service},
+// maxConnections keeps one tenant from using up the server's.
+const maxConnections = 4096
+
+// A door is a part of the services' account that others may reach. A tenant
+// gets what lies under its own name, and the fleet gets the whole.
+type door struct {
+	prefix            string
+	kind              jwt.ExportType
+	writes, fleetOnly bool
+}
+
+var doors = []door{
+	{prefix: "metalbus.requests.", kind: jwt.Service, writes: true},
 	{prefix: "metalbus.query.", kind: jwt.Service},
 	{prefix: "metalbus.status.", kind: jwt.Stream},
-	{prefix: "metalbus.operator.", kind: jwt.Service, fleetOnly: true},
+	{prefix: "metalbus.operator.", kind: jwt.Service, writes: true, fleetOnly: true},
+	{prefix: "metalbus.access.", kind: jwt.Service, writes: true, fleetOnly: true},
+}
+
+// account is one of a tenant's two, neither of which has JetStream. Permissions
+// inside one account would not do, for tenants or for readers: a reply subject
+// can be aimed at anything there.
+type account struct {
+	identity
+	tenant   *api.Tenant
+	readOnly bool
+	// signer signs the users. The account belongs to the tenant's name, and the
+	// signer to its uid and revokeTrigger, so no clock decides who is let in.
+	signer identity
+	// closed lets nobody in.
+	closed bool
+}
+
+func (k *Keys) account(tenant *api.Tenant, readOnly bool) account {
+	purpose := "tenant " + tenant.Metadata.Name
+	if readOnly {
+		purpose += " readers"
+	}
+	return account{
+		identity: k.identity(nkeys.PrefixByteAccount, purpose), tenant: tenant, readOnly: readOnly,
+		signer: k.identity(nkeys.PrefixByteAccount, fmt.Sprintf("%s signer %s %d", purpose, tenant.Metadata.UID, tenant.Spec.RevokeTrigger)),
+	}
+}
+
+func (a account) isFleet() bool { return a.tenant.Metadata.Name == api.Fleet }
+
+func (a account) reaches(d door) bool {
+	return !a.closed && (!d.writes || !a.readOnly) && (!d.fleetOnly || a.isFleet())
+}
+
+func (a account) subject(d door) string {
+	if a.isFleet() {
+		return d.prefix + ">"
+	}
+	return d.prefix + a.tenant.Metadata.Name + ".>"
+}
+
+// fingerprint changes with anything that accountJWT takes from its input.
+func (a account) fingerprint() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, doors, maxConnections, a.closed, a.signer.id, a.tenant.Spec.RevokedUsers)))
 }
 
 func (k *Keys) operatorJWT() (string, error) {
@@ -48,60 +99,32 @@ func (k *Keys) servicesJWT() (string, error) {
 	return claims.Encode(k.operator())
 }
 
-// tenantJWT describes an account without JetStream. Permissions inside one
-// account would not do: a reply subject can be aimed at any stream there.
-func (k *Keys) tenantJWT(tenant string) (string, error) {
-	account, services := k.tenant(tenant), k.services()
-	claims := jwt.NewAccountClaims(account.id)
-	claims.Name = "tenant " + tenant
+func (k *Keys) accountJWT(a account) (string, error) {
+	services := k.services()
+	claims := jwt.NewAccountClaims(a.id)
+	claims.Name = "tenant " + a.tenant.Metadata.Name
+	claims.Tags.Add(a.fingerprint())
+	claims.Limits.Conn, claims.Limits.LeafNodeConn = maxConnections, 0
+	if !a.closed {
+		claims.SigningKeys.Add(a.signer.id)
+	}
+	for _, user := range a.tenant.Spec.RevokedUsers {
+		// A revocation covers what was issued until its time, which must be all.
+		claims.RevokeAt(user, time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
+	}
 	for _, door := range doors {
-		subject := jwt.Subject(door.prefix + tenant + ".>")
-		if tenant == api.Fleet {
-			subject = jwt.Subject(door.prefix + ">")
-		} else if door.fleetOnly {
+		if !a.reaches(door) {
 			continue
 		}
-		activation := jwt.NewActivationClaims(account.id)
-		activation.ImportSubject, activation.ImportType = subject, door.kind
+		activation := jwt.NewActivationClaims(a.id)
+		activation.ImportSubject, activation.ImportType = jwt.Subject(a.subject(door)), door.kind
 		token, err := activation.Encode(services)
 		if err != nil {
 			return "", err
 		}
-		claims.Imports.Add(&jwt.Import{Account: services.id, Subject: subject, Type: door.kind, Token: token})
+		claims.Imports.Add(&jwt.Import{Account: services.id, Subject: activation.ImportSubject, Type: door.kind, Token: token})
 	}
 	return claims.Encode(k.operator())
-}
-
-// Credentials returns a .creds file for a new user of the tenant's account,
-// which works once the tenant has been admitted. Each user has a key of its
-// own, so that it can be told from the others.
-func (k *Keys) Credentials(tenant string) ([]byte, error) {
-	if err := checkTenant(tenant); err != nil {
-		return nil, err
-	}
-	token, seed, err := newUser(k.tenant(tenant), tenant)
-	if err != nil {
-		return nil, err
-	}
-	return jwt.FormatUserConfig(token, seed)
-}
-
-func newUser(account identity, name string) (token string, seed []byte, err error) {
-	user, err := nkeys.CreateUser()
-	if err != nil {
-		return "", nil, err
-	}
-	id, err := user.PublicKey()
-	if err != nil {
-		return "", nil, err
-	}
-	claims := jwt.NewUserClaims(id)
-	claims.Name = name
-	if token, err = claims.Encode(account); err != nil {
-		return "", nil, err
-	}
-	seed, err = user.Seed()
-	return token, seed, err
 }
 
 // checkTenant keeps wildcards and dots out of an account's subjects.

@@ -17,7 +17,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/pkg/api"
 )
 
 const (
@@ -47,8 +46,8 @@ func Open(ctx context.Context, c config.NATS, logger *zap.Logger) (_ *Bus, err e
 		if b.embedded, err = startEmbedded(c, logger); err == nil {
 			b.Keys, b.URL = b.embedded.keys, LocalURL(b.embedded.server.Addr().String())
 		}
-	case c.KeyFile != "":
-		b.Keys, err = LoadKeys(c.KeyFile)
+	case c.HasKey():
+		b.Keys, err = KeysOf(c)
 	default:
 		logger.Warn("tenants are not isolated: without nats.keyFile, everyone shares one NATS account")
 	}
@@ -95,7 +94,7 @@ func (b *Bus) connect(ctx context.Context, c config.NATS, logger *zap.Logger) (e
 			return err
 		}
 	}
-	return b.Admit(ctx, api.Fleet)
+	return b.Admit(ctx, Fleet())
 }
 
 func (b *Bus) dial(c config.NATS, name string, account func(*Keys) identity, reporting nats.Option) (*nats.Conn, error) {
@@ -104,25 +103,27 @@ func (b *Bus) dial(c config.NATS, name string, account func(*Keys) identity, rep
 		nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait), nats.IgnoreAuthErrorAbort(),
 		nats.NoCallbacksAfterClientClose(),
 	}
-	if c.CAFile != "" {
-		opts = append(opts, nats.RootCAs(c.CAFile))
+	opts = append(opts, b.transport(c)...)
+	if c.Username != "" {
+		password, err := config.ReadSecret("nats.password", c.PasswordFile, c.PasswordEnv)
+		if err != nil {
+			return nil, err
+		}
+		opts = append(opts, nats.UserInfo(c.Username, password))
 	}
 	if c.CredsFile != "" {
 		opts = append(opts, nats.UserCredentials(c.CredsFile))
 	}
 	if b.Keys != nil {
-		token, seed, err := newUser(account(b.Keys), name)
+		creds, err := ownCredentials(account(b.Keys), name)
 		if err != nil {
 			return nil, err
 		}
-		opts = append(opts, nats.UserJWTAndSeed(token, string(seed)))
+		opts = append(opts, nats.UserCredentialBytes(creds))
 	}
 	conn, err := nats.Connect(b.URL, opts...)
-	if errors.Is(err, nats.ErrAuthorization) {
-		return nil, fmt.Errorf("connect to NATS: %w; check that nats.keyFile or nats.credsFile belongs to this server", err)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("connect to NATS: %w", err)
+		return nil, explainRefusal(err)
 	}
 	return conn, nil
 }

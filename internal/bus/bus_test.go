@@ -22,6 +22,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus/bustest"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 const patience = logtest.Patience
@@ -39,8 +40,12 @@ func open(t *testing.T, c config.NATS) (*bus.Bus, *observer.ObservedLogs) {
 	return b, logs
 }
 
+func named(name string) *api.Tenant {
+	return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: name}}}
+}
+
 func credsFile(t *testing.T, b *bus.Bus, tenant string) string {
-	creds, err := b.Keys.Credentials(tenant)
+	creds, err := b.Keys.Credentials(named(tenant))
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "user.creds")
 	require.NoError(t, os.WriteFile(path, creds, 0o600))
@@ -69,7 +74,7 @@ func TestStoreIsEncryptedAndSurvivesARestartWithItsAccounts(t *testing.T) {
 	const marker = "a-secret-in-user-data"
 	c := embeddedConfig(t)
 	b, logs := open(t, c)
-	require.NoError(t, b.Admit(t.Context(), "acme"))
+	require.NoError(t, b.Admit(t.Context(), named("acme")))
 	createStream(t, b, jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}})
 	_, err := b.JS.Publish(t.Context(), "s", []byte(marker))
 	require.NoError(t, err)
@@ -142,8 +147,8 @@ func TestNobodyConnectsWithoutAnAdmittedAccount(t *testing.T) {
 func TestTenantNameCannotWidenItsSubjects(t *testing.T) {
 	b, _ := open(t, embeddedConfig(t))
 	for _, name := range []string{"*", ">", "a.b", "", "a b", "../x"} {
-		assert.Error(t, b.Admit(t.Context(), name), name)
-		_, err := b.Keys.Credentials(name)
+		assert.Error(t, b.Admit(t.Context(), named(name)), name)
+		_, err := b.Keys.Credentials(named(name))
 		assert.Error(t, err, name)
 	}
 }
@@ -154,13 +159,13 @@ func TestProcessesAgreeOnAnAccountOnAnOutsideServer(t *testing.T) {
 	second, _ := open(t, outside.Config)
 	var admissions errgroup.Group
 	for _, b := range []*bus.Bus{first, second, first, second} {
-		admissions.Go(func() error { return b.Admit(t.Context(), "acme") })
+		admissions.Go(func() error { return b.Admit(t.Context(), named("acme")) })
 	}
 	require.NoError(t, admissions.Wait())
 	createStream(t, first, jetstream.StreamConfig{Name: "R", Subjects: []string{"metalbus.requests.acme.>"}})
 
 	acme := login(t, second, "acme")
-	require.NoError(t, first.Admit(t.Context(), "acme"))
+	require.NoError(t, first.Admit(t.Context(), named("acme")))
 	ack, err := acme.Request("metalbus.requests.acme.instance.a", nil, patience)
 	require.NoError(t, err)
 	assert.Contains(t, string(ack.Data), `"seq":1`)
@@ -173,7 +178,7 @@ func TestOutageIsLoggedWhenItStartsAndEnds(t *testing.T) {
 	awaitLog(t, logs, "is lost")
 	outside.Start(t)
 	awaitLog(t, logs, "is back")
-	require.NoError(t, b.Admit(t.Context(), "acme"))
+	require.NoError(t, b.Admit(t.Context(), named("acme")))
 	assert.Equal(t, 2, logs.Len())
 }
 
@@ -211,7 +216,7 @@ func TestWrongKeyForAnOutsideServerFailsAtOnce(t *testing.T) {
 
 func TestPlainServerWorksAndSaysOnceThatTenantsAreNotIsolated(t *testing.T) {
 	b, logs := open(t, config.NATS{URLs: []string{logtest.New(t).Server.ClientURL()}})
-	require.NoError(t, b.Admit(t.Context(), "acme"))
+	require.NoError(t, b.Admit(t.Context(), named("acme")))
 	require.Equal(t, 1, logs.Len())
 	assert.Contains(t, logs.All()[0].Message, "not isolated")
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -28,6 +29,9 @@ type embedded struct {
 }
 
 func startEmbedded(c config.NATS, logger *zap.Logger) (*embedded, error) {
+	if err := checkListener(c); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(c.StoreDir, 0o700); err != nil {
 		return nil, fmt.Errorf("nats.storeDir: %w", err)
 	}
@@ -57,13 +61,16 @@ func keysOfStore(c config.NATS) (*Keys, error) {
 	if err != nil && !fresh {
 		return nil, fmt.Errorf("nats.storeDir: %w", err)
 	}
-	keys, err := LoadKeys(c.KeyFile)
+	keys, err := KeysOf(c)
+	if keys == nil && err == nil {
+		return nil, errors.New("nats.keyFile: is required by the embedded server")
+	}
 	if fresh && errors.Is(err, fs.ErrNotExist) {
 		keys, err = CreateKeys(c.KeyFile)
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !fresh, err == nil && !fresh && string(owner) != keys.operator().id:
-		return nil, fmt.Errorf("nats.keyFile: the store in %s is encrypted with a key that is not in %s; put that key back", c.StoreDir, c.KeyFile)
+		return nil, fmt.Errorf("the store in %s is encrypted with a key that is not in %s; put that key back", c.StoreDir, keyPlace(c))
 	case err == nil && fresh:
 		err = renameio.WriteFile(marker, []byte(keys.operator().id), 0o600)
 	}
@@ -80,7 +87,7 @@ func (e *embedded) start(c config.NATS, logger *zap.Logger) error {
 	if err := mendStore(c.StoreDir); err != nil {
 		return fmt.Errorf("nats.storeDir: %w", err)
 	}
-	text, err := e.keys.ServerConfig(ServerPlace{Listen: c.Listen, StoreDir: c.StoreDir})
+	text, err := e.keys.ServerConfig(ServerPlace{Listen: c.Listen, StoreDir: c.StoreDir, CertFile: c.TLSCertFile, KeyFile: c.TLSKeyFile})
 	if err != nil {
 		return err
 	}
@@ -137,7 +144,13 @@ func (serverLog) Warnf(string, ...any)   {}
 func (serverLog) Debugf(string, ...any)  {}
 func (serverLog) Tracef(string, ...any)  {}
 
-func (l serverLog) Errorf(format string, args ...any) { l.logger.Errorf(format, args...) }
+// Errorf leaves out what one client did wrong, such as coming with revoked
+// credentials. Anyone could fill the log with that, and with text of their choice.
+func (l serverLog) Errorf(format string, args ...any) {
+	if !strings.Contains(fmt.Sprintf(format, args...), " - cid:") {
+		l.logger.Errorf(format, args...)
+	}
+}
 
 func (l serverLog) Fatalf(format string, args ...any) {
 	l.logger.Errorf(format, args...)

@@ -13,6 +13,8 @@ import (
 
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nkeys"
+
+	"github.com/metalbus/metalbus/internal/config"
 )
 
 const secretSize = 32
@@ -35,16 +37,29 @@ func CreateKeys(path string) (*Keys, error) {
 }
 
 // LoadKeys reads the file that CreateKeys wrote.
-func LoadKeys(path string) (*Keys, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("nats.keyFile: %w", err)
+func LoadKeys(path string) (*Keys, error) { return KeysOf(config.NATS{KeyFile: path}) }
+
+// KeysOf reads the configured key. It gives nil if there is none.
+func KeysOf(c config.NATS) (*Keys, error) {
+	if !c.HasKey() {
+		return nil, nil
 	}
-	secret, err := hex.DecodeString(strings.Trim(string(text), "\ufeff \t\r\n"))
+	text, err := config.ReadSecret("nats.key", c.KeyFile, c.KeyEnv)
+	if err != nil {
+		return nil, err
+	}
+	secret, err := hex.DecodeString(strings.TrimSpace(text))
 	if err != nil || len(secret) != secretSize {
-		return nil, fmt.Errorf("nats.keyFile: %s must hold %d hex digits, as `metalbus init` writes them", path, 2*secretSize)
+		return nil, fmt.Errorf("%s must hold %d hex digits, as `metalbus init` writes them", keyPlace(c), 2*secretSize)
 	}
 	return &Keys{secret: secret}, nil
+}
+
+func keyPlace(c config.NATS) string {
+	if c.KeyEnv != "" {
+		return "the variable of nats.keyEnv"
+	}
+	return "nats.keyFile " + c.KeyFile
 }
 
 // The purposes given to derive are part of the stored format.
@@ -71,7 +86,3 @@ func (k *Keys) operator() identity { return k.identity(nkeys.PrefixByteOperator,
 func (k *Keys) system() identity   { return k.identity(nkeys.PrefixByteAccount, "system") }
 func (k *Keys) services() identity { return k.identity(nkeys.PrefixByteAccount, "services") }
 func (k *Keys) storeKey() string   { return hex.EncodeToString(k.derive("store")) }
-
-func (k *Keys) tenant(name string) identity {
-	return k.identity(nkeys.PrefixByteAccount, "tenant "+name)
-}

@@ -12,12 +12,14 @@ type ServerPlace struct {
 	Listen string
 	// StoreDir is absolute.
 	StoreDir string
+	// CertFile and KeyFile, if set, make the server demand TLS. They are absolute.
+	CertFile, KeyFile string
 }
 
 const serverConfig = `# nats-server for Metalbus. This file holds the store's key: keep it secret.
 # For a cluster, give each server a copy with its own server_name and a cluster block.
 listen: %s
-
+%s
 jetstream {
   store_dir: %s
   sync_interval: always
@@ -29,6 +31,8 @@ operator: %s
 system_account: %s
 resolver {
   type: full
+  # How soon a server that was away learns of revocations.
+  interval: "2s"
   dir: %s
 }
 resolver_preload {
@@ -46,8 +50,12 @@ func (k *Keys) ServerConfig(place ServerPlace) (string, error) {
 	if err := errors.Join(operatorErr, systemErr, servicesErr); err != nil {
 		return "", fmt.Errorf("sign the NATS accounts: %w", err)
 	}
+	tls := ""
+	if place.CertFile != "" {
+		tls = fmt.Sprintf("tls {\n  cert_file: %s\n  key_file: %s\n  timeout: 10\n}\n", quote(place.CertFile), quote(place.KeyFile))
+	}
 	return fmt.Sprintf(serverConfig,
-		quote(place.Listen), quote(place.StoreDir), k.storeKey(),
+		quote(place.Listen), tls, quote(place.StoreDir), k.storeKey(),
 		operator, k.system().id, quote(filepath.Join(place.StoreDir, "accounts")),
 		k.system().id, system, k.services().id, services,
 	), nil

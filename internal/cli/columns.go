@@ -27,6 +27,8 @@ func columns(o api.Object) []column {
 		}
 	case *api.InstancePool:
 		return []column{{"Wanted", n(o.Status.Wanted)}, {"Ready", n(o.Status.Ready)}, {"Waiting", n(o.Status.Waiting)}}
+	case *api.Secret:
+		return []column{{"Keys", strings.Join(slices.Sorted(maps.Keys(o.Spec.DataDigests)), ",")}}
 	case *api.VirtualNetwork:
 		return []column{{"CIDR", o.Spec.IPv4CIDR}, {"Class", o.Status.NetworkClass}}
 	case *api.Subnet:

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/pkg/client"
@@ -22,6 +24,15 @@ const (
 // contextPath returns the context file that the user chose, or else fallback.
 func contextPath(cmd *cobra.Command, fallback string) string {
 	return cmp.Or(cmd.Flag(contextFlag).Value.String(), os.Getenv(contextVariable), fallback)
+}
+
+// connect logs in with settings that came from the file at path.
+func connect(settings client.Context, path string, options ...nats.Option) (*client.Client, error) {
+	c, err := client.Connect(settings, options...)
+	if err != nil && !errors.Is(err, nats.ErrAuthorization) {
+		err = fmt.Errorf("%w\nis the server of %s running?", err, path)
+	}
+	return c, err
 }
 
 func loadContext(path string) (client.Context, error) {

@@ -30,16 +30,16 @@ func TestDemoGoesToReadyAndBackAndLeavesNothing(t *testing.T) {
 	assert.Empty(t, left)
 }
 
-func TestTenantCredentialsComeFromAnInstallationsConfiguration(t *testing.T) {
+func TestOperatorsCredentialsComeFromTheConfigurationWithoutAServer(t *testing.T) {
 	dir := t.TempDir()
 	code, _, stderr := runServerCommand(t, "init", "--dir", dir, "--embedded", "--url", "nats://0.0.0.0:4333")
 	require.Zero(t, code, stderr)
-	code, _, stderr = runServerCommand(t, "tenant", "credentials", "acme", "--config", filepath.Join(dir, "metalbus.yaml"), "--dir", dir)
+	code, _, stderr = runServerCommand(t, "tenant", "credentials", "fleet", "--config", filepath.Join(dir, "metalbus.yaml"), "--out", filepath.Join(dir, "spare.json"))
 	require.Zero(t, code, stderr)
 
-	login, err := client.LoadContext(filepath.Join(dir, "acme.json"))
+	login, err := client.LoadContext(filepath.Join(dir, "spare.json"))
 	require.NoError(t, err)
-	assert.Equal(t, client.Context{URL: "nats://127.0.0.1:4333", Creds: filepath.Join(dir, "acme.creds"), Tenant: "acme"}, login)
+	assert.Equal(t, client.Context{URL: "nats://127.0.0.1:4333", Creds: filepath.Join(dir, "spare.creds"), Tenant: "fleet", CA: filepath.Join(dir, "spare.ca.pem")}, login)
 	assert.FileExists(t, login.Creds)
 }
 

@@ -79,9 +79,9 @@ func clientCommand(cmd *cobra.Command, prepare func(args []string) error, run fu
 		if settings.Tenant != api.Fleet && *tenant != "" && *tenant != settings.Tenant {
 			return usageError("--tenant %s needs the operator's context, and %s is tenant %s's", *tenant, path, settings.Tenant)
 		}
-		c, err := client.Connect(settings)
+		c, err := connect(settings, path)
 		if err != nil {
-			return fmt.Errorf("%w\nis the server of %s running?", err, path)
+			return err
 		}
 		defer c.Close()
 		return run(cmd.Context(), &session{

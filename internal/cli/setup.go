@@ -4,28 +4,32 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/install"
 )
 
 func initCommand() *cobra.Command {
 	var opts install.Options
+	var renew bool
 	cmd := &cobra.Command{
 		Use:   "init --dir DIR",
 		Short: "Write the key and configuration of a new installation",
 		Long: `Writes the installation's key, a starter metalbus.yaml, the operator's context
-operator.json, and nats-server.conf for a NATS server of its own.`,
+operator.json, and nats-server.conf for a NATS server of its own. A server
+beyond loopback also gets a CA and a certificate, and demands TLS.`,
 		Example: `  metalbus init --dir /etc/metalbus
-  metalbus init --dir /etc/metalbus --embedded`,
+  metalbus init --dir /etc/metalbus --embedded --url nats://0.0.0.0:4222 --tls-name metal.example
+  metalbus init --dir /etc/metalbus --renew`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if opts.Dir == "" {
 				return usageError("--dir is required")
+			}
+			if renew {
+				return renewCertificate(cmd, opts)
 			}
 			if err := install.Init(opts); err != nil {
 				return err
@@ -42,54 +46,24 @@ operator.json, and nats-server.conf for a NATS server of its own.`,
 	cmd.Flags().StringVar(&opts.Dir, "dir", "", "`DIR` to write to")
 	cmd.Flags().StringVar(&opts.URL, "url", "nats://127.0.0.1:4222", "`URL` at which NATS will listen")
 	cmd.Flags().BoolVar(&opts.Embedded, "embedded", false, "run NATS inside metalbus serve")
-	return cmd
-}
-
-func tenantCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "tenant", Short: "Give tenants access"}
-	cmd.AddCommand(credentialsCommand())
-	return cmd
-}
-
-func credentialsCommand() *cobra.Command {
-	var configFile, dir, url string
-	cmd := &cobra.Command{
-		Use:   "credentials NAME",
-		Short: "Write a tenant's credentials and context file",
-		Long: `Writes NAME.creds, for any NATS client, and NAME.json, for --context. They work
-once a Tenant of that name is ready. The tenant fleet is the operator.`,
-		Example: "  metalbus tenant credentials acme --config /etc/metalbus/metalbus.yaml",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := config.Load(configFile)
-			if err != nil {
-				return usageError("%w", err)
-			}
-			if c.NATS.KeyFile == "" {
-				return usageError("configuration %s: without nats.keyFile, tenants have no accounts", configFile)
-			}
-			keys, err := bus.LoadKeys(c.NATS.KeyFile)
-			if err != nil {
-				return err
-			}
-			if url == "" {
-				if url = strings.Join(c.NATS.URLs, ","); c.NATS.Embedded() {
-					url = bus.LocalURL(c.NATS.Listen)
-				}
-			}
-			if err := os.MkdirAll(dir, 0o700); err != nil {
-				return err
-			}
-			login := install.Login{URL: url, Tenant: args[0], ContextFile: filepath.Join(dir, args[0]+".json")}
-			written, err := login.Write(keys)
-			if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s and %s.\n", login.ContextFile, written.Creds)
-			}
-			return err
-		},
+	cmd.Flags().StringVar(&opts.StoreDir, "store-dir", "", "`DIR` in which NATS stores (default inside --dir)")
+	cmd.Flags().StringSliceVar(&opts.TLSNames, "tls-name", nil, "a further host `NAME` or address for the certificate; may be repeated")
+	cmd.Flags().BoolVar(&opts.Plaintext, "plaintext", false, "do without TLS, also beyond loopback")
+	cmd.Flags().BoolVar(&renew, "renew", false, "only write a new server certificate, for an installation that exists")
+	for _, other := range []string{"url", "embedded", "store-dir", "plaintext"} {
+		cmd.MarkFlagsMutuallyExclusive("renew", other)
 	}
-	cmd.Flags().StringVar(&configFile, "config", filepath.Join(defaultDir, install.ConfigFile), "the installation's configuration `FILE`")
-	cmd.Flags().StringVar(&dir, "dir", ".", "`DIR` to write to")
-	cmd.Flags().StringVar(&url, "url", "", "`URL` at which the tenant reaches NATS (default the configured one)")
 	return cmd
+}
+
+func renewCertificate(cmd *cobra.Command, opts install.Options) error {
+	if _, err := os.Stat(filepath.Join(opts.Dir, install.ConfigFile)); err != nil {
+		return usageError("--renew needs the folder of an installation: %w", err)
+	}
+	if err := install.Renew(opts.Dir, opts.TLSNames); err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s and %s in %s, signed by %s. The NATS server reads them when it starts.\n",
+		install.CertFile, install.CertKeyFile, opts.Dir, install.CAFile)
+	return nil
 }

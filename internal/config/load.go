@@ -51,7 +51,7 @@ func load(path string) (*Config, error) {
 	if err := Decode(data, c); err != nil {
 		return nil, err
 	}
-	if c.NATS.Embedded() && c.NATS.KeyFile == "" && c.NATS.CredsFile == "" {
+	if c.NATS.Embedded() && !c.NATS.HasKey() && c.NATS.CredsFile == "" {
 		c.NATS.KeyFile = filepath.Join(dir, DefaultKeyFile)
 	}
 	return c, c.Validate()

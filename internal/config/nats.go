@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
@@ -19,10 +18,21 @@ type NATS struct {
 	URLs []string `json:"urls,omitempty"`
 	// KeyFile holds the secret from which all accounts are derived.
 	KeyFile string `json:"keyFile,omitempty"`
+	// KeyEnv names an environment variable that holds it instead.
+	KeyEnv string `json:"keyEnv,omitempty"`
 	// CredsFile logs in to an outside server whose accounts Metalbus does not manage.
 	CredsFile string `json:"credsFile,omitempty"`
-	// CAFile verifies an outside server's certificate.
+	// Username does so with a password, from a file or the environment.
+	Username     string `json:"username,omitempty"`
+	PasswordFile string `json:"passwordFile,omitempty"`
+	PasswordEnv  string `json:"passwordEnv,omitempty"`
+	// CAFile verifies the server's certificate.
 	CAFile string `json:"caFile,omitempty"`
+	// TLSCertFile and TLSKeyFile make the embedded server demand TLS.
+	TLSCertFile string `json:"tlsCertFile,omitempty"`
+	TLSKeyFile  string `json:"tlsKeyFile,omitempty"`
+	// Plaintext allows traffic without TLS beyond loopback.
+	Plaintext bool `json:"plaintext,omitempty"`
 	// Listen and StoreDir are the embedded server's. Port 0 is any free port.
 	Listen   string `json:"listen,omitempty"`
 	StoreDir string `json:"storeDir,omitempty"`
@@ -57,7 +67,12 @@ func (n NATS) validate() error {
 		check(n.Replicas >= 1 && n.Replicas <= 5, "nats.replicas: must be from 1 to 5"),
 		check(n.MaxBytes >= 0, "nats.maxBytes: must not be negative"),
 		check(n.LeaseTTL == 0 || time.Duration(n.LeaseTTL) >= time.Second, "nats.leaseTTL: must be at least 1s"),
-		check(n.KeyFile == "" || n.CredsFile == "", "nats.credsFile: cannot be combined with nats.keyFile, which gives the credentials"),
+		check(n.KeyFile == "" || n.KeyEnv == "", "nats.keyEnv: cannot be combined with nats.keyFile"),
+		check(!n.HasKey() || n.CredsFile == "", "nats.credsFile: cannot be combined with nats.keyFile, which gives the credentials"),
+		check(n.Username == "" || !n.HasKey() && n.CredsFile == "" && !n.Embedded(), "nats.username: is for an outside server, without nats.keyFile and nats.credsFile"),
+		check(n.Username == "" || (n.PasswordFile == "") != (n.PasswordEnv == ""), "nats.username: needs exactly one of nats.passwordFile and nats.passwordEnv"),
+		check(n.Username != "" || n.PasswordFile+n.PasswordEnv == "", "nats.username: is needed with a password"),
+		check(n.Embedded() || n.TLSCertFile+n.TLSKeyFile == "", "nats.tlsCertFile: is for the embedded server; an outside one has its own configuration"),
 	}
 	if n.Embedded() {
 		_, port, _ := net.SplitHostPort(n.Listen) // an error leaves no port
@@ -67,7 +82,10 @@ func (n NATS) validate() error {
 			check(n.StoreDir != "", "nats.storeDir: is required by the embedded server"),
 			check(n.Replicas <= 1, "nats.replicas: the embedded server keeps one copy; name a cluster in nats.urls"),
 			check(n.CredsFile == "", "nats.credsFile: is for an outside server; name it in nats.urls"),
-			check(n.CAFile == "", "nats.caFile: is for an outside server; name it in nats.urls"))
+			check(n.CAFile == "" || n.TLSCertFile != "", "nats.caFile: needs an outside server in nats.urls, or nats.tlsCertFile"))
+		if err == nil {
+			problems = append(problems, n.CheckListener())
+		}
 	}
 	for i, text := range n.URLs {
 		if err := n.validateURL(text); err != nil {
@@ -83,8 +101,9 @@ func (n NATS) validateURL(text string) error {
 	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
 		return errors.New("must be a URL such as nats://127.0.0.1:4222 or tls://nats.example:4222")
 	}
-	address, _ := netip.ParseAddr(u.Hostname()) // a name is no loopback address
-	local := address.IsLoopback() || u.Hostname() == "localhost"
-	return check(local || n.KeyFile != "" || n.CredsFile != "" || u.User != nil,
+	if u.User != nil {
+		return errors.New("must hold no credentials; use nats.username with nats.passwordFile or nats.passwordEnv")
+	}
+	return check(IsLoopback(u.Hostname()) || n.HasKey() || n.CredsFile != "" || n.Username != "",
 		"a server without accounts must be on loopback; set nats.keyFile, which `metalbus init` makes")
 }

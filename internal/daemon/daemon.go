@@ -17,6 +17,7 @@ import (
 	"github.com/metalbus/metalbus/internal/lease"
 	"github.com/metalbus/metalbus/internal/metrics"
 	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/internal/vault"
 	"github.com/metalbus/metalbus/internal/version"
@@ -154,7 +155,10 @@ func (d *Daemon) openStores(ctx context.Context) (err error) {
 	}
 	// The server does not sync its accounts to disk, so a power cut can lose one.
 	for _, tenant := range eventlog.List[*api.Tenant](d.Log) {
-		if err := d.Bus.Admit(ctx, tenant.Metadata.Name); err != nil {
+		if resource.Deleting(tenant) {
+			continue // api knows whether it may still log in
+		}
+		if err := d.Bus.Readmit(ctx, tenant); err != nil {
 			return fmt.Errorf("check the tenants' accounts: %w", err)
 		}
 	}

@@ -124,10 +124,10 @@ func TestMistakesAreReportedWithoutWaitingForNATS(t *testing.T) {
 
 func TestTenantInTheLogGetsItsAccountBackAtStart(t *testing.T) {
 	c := outsideConfig(t)
-	logtest.Create(t, open(t, Options{Config: c}).Log, api.Fleet, "acme", &api.Tenant{})
+	acme := logtest.Create(t, open(t, Options{Config: c}).Log, api.Fleet, "acme", &api.Tenant{})
 	d := open(t, Options{Config: c})
 
-	creds, err := d.Bus.Keys.Credentials("acme")
+	creds, err := d.Bus.Keys.Credentials(acme)
 	require.NoError(t, err)
 	conn, err := nats.Connect(d.Bus.URL, nats.UserCredentialBytes(creds), nats.Timeout(logtest.Patience))
 	require.NoError(t, err)

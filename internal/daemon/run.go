@@ -102,7 +102,7 @@ func (d *Daemon) runTerm(ctx context.Context, name string, checkLease func() err
 		}
 		env := service.Env{
 			Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log.As(name), Vault: d.vault,
-			CheckLease: checkLease, Admit: d.Bus.Admit,
+			CheckLease: checkLease, Accounts: d.Bus,
 		}
 		if err := buildDrivers(name, &env); err != nil {
 			return err

@@ -14,7 +14,9 @@ import (
 	"github.com/google/renameio/v2"
 	"sigs.k8s.io/yaml"
 
+	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/install"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -81,6 +83,7 @@ func (d *Dev) configuration() *config.Config {
 	c.Backend, c.NetworkManagers = d.Rack.Backend, []config.NetworkManager{d.Rack.Manager}
 	c.HTTP.Listen = anyPort // each process that joins takes a port of its own
 	c.API.DefaultQuota = 1_000_000
+	c.API.Requests, c.API.Queries = config.Rate{PerSecond: 500, Burst: 20_000}, config.Rate{PerSecond: 2000, Burst: 20_000}
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
 	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
@@ -106,10 +109,15 @@ func (d *Dev) publish(ctx context.Context) (err error) {
 	b := d.Daemon.Bus
 	operator := install.Login{URL: b.URL, Tenant: api.Fleet, Sim: d.Rack.URL, ContextFile: d.path(install.OperatorFile)}
 	tenant := install.Login{URL: b.URL, Tenant: Tenant, ContextFile: d.path(ContextFile)}
-	if d.Operator, err = operator.Credentials(b.Keys); err != nil {
+	if d.Operator, err = operator.Credentials(b.Keys, bus.Fleet()); err != nil {
 		return err
 	}
-	if d.Tenant, err = tenant.Credentials(b.Keys); err != nil {
+	// The credentials of a tenant that the user has deleted open nothing.
+	demo, exists := eventlog.Get[*api.Tenant](d.Daemon.Log, api.Fleet, Tenant)
+	if !exists {
+		demo = &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: Tenant}}}
+	}
+	if d.Tenant, err = tenant.Credentials(b.Keys, demo); err != nil {
 		return err
 	}
 	if d.opts.Announce != nil {

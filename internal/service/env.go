@@ -7,11 +7,13 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/access"
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 // The services' names, as commands, leases, event sources and holds spell them.
@@ -29,6 +31,16 @@ const (
 // Func runs a service until ctx ends, which it also does when the lease is
 // lost. It returns once all its work has stopped.
 type Func func(ctx context.Context, env Env) error
+
+// Accounts decides who can log in to NATS as a tenant.
+type Accounts interface {
+	// Admit lets in the credentials that the resource allows, and no others.
+	// Expel lets in none. Both end open connections, and are safe to repeat.
+	Admit(ctx context.Context, tenant *api.Tenant) error
+	Expel(ctx context.Context, tenant *api.Tenant) error
+	// Sign returns a user's token.
+	Sign(tenant *api.Tenant, grant access.Grant) (string, error)
+}
 
 // Env holds a service's dependencies.
 type Env struct {
@@ -48,6 +60,6 @@ type Env struct {
 	Managers []fabric.Manager
 	// CountNetworkCall, if set, is told how each call to a manager ended.
 	CountNetworkCall func(error)
-	// Admit gives a tenant its NATS account. It is safe to repeat.
-	Admit func(ctx context.Context, tenant string) error
+	// Accounts is for api alone, which so is their only writer.
+	Accounts Accounts
 }

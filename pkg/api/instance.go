@@ -29,11 +29,16 @@ type InstanceSpec struct {
 	UserData string `json:"userData,omitempty"`
 	// UserDataDigest stands for the stored user data, in events and requests.
 	UserDataDigest string `json:"userDataDigest,omitempty"`
+	// UserDataSecret takes the user data from a Secret, as it is when the image
+	// is written.
+	UserDataSecret *SecretKeyRef `json:"userDataSecret,omitempty"`
 	// NetworkData is the text of an OpenStack network_data.json. It is never
 	// read back.
 	NetworkData string `json:"networkData,omitempty"`
 	// NetworkDataDigest stands for the stored network data.
 	NetworkDataDigest string `json:"networkDataDigest,omitempty"`
+	// NetworkDataSecret takes the network data from a Secret.
+	NetworkDataSecret *SecretKeyRef `json:"networkDataSecret,omitempty"`
 	// NetworkAttachments default to one on the subnet "default". Only their
 	// security groups can change.
 	NetworkAttachments []NetworkAttachment `json:"networkAttachments,omitempty"`

@@ -18,6 +18,7 @@ type Kind struct {
 var kinds = []Kind{
 	kind[Instance](false),
 	kind[InstancePool](false),
+	kind[Secret](false),
 	kind[VirtualNetwork](false),
 	kind[Subnet](false),
 	kind[SecurityGroup](false),

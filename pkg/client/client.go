@@ -7,10 +7,12 @@ package client
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
+	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
 )
 
@@ -20,9 +22,12 @@ type Context struct {
 	// Creds is the path of a NATS credentials file. It may be empty.
 	Creds  string `json:"creds"`
 	Tenant string `json:"tenant"`
+	// CA is the path of the certificates that verify the server. It makes TLS
+	// a must. Without it, a server that has TLS is verified by the system's.
+	CA string `json:"ca,omitempty"`
 }
 
-// LoadContext reads a context file. A relative creds path in it is taken from
+// LoadContext reads a context file. A relative path in it is taken from
 // the file's folder.
 func LoadContext(path string) (Context, error) {
 	data, err := os.ReadFile(path)
@@ -36,8 +41,10 @@ func LoadContext(path string) (Context, error) {
 	if c.URL == "" || !dnsLabel.MatchString(c.Tenant) {
 		return Context{}, fmt.Errorf(`context file %s: it needs a "url", and a "tenant" that is a DNS label`, path)
 	}
-	if c.Creds != "" && !filepath.IsAbs(c.Creds) {
-		c.Creds = filepath.Join(filepath.Dir(path), c.Creds)
+	for _, file := range []*string{&c.Creds, &c.CA} {
+		if *file != "" && !filepath.IsAbs(*file) {
+			*file = filepath.Join(filepath.Dir(path), *file)
+		}
 	}
 	return c, nil
 }
@@ -48,6 +55,7 @@ type Client struct {
 	tenant   string
 	operator bool
 	ownsConn bool
+	readOnly bool
 }
 
 // Connect opens a connection that reconnects until Close is called.
@@ -56,20 +64,44 @@ func Connect(c Context, options ...nats.Option) (*Client, error) {
 	if c.Creds != "" {
 		defaults = append(defaults, nats.UserCredentials(c.Creds))
 	}
+	if c.CA != "" {
+		defaults = append(defaults, nats.RootCAs(c.CA))
+	}
 	conn, err := nats.Connect(c.URL, append(defaults, options...)...)
+	if errors.Is(err, nats.ErrAuthorization) {
+		return nil, fmt.Errorf("%w: %w: the credentials are revoked, expired, or not this server's", ErrUnreachable, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: connect to NATS: %w", ErrUnreachable, err)
 	}
-	return &Client{conn: conn, tenant: c.Tenant, ownsConn: true}, nil
+	return &Client{conn: conn, tenant: c.Tenant, ownsConn: true, readOnly: isReadOnly(conn)}, nil
 }
 
+// isReadOnly lets a request fail at once: the server would give it no reply.
+func isReadOnly(conn *nats.Conn) bool {
+	if conn == nil || conn.Opts.UserJWT == nil {
+		return false
+	}
+	token, _ := conn.Opts.UserJWT() // without one, the decoding fails
+	claims, err := jwt.DecodeUserClaims(token)
+	return err == nil && claims.Pub.Deny.Contains("metalbus.requests.>")
+}
+
+// Conn returns the client's connection.
+func (c *Client) Conn() *nats.Conn { return c.conn }
+
+// ReadOnly reports whether the client's credentials allow no requests.
+func (c *Client) ReadOnly() bool { return c.readOnly }
+
 // New returns a client for tenant on a connection that stays the caller's.
-func New(conn *nats.Conn, tenant string) *Client { return &Client{conn: conn, tenant: tenant} }
+func New(conn *nats.Conn, tenant string) *Client {
+	return &Client{conn: conn, tenant: tenant, readOnly: isReadOnly(conn)}
+}
 
 // For returns a client on the same connection that acts for tenant as the
 // operator. The connection must be the operator's or a service's.
 func (c *Client) For(tenant string) *Client {
-	return &Client{conn: c.conn, tenant: tenant, operator: true}
+	return &Client{conn: c.conn, tenant: tenant, operator: true, readOnly: c.readOnly}
 }
 
 // Tenant returns the tenant that the client acts for.

@@ -76,6 +76,10 @@ func (c *Client) request(ctx context.Context, kind api.Kind, name string, what e
 	if err := c.checkTarget(kind, name); err != nil {
 		return events.Outcome{}, err
 	}
+	if c.readOnly {
+		refusal := events.FieldError{Code: events.CodeForbidden, Message: "these credentials are read-only"}
+		return events.Outcome{}, &RejectedError{Kind: kind.Token(), Name: name, Errors: []events.FieldError{refusal}}
+	}
 	event, err := events.New("/metalbus/client", events.Type(kind, what), data)
 	if err != nil {
 		return events.Outcome{}, err

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventcheck"
 	"github.com/metalbus/metalbus/internal/eventlog"
@@ -45,6 +46,20 @@ type site struct {
 	admitted chan string
 }
 
+// accounts is a server without any, which reports each admission.
+type accounts struct {
+	*bus.Bus
+	admitted chan string
+}
+
+func (a accounts) Admit(_ context.Context, tenant *api.Tenant) error {
+	select {
+	case a.admitted <- tenant.Metadata.Name:
+	default:
+	}
+	return nil
+}
+
 func newSite(t *testing.T) *site {
 	t.Parallel()
 	s := &site{Bus: logtest.New(t), t: t, config: config.Default(), admitted: make(chan string, 100)}
@@ -69,7 +84,7 @@ func (s *site) start() {
 	env := service.Env{
 		Config: s.config, Logger: zap.NewNop(), NATS: s.NATS, Log: log.As(service.API), Vault: secrets,
 		CheckLease: func() error { return nil },
-		Admit:      func(_ context.Context, tenant string) error { s.admitted <- tenant; return nil },
+		Accounts:   accounts{Bus: &bus.Bus{}, admitted: s.admitted},
 	}
 	s.stop = logtest.Run(s.t, func(ctx context.Context) error { return Run(ctx, env) })
 }

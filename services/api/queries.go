@@ -14,8 +14,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/query"
@@ -30,15 +32,19 @@ const (
 	queryOverhead = 16 << 10
 )
 
+var errTooMany = events.FieldError{Code: events.CodeUnavailable, Message: "too many of the tenant's queries are waiting: ask again later"}
+
 // queryServer gives each tenant's replays a lane, and its other queries
 // another, so that slow ones hold up only their like.
 type queryServer struct {
 	logger   *zap.Logger
 	answerer *query.Answerer
+	rate     config.Rate
 	failing  atomic.Bool
 
 	mu      sync.Mutex
 	lanes   map[laneKey]*lane
+	paces   map[string]*rate.Limiter // by tenant
 	running sync.WaitGroup
 }
 
@@ -54,19 +60,31 @@ type lane struct {
 
 // serveQueries answers until stop is called, which waits for running queries.
 func serveQueries(ctx context.Context, env service.Env, answerer *query.Answerer) (stop func(), err error) {
-	s := &queryServer{logger: env.Logger, answerer: answerer, lanes: map[laneKey]*lane{}}
-	// The queue group keeps answers single while replicas change over.
-	sub, err := env.NATS.QueueSubscribe(events.QuerySubject("*", ">"), service.API, func(msg *nats.Msg) { s.accept(ctx, msg) })
+	conn, err := ownConnection(env.NATS)
 	if err != nil {
 		return nil, err
 	}
-	closed := make(chan struct{})
-	sub.SetClosedHandler(func(string) { close(closed) })
+	s := &queryServer{logger: env.Logger, answerer: answerer, rate: env.Config.API.Queries, lanes: map[laneKey]*lane{}, paces: map[string]*rate.Limiter{}}
+	unsubscribe, err := subscribe(conn, events.QuerySubject("*", ">"), func(msg *nats.Msg) { s.accept(ctx, msg) })
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
 	return func() {
-		_ = sub.Unsubscribe() // fails only on a connection that is closed, which ends the subscription too
-		<-closed
+		unsubscribe()
 		s.running.Wait()
+		conn.Close()
 	}, nil
+}
+
+// ownConnection opens a second connection like the first, so that no flood of
+// queries comes between the services and the log. The first reports outages.
+func ownConnection(first *nats.Conn) (*nats.Conn, error) {
+	opts := first.Opts
+	opts.Name += " queries"
+	opts.DisconnectedErrCB, opts.ReconnectedCB, opts.ClosedCB = nil, nil, nil
+	opts.AsyncErrorCB = func(*nats.Conn, *nats.Subscription, error) {} // a dropped query is asked again
+	return opts.Connect()
 }
 
 // accept reads metalbus.query.<tenant>.<query>[.<kind>[.<name>]].
@@ -81,15 +99,19 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		return
 	}
 	key, cost := laneKey{tenant: tenant, replay: verb == events.QueryReplay}, len(msg.Data)+queryOverhead
-	slots := s.enter(key, cost)
+	slots, pace := s.enter(key, cost)
 	if slots == nil {
-		s.respond(msg, events.Answer{}, events.FieldError{Code: events.CodeUnavailable, Message: "too many of the tenant's queries are waiting: ask again later"})
+		s.respond(msg, events.Answer{}, errTooMany)
 		return
 	}
 	s.running.Go(func() {
 		defer s.leave(key, cost)
 		limited, cancel := context.WithTimeout(ctx, queryTimeout)
 		defer cancel()
+		if pace.Wait(limited) != nil {
+			s.respond(msg, events.Answer{}, errTooMany)
+			return
+		}
 		var answer events.Answer
 		question, err := readQuestion(msg.Data, kind, name)
 		if err == nil {
@@ -107,7 +129,7 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 }
 
 // enter gives nil if the lane is full.
-func (s *queryServer) enter(key laneKey, cost int) *semaphore.Weighted {
+func (s *queryServer) enter(key laneKey, cost int) (*semaphore.Weighted, *rate.Limiter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.lanes[key]
@@ -115,10 +137,13 @@ func (s *queryServer) enter(key laneKey, cost int) *semaphore.Weighted {
 		l = &lane{slots: semaphore.NewWeighted(laneWidth)}
 		s.lanes[key] = l
 	} else if l.bytes+cost > laneBytes {
-		return nil
+		return nil, nil
 	}
 	l.bytes += cost
-	return l.slots
+	if s.paces[key.tenant] == nil {
+		s.paces[key.tenant] = newPace(key.tenant, s.rate)
+	}
+	return l.slots, s.paces[key.tenant]
 }
 
 func (s *queryServer) leave(key laneKey, cost int) {

@@ -14,11 +14,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/intake"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 )
 
@@ -30,6 +33,14 @@ const (
 	// requestTimeout bounds one attempt at a request.
 	requestTimeout = 30 * time.Second
 )
+
+// newPace slows one tenant. The operator is not slowed.
+func newPace(tenant string, allowed config.Rate) *rate.Limiter {
+	if tenant == api.Fleet {
+		return rate.NewLimiter(rate.Inf, 0)
+	}
+	return rate.NewLimiter(rate.Limit(allowed.PerSecond), allowed.Burst)
+}
 
 // queues runs one queue for each tenant, so that none delays another.
 type queues struct {
@@ -60,7 +71,7 @@ func (qs *queues) start(tenant string) {
 		return
 	}
 	ctx, cancel := context.WithCancel(qs.life)
-	q := &queue{queues: qs, tenant: tenant, cancel: cancel, arrived: reconcile.NewSignal()}
+	q := &queue{queues: qs, tenant: tenant, cancel: cancel, arrived: reconcile.NewSignal(), pace: newPace(tenant, qs.env.Config.API.Requests)}
 	qs.open[tenant] = q
 	q.worker.Go(func() { q.run(ctx) })
 }
@@ -95,6 +106,7 @@ type queue struct {
 	cancel  context.CancelFunc
 	worker  sync.WaitGroup
 	arrived reconcile.Signal
+	pace    *rate.Limiter
 
 	arrivals *nats.Subscription
 	stream   jetstream.Stream
@@ -145,9 +157,15 @@ func (q *queue) takeOldest(ctx context.Context) (took bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("read the next request: %w", err)
 	}
+	request := submission(q.tenant, msg)
+	if !request.Operator {
+		if err := q.pace.Wait(ctx); err != nil {
+			return false, err
+		}
+	}
 	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	reply, err := q.desk.Submit(attempt, submission(q.tenant, msg))
+	reply, err := q.desk.Submit(attempt, request)
 	if err == nil && !reply.Published {
 		// It shares a connection with the removal below, so it is not lost if that succeeds.
 		err = q.env.NATS.PublishMsg(&nats.Msg{

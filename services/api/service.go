@@ -4,6 +4,7 @@ package api
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -32,16 +33,21 @@ func Run(ctx context.Context, env service.Env) error {
 	resources := catalog.Follow(ctx, env.Log)
 	front := &desk.Desk{
 		Log: env.Log, Vault: env.Vault, JetStream: js, CheckLease: env.CheckLease,
-		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: env.Config.API.DefaultQuota},
+		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: env.Config.API.DefaultQuota, ImagePrefixes: env.Config.API.ImagePrefixes},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
-		Log: env.Log, JetStream: js, Desk: front,
+		Log: env.Log, JetStream: js, Desk: front, Catalog: resources,
 		Retention: time.Duration(env.Config.Retention), PageBytes: int(min(env.NATS.MaxPayload(), 1<<20) / 2),
 	})
 	if err != nil {
 		return err
 	}
 	defer stopQueries()
+	stopAccess, err := serveAccess(ctx, env)
+	if err != nil {
+		return err
+	}
+	defer stopAccess()
 
 	queues := &queues{env: env, js: js, desk: front, life: ctx, open: map[string]*queue{}}
 	defer queues.closeAll()
@@ -49,6 +55,9 @@ func Run(ctx context.Context, env service.Env) error {
 		return err
 	}
 	queues.start(api.Fleet)
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	loops.Go(func() { runSecrets(ctx, env, front) })
 	(&tenants{env: env, js: js, catalog: resources, desk: front, queues: queues}).run(ctx)
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,6 +27,10 @@ import (
 // deletes stay deleted.
 const conditionDefaults = "DefaultsCreated"
 
+// accountCheck is the pause between looks at an account. NATS does not sync
+// accounts to disk, so a power cut can lose one, or a revocation.
+const accountCheck = time.Minute
+
 // tenants gives each Tenant its streams, its defaults and its account.
 type tenants struct {
 	env     service.Env
@@ -38,17 +43,22 @@ type tenants struct {
 type step = reconcile.Step[*api.Tenant]
 
 func (ts *tenants) run(ctx context.Context) {
-	// The defaults come before the tenant's first request, which could clash with them.
+	// The account comes first, so that nobody from an earlier tenant of the name
+	// is left in it. The defaults come before the tenant's first request, which
+	// could clash with them.
 	bringUp := []step{
 		{Name: "hold", Done: held, Run: hold},
+		{Name: "admit", Run: ts.admit},
 		{Name: "create defaults", Condition: conditionDefaults, Done: hasDefaults, Run: ts.createDefaults},
 		{Name: "take requests", Done: ts.takesRequests, Run: ts.takeRequests},
-		{Name: "admit", Condition: api.ConditionReady, Run: ts.admit},
+		{Name: "declare ready", Condition: api.ConditionReady, Run: admitted},
 	}
 	// A tenant that is being deleted still sends the requests that empty it.
 	tearDown := []step{
 		{Name: "take requests", Done: ts.takesRequests, Run: ts.takeRequests},
+		{Name: "admit", Done: ts.isEmpty, Run: ts.admit},
 		{Name: "empty", Run: ts.empty},
+		{Name: "expel", Run: ts.expel},
 		{Name: "remove streams", Run: ts.removeStreams},
 	}
 	loop := reconcile.New(reconcile.Spec[*api.Tenant]{
@@ -131,11 +141,29 @@ func (ts *tenants) takeRequests(ctx context.Context, t *api.Tenant) reconcile.Re
 }
 
 func (ts *tenants) admit(ctx context.Context, t *api.Tenant) reconcile.Result {
-	if err := ts.env.Admit(ctx, t.Metadata.Name); err != nil {
+	return ts.changeAccount(ctx, t, ts.env.Accounts.Admit).After(accountCheck)
+}
+
+func (ts *tenants) expel(ctx context.Context, t *api.Tenant) reconcile.Result {
+	return ts.changeAccount(ctx, t, ts.env.Accounts.Expel)
+}
+
+func (ts *tenants) changeAccount(ctx context.Context, t *api.Tenant, change func(context.Context, *api.Tenant) error) reconcile.Result {
+	// A replica that has been replaced could undo a revocation.
+	if err := ts.env.CheckLease(); err != nil {
+		return reconcile.Error(err)
+	}
+	if err := change(ctx, t); err != nil {
 		return reconcile.Retry(err, "AccountUnavailable", "the tenant's NATS account cannot be set up; the api service's log says why")
 	}
+	return reconcile.Next()
+}
+
+func admitted(context.Context, *api.Tenant) reconcile.Result {
 	return reconcile.Done("Admitted", "the tenant can send requests")
 }
+
+func (ts *tenants) isEmpty(t *api.Tenant) bool { return ts.remaining(t.Metadata.Name, false) == "" }
 
 // empty waits until only the defaults are left, and then deletes those.
 func (ts *tenants) empty(ctx context.Context, t *api.Tenant) reconcile.Result {
@@ -165,13 +193,23 @@ func (ts *tenants) empty(ctx context.Context, t *api.Tenant) reconcile.Result {
 
 // remaining describes what the tenant still has, or gives "".
 func (ts *tenants) remaining(tenant string, butDefaults bool) string {
-	const named = 3
-	var parts []string
+	left := map[string][]string{}
 	for _, kind := range api.Kinds() {
 		names := ts.catalog.Names(tenant, kind)
 		if butDefaults && slices.ContainsFunc(defaults(ts.env.Config.API), func(o api.Object) bool { return api.KindOf(o) == kind }) {
 			names = slices.DeleteFunc(names, func(name string) bool { return name == admit.Default })
 		}
+		left[kind.Token()] = names
+	}
+	return describe(left)
+}
+
+// describe names the first few of each kind.
+func describe(byKind map[string][]string) string {
+	const named = 3
+	var parts []string
+	for _, kind := range api.Kinds() {
+		names := byKind[kind.Token()]
 		if len(names) > named {
 			names = append(names[:named], fmt.Sprintf("and %d more", len(names)-named))
 		}

@@ -21,14 +21,10 @@ func (p *provisioner) deployment(ctx context.Context, i *api.Instance) (d backen
 	if i.Spec.Image != nil {
 		d.Image = *i.Spec.Image
 	}
-	if i.Spec.UserDataDigest != "" {
-		data, err := p.Vault.Get(ctx, i.Metadata.Tenant, i.Spec.UserDataDigest)
-		if err != nil {
-			return d, fmt.Errorf("user data: %w", err)
-		}
-		d.UserData = string(data)
+	userData, networkData, err := p.ownData(ctx, i)
+	if d.UserData, d.NetworkData = string(userData), networkData; err == nil && networkData == nil {
+		d.NetworkData, err = p.networkData(i)
 	}
-	d.NetworkData, err = p.networkData(ctx, i)
 	return d, err
 }
 
@@ -41,12 +37,9 @@ type plannedPort struct {
 	address string
 }
 
-// networkData returns the tenant's own, or describes the attachments. It is
-// empty where an image's default, DHCP on its first port, is right.
-func (p *provisioner) networkData(ctx context.Context, i *api.Instance) ([]byte, error) {
-	if i.Spec.NetworkDataDigest != "" {
-		return p.Vault.Get(ctx, i.Metadata.Tenant, i.Spec.NetworkDataDigest)
-	}
+// networkData describes the attachments. It is empty where an image's default,
+// DHCP on its first port, is right.
+func (p *provisioner) networkData(i *api.Instance) ([]byte, error) {
 	host := p.ownHost(i)
 	if host == nil {
 		return nil, errHostLost

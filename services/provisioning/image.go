@@ -41,6 +41,11 @@ func (p *provisioner) prepareImage(ctx context.Context, i *api.Instance) reconci
 	if i.Status.Install.AttachFirst && !noop {
 		mode = api.WiringImaging
 	}
+	// A reinstall that lacks its Secret leaves the running system as it is.
+	_, driveErr := p.deployment(ctx, i)
+	if wait, lacking := awaitSecret(driveErr); lacking && !noop {
+		return wait
+	}
 	if wait, moved := p.move(ctx, i, mode); !moved {
 		return wait
 	}
@@ -48,7 +53,7 @@ func (p *provisioner) prepareImage(ctx context.Context, i *api.Instance) reconci
 		i.Status.Install.State = api.InstallWritten
 		return reconcile.Done("NoImage", "the template noop writes no image").As(events.Provisioned)
 	}
-	if _, err := p.networkData(ctx, i); errors.Is(err, errNoAddress) {
+	if errors.Is(driveErr, errNoAddress) {
 		return awaitNetworking(i, "AwaitingAddresses", "the config drive needs the addresses")
 	}
 	if !p.deploys.take(i) {
@@ -67,6 +72,9 @@ func (p *provisioner) writeImage(ctx context.Context, i *api.Instance) reconcile
 		return stall(i)
 	}
 	deployment, err := p.deployment(ctx, i)
+	if wait, lacking := awaitSecret(err); lacking {
+		return wait
+	}
 	if err != nil {
 		return reconcile.Retry(err, "ConfigDriveFailed", "cannot put the config drive together")
 	}

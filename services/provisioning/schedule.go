@@ -130,6 +130,8 @@ func (s *scheduler) round() time.Duration {
 		needs, missing := s.demandOf(i)
 		if missing != "" {
 			answers[uid] = answer{reason: "NetworkMissing", message: missing}
+		} else if _, lack := s.driveDataOf(i); lack != "" {
+			answers[uid] = answer{reason: reasonSecretMissing, message: lack}
 		} else {
 			key := fmt.Sprintf("%#v", needs)
 			if stocks[key] == nil {

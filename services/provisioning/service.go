@@ -48,6 +48,7 @@ func Run(ctx context.Context, env service.Env) error {
 	eventlog.Watch(ctx, env.Log, func(old, now *api.Host) {
 		p.instances.WakeAll(p.byHost.Get(resource.Either(now, old).Metadata.Name))
 	})
+	p.followSecrets(ctx)
 	wakeOwnerOf[*api.ExternalIP](ctx, p)
 	wakeOwnerOf[*api.ExternalIPAttachment](ctx, p)
 

@@ -25,6 +25,8 @@ type Rules struct {
 	Catalog      *catalog.Catalog
 	Managers     []fabric.Manager
 	DefaultQuota int
+	// ImagePrefixes restrict image and checksum URLs, unless there are none.
+	ImagePrefixes []string
 }
 
 // Request asks for a change to one resource.
@@ -103,7 +105,7 @@ func (r *review) apply() Decision {
 	r.refuseSecrets("", r.given)
 	r.given.Bind(next, &r.List)
 	r.identity(next.Head())
-	if !r.mayApply() {
+	if !r.mayApply(next) {
 		return Decision{}
 	}
 	r.metadata(next, removed)
@@ -119,10 +121,10 @@ func (r *review) apply() Decision {
 }
 
 // mayApply is false if the resource is in no state to be written at all.
-func (r *review) mayApply() bool {
+func (r *review) mayApply(next api.Object) bool {
 	tenant, known := catalog.Get[*api.Tenant](r.Catalog, api.Fleet, r.Tenant)
 	switch {
-	case r.Stored != nil && resource.Deleting(r.Stored):
+	case r.Stored != nil && resource.Deleting(r.Stored) && !revokes(next, r.Stored):
 		r.Add("metadata.name", events.CodeConflict, "%s is being deleted: wait until it is gone, then apply again", r.Target)
 	case r.Stored != nil:
 		return true
@@ -148,6 +150,8 @@ func (r *review) spec(next api.Object) {
 		withStored(r, next, r.instance)
 	case *api.InstancePool:
 		withStored(r, next, r.instancePool)
+	case *api.Secret:
+		withStored(r, next, r.secretData)
 	case *api.VirtualNetwork:
 		withStored(r, next, r.virtualNetwork)
 	case *api.Subnet:
@@ -163,7 +167,7 @@ func (r *review) spec(next api.Object) {
 	case *api.Host:
 		withStored(r, next, r.host)
 	case *api.Tenant:
-		r.tenant(next)
+		withStored(r, next, r.tenant)
 	case *api.NetworkClass:
 		withStored(r, next, r.networkClass)
 	case *api.ExternalIPPool:

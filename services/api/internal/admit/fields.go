@@ -12,6 +12,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -126,7 +127,7 @@ var (
 )
 
 // refuseSecrets keeps a pasted secret out of events, which show every field but
-// the two that go to the vault.
+// those that go to the vault.
 func (r *review) refuseSecrets(path string, value any) {
 	switch value := value.(type) {
 	case string:
@@ -141,11 +142,18 @@ func (r *review) refuseSecrets(path string, value any) {
 		}
 	case document.Object:
 		for name, member := range value {
-			if secret := name == "userData" || name == "networkData"; !secret || path != "spec" && path != "spec.instance" {
+			if !r.goesToVault(path, name) {
 				r.refuseSecrets(problem.Field(path, name), member)
 			}
 		}
 	}
+}
+
+func (r *review) goesToVault(path, name string) bool {
+	if r.is(&api.Secret{}) {
+		return path == "spec" && name == "data"
+	}
+	return (name == "userData" || name == "networkData") && (path == "spec" || path == "spec.instance")
 }
 
 // givenItem returns an item of one of the spec's lists, as the request has it.

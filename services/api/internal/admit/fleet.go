@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nkeys"
+
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -17,9 +19,10 @@ import (
 )
 
 const (
-	maxPoolRanges = 64
-	maxConditions = 16
-	maxRetries    = 100
+	maxPoolRanges   = 64
+	maxConditions   = 16
+	maxRetries      = 100
+	maxRevokedUsers = 1000
 )
 
 func (r *review) host(next, stored *api.Host) {
@@ -27,7 +30,33 @@ func (r *review) host(next, stored *api.Host) {
 	r.trigger("spec.recoverTrigger", &next.Spec.RecoverTrigger, stored.Spec.RecoverTrigger)
 }
 
-func (r *review) tenant(next *api.Tenant) {
+// revokes is true of the one update that a resource takes while it is being
+// deleted: a tenant keeps its credentials until it is empty.
+func revokes(next, stored api.Object) bool {
+	tenant, ok := next.(*api.Tenant)
+	return ok && (tenant.Spec.RevokeTrigger > stored.(*api.Tenant).Spec.RevokeTrigger || len(tenant.Spec.RevokedUsers) > 0)
+}
+
+// revocations only ever grow, so that an old manifest lets nobody back in.
+func (r *review) revocations(spec *api.TenantSpec, was api.TenantSpec) {
+	const field = "spec.revokedUsers"
+	r.trigger("spec.revokeTrigger", &spec.RevokeTrigger, was.RevokeTrigger)
+	for i, user := range spec.RevokedUsers {
+		if !nkeys.IsValidPublicUserKey(user) {
+			r.Add(problem.Item(field, i), events.CodeInvalid, "must be a NATS user's public key, which begins with U")
+		}
+	}
+	spec.RevokedUsers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(spec.RevokedUsers, was.RevokedUsers))))
+	if spec.RevokeTrigger > was.RevokeTrigger && r.Stored != nil {
+		spec.RevokedUsers = nil
+	}
+	if len(spec.RevokedUsers) > maxRevokedUsers {
+		r.Add(field, events.CodeTooLarge, "may have %d entries: revoke all credentials, which clears it", maxRevokedUsers)
+	}
+}
+
+func (r *review) tenant(next, stored *api.Tenant) {
+	r.revocations(&next.Spec, cmp.Or(stored, &api.Tenant{}).Spec)
 	if !r.atMost("spec.quota", len(next.Spec.Quota), maxPairs) {
 		return
 	}

@@ -3,13 +3,16 @@ package admit
 import (
 	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/urlprefix"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -46,6 +49,20 @@ func (r *review) image(path string, image *api.Image) {
 		r.Add(field, events.CodeInvalid, "has the length of a %s digest, but checksumType is %s", implied, image.ChecksumType)
 	default:
 		image.Checksum = strings.ToLower(image.Checksum)
+	}
+}
+
+// imageSource keeps the back end, which is inside the management network, from
+// fetching what the operator has not allowed.
+func (r *review) imageSource(path string, image *api.Image) {
+	allow := func(field, text string) {
+		if len(r.ImagePrefixes) > 0 && !urlprefix.Allows(r.ImagePrefixes, text) {
+			r.Add(field, events.CodeForbidden, "must be a plain URL, without dot segments or escaped slashes, under one of: %s", strings.Join(r.ImagePrefixes, ", "))
+		}
+	}
+	allow(path+".url", image.URL)
+	if strings.Contains(image.Checksum, "://") {
+		allow(path+".checksum", image.Checksum)
 	}
 }
 
@@ -101,9 +118,11 @@ func breaksLine(c rune) bool { return c != '\t' && unicode.In(c, unicode.Cc, uni
 
 // configDriveData moves user data and network data out of the spec.
 func (r *review) configDriveData(path string, spec, was *api.InstanceSpec) {
-	r.secret(path+".userData", &spec.UserData, &spec.UserDataDigest, was.UserDataDigest)
+	r.secretRef(path+".userData", spec.UserDataSecret, spec.UserData, &spec.UserDataDigest)
+	r.secretRef(path+".networkData", spec.NetworkDataSecret, spec.NetworkData, &spec.NetworkDataDigest)
+	r.secret(path+".userData", path+".userDataDigest", &spec.UserData, &spec.UserDataDigest, was.UserDataDigest)
 	field := path + ".networkData"
-	if data := r.secret(field, &spec.NetworkData, &spec.NetworkDataDigest, was.NetworkDataDigest); data != "" {
+	if data := r.secret(field, field+"Digest", &spec.NetworkData, &spec.NetworkDataDigest, was.NetworkDataDigest); data != "" {
 		var object map[string]json.RawMessage
 		if json.Unmarshal([]byte(data), &object) != nil || object == nil {
 			r.Add(field, events.CodeInvalid, "must be the text of a JSON object, as in OpenStack's network_data.json, with no byte order mark")
@@ -113,7 +132,7 @@ func (r *review) configDriveData(path string, spec, was *api.InstanceSpec) {
 
 // secret replaces data by its digest, and returns it unless the resource has it
 // already. Data wins over a digest, which is then left from an earlier read.
-func (r *review) secret(field string, data, digest *string, stored string) string {
+func (r *review) secret(field, digestField string, data, digest *string, stored string) string {
 	text := *data
 	*data = ""
 	switch {
@@ -125,7 +144,7 @@ func (r *review) secret(field string, data, digest *string, stored string) strin
 	case *digest != "" && *digest != stored:
 		var found bool
 		if text, found = r.Vault.Recall(*digest); !found {
-			r.Add(field+"Digest", events.CodeNotFound, "no resource of tenant %s has data with this digest: send the data itself", r.Tenant)
+			r.Add(digestField, events.CodeNotFound, "no resource of tenant %s has data with this digest: send the data itself", r.Tenant)
 		}
 	}
 	if text == "" || *digest == stored {
@@ -143,6 +162,8 @@ func Digests(o api.Object) []string {
 		spec = o.Spec
 	case *api.InstancePool:
 		spec = o.Spec.Instance
+	case *api.Secret:
+		return slices.Collect(maps.Values(o.Spec.DataDigests))
 	}
 	return strings.Fields(spec.UserDataDigest + " " + spec.NetworkDataDigest)
 }

@@ -55,6 +55,10 @@ func (r *review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 	}
 	if spec.Image != nil {
 		r.image(path+".image", spec.Image)
+		// An instance from before the restriction can still be stopped or extended.
+		if !reflect.DeepEqual(spec.Image, was.Image) || spec.ReinstallTrigger > was.ReinstallTrigger {
+			r.imageSource(path+".image", spec.Image)
+		}
 	} else if spec.Template != api.TemplateNoop {
 		r.Add(path+".image", events.CodeRequired, "is required, unless template is %s", api.TemplateNoop)
 	}
@@ -100,6 +104,8 @@ func (r *review) sameInstall(spec, was *api.InstanceSpec) {
 	same("spec.sshKeys", spec.SSHKeys, was.SSHKeys)
 	same("spec.userData", spec.UserDataDigest, was.UserDataDigest)
 	same("spec.networkData", spec.NetworkDataDigest, was.NetworkDataDigest)
+	same("spec.userDataSecret", spec.UserDataSecret, was.UserDataSecret)
+	same("spec.networkDataSecret", spec.NetworkDataSecret, was.NetworkDataSecret)
 }
 
 func (r *review) instancePool(next, stored *api.InstancePool) {

@@ -128,7 +128,7 @@ func (d *Desk) removeUnused(ctx context.Context, o api.Object, digests []string)
 }
 
 func holdsSecrets(kind api.Kind) bool {
-	return kind == api.KindOf(&api.Instance{}) || kind == api.KindOf(&api.InstancePool{})
+	return kind == api.KindOf(&api.Instance{}) || kind == api.KindOf(&api.InstancePool{}) || kind == api.KindOf(&api.Secret{})
 }
 
 // tenantVault serves one decision. It keeps a failed read, which voids the

@@ -10,6 +10,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -28,8 +29,8 @@ func (a *Answerer) list(ctx context.Context, tenant string, q events.Question) (
 		return events.Answer{}, err
 	}
 	last := resource.Key{Tenant: page.Tenant, Name: page.Name}
-	entries := slices.DeleteFunc(a.Log.Entries(kind), func(e *eventlog.Entry) bool {
-		return !q.AllTenants && e.Key.Tenant != tenant || !e.Exists() || byName(e.Key, last) <= 0 ||
+	entries := slices.DeleteFunc(a.entries(tenant, kind, q.AllTenants), func(e *eventlog.Entry) bool {
+		return !e.Exists() || byName(e.Key, last) <= 0 ||
 			q.Name != "" && e.Key.Name != q.Name || !resource.Matches(q.Labels, e.Object.Head().Metadata.Labels)
 	})
 	slices.SortFunc(entries, func(a, b *eventlog.Entry) int { return byName(a.Key, b.Key) })
@@ -45,6 +46,17 @@ func (a *Answerer) list(ctx context.Context, tenant string, q events.Question) (
 		page.Tenant, page.Name = entry.Key.Tenant, entry.Key.Name
 	}
 	return answer, nil
+}
+
+// entries costs a tenant nothing for what others have.
+func (a *Answerer) entries(tenant string, kind api.Kind, allTenants bool) (entries []*eventlog.Entry) {
+	if allTenants {
+		return a.Log.Entries(kind)
+	}
+	for _, name := range a.Catalog.Names(tenant, kind) {
+		entries = append(entries, a.Log.Peek(resource.Key{Tenant: tenant, Kind: kind.Token(), Name: name}))
+	}
+	return entries
 }
 
 // pageStart waits for a view that has every acknowledged write. So does a later

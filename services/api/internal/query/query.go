@@ -14,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -26,6 +27,7 @@ type Answerer struct {
 	Log       *eventlog.Log
 	JetStream jetstream.JetStream
 	Desk      *desk.Desk
+	Catalog   *catalog.Catalog
 	Retention time.Duration
 	// PageBytes bounds the items or events of an answer that has more than one.
 	PageBytes int

@@ -1,0 +1,72 @@
+package bus
+
+import (
+	"errors"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nkeys"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/access"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Fleet stands for the operator where a Tenant is asked for.
+func Fleet() *api.Tenant {
+	return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: api.Fleet}}}
+}
+
+// Sign returns the token of a user of the tenant. It works while the tenant is
+// admitted with the same uid and revokeTrigger.
+func (k *Keys) Sign(tenant *api.Tenant, grant access.Grant) (string, error) {
+	name := tenant.Metadata.Name
+	if err := checkTenant(name); err != nil {
+		return "", err
+	}
+	if !nkeys.IsValidPublicUserKey(grant.User) {
+		return "", events.FieldError{Field: "user", Code: events.CodeInvalid, Message: "must be a NATS user's public key"}
+	}
+	a := k.account(tenant, grant.ReadOnly)
+	claims := jwt.NewUserClaims(grant.User)
+	claims.Name, claims.IssuerAccount = name, a.id
+	if !grant.Expires.IsZero() {
+		claims.Expires = grant.Expires.Unix()
+	}
+	for _, door := range doors {
+		// Requests and dry runs hold secrets, which no user may overhear from another.
+		if door.kind == jwt.Service && a.reaches(door) {
+			claims.Sub.Deny.Add(a.subject(door))
+		}
+		// The account is what stops a reader. This gives it an error in place of silence.
+		if door.writes && grant.ReadOnly {
+			claims.Pub.Deny.Add(door.prefix + ">")
+		}
+	}
+	return claims.Encode(a.signer)
+}
+
+// Credentials returns a .creds file for a new user with all the tenant's rights.
+func (k *Keys) Credentials(tenant *api.Tenant) ([]byte, error) {
+	return access.Issue(access.Grant{}, func(grant access.Grant) (string, error) { return k.Sign(tenant, grant) })
+}
+
+// Sign is Keys.Sign, on a server that has accounts.
+func (b *Bus) Sign(tenant *api.Tenant, grant access.Grant) (string, error) {
+	if b.Keys == nil {
+		return "", events.FieldError{Code: events.CodeForbidden, Message: "tenants have no accounts here: the configuration has no nats.keyFile"}
+	}
+	token, err := b.Keys.Sign(tenant, grant)
+	if err != nil && !errors.As(err, new(events.FieldError)) {
+		err = events.FieldError{Code: events.CodeInvalid, Message: err.Error()}
+	}
+	return token, err
+}
+
+// ownCredentials are for the services' or the system's account.
+func ownCredentials(account identity, name string) ([]byte, error) {
+	return access.Issue(access.Grant{}, func(grant access.Grant) (string, error) {
+		claims := jwt.NewUserClaims(grant.User)
+		claims.Name = name
+		return claims.Encode(account)
+	})
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/access"
+	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/install"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// issuing holds the flags of a command that writes credentials.
+type issuing struct {
+	out, url           string
+	readOnly, portable bool
+	expires            time.Duration
+}
+
+func (i *issuing) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&i.out, "out", ".", "`DIR` to write to, or the context file's path if it ends in .json")
+	flags.StringVar(&i.out, "dir", ".", "the same as --out")
+	flags.Lookup("dir").Hidden = true
+	flags.StringVar(&i.url, "url", "", "`URL` at which the tenant reaches NATS (default the operator's)")
+	flags.BoolVar(&i.readOnly, "read-only", false, "allow queries and subscriptions, but no requests")
+	flags.BoolVar(&i.portable, "portable", false, "use relative paths in the context, so that the files can move together")
+	flags.DurationVar(&i.expires, "expires", 0, "end the credentials after this long, such as 720h (default never)")
+}
+
+func (i *issuing) plan(r *tenantRun) (install.Handout, error) {
+	if i.expires < 0 {
+		return install.Handout{}, usageError("--expires: must not be negative")
+	}
+	for text := range strings.SplitSeq(i.url, ",") {
+		if u, err := url.Parse(text); i.url != "" && (err != nil || u.Host == "" || u.User != nil) {
+			return install.Handout{}, usageError("--url: must be like tls://metal.example:4222, with no user")
+		}
+	}
+	path := i.out
+	if filepath.Ext(path) != ".json" {
+		name := r.name
+		if i.readOnly {
+			name += ".read-only"
+		}
+		path = filepath.Join(path, name+".json")
+	}
+	if stem := strings.TrimSuffix(path, ".json"); sameFile(path, r.from) || sameFile(stem+".creds", r.settings.Creds) {
+		return install.Handout{}, usageError("that would replace the login of %s, which is in use; choose another --out", r.from)
+	}
+	handout, err := install.PlanHandout(install.Login{
+		URL: cmp.Or(i.url, r.settings.URL), Tenant: r.name, CA: r.settings.CA, ContextFile: path, Portable: i.portable,
+	})
+	if err != nil {
+		return handout, usageError("%w", err)
+	}
+	return handout, nil
+}
+
+func (i *issuing) write(r *tenantRun, handout install.Handout, sign func(access.Grant) (string, error)) error {
+	grant := access.Grant{Tenant: r.name, ReadOnly: i.readOnly}
+	if i.expires > 0 {
+		grant.Expires = time.Now().Add(i.expires)
+	}
+	var user string
+	creds, err := access.Issue(grant, func(grant access.Grant) (string, error) {
+		user = grant.User
+		return sign(grant)
+	})
+	if err != nil {
+		return err
+	}
+	written, err := handout.Write(creds)
+	if err != nil {
+		return err
+	}
+	out := r.cmd.OutOrStdout()
+	fmt.Fprintf(out, "Context:      %s\nCredentials:  %s\n", handout.ContextFile(), written.Creds)
+	if written.CA != "" {
+		fmt.Fprintf(out, "CA:           %s\n", written.CA)
+	}
+	fmt.Fprintf(out, "User:         %s\n\n  metalbus get instances --context %s\n", user, shellWord(handout.ContextFile()))
+	return nil
+}
+
+func (r *tenantRun) remoteSigner(ctx context.Context) func(access.Grant) (string, error) {
+	return func(grant access.Grant) (string, error) { return access.Ask(ctx, r.client.Conn(), grant) }
+}
+
+func credentialsCommand() *cobra.Command {
+	var i issuing
+	cmd := &cobra.Command{
+		Use:   "credentials NAME",
+		Short: "Write new credentials and a context file for a tenant",
+		Long: `Writes NAME.creds, for any NATS client, and NAME.json, for --context. Earlier
+credentials keep working. The tenant fleet is the operator; with --config, its
+credentials need no running server.`,
+		Example: `  metalbus tenant credentials acme --out acme --portable --url tls://metal.example:4222
+  metalbus tenant credentials acme --read-only`,
+	}
+	i.addFlags(cmd)
+	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
+		handout, err := i.plan(r)
+		if err != nil {
+			return err
+		}
+		if r.name == api.Fleet && r.keys != nil {
+			return i.write(r, handout, func(grant access.Grant) (string, error) { return r.keys.Sign(bus.Fleet(), grant) })
+		}
+		if err := r.connect(); err != nil {
+			return err
+		}
+		return i.write(r, handout, r.remoteSigner(ctx))
+	})
+}
+
+func createTenantCommand() *cobra.Command {
+	var i issuing
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a tenant, and write its credentials and context file",
+		Long: `Creates the Tenant, waits until it is ready, and writes NAME.creds, for any NATS
+client, and NAME.json, for --context. A name that is taken is refused, so that
+nobody is let into another's tenant by mistake.`,
+		Example: "  metalbus tenant create acme --quota instance=10,externalip=2",
+	}
+	i.addFlags(cmd)
+	asked := cmd.Flags().StringToInt("quota", nil, "the most resources of a kind, as `KIND=N`; may be repeated")
+	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
+		quota := map[string]int{}
+		for word, most := range *asked {
+			kind, err := parseKind(word)
+			if err != nil {
+				return err
+			}
+			quota[kind.Name] = most
+		}
+		handout, err := i.plan(r)
+		if err != nil {
+			return err
+		}
+		if err := r.connect(); err != nil {
+			return err
+		}
+		taken := refusal(tenantKind, r.name, events.CodeConflict, "it exists; for more credentials, run `metalbus tenant credentials %s`", r.name)
+		outcome, err := r.change(ctx, func(stored *api.Tenant) (*api.Tenant, error) {
+			if stored != nil {
+				return nil, taken
+			}
+			return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: r.name}}, Spec: api.TenantSpec{Quota: quota}}, nil
+		})
+		if err != nil {
+			return err
+		}
+		if outcome.Result != events.ResultCreated {
+			return taken
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "tenant %s created\n", r.name)
+		return i.write(r, handout, r.remoteSigner(ctx))
+	})
+}

@@ -1,0 +1,72 @@
+package admit
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+var secretKeyForm = regexp.MustCompile(`^[A-Za-z0-9._-]{1,63}$`)
+
+// secretData moves a Secret's text out of its spec.
+func (r *review) secretData(next, stored *api.Secret) {
+	var was map[string]string
+	if stored != nil {
+		was = stored.Spec.DataDigests
+	} else {
+		// Held from its first event, so no deletion can overtake its users.
+		resource.Hold(next, service.API)
+	}
+	data, digests := next.Spec.Data, map[string]string{}
+	maps.Copy(digests, next.Spec.DataDigests)
+	for key := range data {
+		digests[key] = ""
+	}
+	next.Spec = api.SecretSpec{DataDigests: digests}
+	// A manifest that has lost its data would otherwise erase what cannot be read back.
+	if len(digests) == 0 {
+		r.Add("spec.data", events.CodeRequired, "needs at least one key")
+	}
+	if !r.atMost("spec.data", len(digests), maxPairs) {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(digests)) {
+		text, given := data[key]
+		field, digestField, digest := problem.Field("spec.data", key), problem.Field("spec.dataDigests", key), digests[key]
+		r.secretKey(field, key)
+		switch {
+		case given && text == "":
+			if digest = r.Vault.Digest(text); digest != was[key] {
+				r.secrets = append(r.secrets, text)
+			}
+		case given || r.required(digestField, digest):
+			r.secret(field, digestField, &text, &digest, was[key])
+		}
+		digests[key] = digest
+	}
+}
+
+func (r *review) secretKey(field, key string) {
+	if r.required(field, key) && !secretKeyForm.MatchString(key) {
+		r.Add(field, events.CodeInvalid, "a key must be at most 63 letters, digits, '-', '_' and '.'")
+	}
+}
+
+// secretRef checks a reference that takes the place of data. It wins over a
+// digest, which is then left from an earlier read.
+func (r *review) secretRef(field string, ref *api.SecretKeyRef, data string, digest *string) {
+	if ref == nil {
+		return
+	}
+	if *digest = ""; data != "" {
+		r.Add(field+"Secret", events.CodeInvalid, "cannot be combined with %s: give one of them", field)
+	}
+	r.name(field+"Secret.name", ref.Name)
+	r.secretKey(field+"Secret.key", ref.Key)
+}

@@ -1,0 +1,77 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/desk"
+)
+
+// secrets declares each Secret ready, and holds back the deletion of one in use.
+type secrets struct {
+	log       *eventlog.Log
+	desk      *desk.Desk
+	instances *eventlog.Index[*api.Instance]
+	pools     *eventlog.Index[*api.InstancePool]
+}
+
+func runSecrets(ctx context.Context, env service.Env, front *desk.Desk) {
+	s := &secrets{
+		log: env.Log, desk: front,
+		instances: eventlog.NewIndex(ctx, env.Log, resource.SecretTerms[*api.Instance]),
+		pools:     eventlog.NewIndex(ctx, env.Log, resource.SecretTerms[*api.InstancePool]),
+	}
+	keep := []reconcile.Step[*api.Secret]{{Name: "declare ready", Condition: api.ConditionReady, Run: stored}}
+	letGo := []reconcile.Step[*api.Secret]{{Name: "await users", Run: s.awaitUsers}}
+	loop := reconcile.New(reconcile.Spec[*api.Secret]{
+		Log: env.Log, Logger: env.Logger, Summarises: true,
+		Plan: func(secret *api.Secret) []reconcile.Step[*api.Secret] {
+			switch {
+			case !resource.Deleting(secret):
+				return keep
+			case resource.Held(secret, service.API):
+				return letGo
+			}
+			return nil
+		},
+	})
+	for _, user := range []api.Object{&api.Instance{}, &api.InstancePool{}} {
+		env.Log.WatchEntries(ctx, api.KindOf(user), func(old, now *eventlog.Entry) {
+			for _, ref := range slices.Concat(resource.SecretRefs(old.Object), resource.SecretRefs(now.Object)) {
+				if secret, ok := eventlog.Get[*api.Secret](env.Log, now.Key.Tenant, ref.Name); ok && resource.Deleting(secret) {
+					loop.Wake(now.Key.Tenant, ref.Name)
+				}
+			}
+		})
+	}
+	loop.Run(ctx)
+}
+
+func stored(context.Context, *api.Secret) reconcile.Result {
+	return reconcile.Done("Stored", "instances can use it")
+}
+
+func (s *secrets) awaitUsers(_ context.Context, secret *api.Secret) reconcile.Result {
+	// A request that makes a new user may still be writing.
+	defer s.desk.Turn(secret.Metadata.Tenant)()
+	term := resource.SecretTerm(secret.Metadata.Tenant, secret.Metadata.Name)
+	users := describe(map[string][]string{"instance": sortedNames(s.instances.Get(term)), "instancepool": sortedNames(s.pools.Get(term))})
+	if users != "" && !resource.Forced(secret) {
+		return reconcile.Waiting("InUse", "waiting until these no longer use it: %s", users)
+	}
+	resource.LetGo(secret, service.API)
+	return reconcile.Next()
+}
+
+func sortedNames[T api.Object](all []T) (sorted []string) {
+	for _, o := range all {
+		sorted = append(sorted, o.Head().Metadata.Name)
+	}
+	slices.Sort(sorted)
+	return sorted
+}

@@ -1,0 +1,87 @@
+package provisioning
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const reasonSecretMissing = "SecretMissing"
+
+// followSecrets wakes the instances that may be waiting for a Secret.
+func (p *provisioner) followSecrets(ctx context.Context) {
+	users := eventlog.NewIndex(ctx, p.Log, resource.SecretTerms[*api.Instance])
+	eventlog.Watch(ctx, p.Log, func(old, now *api.Secret) {
+		meta := resource.Either(now, old).Metadata
+		p.instances.WakeAll(users.Get(resource.SecretTerm(meta.Tenant, meta.Name)))
+		p.scheduler.changed.Raise()
+	})
+}
+
+// secretDigest resolves a reference, or says what it lacks. A Secret whose
+// deletion waits for its users still serves them.
+func (p *provisioner) secretDigest(i *api.Instance, field string, ref *api.SecretKeyRef) (digest, lack string) {
+	if ref == nil {
+		return "", ""
+	}
+	secret, ok := eventlog.Get[*api.Secret](p.Log, i.Metadata.Tenant, ref.Name)
+	if !ok || resource.Deleting(secret) && !resource.Held(secret, service.API) {
+		return "", fmt.Sprintf("%s: Secret %q does not exist", field, ref.Name)
+	}
+	if digest = secret.Spec.DataDigests[ref.Key]; digest == "" {
+		lack = fmt.Sprintf("%s: Secret %q has no key %q", field, ref.Name, ref.Key)
+	}
+	return digest, lack
+}
+
+// driveData names the tenant's own data for a config drive, wherever it is kept.
+type driveData struct{ user, network string }
+
+func (p *provisioner) driveDataOf(i *api.Instance) (digests driveData, lack string) {
+	user, userLack := p.secretDigest(i, "spec.userDataSecret", i.Spec.UserDataSecret)
+	network, networkLack := p.secretDigest(i, "spec.networkDataSecret", i.Spec.NetworkDataSecret)
+	return driveData{user: cmp.Or(user, i.Spec.UserDataDigest), network: cmp.Or(network, i.Spec.NetworkDataDigest)}, cmp.Or(userLack, networkLack)
+}
+
+// secretError is a Secret that the tenant must supply or mend.
+type secretError struct{ reason, message string }
+
+func (e secretError) Error() string { return e.message }
+
+// ownData reads the user data and the network data that the tenant gave, if any.
+func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, network []byte, err error) {
+	digests, lack := p.driveDataOf(i)
+	if lack != "" {
+		return nil, nil, secretError{reasonSecretMissing, lack}
+	}
+	if digests.user != "" {
+		if user, err = p.Vault.Get(ctx, i.Metadata.Tenant, digests.user); err != nil {
+			return nil, nil, fmt.Errorf("user data: %w", err)
+		}
+	}
+	if digests.network == "" {
+		return user, nil, nil
+	}
+	if network, err = p.Vault.Get(ctx, i.Metadata.Tenant, digests.network); err != nil {
+		return nil, nil, fmt.Errorf("network data: %w", err)
+	}
+	var object map[string]json.RawMessage
+	if json.Unmarshal(network, &object) != nil || object == nil {
+		return nil, nil, secretError{"SecretInvalid", "spec.networkDataSecret: the key must hold a JSON object, as in OpenStack's network_data.json, with no byte order mark"}
+	}
+	return user, network, nil
+}
+
+// awaitSecret gives the wait that err stands for, if it is the tenant's to end.
+func awaitSecret(err error) (reconcile.Result, bool) {
+	lack, ok := errors.AsType[secretError](err)
+	return reconcile.Waiting(lack.reason, "%s", lack.message), ok
+}
