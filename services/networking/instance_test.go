@@ -3,6 +3,8 @@ package networking
 import (
 	"fmt"
 	"net/netip"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -182,11 +184,47 @@ func TestDroppedGroupStopsAtOnceEvenIfItsSuccessorIsMissing(t *testing.T) {
 	w.until(func() bool { return len(w.fabric.hosts["web"].Ports[0].Attachment.Ingress) == 0 })
 	because[*api.Instance](w, "web", attachments, "SecurityGroupNotFound")
 	assert.Less(t, current[*api.Instance](w, "web").Status.Wiring.Generation, i.Metadata.Generation)
+	assert.Equal(t, []fabric.Rule{toNowhere}, w.port("web", 0).Attachment.Egress, "the missing group may be what limits egress")
 
 	w.group("new", 80, 443)
 	await(w, "web", func(now *api.Instance) bool { return now.Status.Wiring.Generation == i.Metadata.Generation })
 	assert.Len(t, w.port("web", 0).Attachment.Ingress, 2)
+	assert.Empty(t, w.port("web", 0).Attachment.Egress)
 	deleted[*api.SecurityGroup](w, "old")
+}
+
+func TestOneGroupReplacesAnotherInOneStep(t *testing.T) {
+	var claiming sync.RWMutex
+	w := newWorld(t, func(w *world) {
+		w.options.Around = func(subject string, write func() error) error {
+			if strings.Contains(subject, ".claim.") {
+				claiming.RLock()
+				defer claiming.RUnlock()
+			}
+			return write()
+		}
+	})
+	w.group("old", 22)
+	w.group("new", 22, 80)
+	w.running("web", on("main", "old"))
+	ready[*api.SecurityGroup](w, "new")
+
+	claiming.Lock()
+	defer claiming.Unlock()
+	respecify(w, "web", func(i *api.Instance) { i.Spec.NetworkAttachments[0].SecurityGroups = []string{"new"} })
+	w.until(func() bool { return len(w.fabric.hosts["web"].Ports[0].Attachment.Ingress) != 1 })
+	assert.Len(t, w.port("web", 0).Attachment.Ingress, 2)
+	assert.Empty(t, w.port("web", 0).Attachment.Egress)
+}
+
+func TestNothingIsLetInWhileAHostIsImaged(t *testing.T) {
+	w := newWorld(t)
+	w.group("ssh", 22)
+	w.hosted("web", on("main"), on("main", "ssh"))
+	w.move("web", api.WiringImaging)
+	assert.Empty(t, w.port("web", 1).Attachment.Ingress)
+	w.move("web", api.WiringAttached)
+	assert.Len(t, w.port("web", 1).Attachment.Ingress, 1)
 }
 
 func TestChangedDNSServersReachThePorts(t *testing.T) {

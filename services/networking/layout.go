@@ -103,6 +103,10 @@ func (s *networking) layOutAttachments(ctx context.Context, h *api.Host, asked a
 		if err != nil {
 			return l, err
 		}
+		// The agent that writes the image is on the provisioning network too.
+		if asked.Mode == api.WiringImaging {
+			a.Ingress = nil
+		}
 		n := interfaceIndex(h, name)
 		if n < 0 {
 			return l, refused("InterfaceMissing", "the host has no interface %q any more", name)
@@ -150,16 +154,24 @@ func (s *networking) attachmentOf(h *api.Host, i *api.Instance, slot int) (*fabr
 	return a, sub, nil
 }
 
-// addRules adds those of each group that the instance has claimed, and reports
-// whether that was all of them. A rule that was taken away goes either way.
+// toNowhere allows nothing. It stands in for egress rules that are not known,
+// since having none would let everything out.
+var toNowhere = fabric.Rule{Protocol: "all", Peer: netip.PrefixFrom(netip.IPv4Unspecified(), 32)}
+
+// addRules adds those of each group that the attachment names, and reports
+// whether the instance has claimed them all. Rules do not wait for the claim,
+// so one group replaces another in one step.
 func (s *networking) addRules(h *api.Host, i *api.Instance, slot int, sub subnet, a *fabric.Attachment, groups map[string]int64) (all bool, err error) {
 	all = true
+	missing := false
 	for _, name := range i.Spec.NetworkAttachments[slot].SecurityGroups {
 		g, ok := follow[*api.SecurityGroup](s, h, keyFrom[*api.SecurityGroup](i, name))
-		if !ok || !s.uses(i, g) || g.Spec.VirtualNetwork != sub.network.key.Name {
-			all = false
+		claimed := ok && s.uses(i, g)
+		if !ok || !claimed && resource.Deleting(g) || g.Spec.VirtualNetwork != sub.network.key.Name {
+			missing = true
 			continue
 		}
+		all = all && claimed
 		rules, err := fabricRules(slices.Concat(g.Spec.Ingress, g.Spec.Egress))
 		if err != nil {
 			return false, fmt.Errorf("SecurityGroup %q: %w", name, err)
@@ -171,5 +183,8 @@ func (s *networking) addRules(h *api.Host, i *api.Instance, slot int, sub subnet
 			groups[uid(g)] = g.Metadata.Generation
 		}
 	}
-	return all, nil
+	if missing && len(a.Egress) == 0 {
+		a.Egress = []fabric.Rule{toNowhere}
+	}
+	return all && !missing, nil
 }

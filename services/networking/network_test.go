@@ -227,3 +227,25 @@ func TestDeletionWaitsForUsersAndTakesNoNewOne(t *testing.T) {
 	assert.Equal(t, "10.0.7.2", w.reservedAddress("late"))
 	assert.NotContains(t, w.fabric.snapshot().subnets, old)
 }
+
+func TestUsersThatLeaveOneByOneDoNotEachMakeAnEvent(t *testing.T) {
+	const users = 60
+	w := newWorld(t)
+	w.network("busy", "")
+	name := func(n int) string { return fmt.Sprintf("group-%02d", n) }
+	for n := range users {
+		create(w, name(n), &api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: "busy"}})
+	}
+	for n := range users {
+		ready[*api.SecurityGroup](w, name(n))
+	}
+	remove[*api.VirtualNetwork](w, "busy")
+	because[*api.VirtualNetwork](w, "busy", api.ConditionReady, "InUse")
+	for n := range users {
+		remove[*api.SecurityGroup](w, name(n))
+		deleted[*api.SecurityGroup](w, name(n))
+	}
+	deleted[*api.VirtualNetwork](w, "busy")
+	// About 12 of them change whom the network names.
+	assert.Less(t, len(w.happened(resource.KeyFor[*api.VirtualNetwork](acme, "busy"))), 45)
+}

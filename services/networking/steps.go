@@ -123,7 +123,8 @@ func settled[T api.Object](s *networking, run func(context.Context, T) error) fu
 }
 
 // awaitUnused gives nil once nothing has a claim on o. It follows only the
-// users that it names, so thousands can leave without an event for each.
+// users that it names, and picks them by uid, which says nothing of the order in
+// which they go. So thousands can leave without an event for each.
 func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
 	const named = 3
 	users := s.book.On(uid(o))
@@ -136,7 +137,7 @@ func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
 		}
 	}
 	slices.SortFunc(users, func(a, b claims.Claim) int {
-		return cmp.Or(cmp.Compare(a.Holder.Name, b.Holder.Name), cmp.Compare(a.Holder.UID, b.Holder.UID))
+		return cmp.Or(cmp.Compare(a.Holder.UID, b.Holder.UID), cmp.Compare(a.Item, b.Item))
 	})
 	users = slices.CompactFunc(users, func(a, b claims.Claim) bool { return a.Holder == b.Holder })
 	var names []string
@@ -147,7 +148,7 @@ func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
 		}
 		names = append(names, s.describeUser(o, c.Holder))
 	}
-	if len(users) > named {
+	if slices.Sort(names); len(users) > named {
 		names = append(names, "others")
 	}
 	return waiting("InUse", "the deletion waits because it is in use by %s", strings.Join(names, ", "))
