@@ -19,11 +19,24 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 		}
 		for _, step := range []func(context.Context, fabric.Wiring) error{d.leave, d.prepare, d.join} {
 			if err := step(ctx, w); err != nil {
+				d.refresh(w)
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// refresh renews the filter and the lease of each port that is attached already,
+// so that neither waits for a switch that cannot be managed.
+func (d *Driver) refresh(w fabric.Wiring) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i, p := range w.Ports {
+		if p.Attachment != nil && slices.Contains(d.hosts[digest(w.HostID)], d.attachmentOf(w, p)) {
+			_ = d.attach(w, i) // the call has failed anyway, and is repeated
+		}
+	}
 }
 
 func joins(p fabric.Port) bool { return p.Attachment != nil || p.OnProvisioning }

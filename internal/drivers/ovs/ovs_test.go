@@ -177,3 +177,11 @@ func TestARestartedServerIsReachedAgain(t *testing.T) {
 	_, err = s.Port(t.Context(), "p1")
 	assert.NoError(t, err)
 }
+
+func TestSocketInADeepFolderIsReached(t *testing.T) {
+	d := newDatabase(t)
+	deep := filepath.Join(d.dir, strings.Repeat("x", longestSocketPath))
+	require.NoError(t, os.Symlink(d.dir, deep))
+	_, err := d.bridge("unix:"+filepath.Join(deep, "db.sock")).Port(t.Context(), "p1")
+	assert.NoError(t, err)
+}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -24,7 +26,7 @@ type conn struct {
 func converse(ctx context.Context, network, address string, talk func(*conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, network, address)
+	socket, err := dial(ctx, network, address)
 	if err != nil {
 		return fmt.Errorf("reach OVSDB: %w", err)
 	}
@@ -35,6 +37,22 @@ func converse(ctx context.Context, network, address string, talk func(*conn) err
 		return fmt.Errorf("%w: %w", ctx.Err(), err)
 	}
 	return err
+}
+
+// longestSocketPath is what a Unix socket's address can hold.
+const longestSocketPath = 107
+
+// dial reaches a socket in a deep folder by way of /proc, as Open vSwitch does.
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if network == "unix" && len(address) > longestSocketPath {
+		dir, err := os.Open(filepath.Dir(address))
+		if err != nil {
+			return nil, err
+		}
+		defer dir.Close()
+		address = fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(address))
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
 // call sends a request and waits for its answer, while it answers the server's
