@@ -16,6 +16,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/flat"
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
 	"github.com/metalbus/metalbus/internal/drivers/linux"
+	"github.com/metalbus/metalbus/internal/drivers/netris"
 	"github.com/metalbus/metalbus/internal/drivers/simnet"
 	"github.com/metalbus/metalbus/internal/fabric"
 )
@@ -30,6 +31,7 @@ var networks = registry[fabric.Networks]{
 	// Network managers.
 	"linux":  with[fabric.Networks](linux.New),
 	"flat":   with[fabric.Networks](flat.New),
+	"netris": with[fabric.Networks](netris.New),
 	"simnet": with[fabric.Networks](simnet.New),
 }
 

@@ -144,7 +144,9 @@ type Enforcement string
 const (
 	AtPort    Enforcement = "Port"
 	AtGateway Enforcement = "Gateway"
-	Nowhere   Enforcement = "None"
+	// AtEdge filters only what enters or leaves the network, and tracks no connections.
+	AtEdge  Enforcement = "Edge"
+	Nowhere Enforcement = "None"
 )
 
 // Translation with a valid Target forwards External to it, and gives its
@@ -166,6 +168,10 @@ type Lease struct {
 	Handover api.Handover `json:"handover,omitzero"`
 	// Mark changes each time the lease is taken again, where Handover is not known.
 	Mark string `json:"mark,omitempty"`
+	// Subnet is set, to a subnet's ID, by a server that keeps the address for the
+	// MAC as long as that subnet lasts. It is the port's whenever the port is on
+	// that subnet, and at no other time.
+	Subnet string `json:"subnet,omitempty"`
 }
 
 // Stamped is something of Metalbus's that a manager found.

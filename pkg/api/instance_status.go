@@ -147,6 +147,6 @@ type AttachmentStatus struct {
 	ReservedAddress string `json:"reservedAddress,omitempty"`
 	// Address is the one that the host has taken. ip-discovery writes it.
 	Address string `json:"address,omitempty"`
-	// Enforcement says where security groups apply: Port, Gateway or None.
+	// Enforcement says where security groups apply: Port, Gateway, Edge or None.
 	Enforcement string `json:"enforcement,omitempty"`
 }

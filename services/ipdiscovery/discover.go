@@ -68,7 +68,7 @@ func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Resul
 		if !ok {
 			return reconcile.Error(fmt.Errorf("subnet %q is in use, yet has no record", a.Subnet))
 		}
-		f.observe(a, subnet, d.leasesOf(port{Handover: handover, mac: a.MAC}))
+		f.observe(a, subnet, d.leasesOf(port{Handover: handover, mac: a.MAC, subnet: subnet.Metadata.UID}))
 		if a.Primary {
 			i.Status.PrimaryAddress = a.Address
 		}

@@ -15,6 +15,8 @@ import (
 type port struct {
 	api.Handover
 	mac string
+	// subnet is the uid of the one that it is on, for leases that name theirs.
+	subnet string
 }
 
 // poll reads a manager's leases once for all its hosts.
@@ -30,7 +32,7 @@ type poll struct {
 func (p *poll) get(of port) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.taken[of]
+	return slices.Concat(p.taken[port{Handover: of.Handover, mac: of.mac}], p.taken[of])
 }
 
 // read keeps what it knew when it fails.
@@ -76,9 +78,9 @@ func match(hosts []*api.Host, leases []fabric.Lease) map[port][]string {
 			for _, lease := range byMAC[i.MAC] {
 				fresh := lease.Handover == handover
 				if lease.Handover == (api.Handover{}) {
-					fresh = !slices.Contains(h.Status.Wired.OldLeases[i.MAC], lease.Mark)
+					fresh = lease.Subnet != "" || !slices.Contains(h.Status.Wired.OldLeases[i.MAC], lease.Mark)
 				}
-				if p := (port{Handover: handover, mac: i.MAC}); fresh {
+				if p := (port{Handover: handover, mac: i.MAC, subnet: lease.Subnet}); fresh {
 					taken[p] = append(taken[p], lease.Address)
 				}
 			}

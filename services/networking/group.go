@@ -49,6 +49,8 @@ func reportEnforcement(g *api.SecurityGroup, r route) {
 		setCondition(g, api.ConditionEnforced, true, "AtPort", "the rules apply at each host's port")
 	case fabric.AtGateway:
 		setCondition(g, api.ConditionEnforced, true, "AtGateway", "the rules apply only at the gateway: traffic within a subnet is not filtered")
+	case fabric.AtEdge:
+		setCondition(g, api.ConditionEnforced, true, "AtEdge", "the rules apply only to traffic that enters or leaves the network, and connections are not tracked")
 	default:
 		setCondition(g, api.ConditionEnforced, false, "NotEnforced", fmt.Sprintf("the manager %q filters nothing", r.main().Name))
 	}

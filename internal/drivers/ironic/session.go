@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -19,6 +16,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/config"
 	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/metalbus/metalbus/internal/credential"
 )
 
 // session holds the credentials, and logs in when it is first used.
@@ -45,13 +44,13 @@ func newSession(settings Settings) (*session, error) {
 		trust, err = s.readCloud(settings)
 	case settings.Username != "":
 		s.auth.Username = settings.Username
-		s.auth.Password, err = readPassword(settings)
+		s.auth.Password, err = credential.Read("password", settings.PasswordFile, settings.PasswordEnv)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if settings.CAFile != "" {
-		if trust.RootCAs, err = readCA(settings.CAFile); err != nil {
+		if trust.RootCAs, err = credential.CA(settings.CAFile); err != nil {
 			return nil, err
 		}
 	}
@@ -75,34 +74,6 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 		return http.ErrUseLastResponse
 	}
 	return nil
-}
-
-func readPassword(settings Settings) (string, error) {
-	password, source := os.Getenv(settings.PasswordEnv), "passwordEnv: the variable "+settings.PasswordEnv
-	if settings.PasswordFile != "" {
-		text, err := os.ReadFile(settings.PasswordFile)
-		if err != nil {
-			return "", fmt.Errorf("passwordFile: %w", err)
-		}
-		password = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
-		source = "passwordFile: " + settings.PasswordFile
-	}
-	if password == "" {
-		return "", errors.New(source + " is empty")
-	}
-	return password, nil
-}
-
-func readCA(path string) (*x509.CertPool, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("caFile: %w", err)
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(text), "\ufeff"))) {
-		return nil, fmt.Errorf("caFile: %s holds no PEM certificate", path)
-	}
-	return pool, nil
 }
 
 func (s *session) readCloud(settings Settings) (trust *tls.Config, err error) {

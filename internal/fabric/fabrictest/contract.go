@@ -84,7 +84,7 @@ func (w *world) furnish(web, db string, external byte) fabric.Network {
 }
 
 func traitsAreKnown(w *world) {
-	assert.Contains(w, []fabric.Enforcement{fabric.AtPort, fabric.AtGateway, fabric.Nowhere}, traits(w.manager).Enforcement)
+	assert.Contains(w, []fabric.Enforcement{fabric.AtPort, fabric.AtGateway, fabric.AtEdge, fabric.Nowhere}, traits(w.manager).Enforcement)
 }
 
 func repeatedCallsChangeNothing(w *world) {

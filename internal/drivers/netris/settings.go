@@ -1,0 +1,74 @@
+package netris
+
+import (
+	"errors"
+	"net/url"
+	"time"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	defaultTimeout       = 30 * time.Second
+	defaultPollInterval  = 2 * time.Second
+	defaultSettleTimeout = 4 * time.Minute
+	defaultCacheTime     = 10 * time.Second
+
+	policyDeny, policyPermit = "deny", "permit"
+)
+
+// Settings say how to reach the controller, and where in it to build.
+type Settings struct {
+	URL      string `json:"url"`
+	Username string `json:"username"`
+	// The password is in PasswordFile, or in the variable that PasswordEnv names.
+	PasswordFile string `json:"passwordFile,omitempty"`
+	PasswordEnv  string `json:"passwordEnv,omitempty"`
+	// CAFile holds the PEM certificates to trust in place of the system's.
+	CAFile string `json:"caFile,omitempty"`
+	// SiteID and TenantID are Netris's own. The tenant owns all that is made.
+	SiteID   int `json:"siteID"`
+	TenantID int `json:"tenantID"`
+	// ProvisioningVNet names the V-Net on which hosts are imaged and wiped.
+	ProvisioningVNet string `json:"provisioningVNet"`
+	// Servers gives, by host name, those that Netris knows under another name.
+	Servers map[string]string `json:"servers,omitempty"`
+	// ACLDefaultPolicy must be the site's: deny, which is assumed, or permit,
+	// under which security groups filter nothing.
+	ACLDefaultPolicy string `json:"aclDefaultPolicy,omitempty"`
+	// Timeout bounds one request.
+	Timeout api.Duration `json:"timeout,omitzero"`
+	// PollInterval is the pause before Netris is asked something again.
+	PollInterval api.Duration `json:"pollInterval,omitzero"`
+	// SettleTimeout bounds the wait for a V-Net's change to reach the switches.
+	SettleTimeout api.Duration `json:"settleTimeout,omitzero"`
+	// CacheTime is how long an answer may serve to show that a call has nothing to do.
+	CacheTime api.Duration `json:"cacheTime,omitzero"`
+}
+
+func (s Settings) validate() error {
+	var problems []error
+	refuse := func(bad bool, problem string) {
+		if bad {
+			problems = append(problems, errors.New(problem))
+		}
+	}
+	u, err := url.Parse(s.URL)
+	refuse(err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" || u.Scheme != "http" && u.Scheme != "https",
+		"url: must look like https://netris.example")
+	refuse(err == nil && u.User != nil, "url: must hold no credentials; use username and passwordFile")
+	refuse(s.Username == "", "username: is required")
+	refuse((s.PasswordFile == "") == (s.PasswordEnv == ""), "passwordFile: give exactly one of passwordFile and passwordEnv")
+	refuse(s.SiteID <= 0, "siteID: is required; give the id of the Netris site that the hosts are in")
+	refuse(s.TenantID <= 0, "tenantID: is required; give the id of the Netris tenant that owns the hosts' ports")
+	refuse(s.ProvisioningVNet == "", "provisioningVNet: is required; name the V-Net on which hosts are imaged")
+	refuse(stampIn(s.ProvisioningVNet) != "", "provisioningVNet: names the V-Net of a tenant's subnet")
+	refuse(s.ACLDefaultPolicy != "" && s.ACLDefaultPolicy != policyDeny && s.ACLDefaultPolicy != policyPermit, "aclDefaultPolicy: must be deny or permit")
+	refuse(min(s.Timeout, s.PollInterval, s.SettleTimeout, s.CacheTime) < 0, "timeout, pollInterval, settleTimeout and cacheTime: must not be negative")
+	taken := map[string]bool{}
+	for host, server := range s.Servers {
+		refuse(server == "" || taken[server], "servers."+host+": needs a server of its own")
+		taken[server] = true
+	}
+	return errors.Join(problems...)
+}
