@@ -13,6 +13,7 @@ build: ## Build bin/metalbus
 
 test: ## Run the tests that need only Go
 	go test $(RACE) -timeout 20m work
+	$(if $(RACE),CGO_ENABLED=0 go test -timeout 20m -parallel 4 -run EveryEffect ./test/crash)
 
 install-real: ## Install the real systems that test-real uses (Debian, root, micromamba)
 	test/rig/install

@@ -53,8 +53,12 @@ func TestCrashBeforeAndAfterEveryEffectLosesAndRepeatsNothing(t *testing.T) {
 		require.Contains(t, points, expected)
 	}
 
+	var chosen []point
+	for group := range slices.Chunk(points, pointStride) {
+		chosen = append(chosen, group[0])
+	}
 	// A site's log grows with each life, so each takes only a share of the points.
-	for share := range slices.Chunk(points, 12) {
+	for share := range slices.Chunk(chosen, 12) {
 		t.Run(fmt.Sprint(share[0]), func(t *testing.T) {
 			t.Parallel()
 			s, p := crashable(t)

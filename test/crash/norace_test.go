@@ -1,0 +1,5 @@
+//go:build !race
+
+package crash
+
+const pointStride = 1
