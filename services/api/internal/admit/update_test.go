@@ -19,6 +19,7 @@ var samples = map[string]string{
 	"instance": "hostType: small, hostSelector: {rack: a}, " + strings.Replace(image, checksum, strings.ToUpper(checksum), 1) + `, sshKeys: ["` + publicKey + ` me\r\n"], userData: x, networkData: "{}",
 		expiresAt: "2030-06-01T02:00:00+02:00", deletionProtection: false, restartTrigger: 2, templateParameters: {}`,
 	"instancepool":         "hostSets: [{hostType: a, replicas: 0}], instance: {template: noop, userData: x}",
+	"secret":               `data: {a: text, empty: ""}`,
 	"virtualnetwork":       "ipv4CIDR: 10.0.0.0/16",
 	"subnet":               "virtualNetwork: net, ipv4CIDR: 10.0.2.0/24, dhcp: false, dnsServers: []",
 	"securitygroup":        "virtualNetwork: net, ingress: [{protocol: tcp, portFrom: 22, portTo: 22}]",
