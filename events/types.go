@@ -58,7 +58,8 @@ const (
 	Claimed     What = "claimed"
 	Released    What = "released"
 	Quarantined What = "quarantined"
-	// Vanished is a host in use that the back end no longer has.
+	// Vanished is a host in use that the back end no longer has, or no longer
+	// shows as its instance's.
 	Vanished What = "vanished"
 	Removed  What = "removed"
 )

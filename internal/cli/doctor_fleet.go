@@ -84,7 +84,7 @@ func judgeHost(o api.Object) (problem, advice string) {
 // blocking are the reasons of a deletion that time alone does not end.
 var blocking = map[string]bool{
 	"BMCUnreachable": true, "Maintenance": true, "Missing": true, "TakenByAnother": true, "PowerFailed": true,
-	"DetachFailed": true, "BackendError": true, "ManagerError": true, "Refused": true,
+	"DetachFailed": true, "BackendError": true, "ManagerError": true, "MembersProtected": true,
 }
 
 func judgeProgress(o api.Object) (problem, advice string) {

@@ -23,6 +23,9 @@ func defaultJanitor() Janitor {
 			"NoHostAvailable": api.Duration(time.Hour),
 			"DeployQueued":    api.Duration(time.Hour),
 			"WritingImage":    api.Duration(time.Hour),
+			"AwaitingMembers": api.Duration(time.Hour),
+			"RepairRequested": api.Duration(time.Hour),
+			"DeletingMembers": api.Duration(24 * time.Hour),
 			"Wiping":          api.Duration(24 * time.Hour),
 		},
 	}

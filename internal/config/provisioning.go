@@ -16,6 +16,9 @@ type Provisioning struct {
 	PollInterval api.Duration `json:"pollInterval"`
 	// ForceGrace is how long a forced deletion still tries to end in good order.
 	ForceGrace api.Duration `json:"forceGrace"`
+	// PowerOffGrace is how long a replacement tries to power off an old host that
+	// refuses, before its BMC counts as dead.
+	PowerOffGrace api.Duration `json:"powerOffGrace"`
 }
 
 func defaultProvisioning() Provisioning {
@@ -24,5 +27,6 @@ func defaultProvisioning() Provisioning {
 		InventoryInterval: api.Duration(30 * time.Second),
 		PollInterval:      api.Duration(2 * time.Second),
 		ForceGrace:        api.Duration(5 * time.Second),
+		PowerOffGrace:     api.Duration(10 * time.Second),
 	}
 }

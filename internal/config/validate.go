@@ -39,6 +39,7 @@ func (c *Config) Validate() error {
 		positive("provisioning.inventoryInterval", c.Provisioning.InventoryInterval),
 		positive("provisioning.pollInterval", c.Provisioning.PollInterval),
 		notNegative("provisioning.forceGrace", c.Provisioning.ForceGrace),
+		notNegative("provisioning.powerOffGrace", c.Provisioning.PowerOffGrace),
 		positive("networking.leaseDeadline", c.Networking.LeaseDeadline),
 		positive("networking.leasePollInterval", c.Networking.LeasePollInterval),
 		positive("networking.resyncInterval", c.Networking.ResyncInterval),

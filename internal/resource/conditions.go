@@ -32,3 +32,9 @@ func RemoveCondition(o api.Object, conditionType string) {
 func ofType(conditionType string) func(api.Condition) bool {
 	return func(c api.Condition) bool { return c.Type == conditionType }
 }
+
+// Holds reports whether o's condition is as the rule says, for however long.
+func Holds(rule api.UnhealthyCondition, o api.Object) bool {
+	c := o.Common().Condition(rule.Type)
+	return c.Status == rule.Status && (rule.Reason == "" || c.Reason == rule.Reason)
+}

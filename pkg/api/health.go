@@ -21,7 +21,7 @@ type HealthPolicySpec struct {
 	// MaxUnhealthy is a brake: with more unhealthy instances, no repair starts.
 	MaxUnhealthy *CountOrPercent `json:"maxUnhealthy,omitempty"`
 	Strategy     Strategy        `json:"strategy"`
-	// RetryLimit is how many reboots are tried for one fault.
+	// RetryLimit is how many repairs are tried for one fault, the first included.
 	RetryLimit int `json:"retryLimit,omitempty"`
 	// Timeout is how long a repair waits for health to return.
 	Timeout Duration `json:"timeout,omitzero"`
@@ -63,6 +63,9 @@ type HealthPolicyStatus struct {
 type Remediation struct {
 	Policy   string   `json:"policy,omitempty"`
 	Strategy Strategy `json:"strategy,omitempty"`
+	// Fault is the policy's rule that the last repair was asked for. A repair
+	// does not begin once that has ceased to hold.
+	Fault UnhealthyCondition `json:"fault,omitzero"`
 	// Serial rises with each repair that is asked for, and never falls.
 	Serial int64 `json:"serial,omitempty"`
 	// Repair is reboot or replace while provisioning is asked for one.

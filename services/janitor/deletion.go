@@ -2,7 +2,7 @@ package janitor
 
 import (
 	"context"
-	"errors"
+	"slices"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/reconcile"
@@ -40,29 +40,30 @@ func (j *janitor) ownsNothing(o api.Object) bool {
 
 // deleteOwned deletes one kind at a time, and waits until it is gone.
 func (j *janitor) deleteOwned(ctx context.Context, o api.Object) reconcile.Result {
+	force, result := resource.Forced(o) && !forcedInstance(o), reconcile.Next()
 	for _, ownedBy := range j.owned {
 		all := ownedBy(o.Head().Metadata.UID)
-		var refusal error
+		var protected []string
 		for _, owned := range all {
-			force := resource.Forced(o) && !forcedInstance(o)
-			if resource.Deleting(owned) && (!force || resource.Forced(owned)) {
-				continue
-			}
-			err := j.requestDeletion(ctx, owned, events.DeletionRequest{Metadata: events.Preconditions{UID: owned.Head().Metadata.UID}, Force: force})
-			if rejected := (*client.RejectedError)(nil); errors.As(err, &rejected) {
-				refusal = err
-			} else if err != nil {
-				return reconcile.Retry(err, "RequestFailed", "the api service does not answer")
+			meta := owned.Head().Metadata
+			if i, ok := owned.(*api.Instance); ok && resource.IsSet(i.Spec.DeletionProtection) {
+				protected = append(protected, meta.Name)
+			} else if !resource.Deleting(owned) || force && !resource.Forced(owned) {
+				if err := j.requestDeletion(ctx, owned, events.DeletionRequest{Metadata: events.Preconditions{UID: meta.UID}, Force: force}); err != nil {
+					return reconcile.Retry(err, "RequestFailed", "the api service has not accepted the deletion of %s %s", api.KindOf(owned).Token(), meta.Name)
+				}
 			}
 		}
-		if refusal != nil {
-			return reconcile.Retry(refusal, "Refused", "%v", refusal)
+		if len(protected) > 0 {
+			return reconcile.Waiting("MembersProtected", "%d of its instances, such as %s, have deletionProtection: set that to false", len(protected), slices.Min(protected))
 		}
 		if len(all) > 0 && !forcedInstance(o) {
-			return reconcile.Pause()
+			result = reconcile.Pause()
+			break
 		}
 	}
-	return reconcile.Next()
+	resource.RemoveCondition(o, api.ConditionOwnedResourcesDeleted)
+	return result
 }
 
 // requestDeletion takes a resource that has changed or gone for done: that

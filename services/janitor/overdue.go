@@ -26,8 +26,15 @@ func currentStep(o api.Object) (c api.Condition, busy bool) {
 		return notTakenUp(meta.Deletion.RequestedAt), true
 	case c.Status == "":
 		return notTakenUp(meta.CreatedAt), true
+	case (c.Status == api.True || status.Phase == api.PhaseStopped) && awaitsRepair(o):
+		return status.Condition(api.ConditionRemediated), true
 	}
 	return c, c.Status == api.False && status.Phase != api.PhaseFailed && status.Phase != api.PhaseStopped
+}
+
+func awaitsRepair(o api.Object) bool {
+	i, ok := o.(*api.Instance)
+	return ok && i.Status.Remediation != nil && i.Status.Remediation.State == api.RemediationRequested
 }
 
 func notTakenUp(since time.Time) api.Condition {

@@ -69,7 +69,7 @@ func followOwned[T api.Object](ctx context.Context, j *janitor) {
 	})
 	var none T
 	j.Log.WatchEntries(ctx, api.KindOf(none), func(old, now *eventlog.Entry) {
-		if now.Object == nil || old.Exists() == now.Exists() {
+		if now.Object == nil || old.Exists() && now.Exists() && old.Object.Head().Metadata.Generation == now.Object.Head().Metadata.Generation {
 			return
 		}
 		if owner := now.Object.Head().Metadata.Owner; owner != nil && j.loops[owner.Kind] != nil {
@@ -81,5 +81,5 @@ func followOwned[T api.Object](ctx context.Context, j *janitor) {
 func (j *janitor) purge(ctx context.Context) (time.Duration, error) {
 	retention := time.Duration(j.Config.Retention)
 	_, err := j.Log.Purge(ctx, time.Now().Add(-retention))
-	return min(retention/4, time.Hour), err
+	return min(max(retention/4, time.Second), time.Hour), err
 }

@@ -25,7 +25,7 @@ func failedAmong(members []*api.Instance) []*api.Instance {
 // new ones. Until the back-off ends they stay, and show their cause.
 func (k *keeper) replaceFailed(ctx context.Context, pool *api.InstancePool) reconcile.Result {
 	status := &pool.Status
-	failed := slices.DeleteFunc(failedAmong(k.staying(pool)), func(i *api.Instance) bool { return resource.IsSet(i.Spec.DeletionProtection) })
+	failed := slices.DeleteFunc(failedAmong(k.staying(pool)), protected)
 	if status.ObservedGeneration != pool.Metadata.Generation {
 		status.Failures, status.ReplaceAt = 0, time.Time{} // the edit may be the cure
 	}
@@ -43,6 +43,10 @@ func (k *keeper) replaceFailed(ctx context.Context, pool *api.InstancePool) reco
 	if err := k.remove(ctx, failed); err != nil {
 		return refused(err)
 	}
+	// A view that still showed them would count them as another round.
+	if err := k.Log.Sync(ctx); err != nil {
+		return reconcile.Error(err)
+	}
 	status.ReplaceAt = time.Time{}
-	return reconcile.Next()
+	return reconcile.Again()
 }

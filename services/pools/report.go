@@ -30,6 +30,12 @@ func (k *keeper) report(_ context.Context, pool *api.InstancePool) reconcile.Res
 	if resource.Deleting(pool) {
 		return reconcile.Waiting("DeletingMembers", "%d members are left", k.members.Count(pool.Metadata.UID))
 	}
+	if surplus := status.Ready + len(unready) - status.Wanted; surplus > 0 {
+		if !k.hasItsSize(pool) {
+			return reconcile.Pause().After(0) // a member came after the step before
+		}
+		return reconcile.Waiting("MembersProtected", "%d members too many have deletionProtection: set that to false on those that may go", surplus)
+	}
 	if status.Waiting == 0 {
 		status.Failures = 0
 		return reconcile.Done("MembersReady", "%d of %d members are ready", status.Ready, status.Wanted)

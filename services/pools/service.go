@@ -38,7 +38,7 @@ func Run(ctx context.Context, env service.Env) error {
 	}})
 	eventlog.Watch(ctx, env.Log, func(old, now *api.Instance) {
 		member := resource.Either(now, old)
-		if owner := member.Metadata.Owner; owner != nil && (old == nil || now == nil || old.Status.Phase != now.Status.Phase) {
+		if owner := member.Metadata.Owner; owner != nil && (old == nil || now == nil || old.Status.Phase != now.Status.Phase || protected(old) != protected(now)) {
 			loop.Wake(member.Metadata.Tenant, owner.Name)
 		}
 	})

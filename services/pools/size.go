@@ -26,24 +26,28 @@ func atGoal(i *api.Instance) bool {
 	return i.Status.Phase == api.PhaseReady || i.Status.Phase == api.PhaseStopped
 }
 
+func protected(i *api.Instance) bool { return resource.IsSet(i.Spec.DeletionProtection) }
+
 // staying returns the members that are not being deleted.
 func (k *keeper) staying(pool *api.InstancePool) []*api.Instance {
 	return slices.DeleteFunc(k.members.Get(pool.Metadata.UID), func(i *api.Instance) bool { return resource.Deleting(i) })
 }
 
 // difference returns the host type of each member to add, and the members to
-// remove: the unready first, then the newest, and the protected only last.
+// remove: the unready first, then the newest, and never a protected one.
 func difference(sets []api.HostSet, members []*api.Instance) (add []string, remove []*api.Instance) {
 	rank := func(i *api.Instance) int {
 		switch {
-		case resource.IsSet(i.Spec.DeletionProtection):
+		case protected(i):
 			return 0
 		case atGoal(i):
 			return 1
-		case i.Status.Phase != api.PhaseFailed:
+		case i.Status.Phase == api.PhaseProvisioning:
 			return 2
+		case i.Status.Phase != api.PhaseFailed:
+			return 3
 		}
-		return 3
+		return 4
 	}
 	members = slices.SortedFunc(slices.Values(members), func(a, b *api.Instance) int {
 		return cmp.Or(rank(a)-rank(b), a.Metadata.CreatedAt.Compare(b.Metadata.CreatedAt))
@@ -55,7 +59,7 @@ func difference(sets []api.HostSet, members []*api.Instance) (add []string, remo
 	for _, member := range members {
 		if room[member.Spec.HostType] > 0 {
 			room[member.Spec.HostType]--
-		} else {
+		} else if !protected(member) {
 			remove = append(remove, member)
 		}
 	}
@@ -81,7 +85,10 @@ func (k *keeper) resize(ctx context.Context, pool *api.InstancePool) reconcile.R
 		return reconcile.Pause()
 	}
 	add, remove := difference(pool.Spec.HostSets, k.staying(pool))
-	err := errors.Join(k.remove(ctx, remove[:min(len(remove), batch)]), k.add(ctx, pool, add))
+	err := k.remove(ctx, remove[:min(len(remove), batch)])
+	if err == nil {
+		err = k.add(ctx, pool, add)
+	}
 	k.count(pool)
 	if err != nil {
 		return refused(err)
@@ -115,8 +122,9 @@ func (k *keeper) add(ctx context.Context, pool *api.InstancePool, hostTypes []st
 	return nil
 }
 
-// remove goes on past a member that is refused, and returns that refusal.
-func (k *keeper) remove(ctx context.Context, members []*api.Instance) (refusal error) {
+// remove leaves a member that has changed since it was chosen: the next pass
+// chooses again.
+func (k *keeper) remove(ctx context.Context, members []*api.Instance) error {
 	for _, member := range members {
 		if err := k.CheckLease(); err != nil {
 			return err
@@ -124,14 +132,9 @@ func (k *keeper) remove(ctx context.Context, members []*api.Instance) (refusal e
 		meta := member.Metadata
 		_, err := k.client.For(meta.Tenant).Delete(ctx, api.KindOf(member), meta.Name,
 			events.DeletionRequest{Metadata: events.Preconditions{UID: meta.UID, Generation: meta.Generation}}, asPools)
-		var rejected *client.RejectedError
-		switch {
-		case err == nil, client.HasCode(err, events.CodeNotFound):
-		case errors.As(err, &rejected):
-			refusal = err
-		default:
+		if err != nil && !client.HasCode(err, events.CodeNotFound) && !client.HasCode(err, events.CodeConflict) {
 			return err
 		}
 	}
-	return refusal
+	return nil
 }

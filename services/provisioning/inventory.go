@@ -68,7 +68,7 @@ func (inv *inventory) update(ctx context.Context, hosts []backend.Host) (complet
 	writers.SetLimit(inventoryWriters)
 	save := func(prev *eventlog.Entry, h *api.Host, what events.What) {
 		writers.Go(func() error {
-			_, err := inv.Log.Save(ctx, prev, h, what)
+			err := inv.save(ctx, prev, h, what)
 			if errors.Is(err, eventlog.ErrConflict) {
 				overtaken.Store(true)
 				_, err = inv.Log.Read(ctx, prev.Key)
@@ -95,6 +95,21 @@ func (inv *inventory) update(ctx context.Context, hosts []backend.Host) (complet
 	}
 	err = writers.Wait()
 	return err == nil && !overtaken.Load(), err
+}
+
+// save gives an orphan that is new two events, so that its quarantine has one of
+// its own. It is free in neither.
+func (inv *inventory) save(ctx context.Context, prev *eventlog.Entry, h *api.Host, what events.What) (err error) {
+	if what == events.Discovered && h.Status.Quarantine != nil {
+		found := *h
+		found.Status.Unavailable, found.Status.Quarantine = h.Status.Quarantine, nil
+		if prev, err = inv.Log.Save(ctx, prev, &found, what); err != nil {
+			return err
+		}
+		what = events.Quarantined
+	}
+	_, err = inv.Log.Save(ctx, prev, h, what)
+	return err
 }
 
 func (inv *inventory) newHost(found backend.Host) *api.Host {
@@ -138,20 +153,35 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && echoed(h) && len(interfaces) > 0 {
 		h.Status.Interfaces = interfaces
 	}
-	reason, message := inv.whyUnavailable(h, found)
-	setUnavailable(h, reason, message)
+	what := events.Progressed
 	if stamp := found.Stamp; stamp != nil && !found.Foreign && h.Status.Owner == nil && h.Status.Quarantine == nil {
 		h.Status.Quarantine = notice(reasonOrphaned,
 			fmt.Sprintf("it carries the stamp of instance %s/%s, and there is no record of that claim; it is left as it is", stamp.Tenant, stamp.Name))
-		return events.Quarantined
+		what = events.Quarantined
 	}
-	return events.Progressed
+	reason, message := inv.whyUnavailable(h, found)
+	if reason == reasonTaken && h.Status.Owner != nil && !isUnavailable(h, reason) {
+		what = events.Vanished
+	}
+	setUnavailable(h, reason, message)
+	return what
+}
+
+// lostStamp is true of a node that was enrolled anew under a running instance.
+// An owner asks for wiring only after it has stamped the host, and takes the
+// stamp off only after the wipe.
+func lostStamp(h *api.Host, found backend.Host) bool {
+	owner, wiring := h.Status.Owner, h.Status.Wiring
+	stamped := owner != nil && !recovering(h) && wiring != nil && wiring.Owner == *owner && h.Status.Wipe != api.WipeConfirmed
+	return stamped && (found.Stamp == nil || found.Stamp.UID != owner.UID)
 }
 
 func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, message string) {
 	switch {
 	case found.Foreign:
 		return reasonTaken, takenText
+	case lostStamp(h, found):
+		return reasonTaken, "the back end has lost its owner's stamp; it is left as it is"
 	case found.BMCLost:
 		return reasonBMCLost, "the back end cannot reach its BMC"
 	case found.Maintenance:

@@ -25,11 +25,15 @@ func (p *provisioner) hostCare() func(*api.Host) []hostStep {
 	}
 	recovery := []hostStep{{Name: "recover", Condition: api.ConditionRecovered, Run: p.recoverHost}}
 	return func(h *api.Host) []hostStep {
-		if h.Status.Owner != nil && *h.Status.Owner == resource.OwnerOf(h) {
+		if recovering(h) {
 			return recovery
 		}
 		return watch
 	}
+}
+
+func recovering(h *api.Host) bool {
+	return h.Status.Owner != nil && *h.Status.Owner == resource.OwnerOf(h)
 }
 
 func names(i *api.Instance, h *api.Host) bool {
@@ -81,9 +85,8 @@ func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Re
 		err = p.Hosts.Release(ctx, id, stamp)
 	}
 	switch {
-	case errors.Is(err, backend.ErrNotFound) && modeOf(h) != api.WiringAttached && echoed(h):
-		h.Status.Owner = nil
-		return reconcile.Next().As(remove(h))
+	case errors.Is(err, backend.ErrNotFound):
+		return dropVanished(h)
 	case errors.Is(err, backend.ErrNotOurs):
 		what := free(h)
 		return reconcile.Waiting(reasonTaken, "the host is not free in the back end, so it is left alone").As(what)
@@ -114,6 +117,19 @@ func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Re
 		return reconcile.Waiting("Wiping", "the host is being wiped")
 	}
 	return reconcile.Again().As(confirmWipe(h))
+}
+
+// dropVanished ends the record of a host that the back end has lost, once it is
+// on no tenant's network: nothing could take it off afterwards.
+func dropVanished(h *api.Host) reconcile.Result {
+	if modeOf(h) != api.WiringProvisioning {
+		askWiring(h, api.WiringIsolated, nil)
+	}
+	if !echoed(h) {
+		return reconcile.Waiting("Detaching", "the ports are being isolated")
+	}
+	h.Status.Owner = nil
+	return reconcile.Next().As(remove(h))
 }
 
 // stampToRecover returns the stamp that the host carries, and claims a host

@@ -8,9 +8,14 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// repairAsked looks at the fault too: remediation may be down when it clears,
+// and then withdraws nothing. A reboot that has begun is carried through.
 func repairAsked(i *api.Instance, repair api.Strategy) bool {
 	r := i.Status.Remediation
-	return r != nil && r.Repair == repair && r.Serial > i.Status.RepairDone
+	if r == nil || r.Repair != repair || r.Serial <= i.Status.RepairDone {
+		return false
+	}
+	return resource.Holds(r.Fault, i) || repair == api.StrategyReboot && !i.Status.IsTrue(api.ConditionPowerSynced)
 }
 
 // wantsReplacement checks the tenant's consent again: it may have been

@@ -58,7 +58,18 @@ type scheduler struct {
 	changed reconcile.Signal
 
 	mu      sync.Mutex
-	answers map[string]answer // by uid
+	answers map[ticket]answer
+}
+
+// ticket is one wait for a host. A refusal that an earlier replacement got says
+// nothing of this one.
+type ticket struct {
+	uid    string
+	repair int64
+}
+
+func ticketOf(i *api.Instance) ticket {
+	return ticket{i.Metadata.UID, resource.Either(i.Status.Remediation, &api.Remediation{}).Serial}
 }
 
 func newScheduler(ctx context.Context, p *provisioner) *scheduler {
@@ -79,9 +90,9 @@ func newScheduler(ctx context.Context, p *provisioner) *scheduler {
 func (s *scheduler) answerFor(i *api.Instance) answer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	given := s.answers[i.Metadata.UID]
-	if needs, _ := s.demandOf(i); given.host.Name != "" && !s.stands(given, needs) {
-		delete(s.answers, i.Metadata.UID)
+	given, answered := s.answers[ticketOf(i)]
+	if needs, _ := s.demandOf(i); !answered || given.host.Name != "" && !s.stands(given, needs) {
+		delete(s.answers, ticketOf(i))
 		s.changed.Raise()
 		return answer{}
 	}
@@ -112,36 +123,36 @@ func (s *scheduler) round() time.Duration {
 	slices.SortFunc(waiters, func(a, b *api.Instance) int {
 		return cmp.Or(a.Metadata.CreatedAt.Compare(b.Metadata.CreatedAt), cmp.Compare(a.Metadata.UID, b.Metadata.UID))
 	})
-	answers, offered := make(map[string]answer, len(waiters)), map[string]bool{}
+	answers, offered := make(map[ticket]answer, len(waiters)), map[string]bool{}
 	// An offer that is out may be taken up at any moment, so it stays.
 	for _, i := range waiters {
-		if old := s.answers[i.Metadata.UID]; old.host.Name != "" {
+		if old := s.answers[ticketOf(i)]; old.host.Name != "" {
 			if needs, _ := s.demandOf(i); s.stands(old, needs) {
-				answers[i.Metadata.UID], offered[old.host.Name] = old, true
+				answers[ticketOf(i)], offered[old.host.Name] = old, true
 			}
 		}
 	}
 	stocks, recheck := map[string]*stock{}, time.Hour
 	for _, i := range waiters {
-		uid := i.Metadata.UID
-		if _, answered := answers[uid]; answered {
+		wait := ticketOf(i)
+		if _, answered := answers[wait]; answered {
 			continue
 		}
 		needs, missing := s.demandOf(i)
 		if missing != "" {
-			answers[uid] = answer{reason: "NetworkMissing", message: missing}
+			answers[wait] = answer{reason: "NetworkMissing", message: missing}
 		} else if _, lack := s.driveDataOf(i); lack != "" {
-			answers[uid] = answer{reason: reasonSecretMissing, message: lack}
+			answers[wait] = answer{reason: reasonSecretMissing, message: lack}
 		} else {
 			key := fmt.Sprintf("%#v", needs)
 			if stocks[key] == nil {
 				stocks[key] = takeStock(needs, s.byType.Get(needs.hostType), func(name string) bool { return s.byHost.Count(name) > 0 })
 			}
-			if answers[uid] = stocks[key].offer(offered); stocks[key].obstacles[obstacleNew] > 0 {
+			if answers[wait] = stocks[key].offer(offered); stocks[key].obstacles[obstacleNew] > 0 {
 				recheck = time.Second
 			}
 		}
-		if answers[uid] != s.answers[uid] {
+		if answers[wait] != s.answers[wait] {
 			s.instances.Wake(i.Metadata.Tenant, i.Metadata.Name)
 		}
 	}

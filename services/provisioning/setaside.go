@@ -31,12 +31,22 @@ func (p *provisioner) isolate(ctx context.Context, i *api.Instance) reconcile.Re
 			if wait, off := recordOff(i); !off {
 				return wait
 			}
-		} else if !isAny(err, backend.ErrBMCLost, backend.ErrNotFound, backend.ErrNotOurs) {
+		} else if !p.cannotPowerOff(i, err) {
 			return wait
 		}
 	}
 	result, _ := p.rewire(ctx, i, modeOf(h), api.WiringIsolated)
 	return result
+}
+
+// cannotPowerOff reports whether it is no use to wait. A BMC that answers and
+// does not obey is as dead as one that is silent.
+func (p *provisioner) cannotPowerOff(i *api.Instance, err error) bool {
+	if reason := lastingReason(err); reason != "" {
+		return reason != reasonMaintenance
+	}
+	c := i.Status.Condition(api.ConditionReady)
+	return c.Reason == reasonPowerFailed && time.Since(c.LastUpdateTime) >= time.Duration(p.Config.Provisioning.PowerOffGrace)
 }
 
 func (p *provisioner) quarantineHost(ctx context.Context, i *api.Instance) reconcile.Result {

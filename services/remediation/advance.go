@@ -2,6 +2,7 @@ package remediation
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/metalbus/metalbus/events"
@@ -16,8 +17,12 @@ type situation struct {
 	policy *api.HealthPolicy
 	tally  tally
 	now    time.Time
-	// swept is when the last complete health sweep began.
+	// swept is when the last complete health sweep began. It is stale if none
+	// has been heard of lately, and then the fault may long have cleared.
 	swept time.Time
+	stale bool
+	// settle stands in for a sweep, for conditions that no sweep reads.
+	settle time.Duration
 	// freed is when a host of the instance's type last came up as available.
 	freed       time.Time
 	slotFree    bool
@@ -102,30 +107,37 @@ func say(i *api.Instance, status api.ConditionStatus, reason, message string) {
 	resource.SetCondition(i, api.Condition{Type: api.ConditionRemediated, Status: status, Reason: reason, Message: message})
 }
 
+// cycling is true while provisioning is switching the power and has met no fault.
+func cycling(i *api.Instance) bool {
+	c := i.Status.Condition(api.ConditionPowerSynced)
+	return c.Status == api.False && slices.Contains([]string{"PoweringOff", "PoweredOff", "PoweringOn"}, c.Reason)
+}
+
 // followRequest notes that a repair was carried out, or withdraws one that
 // has not begun and is no longer right.
 func (s situation) followRequest(i *api.Instance, problem *fault, deadline time.Time) {
 	r := i.Status.Remediation
 	_, annotated := i.Metadata.Annotations[api.AnnotationExternalRemediation]
 	spare := i.Status.Condition(api.ConditionSpareReserved)
+	reboot := r.Strategy == api.StrategyReboot
+	triedPower := reboot && i.Status.Condition(api.ConditionPowerSynced).Status == api.False
 	switch {
-	case r.Strategy == api.StrategyExternal && annotated, i.Status.Leaving == api.LeavingReplaced:
+	case r.Strategy == api.StrategyExternal && annotated, i.Status.Leaving == api.LeavingReplaced, reboot && cycling(i):
 	case r.Strategy == api.StrategyExternal || r.Serial <= i.Status.RepairDone:
 		s.enter(r, api.RemediationAwaitingHealth)
 		say(i, api.False, "AwaitingHealth", fmt.Sprintf("attempt %d (%s) is waiting for health to return", r.Attempts, r.Strategy))
-	case problem == nil || s.policy.Spec.Strategy != r.Strategy || refusal(i, r.Strategy) != "" || s.tally.braked():
-		if i.Status.Condition(api.ConditionPowerSynced).Status != api.False {
-			r.Attempts-- // the host has not been touched
+	case problem == nil || !resource.Holds(r.Fault, i) || s.policy.Spec.Strategy != r.Strategy || refusal(i, r.Strategy) != "" || s.tally.braked():
+		if !triedPower {
+			r.Attempts--
 		}
 		s.enter(r, api.RemediationUnhealthy)
-	case spare.Status == api.False && spare.Reason == "NoHostAvailable":
+	case spare.Status == api.False:
 		asked := r.Since
 		r.Attempts--
 		s.enter(r, api.RemediationNoSpare)
 		r.Since = asked // a host that came free since then has not been tried
-		say(i, api.False, "NoSpareHost", "the instance keeps running, as there is no spare host: "+spare.Message)
-	case r.Strategy == api.StrategyReboot && !s.now.Before(deadline) && i.Status.Condition(api.ConditionPowerSynced).Reason != "PoweringOff" &&
-		i.Status.Condition(api.ConditionPowerSynced).Status == api.False:
+		say(i, api.False, reasonNoSpare, "the instance keeps running, as there is no spare host: "+spare.Message)
+	case triedPower && !s.now.Before(deadline):
 		s.enter(r, api.RemediationUnhealthy) // the host will not power off: that attempt is spent
 	}
 }
@@ -138,10 +150,10 @@ func (s situation) clear(i *api.Instance) (recheck time.Time) {
 	case stateOf(i) == "":
 		resource.RemoveCondition(i, api.ConditionRemediated)
 		return time.Time{}
-	case s.policy == nil:
+	case s.policy == nil || i.Status.Host == nil:
 		resource.RemoveCondition(i, api.ConditionRemediated)
 	case r.State != api.RemediationCleared:
-		say(i, api.True, "Recovered", "the fault has ended")
+		say(i, api.True, "Recovered", "the policy finds no fault any more")
 	}
 	if r.State != api.RemediationCleared {
 		s.enter(r, api.RemediationCleared)
@@ -162,7 +174,7 @@ func (s situation) request(i *api.Instance, r *api.Remediation, problem *fault) 
 	if r.Strategy != strategy {
 		r.Attempts = 0
 	}
-	r.Policy, r.Strategy = s.policy.Metadata.Name, strategy
+	r.Policy, r.Strategy, r.Fault = s.policy.Metadata.Name, strategy, problem.rule
 	r.Attempts++
 	r.Serial++
 	switch strategy {
@@ -177,6 +189,6 @@ func (s situation) request(i *api.Instance, r *api.Remediation, problem *fault) 
 		r.Repair = strategy
 	}
 	i.Status.Remediation = r
-	say(i, api.False, "Requested", fmt.Sprintf("%s is %s (%s): policy %s asks for %s", problem.Type, problem.Status, problem.Reason, r.Policy, strategy))
+	say(i, api.False, "RepairRequested", fmt.Sprintf("%s is %s (%s): policy %s asks for %s", problem.Type, problem.Status, problem.Reason, r.Policy, strategy))
 	return what
 }

@@ -12,6 +12,8 @@ import (
 // keep is whyNot's reason where the condition already says the right thing.
 const keep = "-"
 
+const reasonNoSpare = "NoSpareHost"
+
 var refusals = map[string]string{
 	"UnknownStrategy":   "this release does not know the policy's strategy",
 	"HostInMaintenance": "the operator has the host in maintenance",
@@ -50,10 +52,8 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 	if reason := refusal(i, spec.Strategy); reason != "" {
 		return reason, refusals[reason], until
 	}
-	// Changes arrive one by one. Only a sweep that began after this fault fell
-	// due shows that it still holds, and how many others there are.
-	confirmed := problem.Type != api.ConditionHealthy || s.swept.After(problem.due) && s.swept.After(problem.LastUpdateTime) &&
-		(attempts == 0 || s.swept.After(r.Since))
+	confirmed, due := s.confirms(r, attempts, problem)
+	spare := i.Status.Condition(api.ConditionSpareReserved)
 	switch install := i.Status.Install; {
 	case spec.Strategy == api.StrategyNotify && attempts > 0:
 		return keep, "", until
@@ -61,14 +61,32 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 		return "RetryLimitReached", fmt.Sprintf("still unhealthy after %d attempts (%s): retryLimit is spent, and nothing more is tried", attempts, spec.Strategy), until
 	case spec.Strategy != api.StrategyNotify && (install == nil || install.State != api.InstallWritten || i.Status.Leaving != ""):
 		return "NotRunning", "no repair starts before the image is written", until
-	case s.now.Before(problem.due) || !confirmed:
-		return "Confirming", "the fault has to last for the policy's timeout, and show in a later sweep", problem.due
+	case !confirmed:
+		return "Confirming", "the fault has to last for the policy's timeout, and show in a later sweep", due
 	case s.tally.braked():
 		return "TooManyUnhealthy", "more instances are unhealthy than the policy's maxUnhealthy allows, so no repair starts", until
-	case r.State == api.RemediationNoSpare && spec.Strategy == api.StrategyReplace && !s.freed.After(r.Since):
+	case spare.Status != "":
+		// Provisioning has yet to take back its answer to the last request.
+		return keep, "", until
+	case r.State == api.RemediationNoSpare && spec.Strategy == api.StrategyReplace && !s.freed.After(r.Since) &&
+		i.Status.Condition(api.ConditionRemediated).Reason == reasonNoSpare:
 		return keep, "", until
 	case spec.Strategy != api.StrategyNotify && !s.slotFree:
 		return "Queued", "as many repairs are running as may run at once", until
+	case s.stale && problem.Type == api.ConditionHealthy:
+		return "Confirming", "the fault has to show in a new sweep; check that health-watcher runs", until
 	}
 	return "", "", until
+}
+
+// confirms reports whether the fault has lasted, and when time alone may make
+// that so. Changes arrive one by one: only a sweep that began after the fault
+// fell due shows that it still holds, and how many others there are.
+func (s situation) confirms(r *api.Remediation, attempts int, problem *fault) (confirmed bool, due time.Time) {
+	if problem.Type != api.ConditionHealthy {
+		due = problem.due.Add(s.settle)
+		return !s.now.Before(due), due
+	}
+	afterLastRepair := attempts == 0 || s.swept.After(r.Since)
+	return s.swept.After(problem.due) && s.swept.After(problem.LastUpdateTime) && afterLastRepair, time.Time{}
 }

@@ -31,6 +31,7 @@ func mildest(policies []*api.HealthPolicy, i *api.Instance) (winner *api.HealthP
 // fault is a condition that a policy calls unhealthy.
 type fault struct {
 	api.Condition
+	rule api.UnhealthyCondition
 	// due is when it will have lasted long enough.
 	due time.Time
 }
@@ -41,16 +42,24 @@ func faultOf(p *api.HealthPolicy, i *api.Instance) (first *fault) {
 		return nil
 	}
 	for _, rule := range p.Spec.UnhealthyConditions {
-		c := i.Status.Condition(rule.Type)
-		if c.Status != rule.Status || rule.Reason != "" && c.Reason != rule.Reason {
+		ofHardware := rule.Type == api.ConditionHealthy || rule.Type == api.ConditionHostManageable
+		// A halted instance is unready because its tenant wants that.
+		if !resource.Holds(rule, i) || !ofHardware && i.Spec.RunStrategy == api.RunHalted {
 			continue
 		}
+		c := i.Status.Condition(rule.Type)
 		since := c.LastTransitionTime
 		if rule.Reason != "" {
 			since = c.LastUpdateTime
 		}
+		// The wait for a host, an image or a start does not count against the system.
+		for _, step := range []string{api.ConditionProvisioned, api.ConditionPowerSynced} {
+			if done := i.Status.Condition(step); !ofHardware && done.Status == api.True && done.LastTransitionTime.After(since) {
+				since = done.LastTransitionTime
+			}
+		}
 		if due := since.Add(time.Duration(rule.Timeout)); first == nil || due.Before(first.due) {
-			first = &fault{Condition: c, due: due}
+			first = &fault{Condition: c, rule: rule, due: due}
 		}
 	}
 	return first

@@ -19,6 +19,9 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// sweepLife is how long a sweep may be acted on.
+const sweepLife = time.Minute
+
 // The limits span instances, so one goroutine decides for all of them, on one
 // snapshot at a time.
 type remedy struct {
@@ -28,6 +31,8 @@ type remedy struct {
 	involved *eventlog.Index[*api.Instance]
 	// synced is false while the view may lack a repair that was asked for.
 	synced bool
+	// swept is when the last sweep began, and heard when this process saw it arrive.
+	swept, heard time.Time
 
 	mu      sync.Mutex
 	tallies map[string]tally // by the policy's name
@@ -44,6 +49,7 @@ func Run(ctx context.Context, env service.Env) error {
 		}
 		return nil
 	})
+	r.swept = lastSweep(env.Log)
 	steps := []reconcile.Step[*api.HealthPolicy]{{Name: "report", Condition: api.ConditionReady, Run: r.reportPolicy}}
 	r.policies = reconcile.New(reconcile.Spec[*api.HealthPolicy]{
 		Log: env.Log, Logger: env.Logger, Summarises: true,
@@ -92,12 +98,14 @@ func (r *remedy) work(ctx context.Context) (time.Duration, error) {
 func (r *remedy) round(ctx context.Context) (time.Time, error) {
 	now := resource.Now()
 	next := now.Add(time.Hour)
+	// Read first: the instances are then at least as new as this sweep.
+	if swept := lastSweep(r.Log); !swept.Equal(r.swept) {
+		r.swept, r.heard = swept, now
+	}
 	policies := slices.DeleteFunc(eventlog.List[*api.HealthPolicy](r.Log), func(p *api.HealthPolicy) bool { return resource.Deleting(p) })
 	if len(policies)+r.involved.Count("") == 0 {
 		return next, nil
 	}
-	// Read first: the instances are then at least as new as this sweep.
-	sweep := resource.Either(ledger.Sweeps(r.Log).Get(ledger.SweepKey), &ledger.Sweep{})
 	entries := slices.DeleteFunc(r.Log.Entries(api.KindOf(&api.Instance{})), func(e *eventlog.Entry) bool {
 		return !e.Exists() || resource.Deleting(e.Object)
 	})
@@ -108,10 +116,11 @@ func (r *remedy) round(ctx context.Context) (time.Time, error) {
 	var cases []*eventlog.Entry
 	for _, entry := range entries {
 		i := entry.Object.(*api.Instance)
-		if repairing(i, now, mildest(policies, i)) {
+		policy := mildest(policies, i)
+		if repairing(i, now, policy) {
 			repairs++
 		}
-		if policy := mildest(policies, i); isInvolved(i) || policy != nil && faultOf(policy, i) != nil {
+		if isInvolved(i) || policy != nil && faultOf(policy, i) != nil {
 			cases = append(cases, entry)
 		}
 	}
@@ -119,7 +128,8 @@ func (r *remedy) round(ctx context.Context) (time.Time, error) {
 	for _, entry := range cases {
 		i := entry.Copy().(*api.Instance)
 		c := situation{
-			policy: mildest(policies, i), now: now, swept: sweep.StartedAt, freed: r.freedAt(i.Spec.HostType),
+			policy: mildest(policies, i), now: now, freed: r.freedAt(i.Spec.HostType),
+			swept: r.swept, stale: now.Sub(r.heard) > sweepLife, settle: time.Duration(r.Config.Health.Interval),
 			slotFree: repairs < r.Config.Remediation.MaxRepairs, forgetAfter: time.Duration(r.Config.Remediation.ForgetAfter),
 		}
 		if c.policy != nil {
@@ -141,6 +151,10 @@ func (r *remedy) round(ctx context.Context) (time.Time, error) {
 		}
 	}
 	return next, nil
+}
+
+func lastSweep(log *eventlog.Log) time.Time {
+	return resource.Either(ledger.Sweeps(log).Get(ledger.SweepKey), &ledger.Sweep{}).StartedAt
 }
 
 func (r *remedy) freedAt(hostType string) time.Time {
