@@ -119,6 +119,7 @@ func (s situation) followRequest(i *api.Instance, problem *fault, deadline time.
 	r := i.Status.Remediation
 	_, annotated := i.Metadata.Annotations[api.AnnotationExternalRemediation]
 	spare := i.Status.Condition(api.ConditionSpareReserved)
+	refused, _ := refusal(i, r.Strategy)
 	reboot := r.Strategy == api.StrategyReboot
 	triedPower := reboot && i.Status.Condition(api.ConditionPowerSynced).Status == api.False
 	switch {
@@ -126,7 +127,7 @@ func (s situation) followRequest(i *api.Instance, problem *fault, deadline time.
 	case r.Strategy == api.StrategyExternal || r.Serial <= i.Status.RepairDone:
 		s.enter(r, api.RemediationAwaitingHealth)
 		say(i, api.False, "AwaitingHealth", fmt.Sprintf("attempt %d (%s) is waiting for health to return", r.Attempts, r.Strategy))
-	case problem == nil || !resource.Holds(r.Fault, i) || s.policy.Spec.Strategy != r.Strategy || refusal(i, r.Strategy) != "" || s.tally.braked():
+	case problem == nil || !resource.Holds(r.Fault, i) || s.policy.Spec.Strategy != r.Strategy || refused != "" || s.tally.braked():
 		if !triedPower {
 			r.Attempts--
 		}

@@ -12,33 +12,28 @@ import (
 // keep is whyNot's reason where the condition already says the right thing.
 const keep = "-"
 
-const reasonNoSpare = "NoSpareHost"
-
-var refusals = map[string]string{
-	"UnknownStrategy":   "this release does not know the policy's strategy",
-	"HostInMaintenance": "the operator has the host in maintenance",
-	"Halted":            "a halted instance is never powered on",
-	"Protected":         "spec.deletionProtection forbids a replacement, which loses the disks",
-	"ReplaceNotAllowed": "a replacement loses the disks, and needs spec.allowReplace",
-}
+const (
+	reasonNoSpare    = "NoSpareHost"
+	reasonConfirming = "Confirming"
+	reasonBraked     = "TooManyUnhealthy"
+)
 
 // refusal is why the strategy may not be used on the instance at all.
-func refusal(i *api.Instance, strategy api.Strategy) string {
+func refusal(i *api.Instance, strategy api.Strategy) (reason, message string) {
 	switch {
 	case !slices.Contains(mildestFirst, strategy):
-		return "UnknownStrategy"
+		return "UnknownStrategy", "this release does not know the policy's strategy"
 	case strategy == api.StrategyNotify:
-		return ""
 	case i.Status.Condition(api.ConditionHostManageable).Reason == "Maintenance":
-		return "HostInMaintenance"
+		return "HostInMaintenance", "the operator has the host in maintenance"
 	case strategy == api.StrategyReboot && i.Spec.RunStrategy == api.RunHalted:
-		return "Halted"
+		return resource.ReasonHalted, "a halted instance is never powered on"
 	case strategy == api.StrategyReplace && resource.IsSet(i.Spec.DeletionProtection):
-		return "Protected"
+		return "Protected", "spec.deletionProtection forbids a replacement, which loses the disks"
 	case strategy == api.StrategyReplace && !i.Spec.AllowReplace:
-		return "ReplaceNotAllowed"
+		return "ReplaceNotAllowed", "a replacement loses the disks, and needs spec.allowReplace"
 	}
-	return ""
+	return "", ""
 }
 
 // whyNot says why no repair starts now, and until when, if time alone ends
@@ -49,10 +44,10 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 	if r.Strategy != spec.Strategy {
 		attempts = 0
 	}
-	if reason := refusal(i, spec.Strategy); reason != "" {
-		return reason, refusals[reason], until
+	if reason, message := refusal(i, spec.Strategy); reason != "" {
+		return reason, message, until
 	}
-	confirmed, due := s.confirms(r, attempts, problem)
+	confirmed, due := s.confirms(i, attempts, problem)
 	spare := i.Status.Condition(api.ConditionSpareReserved)
 	switch install := i.Status.Install; {
 	case spec.Strategy == api.StrategyNotify && attempts > 0:
@@ -61,10 +56,10 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 		return "RetryLimitReached", fmt.Sprintf("still unhealthy after %d attempts (%s): retryLimit is spent, and nothing more is tried", attempts, spec.Strategy), until
 	case spec.Strategy != api.StrategyNotify && (install == nil || install.State != api.InstallWritten || i.Status.Leaving != ""):
 		return "NotRunning", "no repair starts before the image is written", until
-	case !confirmed:
-		return "Confirming", "the fault has to last for the policy's timeout, and show in a later sweep", due
 	case s.tally.braked():
-		return "TooManyUnhealthy", "more instances are unhealthy than the policy's maxUnhealthy allows, so no repair starts", until
+		return reasonBraked, "more instances are unhealthy than the policy's maxUnhealthy allows, so no repair starts", until
+	case !confirmed:
+		return reasonConfirming, "the fault has to last for the policy's timeout, and show in a later sweep", due
 	case spare.Status != "":
 		// Provisioning has yet to take back its answer to the last request.
 		return keep, "", until
@@ -74,7 +69,7 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 	case spec.Strategy != api.StrategyNotify && !s.slotFree:
 		return "Queued", "as many repairs are running as may run at once", until
 	case s.stale && problem.Type == api.ConditionHealthy:
-		return "Confirming", "the fault has to show in a new sweep; check that health-watcher runs", until
+		return reasonConfirming, "the fault has to show in a new sweep; check that health-watcher runs", until
 	}
 	return "", "", until
 }
@@ -82,11 +77,29 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 // confirms reports whether the fault has lasted, and when time alone may make
 // that so. Changes arrive one by one: only a sweep that began after the fault
 // fell due shows that it still holds, and how many others there are.
-func (s situation) confirms(r *api.Remediation, attempts int, problem *fault) (confirmed bool, due time.Time) {
-	if problem.Type != api.ConditionHealthy {
-		due = problem.due.Add(s.settle)
-		return !s.now.Before(due), due
+func (s situation) confirms(i *api.Instance, attempts int, problem *fault) (confirmed bool, due time.Time) {
+	due = problem.due
+	if attempts > 0 {
+		due = latest(due, i.Status.Remediation.Since)
 	}
-	afterLastRepair := attempts == 0 || s.swept.After(r.Since)
-	return s.swept.After(problem.due) && s.swept.After(problem.LastUpdateTime) && afterLastRepair, time.Time{}
+	// Recoveries arrive one by one too, so the brake comes off while some that
+	// are over still show. The wait starts again then.
+	switch said := i.Status.Condition(api.ConditionRemediated); said.Reason {
+	case reasonBraked:
+		return false, due
+	case reasonConfirming:
+		due = latest(due, said.LastUpdateTime)
+	}
+	if problem.Type == api.ConditionHealthy {
+		return s.swept.After(latest(due, problem.LastUpdateTime)), time.Time{}
+	}
+	due = due.Add(s.settle)
+	return !s.now.Before(due), due
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }

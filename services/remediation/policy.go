@@ -54,8 +54,8 @@ func faultOf(p *api.HealthPolicy, i *api.Instance) (first *fault) {
 		}
 		// The wait for a host, an image or a start does not count against the system.
 		for _, step := range []string{api.ConditionProvisioned, api.ConditionPowerSynced} {
-			if done := i.Status.Condition(step); !ofHardware && done.Status == api.True && done.LastTransitionTime.After(since) {
-				since = done.LastTransitionTime
+			if !ofHardware && i.Status.IsTrue(step) {
+				since = latest(since, i.Status.Condition(step).LastTransitionTime)
 			}
 		}
 		if due := since.Add(time.Duration(rule.Timeout)); first == nil || due.Before(first.due) {
@@ -121,7 +121,7 @@ func (r *remedy) reportPolicy(_ context.Context, p *api.HealthPolicy) reconcile.
 		Message: fmt.Sprintf("%d of %d instances are unhealthy, and maxUnhealthy allows %d", t.unhealthy, t.selected, t.allowed),
 	}
 	if t.braked() {
-		c.Status, c.Reason, c.Message = api.False, "TooManyUnhealthy", c.Message+": no repair starts"
+		c.Status, c.Reason, c.Message = api.False, reasonBraked, c.Message+": no repair starts"
 	}
 	if limit := p.Spec.MaxUnhealthy; t.allowed == 0 && t.selected > 0 && limit != nil && limit.Percent {
 		c.Status, c.Reason = api.False, "LimitRoundsToZero"

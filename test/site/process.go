@@ -50,10 +50,11 @@ func program(name, pkg string) func(testing.TB) string {
 	}
 }
 
-// Binary and NATSServer return the path of a program, built once.
+// Binary, NATSServer and Remediator return the path of a program, built once.
 var (
 	Binary     = program("metalbus", "github.com/metalbus/metalbus/cmd/metalbus")
 	NATSServer = program("nats-server", "github.com/nats-io/nats-server/v2")
+	Remediator = program("remediator", "github.com/metalbus/metalbus/examples/remediator")
 )
 
 // Run runs metalbus to its end, and returns its standard output.

@@ -1,0 +1,49 @@
+package pools
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// membersOf makes members of type small, oldest first, from their phases or "protected".
+func membersOf(words string) (members []*api.Instance) {
+	for n, word := range strings.Fields(words) {
+		i := &api.Instance{Spec: api.InstanceSpec{HostType: "small", DeletionProtection: new(word == "protected")}}
+		i.Metadata.Name, i.Metadata.CreatedAt, i.Status.Phase = string(rune('a'+n)), time.Unix(int64(n), 0), api.Phase(word)
+		members = append(members, i)
+	}
+	return members
+}
+
+func TestDifference(t *testing.T) {
+	for name, c := range map[string]struct {
+		small, large         int
+		members, add, remove string
+	}{
+		"at its size":                    {2, 0, "Ready Pending", "", ""},
+		"each set is filled":             {2, 1, "Ready", "small large", ""},
+		"the newest go":                  {1, 0, "Ready Stopped Ready", "", "cb"},
+		"the unready go before them":     {1, 0, "Failed Pending Provisioning Ready Ready", "", "abce"},
+		"a type that is not wanted goes": {0, 1, "Ready", "large", "a"},
+		"the protected fill the places":  {1, 0, "Ready protected", "", "a"},
+		"and stay when there are none":   {0, 0, "protected Ready", "", "b"},
+	} {
+		add, remove := difference([]api.HostSet{{HostType: "small", Replicas: c.small}, {HostType: "large", Replicas: c.large}}, membersOf(c.members))
+		removed := ""
+		for _, i := range remove {
+			removed += i.Metadata.Name
+		}
+		assert.Equal(t, [2]string{c.add, c.remove}, [2]string{strings.Join(add, " "), removed}, name)
+	}
+}
+
+func TestBackOffDoublesUpToItsBound(t *testing.T) {
+	for failures, want := range map[int]time.Duration{0: time.Second, 3: 8 * time.Second, 11: lastBackOff, 1000: lastBackOff} {
+		assert.Equal(t, want, backOff(failures))
+	}
+}

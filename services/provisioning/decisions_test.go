@@ -1,0 +1,128 @@
+package provisioning
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+func hostWith(name string, changes ...func(*api.Host)) *api.Host {
+	h := &api.Host{Status: api.HostStatus{HostType: "small", Interfaces: []api.Interface{{Name: "eth0", Provisioning: true}, {Name: "eth1"}}}}
+	h.Metadata.Name = name
+	for _, change := range changes {
+		change(h)
+	}
+	return h
+}
+
+func TestStockOffersGoodHostsFirstAndThenSaysWhyThereIsNone(t *testing.T) {
+	var (
+		claimed  = func(h *api.Host) { h.Status.Owner = &api.Owner{} }
+		critical = func(h *api.Host) { h.Status.Health = "Critical" }
+		failed   = func(h *api.Host) { h.Status.LastError = &api.Notice{} }
+		fresh    = func(h *api.Host) { h.Metadata.CreatedAt = resource.Now().AddDate(1, 0, 0) }
+	)
+	for name, c := range map[string]struct {
+		hosts                   []*api.Host
+		offers, reason, message string
+	}{
+		"none at all": {nil, "", reasonNoHost, "0 of type small: there is no such host"},
+		"in order": {[]*api.Host{hostWith("h-1", failed), hostWith("h-10"), hostWith("h-2")},
+			"h-2 h-10 h-1", reasonNoHost, "3 of type small: 3 claimed"},
+		"obstacles are counted": {[]*api.Host{hostWith("a", claimed), hostWith("named"), hostWith("c", critical)},
+			"", reasonNoHost, "3 of type small: 2 claimed, 1 Critical"},
+		"another's offer stands":      {[]*api.Host{hostWith("offered")}, "", reasonNoHost, "1 of type small: 1 claimed"},
+		"health is looked at first":   {[]*api.Host{hostWith("a", fresh)}, "", reasonNoHost, "1 of type small: 1 being checked"},
+		"an untried host is awaited":  {[]*api.Host{hostWith("tried"), hostWith("b", claimed)}, "", reasonNoHost, "2 of type small: 1 claimed, 1 failed this instance"},
+		"an unfit one is not awaited": {[]*api.Host{hostWith("tried"), hostWith("b", critical)}, "", reasonAllTried, "2 of type small: 1 Critical, 1 failed this instance"},
+	} {
+		s := takeStock(demand{hostType: "small", tried: []string{"tried"}}, c.hosts, func(host string) bool { return host == "named" })
+		var offers []string
+		offered := map[string]bool{"offered": true}
+		last := s.offer(offered)
+		for ; last.reason == ""; last = s.offer(offered) {
+			offers = append(offers, last.host.Name)
+		}
+		assert.Equal(t, []string{c.offers, c.reason, c.message}, []string{strings.Join(offers, " "), last.reason, last.message}, name)
+	}
+}
+
+func TestInterfacesOn(t *testing.T) {
+	bonded := func(h *api.Host) { h.Status.Interfaces[0].Bond = "bond0" }
+	for name, c := range map[string]struct {
+		needs         demand
+		host          *api.Host
+		want, problem string
+	}{
+		"any is the provisioning port": {demand{interfaces: []string{""}}, hostWith("h"), "eth0", ""},
+		"unless that stays in use":     {demand{interfaces: []string{""}, attachFirst: true}, hostWith("h"), "eth1", ""},
+		"or is bonded":                 {demand{interfaces: []string{""}}, hostWith("h", bonded), "eth1", ""},
+		"names keep their order":       {demand{interfaces: []string{"eth1", "eth0"}}, hostWith("h"), "eth1 eth0", ""},
+		"an absent name":               {demand{interfaces: []string{"eth0", "ib0"}}, hostWith("h"), "", "without interface ib0"},
+		"a bond":                       {demand{interfaces: []string{"bond0"}}, hostWith("h", bonded), "", "with interface eth0 in the bond bond0 (bonds are not supported)"},
+		"no port":                      {demand{interfaces: []string{""}}, &api.Host{}, "", "without a usable interface"},
+	} {
+		names, problem := c.needs.interfacesOn(c.host)
+		assert.Equal(t, []string{c.want, c.problem}, []string{strings.Join(names, " "), problem}, name)
+	}
+}
+
+func TestHostNamesAreLabelsThatCannotCollide(t *testing.T) {
+	for given, want := range map[string]string{
+		"host-1": `^host-1$`, "taken": `^taken-[0-9a-f]{8}$`, "Rack_7.Node~2": `^rack-7-node-2-[0-9a-f]{8}$`,
+		"": `^host-[0-9a-f]{8}$`, "日本": `^host-[0-9a-f]{8}$`, strings.Repeat("a", 49) + "." + strings.Repeat("b", 99): `^a{49}-[0-9a-f]{8}$`,
+	} {
+		found, taken := backend.Host{ID: "id", Name: given}, map[string]bool{"taken": true}
+		first := hostName(found, taken)
+		assert.Regexp(t, want, first)
+		assert.Equal(t, first, hostName(found, taken), "it is stable")
+		taken[first] = true
+		second := hostName(found, taken)
+		assert.True(t, second != first && resource.IsName(second), second)
+	}
+}
+
+func TestAStampIsLostOnlyBetweenWiringAndWipe(t *testing.T) {
+	owner := api.Owner{UID: "a"}
+	for name, c := range map[string]struct {
+		wiredFor api.Owner
+		wipe     api.WipeState
+		stamp    *api.Owner
+		want     bool
+	}{
+		"in place":        {owner, "", &owner, false},
+		"gone":            {owner, "", nil, true},
+		"another's":       {owner, api.WipeRunning, &api.Owner{UID: "b"}, true},
+		"not stamped yet": {api.Owner{UID: "the last owner"}, "", nil, false},
+		"being released":  {owner, api.WipeConfirmed, nil, false},
+	} {
+		h := &api.Host{Status: api.HostStatus{Owner: &owner, Wiring: &api.Wiring{Owner: c.wiredFor}, Wipe: c.wipe}}
+		assert.Equal(t, c.want, lostStamp(h, backend.Host{Stamp: c.stamp}), name)
+	}
+}
+
+func TestARepairBeginsOnlyWhileItsFaultHolds(t *testing.T) {
+	for name, c := range map[string]struct {
+		repair          api.Strategy
+		healthy, synced api.ConditionStatus
+		done            int64
+		want            bool
+	}{
+		"asked":               {api.StrategyReboot, api.False, api.True, 0, true},
+		"carried out":         {api.StrategyReboot, api.False, api.True, 1, false},
+		"cleared":             {api.StrategyReboot, api.True, api.True, 0, false},
+		"cleared half way":    {api.StrategyReboot, api.True, api.False, 0, true},
+		"cleared before move": {api.StrategyReplace, api.True, api.False, 0, false},
+	} {
+		i := &api.Instance{}
+		i.Status.RepairDone = c.done
+		i.Status.Remediation = &api.Remediation{Repair: c.repair, Serial: 1, Fault: api.UnhealthyCondition{Type: api.ConditionHealthy, Status: api.False}}
+		i.Status.Conditions = []api.Condition{{Type: api.ConditionHealthy, Status: c.healthy}, {Type: api.ConditionPowerSynced, Status: c.synced}}
+		assert.Equal(t, c.want, repairAsked(i, c.repair), name)
+	}
+}
