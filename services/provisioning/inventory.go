@@ -202,7 +202,7 @@ func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, m
 // describeMissing removes a free host. One that may hold a tenant's system
 // keeps its record: a back end's empty database must not free anything.
 func describeMissing(h *api.Host) events.What {
-	if h.Status.Owner == nil && h.Status.Quarantine == nil {
+	if h.Status.Owner == nil && h.Status.Quarantine == nil && offTenantNetworks(h) {
 		return remove(h)
 	}
 	setUnavailable(h, reasonMissing, "the back end no longer has it; it is left as it is")
