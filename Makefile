@@ -2,14 +2,19 @@ LINT_VERSION := 2.12.2
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+ARCH ?= $(shell go env GOARCH)
 
-.PHONY: help build test test-real install-real lint generate check-generated
+.PHONY: help build image test test-real install-real lint generate check-generated
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/metalbus
 	CGO_ENABLED=0 GOWORK=off go build -o bin/metalbus ./cmd/metalbus
+
+image: ## Build the OCI image dist/metalbus-image.tar, without Docker (ARCH=amd64 or arm64)
+	CGO_ENABLED=0 GOWORK=off GOOS=linux GOARCH=$(ARCH) go build -o bin/linux-$(ARCH)/metalbus ./cmd/metalbus
+	go run ./internal/ociimage -binary bin/linux-$(ARCH)/metalbus -out dist/metalbus-image.tar
 
 test: ## Run the tests that need only Go
 	go test $(RACE) -timeout 20m work

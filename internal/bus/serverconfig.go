@@ -20,11 +20,13 @@ const serverConfig = `# nats-server for Metalbus. This file holds the store's ke
 # For a cluster, give each server a copy with its own server_name and a cluster block.
 listen: %s
 %s
+# A file that includes this one can use it too.
+STORE_KEY: "%s"
 jetstream {
   store_dir: %s
   sync_interval: always
   cipher: chachapoly
-  key: "%s"
+  key: $STORE_KEY
 }
 
 operator: %s
@@ -55,7 +57,7 @@ func (k *Keys) ServerConfig(place ServerPlace) (string, error) {
 		tls = fmt.Sprintf("tls {\n  cert_file: %s\n  key_file: %s\n  timeout: 10\n}\n", quote(place.CertFile), quote(place.KeyFile))
 	}
 	return fmt.Sprintf(serverConfig,
-		quote(place.Listen), tls, quote(place.StoreDir), k.storeKey(),
+		quote(place.Listen), tls, k.storeKey(), quote(place.StoreDir),
 		operator, k.system().id, quote(filepath.Join(place.StoreDir, "accounts")),
 		k.system().id, system, k.services().id, services,
 	), nil

@@ -14,6 +14,9 @@ func commands() []*cobra.Command {
 		// Operations.
 		versionCommand(),
 
+		// Kubernetes.
+		kubeCommand(),
+
 		// The simulated rack.
 		simCommand(),
 	}

@@ -18,6 +18,7 @@ type Config struct {
 	Backend Driver `json:"backend"`
 	// NetworkManagers are those that a NetworkClass can name.
 	NetworkManagers []NetworkManager `json:"networkManagers,omitempty"`
+	Kubernetes      Kubernetes       `json:"kubernetes,omitzero"`
 
 	API          API          `json:"api"`
 	Provisioning Provisioning `json:"provisioning"`

@@ -37,18 +37,14 @@ func load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	document, err := readDocument(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	resolvePaths(document, dir)
-	data, err := json.Marshal(document)
-	if err != nil {
-		return nil, err
-	}
+	defer file.Close()
 	c := Default()
 	c.NATS.StoreDir = filepath.Join(dir, c.NATS.StoreDir)
-	if err := Decode(data, c); err != nil {
+	if err := Read(file, dir, c); err != nil {
 		return nil, err
 	}
 	if c.NATS.Embedded() && !c.NATS.HasKey() && c.NATS.CredsFile == "" {
@@ -57,13 +53,22 @@ func load(path string) (*Config, error) {
 	return c, c.Validate()
 }
 
-// readDocument returns the file's one document that is not blank, or nil.
-func readDocument(path string) (document any, err error) {
-	file, err := os.Open(path)
+// Read is Decode for a YAML or JSON file, whose paths are relative to dir.
+func Read(file io.Reader, dir string, into any) error {
+	document, err := readDocument(file)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer file.Close()
+	resolvePaths(document, dir)
+	data, err := json.Marshal(document)
+	if err != nil {
+		return err
+	}
+	return Decode(data, into)
+}
+
+// readDocument returns the file's one document that is not blank, or nil.
+func readDocument(file io.Reader) (document any, err error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
 	if err != nil {
 		return nil, err

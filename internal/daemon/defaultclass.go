@@ -47,8 +47,8 @@ func (d *Daemon) Create(ctx context.Context, name string, o api.Object) error {
 
 // offerDefaultClass makes an installation with one fabric manager usable
 // without a manifest. It returns when that is settled or ctx ends.
-func (d *Daemon) offerDefaultClass(ctx context.Context) {
-	manager, ok := onlyFabricManager(d.opts.Config.NetworkManagers)
+func (d *Daemon) offerDefaultClass(ctx context.Context, managers []config.NetworkManager) {
+	manager, ok := onlyFabricManager(managers)
 	if !ok {
 		return
 	}

@@ -18,9 +18,11 @@ import (
 	"github.com/metalbus/metalbus/internal/service"
 )
 
-// needBackend are the services that get Env.Hosts. The others can run without
-// the back end's credentials.
-var needBackend = []string{service.Provisioning, service.HealthWatcher}
+// NeedsBackend reports whether a service gets Env.Hosts. The others can run
+// without the back end's credentials.
+func NeedsBackend(name string) bool {
+	return name == service.Provisioning || name == service.HealthWatcher
+}
 
 // Services lists every service's name.
 func Services() []string { return slices.Sorted(maps.Keys(services)) }
@@ -43,20 +45,22 @@ func checkStart(c *config.Config, names []string) error {
 		return err
 	}
 	for _, name := range names {
-		if err := buildDrivers(name, &service.Env{Config: c, Logger: zap.NewNop()}); err != nil {
+		if err := buildDrivers(name, c.NetworkManagers, &service.Env{Config: c, Logger: zap.NewNop()}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func buildDrivers(name string, env *service.Env) (err error) {
-	if slices.Contains(needBackend, name) {
+func buildDrivers(name string, managers []config.NetworkManager, env *service.Env) (err error) {
+	if NeedsBackend(name) {
 		if env.Hosts, err = drivers.Backend(env.Config.Backend, env.Logger); err != nil {
 			return err
 		}
 	}
-	env.Managers, err = drivers.Managers(env.Config.NetworkManagers, env.Logger)
+	if NeedsManagers(name) {
+		env.Managers, err = drivers.Managers(managers, env.Logger)
+	}
 	return err
 }
 
@@ -66,14 +70,23 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 	if err := CheckNames(names); err != nil {
 		return err
 	}
+	follower, err := d.followerFor(names)
+	if err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
+	if follower != nil {
+		group.Go(func() error { follower.Run(ctx); return nil })
+	}
 	for _, name := range names {
 		d.metrics.SetLease(name, false)
 		group.Go(func() error {
 			err := d.leases.Run(ctx, name, func(ctx context.Context, check func() error) error {
 				d.metrics.SetLease(name, true)
 				defer d.metrics.SetLease(name, false)
-				return d.runTerm(ctx, name, check)
+				return d.withManagers(ctx, follower, name, func(ctx context.Context, managers []config.NetworkManager) error {
+					return d.runTerm(ctx, name, managers, check)
+				})
 			})
 			if err != nil {
 				return fmt.Errorf("service %s: %w", name, err)
@@ -83,7 +96,13 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 	}
 	group.Go(func() error { return d.Log.AwaitReplaced(ctx) })
 	if slices.Contains(names, service.API) {
-		group.Go(func() error { d.offerDefaultClass(ctx); return nil })
+		group.Go(func() error {
+			return d.withManagers(ctx, follower, service.API, func(ctx context.Context, managers []config.NetworkManager) error {
+				d.offerDefaultClass(ctx, managers)
+				<-ctx.Done() // a later list may have one fabric manager
+				return nil
+			})
+		})
 	}
 	return group.Wait()
 }
@@ -93,7 +112,7 @@ func (d *Daemon) Started(name string) <-chan struct{} { return d.started[name] }
 
 // runTerm starts the service again if NATS failed it. Each start has drivers
 // of its own, so none acts on what it knew before another replica worked.
-func (d *Daemon) runTerm(ctx context.Context, name string, checkLease func() error) error {
+func (d *Daemon) runTerm(ctx context.Context, name string, managers []config.NetworkManager, checkLease func() error) error {
 	logger := d.opts.Logger.With(zap.String("service", name))
 	return bus.Patiently(ctx, logger, "NATS", func() error {
 		// A standby's view may lack the last writes of its predecessor.
@@ -104,7 +123,7 @@ func (d *Daemon) runTerm(ctx context.Context, name string, checkLease func() err
 			Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log.As(name), Vault: d.vault,
 			CheckLease: checkLease, Accounts: d.Bus,
 		}
-		if err := buildDrivers(name, &env); err != nil {
+		if err := buildDrivers(name, managers, &env); err != nil {
 			return err
 		}
 		if d.opts.Adapt != nil {

@@ -2,6 +2,7 @@
 package netns
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -55,8 +56,17 @@ func (n *Namespace) Netlink(families ...int) (*netlink.Handle, error) {
 	return In(n, func() (*netlink.Handle, error) { return netlink.NewHandle(families...) })
 }
 
+// SysctlDirVariable names another mount of /proc/sys, for a container whose
+// own is read-only.
+const SysctlDirVariable = "METALBUS_SYSCTL_DIR"
+
+// SysctlPath is the file of a setting of the thread's namespace.
+func SysctlPath(key string) string {
+	return filepath.Join(cmp.Or(os.Getenv(SysctlDirVariable), "/proc/sys"), key)
+}
+
 // Sysctl sets one of the namespace's settings, given as a path such as
 // net/ipv4/ip_forward.
 func (n *Namespace) Sysctl(key, value string) error {
-	return n.Do(func() error { return os.WriteFile(filepath.Join("/proc/sys", key), []byte(value), 0) })
+	return n.Do(func() error { return os.WriteFile(SysctlPath(key), []byte(value), 0) })
 }

@@ -56,7 +56,8 @@ type Env struct {
 	// Hosts is the back end, for provisioning and health-watcher. Making it has
 	// contacted nothing.
 	Hosts backend.Driver
-	// Managers are the network managers. Only networking starts them.
+	// Managers are the network managers, for api, networking and ip-discovery.
+	// Only networking starts them.
 	Managers []fabric.Manager
 	// CountNetworkCall, if set, is told how each call to a manager ended.
 	CountNetworkCall func(error)

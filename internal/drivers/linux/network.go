@@ -88,7 +88,7 @@ func tuneNetwork() error {
 
 // sysctl sets a value under net/ in the thread's namespace.
 func sysctl(key, value string) error {
-	return os.WriteFile("/proc/sys/net/"+key, []byte(value), 0)
+	return os.WriteFile(netns.SysctlPath("net/"+key), []byte(value), 0)
 }
 
 // RemoveNetwork implements fabric.Networks.

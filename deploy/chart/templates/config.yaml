@@ -1,0 +1,29 @@
+{{- if not (regexMatch "^[a-z][-a-z0-9]{0,39}$" .Release.Name) }}
+{{- fail "the release's name must be at most 40 lower-case letters, digits and hyphens, and begin with a letter" }}
+{{- end }}
+
+{{- $nats := dict "urls" .Values.nats.urls "keyFile" "/etc/metalbus/key/metalbus.key" }}
+{{- if not .Values.nats.urls }}
+{{- $_ := set $nats "urls" (list (printf "tls://%s-nats.%s.svc:4222" .Release.Name .Release.Namespace)) }}
+{{- $_ = set $nats "replicas" 3 }}
+{{- end }}
+{{- if .Values.secrets.tls }}
+{{- $_ := set $nats "caFile" "/etc/metalbus/tls/ca.pem" }}
+{{- end }}
+{{- $fixed := dict "nats" $nats "http" (dict "listen" (printf ":%d" (int .Values.port)) "public" true) "kubernetes" (dict "discoverManagers" true) }}
+
+{{- $gateway := merge (dict "enabled" (include "metalbus.usesManager" (list . "linux") | ne "")) .Values.gateway }}
+{{- if and $gateway.enabled (gt (int (dig "networking" "replicas" 1 .Values.services)) 1) }}
+{{- fail "services.networking.replicas: the linux gateway is one machine, so it can have no standby" }}
+{{- end }}
+{{- $workloads := pick .Values "image" "imagePullPolicy" "imagePullSecrets" "port" "secrets" "defaults" "services" }}
+{{- $_ := set $workloads "backendToken" (eq (dig "backend" "driver" "" .Values.config) "metal3") }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ quote .Release.Name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "metalbus.labels" (list . "config") | nindent 4 }}
+data:
+  metalbus.yaml: | {{- mergeOverwrite (deepCopy .Values.config) $fixed | toYaml | nindent 4 }}
+  workloads.yaml: | {{- set $workloads "gateway" $gateway | toYaml | nindent 4 }}

@@ -1,0 +1,58 @@
+# See docs/kubernetes.md. No secret belongs here: they come from the Secrets named below.
+
+# `make image` builds it. Push it to a registry of yours.
+image: localhost/metalbus:dev
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+# Where each pod serves its probes and metrics.
+port: 9750
+
+secrets:
+  # Made from the files of `metalbus init`. The services mount metalbus.key of the first and
+  # ca.pem of the second; the NATS servers nats-server.conf of the first and the certificates.
+  key: metalbus
+  tls: metalbus
+  # Mounted at /etc/metalbus/backend in provisioning and health-watcher.
+  backend: ""
+  # Mounted at /etc/metalbus/network in api, networking and ip-discovery.
+  network: ""
+
+# metalbus.yaml. The chart sets what concerns NATS, the probes and the managers' discovery.
+# It needs at least backend.settings.
+config: {}
+
+# Each is {name, role, description, capabilities, driver, settings}; only the name is required.
+networkManagers: []
+
+gateway:
+  # With the manager linux: tenants' traffic goes on while its pod restarts. The pod is then privileged.
+  keepNetworks: false
+
+# For every service: enabled, replicas, resources, nodeSelector, affinity, tolerations,
+# priorityClassName and hostPaths.
+defaults: {}
+# The same by service, such as {api: {replicas: 3}, remediation: {enabled: false}}.
+services: {}
+
+reconciler:
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+  nodeSelector: {}
+  affinity: {}
+  tolerations: []
+  priorityClassName: ""
+
+nats:
+  # An existing cluster. With none, the chart runs three servers, as set below.
+  urls: []
+  image: docker.io/library/nats:2.15.3
+  storage: 10Gi
+  storageClassName: ""
+  serviceType: ClusterIP
+  resources:
+    requests: {cpu: 200m, memory: 512Mi}
+  nodeSelector: {}
+  # Empty means one server a node.
+  affinity: {}
+  tolerations: []
+  priorityClassName: ""

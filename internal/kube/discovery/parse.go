@@ -1,0 +1,67 @@
+package discovery
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/fabric"
+)
+
+// roleLabel has the manager's role as its value. OSAC has a label for each.
+const roleLabel = "metalbus.io/network-manager"
+
+var osacLabels = map[string]fabric.Role{
+	"osac.openshift.io/network-fabric-manager": fabric.RoleFabric,
+	"osac.openshift.io/network-k8s-manager":    fabric.RoleK8s,
+}
+
+// rolesOf returns none for a ConfigMap that is no manager.
+func rolesOf(labels map[string]string) (roles []string) {
+	if role, ok := labels[roleLabel]; ok {
+		roles = append(roles, role)
+	}
+	for label, role := range osacLabels {
+		if labels[label] == "true" && !slices.Contains(roles, string(role)) {
+			roles = append(roles, string(role))
+		}
+	}
+	return roles
+}
+
+// parse reads a manager. What the ConfigMap leaves out comes from the
+// configured manager of the same name, since OSAC's have no settings.
+func parse(roles []string, data map[string]string, configured []config.NetworkManager) (m config.NetworkManager, err error) {
+	name := strings.TrimSpace(data["name"])
+	if name == "" {
+		return m, errors.New("the key name is required")
+	}
+	if len(roles) > 1 {
+		return m, errors.New("its labels give it more than one role")
+	}
+	if i := indexOf(configured, name); i >= 0 {
+		m = configured[i]
+	}
+	m.Name, m.Role = name, roles[0]
+	m.Description = cmp.Or(strings.TrimSpace(data["description"]), m.Description)
+	m.Driver.Driver = cmp.Or(strings.TrimSpace(data["driver"]), m.Driver.Driver)
+	if words := strings.Fields(strings.ReplaceAll(data["capabilities"], ",", " ")); len(words) > 0 {
+		m.Capabilities = words
+	}
+	if text := data["settings"]; strings.TrimSpace(text) != "" {
+		var settings json.RawMessage
+		if err := config.Read(strings.NewReader(text), "", &settings); err != nil {
+			return m, fmt.Errorf("settings: %w", err)
+		}
+		m.Settings = settings
+	}
+	return m, nil
+}
+
+func indexOf(managers []config.NetworkManager, name string) int {
+	return slices.IndexFunc(managers, func(m config.NetworkManager) bool { return m.Name == name })
+}

@@ -1,0 +1,98 @@
+//go:build real && linux
+
+package kube
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/metalbus/metalbus/internal/daemon"
+	"github.com/metalbus/metalbus/internal/kubeclient"
+	"github.com/metalbus/metalbus/test/site"
+)
+
+func TestTheChartRefusesBadValues(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.run("helm", "lint", "--strict", chart)
+	for values, field := range map[string]string{
+		"replicas: 2":                                                               "replicas",
+		"services: {apl: {replicas: 1}}":                                            "apl",
+		"services: {api: {replicas: -1}}":                                           "replicas",
+		"defaults: {resources: {limits: {cpu: lots}}}":                              "cpu",
+		"nats: {urls: ['nats://user:password@nats:4222']}":                          "urls",
+		"config: {nats: {keyFile: elsewhere}}":                                      "keyFile",
+		"networkManagers: [{name: a, role: switch}]":                                "role",
+		"networkManagers: [{name: a, capabilities: 'ipv4,ipv5'}]":                   "capabilities",
+		"networkManagers: [{name: a_b}, {name: a-b}]":                               "clashes",
+		"{networkManagers: [{name: linux}], services: {networking: {replicas: 2}}}": "no standby",
+	} {
+		_, err := c.try("helm", "template", "metalbus", chart, "--values", write(t, values))
+		assert.ErrorContains(t, err, field, values)
+	}
+}
+
+func TestMetal3sRightsGoToTheHostsNamespace(t *testing.T) {
+	hosts := newCluster(t)
+	k := newKept(t, "config: {backend: {driver: metal3, settings: {namespace: "+hosts.Namespace+"}}}")
+	may := func(service string, action ...string) error {
+		_, err := hosts.try("kubectl", append([]string{"auth", "can-i", "--as", "system:serviceaccount:" + k.Namespace + ":metalbus-" + service}, action...)...)
+		return err
+	}
+	eventually(t, func() error { return may("provisioning", "create", "secrets") })
+	assert.Error(t, may("provisioning", "get", "secrets"))
+	assert.Error(t, may("health-watcher", "create", "secrets"))
+	assert.Equal(t, true, at(k.get(deployments, "metalbus-health-watcher"), "spec.template.spec.automountServiceAccountToken"))
+}
+
+func TestOnlyTheManagerOVNKubernetesBringsRightsInTheWholeCluster(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	render := func(values string) string {
+		return c.run("helm", "template", "metalbus", chart, "--values", write(t, values))
+	}
+	assert.NotContains(t, render("networkManagers: [{name: linux}]"), "ClusterRole")
+	manifests := write(t, render("networkManagers: [{name: vms, role: k8s, driver: ovn-kubernetes}]"))
+	assert.Contains(t, c.run("kubectl", "apply", "--dry-run=server", "-f", manifests), "clusterrolebinding")
+}
+
+func TestTheManifestsApplyWithKustomize(t *testing.T) {
+	t.Parallel()
+	c, dir := newCluster(t), t.TempDir()
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "base"), os.DirFS("../../deploy/kubernetes")))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte("{resources: [base], namespace: "+c.Namespace+"}"), 0o600))
+	c.run("kubectl", "apply", "-k", dir)
+	all := c.list(deployments)
+	require.Len(t, all, len(daemon.Services()))
+	for _, d := range all {
+		assert.NoError(t, c.admit(&d), d.GetName())
+		mounted := decode[podSpec](t, at(&d, "spec.template.spec")).Volumes[0].ConfigMap.Name
+		assert.Contains(t, at(c.get(kubeclient.ConfigMaps, mounted), "data"), "metalbus.yaml")
+	}
+	eventually(t, func() error {
+		_, err := c.try("kubectl", "auth", "can-i", "list", "configmaps", "--as", "system:serviceaccount:"+c.Namespace+":metalbus-api")
+		return err
+	})
+}
+
+func TestSystemdAcceptsTheUnitAndItsDropIn(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	unit := filepath.Join(dir, "metalbus.service")
+	for from, to := range map[string]string{"metalbus.service": unit, "gateway.conf": unit + ".d/gateway.conf"} {
+		text, err := os.ReadFile("../../deploy/systemd/" + from)
+		require.NoError(t, err)
+		// It checks that the programs are there.
+		local := strings.NewReplacer("/usr/local/bin/metalbus", site.Binary(t), "/sbin/modprobe", "/bin/true").Replace(string(text))
+		require.NoError(t, os.MkdirAll(filepath.Dir(to), 0o755))
+		require.NoError(t, os.WriteFile(to, []byte(local), 0o644))
+	}
+	output, err := site.Command(t, "systemd-analyze", "verify", unit).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	assert.NotContains(t, string(output), dir, "a setting that it does not know is only a warning")
+}
