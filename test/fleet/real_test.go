@@ -120,27 +120,36 @@ func TestNewTenantReachesNoHostThatHasLostItsRecord(t *testing.T) {
 			rack := site.SpawnDev(t, t.TempDir(), flags...)
 			own := installOn(t, rack)
 			// up proves that the instance would answer whoever could reach it.
-			up := func(tenant, address string) (host, external string) {
+			up := func(tenant, address string) (host string) {
 				own.admin.Reach(own.admin.Apply(site.Named(tenant, &api.Tenant{})))
-				openToAll(own.admin.For(tenant))
-				i := own.admin.For(tenant).Up(site.Instance("web", withExternalAddress, func(spec *api.InstanceSpec) {
+				user := own.admin.For(tenant)
+				openToAll(user)
+				user.Apply(site.Instance("web", withExternalAddress, func(spec *api.InstanceSpec) {
 					spec.NetworkAttachments = []api.NetworkAttachment{{Subnet: "default", Address: address}}
 				}))
-				serveName(t, rack, i.Status.Host.Name)
-				awaitAnswer(t, rack, "outside", i.Status.ExternalAddress, i.Status.Host.Name)
-				return i.Status.Host.Name, i.Status.ExternalAddress
+				// The pool may offer the orphan's address again, which the gateway refuses.
+				site.AwaitAll(user, func(all map[string]*api.ExternalIPAttachment) bool {
+					return site.Count(all, site.In[*api.ExternalIPAttachment](api.PhaseReady))+
+						site.Count(all, site.Says[*api.ExternalIPAttachment](api.ConditionReady, "ManagerError")) > 0
+				})
+				host = site.Get[*api.Instance](user, "web").Status.Host.Name
+				serveName(t, rack, host)
+				awaitAnswer(t, rack, host, address, host)
+				return host
 			}
-			orphan, external := up("first", "10.0.0.11")
+			orphan := up("first", "10.0.0.11")
+			external := site.Await(own.admin.For("first"), "web", ready).Status.ExternalAddress
+			awaitAnswer(t, rack, "outside", external, orphan)
 
 			own.services.Kill()
 			own.nats.Kill()
 			own = installOn(t, rack)
-			second, _ := up("second", "10.0.0.12")
+			second := up("second", "10.0.0.12")
 			assert.Empty(t, fetch(t, rack, second, "10.0.0.11"))
 			awaitAnswer(t, rack, "outside", external, orphan)
 			assert.Contains(t, complaints(t, own.Dir), "host "+orphan+": orphaned")
 
-			third, _ := up("third", "10.0.0.13")
+			third := up("third", "10.0.0.13")
 			_, err := control.EmptyIronic.Do(own.admin.Ctx(), control.NewClient(rack.SimURL), control.None{})
 			require.NoError(t, err)
 			site.AwaitAll(own.admin, func(all hosts) bool { return site.Count(all, unavailableFor("Missing")) == 3 })
