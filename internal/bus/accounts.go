@@ -31,6 +31,11 @@ var doors = []door{
 	{prefix: "metalbus.access.", kind: jwt.Service, writes: true, fleetOnly: true},
 }
 
+// serverAPIs are led nowhere. The server would refuse each call, but only after
+// it has taken a place in a queue that the services' calls share, and that is
+// emptied when it overflows.
+var serverAPIs = []string{"$JS.", "$SYS."}
+
 // account is one of a tenant's two, neither of which has JetStream. Permissions
 // inside one account would not do, for tenants or for readers: a reply subject
 // can be aimed at anything there.
@@ -71,7 +76,7 @@ func (a account) subject(d door) string {
 
 // fingerprint changes with anything that accountJWT takes from its input.
 func (a account) fingerprint() string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, doors, maxConnections, a.closed, a.signer.id, a.tenant.Spec.RevokedUsers)))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, doors, serverAPIs, maxConnections, a.closed, a.signer.id, a.tenant.Spec.RevokedUsers)))
 }
 
 func (k *Keys) operatorJWT() (string, error) {
@@ -107,6 +112,9 @@ func (k *Keys) accountJWT(a account) (string, error) {
 	claims.Limits.Conn, claims.Limits.LeafNodeConn = maxConnections, 0
 	if !a.closed {
 		claims.SigningKeys.Add(a.signer.id)
+	}
+	for _, prefix := range serverAPIs {
+		claims.AddMapping(jwt.Subject(prefix+">"), jwt.WeightedMapping{Subject: "metalbus.closed.>"})
 	}
 	for _, user := range a.tenant.Spec.RevokedUsers {
 		// A revocation covers what was issued until its time, which must be all.

@@ -134,11 +134,8 @@ func TestTenantCannotUseTheStreamsAPI(t *testing.T) {
 		"$JS.API.STREAM.CREATE.OWN":                              `{"name":"OWN"}`,
 		"$JS.API.STREAM.PURGE.EVENTS":                            "",
 	} {
-		if reply, err := a.Request(subject, []byte(body), patience); err != nil {
-			assert.ErrorIs(t, err, nats.ErrNoResponders, subject)
-		} else {
-			assert.Contains(t, string(reply.Data), "not enabled for account", subject)
-		}
+		_, err := a.Request(subject, []byte(body), patience)
+		assert.ErrorIs(t, err, nats.ErrNoResponders, subject)
 	}
 	info, err := consumer.Info(t.Context())
 	require.NoError(t, err)
