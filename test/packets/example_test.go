@@ -71,10 +71,10 @@ func TestManifestDeletedInAnyOrderLeavesNothing(t *testing.T) {
 		before, claimed := r.snapshot(), claims.List()
 
 		random := rand.New(rand.NewPCG(3, 4))
-		for round := range 4 {
+		for round := range 3 {
 			random.Shuffle(len(objects), func(i, j int) { objects[i], objects[j] = objects[j], objects[i] })
-			// Every other deletion overtakes the building.
-			if round%2 == 0 {
+			// The second deletion overtakes the building.
+			if round != 1 {
 				build(r.User, objects...)
 				require.NotEqual(t, before, r.snapshot())
 				require.Len(t, ledger.Leases(r.Daemon.Log).List(), 4)

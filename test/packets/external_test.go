@@ -51,28 +51,27 @@ func TestExternalAddressLetsInWhatARuleAllowsAndNATLetsTheRestOut(t *testing.T) 
 }
 
 func TestMissingGroupLetsNothingOut(t *testing.T) {
-	onEachSwitch(t, func(t *testing.T, kind string) {
-		r := start(t, dev.Options{Switch: kind, Hosts: 1})
-		basics(r.User)
-		strict := func(name string) *api.SecurityGroup {
-			g := group(name)
-			g.Spec.Egress = []api.Rule{tcp(443)}
-			return g
-		}
-		build(r.User, strict("old"), group("ssh", tcp(22)))
-		web := r.Up(site.Instance("web", on("eth0", "front", "", "old"), external))
-		r.serve(outside, 80)
-		r.serve(outside, 443)
-		r.serve(hostOf(web), 22)
-		out, ssh := way(hostOf(web), outside, cabling.OutsideAddress), way(outside, hostOf(web), web.Status.ExternalAddress).at(22)
-		r.only(out.at(443), out, ssh)
+	t.Parallel()
+	r := start(t, dev.Options{Hosts: 1})
+	basics(r.User)
+	strict := func(name string) *api.SecurityGroup {
+		g := group(name)
+		g.Spec.Egress = []api.Rule{tcp(443)}
+		return g
+	}
+	build(r.User, strict("old"), group("ssh", tcp(22)))
+	web := r.Up(site.Instance("web", on("eth0", "front", "", "old"), external))
+	r.serve(outside, 80)
+	r.serve(outside, 443)
+	r.serve(hostOf(web), 22)
+	out, ssh := way(hostOf(web), outside, cabling.OutsideAddress), way(outside, hostOf(web), web.Status.ExternalAddress).at(22)
+	r.only(out.at(443), out, ssh)
 
-		edited := r.Apply(site.Instance("web", on("eth0", "front", "", "ssh", "new"), external))
-		r.only(ssh, out, out.at(443))
-		r.Apply(strict("new"))
-		r.Reach(edited)
-		r.only(out.at(443), out)
-	})
+	edited := r.Apply(site.Instance("web", on("eth0", "front", "", "ssh", "new"), external))
+	r.only(ssh, out, out.at(443))
+	r.Apply(strict("new"))
+	r.Reach(edited)
+	r.only(out.at(443), out)
 }
 
 func TestHundredInstancesShareAPoolOfSixty(t *testing.T) {

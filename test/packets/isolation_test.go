@@ -7,7 +7,6 @@ import (
 	"context"
 	"net"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -109,16 +108,16 @@ func (r *rack) hearsOnly(host, control, forbidden string) {
 	})
 }
 
-// slowGateway holds the next call that attaches a host, once it is armed.
+// slowGateway holds each call that attaches the instance "overtaken".
 type slowGateway struct {
 	*linux.Driver
-	armed            atomic.Bool
-	entered, release chan struct{}
+	enter   func()
+	release <-chan struct{}
 }
 
-func (g *slowGateway) Wire(ctx context.Context, w fabric.Wiring) error {
-	if w.Ports[0].Attachment != nil && w.Ports[0].Attachment.Hostname == "overtaken" && g.armed.CompareAndSwap(true, false) {
-		close(g.entered)
+func (g slowGateway) Wire(ctx context.Context, w fabric.Wiring) error {
+	if a := w.Ports[0].Attachment; a != nil && a.Hostname == "overtaken" {
+		g.enter()
 		select {
 		case <-g.release:
 		case <-ctx.Done():
@@ -130,12 +129,11 @@ func (g *slowGateway) Wire(ctx context.Context, w fabric.Wiring) error {
 func TestHostThatChangesHandsHearsNothingOfItsLastTenant(t *testing.T) {
 	const ofA, ofB, ofIronic = "tenant A speaking", "for tenant B", "provisioning speaking"
 	onEachSwitch(t, func(t *testing.T, kind string) {
-		slow := &slowGateway{entered: make(chan struct{}), release: make(chan struct{})}
-		slow.armed.Store(true)
+		entered, release := make(chan struct{}), make(chan struct{})
+		enter := sync.OnceFunc(func() { close(entered) })
 		r := start(t, dev.Options{Switch: kind, Hosts: 2, Hooks: daemon.Hooks{Adapt: func(name string, env *service.Env) {
 			if name == service.Networking {
-				slow.Driver = env.Managers[0].Driver.(*linux.Driver)
-				env.Managers[0].Driver = slow
+				env.Managers[0].Driver = slowGateway{Driver: env.Managers[0].Driver.(*linux.Driver), enter: enter, release: release}
 			}
 		}}})
 		a, b := r.User, r.tenant("rival")
@@ -176,14 +174,14 @@ func TestHostThatChangesHandsHearsNothingOfItsLastTenant(t *testing.T) {
 		before, overtaken := r.Show(host), twoPorts("overtaken")
 		a.Apply(overtaken)
 		select {
-		case <-slow.entered:
+		case <-entered:
 		case <-r.Ctx().Done():
 			require.FailNow(t, "the host was never attached")
 		}
 		deletion := a.Delete(overtaken)
 		site.Await(r.Admin, host, func(h *api.Host) bool { return h.Status.Wiring.Mode == api.WiringProvisioning })
 		assert.Equal(t, before.Wipes, r.Show(host).Wipes, "it was wiped with an attach in flight")
-		close(slow.release)
+		close(release)
 		a.Reach(deletion)
 		assert.Equal(t, before.Boots, r.Show(host).Boots)
 		passOn()

@@ -21,6 +21,8 @@ import (
 const (
 	outside = cabling.Outside
 	poll    = 20 * time.Millisecond
+	// longestTest bounds the traffic that runs beside a test.
+	longestTest = 4 * site.Patience
 	// window is how long a forbidden connection is waited for, after a later one
 	// was made. On a slow machine a leak may be missed; none is ever imagined.
 	window = 200 * time.Millisecond
@@ -106,7 +108,7 @@ func (r *rack) only(control path, forbidden ...path) {
 
 // repeat calls step at each poll, until it fails or stop is called.
 func (r *rack) repeat(step func() error) (stop func()) {
-	ctx, cancel := context.WithCancel(r.Ctx())
+	ctx, cancel := context.WithTimeout(r.t.Context(), longestTest)
 	var running sync.WaitGroup
 	running.Go(func() {
 		for ctx.Err() == nil && assert.NoError(r.t, step()) {

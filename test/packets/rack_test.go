@@ -7,9 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/netns"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
@@ -46,6 +49,13 @@ type rack struct {
 func start(t *testing.T, opts dev.Options) *rack {
 	t.Helper()
 	opts.Packets = true
+	configure := opts.Configure
+	opts.Configure = func(c *config.Config) {
+		// A busy machine must not restart the services in the middle of a test.
+		if c.NATS.LeaseTTL = api.Duration(time.Minute); configure != nil {
+			configure(c)
+		}
+	}
 	s := site.Start(t, opts)
 	return &rack{Site: s, t: t, cables: s.Rack.Cabling}
 }
@@ -68,13 +78,17 @@ func (r *rack) run(place string, args ...string) {
 }
 
 // snapshot describes the gateway and the switch, once every host is wired.
-func (r *rack) snapshot() []string {
+func (r *rack) snapshot() (facts []string) {
 	r.t.Helper()
 	site.AwaitAll(r.Admin, func(all map[string]*api.Host) bool {
 		return site.Count(all, func(h *api.Host) bool { return h.Status.IsTrue(api.ConditionWired) }) == len(r.Rack.Hosts())
 	})
-	facts, err := r.cables.Snapshot(r.Ctx())
-	require.NoError(r.t, err)
+	// The kernel gives up a listing when anything changes meanwhile, even a carrier.
+	require.EventuallyWithT(r.t, func(t *assert.CollectT) {
+		var err error
+		facts, err = r.cables.Snapshot(r.t.Context())
+		require.NoError(t, err)
+	}, site.Patience, poll)
 	return facts
 }
 

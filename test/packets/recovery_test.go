@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
@@ -40,11 +41,10 @@ func (r *rack) converse(p path) (goesOn, stop func()) {
 	conn, err := r.cables.Dial(r.Ctx(), p.from, "udp4", net.JoinHostPort(p.address, "7"))
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
-	require.NoError(r.t, conn.SetDeadline(time.Now().Add(2*site.Patience)))
 	var echoes atomic.Int64
 	stop = r.repeat(func() error {
 		_, err := conn.Write([]byte{1})
-		if err == nil {
+		if err = errors.Join(err, conn.SetReadDeadline(time.Now().Add(site.Patience))); err == nil {
 			_, err = io.ReadFull(conn, make([]byte, 1))
 			echoes.Add(1)
 		}
@@ -59,9 +59,12 @@ func (r *rack) converse(p path) (goesOn, stop func()) {
 
 func TestTrafficOutlastsTheServiceAndReturnsAfterAReboot(t *testing.T) {
 	onEachSwitch(t, func(t *testing.T, kind string) {
-		r := start(t, dev.Options{Switch: kind, Hosts: 2, Without: []string{service.Networking}})
+		binary := site.Binary(t)
+		r := start(t, dev.Options{Switch: kind, Hosts: 2, Without: []string{service.Networking}, Configure: func(c *config.Config) {
+			c.NATS.LeaseTTL = 0 // each new process waits for the killed one's lease
+		}})
 		serve := func() *site.Process {
-			return site.Spawn(t, site.Binary(t), "serve", service.Networking, "--config", filepath.Join(r.Dir, "metalbus.yaml"))
+			return site.Spawn(t, binary, "serve", service.Networking, "--config", filepath.Join(r.Dir, "metalbus.yaml"))
 		}
 		process := serve()
 		basics(r.User)
