@@ -17,6 +17,10 @@ import (
 type Driver interface {
 	// Name is the back end's name in a Host's status.
 	Name() string
+	// MissingConsent gives a *ConsentError if the life of an instance, with an
+	// image or without, would weaken a promise of this package and the operator
+	// has not accepted that. It contacts nothing. The actions give the same error.
+	MissingConsent(imaged bool) error
 	Inventory
 	Claims
 	Actions
@@ -60,6 +64,9 @@ type Actions interface {
 	// SetPower is done when the back end confirms the state. An attempt that
 	// failed gives one error, and the next call tries again.
 	SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (done bool, err error)
+	// HoldOff is SetPower(api.PowerOff) as the first half of a restart, which the
+	// next SetPower ends. A back end may tell that from a stop.
+	HoldOff(ctx context.Context, id string, owner api.Owner) (done bool, err error)
 	// Wipe cleans the host from any state, a running deploy included, and also
 	// if it was never deployed. It is done only on evidence that cleaning ran
 	// for this attempt. A failed attempt gives a *Failure until the caller

@@ -16,6 +16,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/flat"
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
 	"github.com/metalbus/metalbus/internal/drivers/linux"
+	"github.com/metalbus/metalbus/internal/drivers/metal3"
 	"github.com/metalbus/metalbus/internal/drivers/netris"
 	"github.com/metalbus/metalbus/internal/drivers/simnet"
 	"github.com/metalbus/metalbus/internal/fabric"
@@ -25,6 +26,7 @@ import (
 var backends = registry[backend.Driver]{
 	// Back ends.
 	"ironic": with[backend.Driver](ironic.New),
+	"metal3": with[backend.Driver](metal3.New),
 }
 
 var networks = registry[fabric.Networks]{

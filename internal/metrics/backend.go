@@ -17,6 +17,7 @@ var refusals = []error{
 
 func resultOf(err error) string {
 	_, failed := errors.AsType[*backend.Failure](err)
+	_, unconsented := errors.AsType[*backend.ConsentError](err)
 	switch {
 	case err == nil:
 		return "ok"
@@ -24,7 +25,7 @@ func resultOf(err error) string {
 		return "cancelled"
 	case failed:
 		return "failed"
-	case slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }):
+	case unconsented, slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }):
 		return "refused"
 	}
 	return "error"
@@ -48,6 +49,8 @@ func (d measured) measure(call string, start time.Time, err *error) {
 }
 
 func (d measured) Name() string { return d.driver.Name() }
+
+func (d measured) MissingConsent(imaged bool) error { return d.driver.MissingConsent(imaged) }
 
 func (d measured) List(ctx context.Context) (_ []backend.Host, err error) {
 	defer d.measure("list", time.Now(), &err)
@@ -87,6 +90,11 @@ func (d measured) Deploy(ctx context.Context, id string, owner api.Owner, what b
 func (d measured) SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (_ bool, err error) {
 	defer d.measure("set_power", time.Now(), &err)
 	return d.driver.SetPower(ctx, id, owner, want)
+}
+
+func (d measured) HoldOff(ctx context.Context, id string, owner api.Owner) (_ bool, err error) {
+	defer d.measure("set_power", time.Now(), &err)
+	return d.driver.HoldOff(ctx, id, owner)
 }
 
 func (d measured) Wipe(ctx context.Context, id string, owner api.Owner, attempt int64) (_ bool, err error) {

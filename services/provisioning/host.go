@@ -1,6 +1,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -141,7 +142,7 @@ func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error
 		return reconcile.Pause()
 	}
 	if reason := lastingReason(err); reason != "" {
-		return reconcile.Waiting(reason, "cannot %s: %s", doing, tenantText[reason]).
+		return reconcile.Waiting(reason, "cannot %s: %s", doing, cmp.Or(consentText(err), tenantText[reason])).
 			After(time.Duration(p.Config.Provisioning.InventoryInterval))
 	}
 	return reconcile.Retry(err, "BackendError", "cannot %s: the back end failed, and is asked again", doing)
@@ -158,6 +159,8 @@ func lastingReason(err error) string {
 		return reasonMissing
 	case errors.Is(err, backend.ErrNotOurs):
 		return reasonTaken
+	case consentText(err) != "":
+		return reasonConsent
 	}
 	return ""
 }

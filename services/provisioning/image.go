@@ -36,6 +36,9 @@ func takeUpReinstall(_ context.Context, i *api.Instance) reconcile.Result {
 
 // prepareImage takes the host to where it is imaged, and records the intent.
 func (p *provisioner) prepareImage(ctx context.Context, i *api.Instance) reconcile.Result {
+	if lack := p.missingConsent(i); lack != "" {
+		return reconcile.Waiting(reasonConsent, "%s", lack)
+	}
 	noop := i.Spec.Template == api.TemplateNoop
 	mode := api.WiringProvisioning
 	if i.Status.Install.AttachFirst && !noop {

@@ -50,7 +50,11 @@ func (p *provisioner) power(ctx context.Context, i *api.Instance, want api.Power
 }
 
 func (p *provisioner) powerHost(ctx context.Context, waiter api.Object, id string, stamp api.Owner, want api.Power) (reconcile.Result, error) {
-	done, err := p.act(waiter, id, func() (bool, error) { return p.Hosts.SetPower(ctx, id, stamp, want) })
+	return p.switchPower(waiter, id, want, func() (bool, error) { return p.Hosts.SetPower(ctx, id, stamp, want) })
+}
+
+func (p *provisioner) switchPower(waiter api.Object, id string, want api.Power, call func() (bool, error)) (reconcile.Result, error) {
+	done, err := p.act(waiter, id, call)
 	if done {
 		p.watcher.confirmPower(id, want)
 		return reconcile.Next(), nil
@@ -96,7 +100,9 @@ func noRestartAsked(i *api.Instance) bool {
 // restart only powers off, and answers the request in the same event. The
 // next step powers on, so a crash neither repeats nor loses the restart.
 func (p *provisioner) restart(ctx context.Context, i *api.Instance) reconcile.Result {
-	if wait, err := p.power(ctx, i, api.PowerOff); err != nil {
+	id := i.Status.Host.ExternalID
+	holdOff := func() (bool, error) { return p.Hosts.HoldOff(ctx, id, resource.OwnerOf(i)) }
+	if wait, err := p.switchPower(i, id, api.PowerOff, holdOff); err != nil {
 		return wait
 	}
 	i.Status.RestartTrigger = max(i.Status.RestartTrigger, i.Spec.RestartTrigger)

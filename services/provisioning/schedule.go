@@ -143,6 +143,8 @@ func (s *scheduler) round() time.Duration {
 			answers[wait] = answer{reason: "NetworkMissing", message: missing}
 		} else if _, lack := s.driveDataOf(i); lack != "" {
 			answers[wait] = answer{reason: reasonSecretMissing, message: lack}
+		} else if lack := s.missingConsent(i); lack != "" {
+			answers[wait] = answer{reason: reasonConsent, message: lack}
 		} else {
 			key := fmt.Sprintf("%#v", needs)
 			if stocks[key] == nil {

@@ -13,16 +13,16 @@ var actionRules = []rule{
 		for _, serial := range []int64{1, 1, 2, 2} {
 			t.ok(t.deploy(serial))
 			t.counts(int(serial), 0)
-			require.NotEqual(t, api.PowerOn, t.get().Power, "the image was started")
+			require.Equal(t, t.StartsImage, t.get().Power == api.PowerOn, "the image was started")
 		}
 		require.Error(t, t.deploy(1), "a stale serial")
 		require.Error(t, t.release(), "a deployed host")
 		for _, attempt := range []int64{1, 1, 2, 2} {
 			t.ok(t.wipe(attempt))
-			t.counts(2, int(attempt))
+			t.counts(2, 1+t.bare(int(attempt)-1))
 		}
 		t.failure(t.deploy(2))
-		t.counts(2, 2)
+		t.counts(2, 1+t.bare(1))
 	}},
 
 	{"AHostThatRanAgainIsWipedAgain", Plain, func(t *trial) {
@@ -31,14 +31,18 @@ var actionRules = []rule{
 		t.ok(t.wipe(1))
 		t.ok(t.power(api.PowerOn))
 		t.ok(t.wipe(1))
-		t.counts(0, 2)
+		t.counts(0, t.bare(2))
 	}},
 
 	{"MaintenanceStopsActionsButNotTheirConfirmation", Plain, func(t *trial) {
 		t.ok(t.claim())
 		t.ok(t.deploy(1))
 		t.ok(t.power(api.PowerOn))
+		t.ok(t.holdOff())
+		require.Equal(t, api.PowerOff, t.get().Power)
+		t.ok(t.power(api.PowerOn))
 		t.host.SetMaintenance(true)
+		require.ErrorIs(t, t.holdOff(), backend.ErrMaintenance)
 		t.ok(t.claim())
 		t.ok(t.deploy(1))
 		t.ok(t.power(api.PowerOn))
@@ -58,7 +62,7 @@ var actionRules = []rule{
 		require.Equal(t, failure, t.failure(t.deployThis(bad)))
 		t.ok(t.wipe(1))
 		t.ok(t.release())
-		t.counts(0, 1)
+		t.counts(0, t.bare(1))
 		require.Equal(t, before, t.host.Record())
 	}},
 
@@ -70,9 +74,9 @@ var actionRules = []rule{
 		t.host.Mend()
 		deploys, _ := t.host.Counts()
 		require.Equal(t, failure, t.failure(t.deploy(2)))
-		t.counts(deploys, 0)
+		t.deploys(deploys)
 		t.ok(t.deploy(3))
-		t.counts(deploys+1, 0)
+		t.deploys(deploys + 1)
 	}},
 
 	{"AFailedWipeStaysFailedUntilTheNextAttempt", WithBMC, func(t *trial) {
@@ -85,8 +89,10 @@ var actionRules = []rule{
 		t.failure(t.wipe(2))
 		t.host.Mend()
 		t.failure(t.wipe(2))
-		t.counts(1, 0)
-		require.False(t, t.get().Idle)
+		if !t.CleansOnUndeploy {
+			t.counts(1, 0)
+			require.False(t, t.get().Idle)
+		}
 
 		t.ok(t.setAside())
 		t.ok(t.power(api.PowerOff))
@@ -114,11 +120,14 @@ var actionRules = []rule{
 		Poll(t.T, "for the deploy to start", func() bool {
 			done, err := t.driver.Deploy(t.Context(), t.host.ID(), t.owner, NewDeployment(1))
 			require.False(t, done || err != nil, "%v", err)
-			return t.get().State != idle
+			deploys, _ := t.host.Counts()
+			return t.get().State != idle && deploys == 1
 		})
 		done, err := t.driver.Deploy(t.Context(), t.host.ID(), t.owner, NewDeployment(2))
 		require.False(t, done || err != nil, "a later serial must wait: %v", err)
-		t.ok(t.power(api.PowerOff))
+		if !t.StartsImage {
+			t.ok(t.power(api.PowerOff))
+		}
 
 		stalled := t.get().State
 		Poll(t.T, "for the deploy to be broken off", func() bool {

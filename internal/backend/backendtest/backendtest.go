@@ -20,6 +20,17 @@ type Bed interface {
 	Enrol(t *testing.T, kind Kind) Host
 }
 
+// Limits are where a back end does less than the contract, with the operator's
+// consent. A Bed that has any also has the method Limits() Limits.
+type Limits struct {
+	// StartsImage is for a back end that boots what it has written, and can stop
+	// a deploy but not power off during one.
+	StartsImage bool
+	// CleansOnUndeploy is for one that cleans whenever an image comes off and at
+	// no other time, and retries that by itself.
+	CleansOnUndeploy bool
+}
+
 // Kind says what a test needs of a host.
 type Kind int
 

@@ -32,7 +32,7 @@ var lives = map[string]func(t *trial){
 		t.ok(t.power(api.PowerOn))
 		t.ok(t.power(api.PowerOff))
 		t.ok(t.wipe(1))
-		t.counts(0, 1)
+		t.counts(0, t.bare(1))
 		t.ok(t.release())
 	},
 }

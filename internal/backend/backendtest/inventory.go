@@ -41,8 +41,12 @@ var inventoryRules = []rule{
 		require.ErrorIs(t, blind.claim(), backend.ErrNotOurs)
 
 		t.ok(t.claim())
-		host, listed := t.listed(blind.driver, t.host)
-		require.True(t, listed && !host.Selected)
+		var host backend.Host
+		Poll(t.T, "for another driver's claim to show", func() bool {
+			host, listed = t.listed(blind.driver, t.host)
+			return listed
+		})
+		require.False(t, host.Selected)
 		require.Equal(t, &t.owner, host.Stamp)
 		t.ok(blind.wipe(1))
 		t.ok(blind.release())

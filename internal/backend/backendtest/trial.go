@@ -59,6 +59,7 @@ type trial struct {
 	driver backend.Driver
 	host   Host
 	owner  api.Owner
+	Limits
 	// run carries out one method of the driver.
 	run func(method func(backend.Driver) (bool, error)) error
 }
@@ -69,6 +70,9 @@ func newTrial(t *testing.T, bed Bed, kind Kind) *trial {
 
 func trialOn(t *testing.T, bed Bed, host Host, owner api.Owner) *trial {
 	tr := &trial{T: t, bed: bed, host: host, owner: owner, driver: bed.Driver(t, bed.URL(), host)}
+	if limited, ok := bed.(interface{ Limits() Limits }); ok {
+		tr.Limits = limited.Limits()
+	}
 	tr.run = func(method func(backend.Driver) (bool, error)) error {
 		return Finish(t, func() (bool, error) { return method(tr.driver) })
 	}
@@ -99,6 +103,10 @@ func (t *trial) power(want api.Power) error {
 	return t.run(func(d backend.Driver) (bool, error) { return d.SetPower(t.Context(), t.host.ID(), t.owner, want) })
 }
 
+func (t *trial) holdOff() error {
+	return t.run(func(d backend.Driver) (bool, error) { return d.HoldOff(t.Context(), t.host.ID(), t.owner) })
+}
+
 func (t *trial) wipe(attempt int64) error {
 	return t.run(func(d backend.Driver) (bool, error) { return d.Wipe(t.Context(), t.host.ID(), t.owner, attempt) })
 }
@@ -119,6 +127,22 @@ func (t *trial) counts(deploys, wipes int) {
 	t.Helper()
 	gotDeploys, gotWipes := t.host.Counts()
 	require.Equal(t, [2]int{deploys, wipes}, [2]int{gotDeploys, gotWipes}, "deploys and wipes")
+}
+
+// bare is how many of n wipes of a host without an image are carried out.
+func (t *trial) bare(n int) int {
+	if t.CleansOnUndeploy {
+		return 0
+	}
+	return n
+}
+
+// deploys is counts after a failed deploy, which a back end may undo by itself.
+func (t *trial) deploys(want int) {
+	t.Helper()
+	deploys, wipes := t.host.Counts()
+	require.Equal(t, want, deploys, "deploys")
+	require.True(t, wipes == 0 || t.CleansOnUndeploy, "wiped unasked")
 }
 
 // failure checks that err is a Failure that a tenant may see.

@@ -39,3 +39,6 @@ func New(settings Settings, logger *zap.Logger) (*Driver, error) {
 
 // Name implements backend.Driver.
 func (*Driver) Name() string { return "ironic" }
+
+// MissingConsent implements backend.Driver. Ironic weakens no promise.
+func (*Driver) MissingConsent(bool) error { return nil }

@@ -64,6 +64,12 @@ func wipeFailure(detail string) *failure {
 	return newFailure(wipeCauses, "the host could not be wiped; the operator can see why on the host", detail)
 }
 
+// ExplainDeploy is for a back end that passes on Ironic's text about a deploy.
+func ExplainDeploy(detail string) backend.Failure { return backend.Failure(*deployFailure(detail)) }
+
+// ExplainWipe is ExplainDeploy for a wipe.
+func ExplainWipe(detail string) backend.Failure { return backend.Failure(*wipeFailure(detail)) }
+
 func newFailure(causes []cause, otherwise, detail string) *failure {
 	f := &failure{Cause: otherwise, Detail: shorten(stepArguments.ReplaceAllString(detail, "…"))}
 	words := urls.ReplaceAllString(f.Detail, "")

@@ -49,3 +49,8 @@ func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want 
 	}
 	return false, unlessBusy(err)
 }
+
+// HoldOff implements backend.Actions.
+func (d *Driver) HoldOff(ctx context.Context, id string, owner api.Owner) (bool, error) {
+	return d.SetPower(ctx, id, owner, api.PowerOff)
+}

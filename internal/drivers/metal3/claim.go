@@ -1,0 +1,64 @@
+package metal3
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Claim implements backend.Claims.
+func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
+	return d.change(ctx, id, func(t *draft) error {
+		if t.host.ownedBy(owner) {
+			return nil
+		}
+		host, err := d.describeAfresh(ctx, t.host)
+		switch {
+		case err != nil:
+			return err
+		case host.Stamp != nil || host.Foreign:
+			return fmt.Errorf("host %s has another consumer: %w", id, backend.ErrNotOurs)
+		case !host.Selected:
+			return fmt.Errorf("host %s is outside the filter: %w", id, backend.ErrNotOurs)
+		case !host.Idle:
+			return fmt.Errorf("host %s is %s: %w", id, host.State, backend.ErrNotOurs)
+		}
+		// Marks that outlived their consumerRef still tell what is on the disks.
+		left := t.marks
+		t.marks = marks{Cleaning: t.spec.Cleaning, Secrets: left.Secrets, Unclean: left.Unclean}
+		if left.Unclean {
+			t.marks.Written = left.Written
+		}
+		t.spec.Consumer, t.spec.Cleaning, t.hold = consumerFor(owner), new(cleanMetadata), false
+		return nil
+	})
+}
+
+// Release implements backend.Claims.
+func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error {
+	return d.change(ctx, id, func(t *draft) error {
+		if !t.host.ownedBy(owner) {
+			t.dropSecretsOf(owner)
+			return nil
+		}
+		m := t.marks
+		unused, wiped := m.Deploy == nil && m.Wipe == nil, m.Wipe != nil && m.Wipe.Done
+		if t.host.inUse() || !unused && !wiped || m.Unclean {
+			return fmt.Errorf("host %s is not released, since it is not wiped", id)
+		}
+		t.dropSecrets()
+		t.spec.Consumer, t.spec.Cleaning, t.hold = nil, m.Cleaning, false
+		return nil
+	})
+}
+
+// SetAside implements backend.Claims. An owner may hold any number of hosts,
+// so only the tenant's data has to go.
+func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) error {
+	return d.change(ctx, id, func(t *draft) error {
+		t.dropSecretsOf(owner)
+		return nil
+	})
+}

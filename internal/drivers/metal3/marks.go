@@ -1,0 +1,61 @@
+package metal3
+
+import (
+	"encoding/json"
+
+	"github.com/metalbus/metalbus/internal/backend"
+)
+
+const (
+	marksKey = "metalbus.io/claim"
+	// holdKey keeps a provisioned host off until we remove it.
+	holdKey = rebootPrefix + "metalbus"
+)
+
+// marks are what a claim remembers, in an annotation. Each is written in the
+// same patch as the change that it stands for.
+type marks struct {
+	// Cleaning is the cleaning mode that the claim found.
+	Cleaning *string `json:"cleaning,omitempty"`
+	// Secrets has the prefix of each set of Secrets that may exist.
+	Secrets []string `json:"secrets,omitempty"`
+	Deploy  *run     `json:"deploy,omitempty"`
+	Wipe    *run     `json:"wipe,omitempty"`
+	// Written is the last image that reached the disk, until a wipe.
+	Written *image `json:"written,omitempty"`
+	// Unclean is true while the disks may hold data that a deprovisioning would
+	// not clean, because Metal3 does not count the host as provisioned.
+	Unclean bool `json:"unclean,omitempty"`
+}
+
+// run is one deploy or wipe.
+type run struct {
+	Number int64 `json:"number"`
+	// Imaging is true once the run has set spec.image.
+	Imaging bool `json:"imaging,omitempty"`
+	// Fails and Errors are Metal3's counts before the run could raise them.
+	Fails   int              `json:"fails,omitempty"`
+	Errors  int              `json:"errors,omitempty"`
+	Done    bool             `json:"done,omitempty"`
+	Failure *backend.Failure `json:"failure,omitempty"`
+}
+
+func (r *run) is(number int64) bool { return r != nil && r.Number == number }
+func (r *run) open() bool           { return r != nil && !r.Done && r.Failure == nil }
+
+// outcome is what a method answers for the run as it stands.
+func (r *run) outcome() (bool, error) {
+	if r.Failure != nil {
+		return false, r.Failure
+	}
+	return r.Done, nil
+}
+
+// marks assumes the worst of a claim whose marks were removed or damaged.
+func (h *bareMetalHost) marks() (m marks) {
+	text, found := h.Annotations[marksKey]
+	if (found || h.stamp() != nil) && json.Unmarshal([]byte(text), &m) != nil {
+		return marks{Cleaning: h.Spec.Cleaning, Unclean: true}
+	}
+	return m
+}

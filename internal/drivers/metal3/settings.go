@@ -1,0 +1,97 @@
+package metal3
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/drivers/ironic"
+)
+
+// Settings say which cluster has the hosts, and which of them to use.
+type Settings struct {
+	// KubeconfigFile, Context and Namespace are as for kubectl. In a pod they
+	// default to its own cluster and namespace.
+	KubeconfigFile string `json:"kubeconfigFile,omitempty"`
+	Context        string `json:"context,omitempty"`
+	Namespace      string `json:"namespace,omitempty"`
+	AllNamespaces  bool   `json:"allNamespaces,omitempty"`
+	Hosts          Filter `json:"hosts,omitzero"`
+	// HostTypeLabel is the label whose value is a host's type.
+	HostTypeLabel string `json:"hostTypeLabel,omitempty"`
+	Accept        Accept `json:"accept,omitzero"`
+	// Ironic is the one behind Metal3. It is only asked for health.
+	Ironic *ironic.Settings `json:"ironic,omitempty"`
+}
+
+// Filter selects hosts. Left empty it selects none.
+type Filter struct {
+	All bool `json:"all,omitempty"`
+	// Selector is a Kubernetes label selector, such as "pool=metalbus,!spare".
+	Selector string `json:"selector,omitempty"`
+}
+
+// Accept is the operator's consent to each promise that Metal3 weakens.
+type Accept struct {
+	ImageStartsAtOnce    bool `json:"imageStartsAtOnce,omitempty"`
+	MetadataOnlyCleaning bool `json:"metadataOnlyCleaning,omitempty"`
+	NoCleaningAfterNoop  bool `json:"noCleaningAfterNoop,omitempty"`
+}
+
+var (
+	startsImage = backend.Weakness{
+		Setting: "backend.settings.accept.imageStartsAtOnce", Effect: "Metal3 starts the image on the provisioning network",
+	}
+	cleansMetadata = backend.Weakness{
+		Setting: "backend.settings.accept.metadataOnlyCleaning", Effect: "Metal3 erases only the disks' metadata between tenants",
+	}
+	skipsCleaning = backend.Weakness{
+		Setting: "backend.settings.accept.noCleaningAfterNoop", Effect: "Metal3 does not clean a host that ran without an image",
+	}
+)
+
+func (a Accept) require(needed ...backend.Weakness) error {
+	given := map[backend.Weakness]bool{
+		startsImage: a.ImageStartsAtOnce, cleansMetadata: a.MetadataOnlyCleaning, skipsCleaning: a.NoCleaningAfterNoop,
+	}
+	var missing []backend.Weakness
+	for _, weakness := range needed {
+		if !given[weakness] {
+			missing = append(missing, weakness)
+		}
+	}
+	if missing == nil {
+		return nil
+	}
+	return &backend.ConsentError{Missing: missing}
+}
+
+func (s Settings) typeLabel() string { return cmp.Or(s.HostTypeLabel, "metalbus.io/host-type") }
+
+// validate also returns the filter, ready for use.
+func (s Settings) validate() (labels.Selector, error) {
+	var problems []error
+	refuse := func(bad bool, problem string) {
+		if bad {
+			problems = append(problems, errors.New(problem))
+		}
+	}
+	refuse(s.Namespace != "" && len(validation.IsDNS1123Label(s.Namespace)) > 0, "namespace: is not the name of a Kubernetes namespace")
+	refuse(s.Namespace != "" && s.AllNamespaces, "allNamespaces: cannot be combined with namespace")
+	refuse(s.Hosts.All && s.Hosts.Selector != "", "hosts.all: cannot be combined with hosts.selector")
+	refuse(len(validation.IsQualifiedName(s.typeLabel())) > 0, "hostTypeLabel: is not the key of a Kubernetes label")
+	refuse(s.Ironic != nil && !reflect.ValueOf(s.Ironic.Nodes).IsZero(), "ironic.nodes: has no use here; hosts says which to use")
+	filter, err := labels.Parse(s.Hosts.Selector)
+	switch {
+	case err != nil:
+		problems = append(problems, fmt.Errorf("hosts.selector: %w", err))
+	case filter.Empty() && !s.Hosts.All:
+		filter = labels.Nothing()
+	}
+	return filter, errors.Join(problems...)
+}
