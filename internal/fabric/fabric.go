@@ -18,7 +18,7 @@ import (
 // interfaces are optional.
 type Networks interface {
 	EnsureNetwork(ctx context.Context, n Network) error
-	// RemoveNetwork is called once its subnets and translations are gone.
+	// RemoveNetwork is called once its subnets, groups and translations are gone.
 	RemoveNetwork(ctx context.Context, id string) error
 	EnsureSubnet(ctx context.Context, s Subnet) error
 	// RemoveSubnet is called once no host is wired to it.
@@ -176,7 +176,7 @@ type Lease struct {
 
 // Stamped is something of Metalbus's that a manager found.
 type Stamped struct {
-	// Kind is network, subnet, translation or port.
+	// Kind is network, subnet, group, translation or port.
 	Kind string
 	// ID is the stamp. A port has that of its subnet.
 	ID string

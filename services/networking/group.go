@@ -14,9 +14,9 @@ import (
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
-// A group is nothing on the fabric by itself: its rules go with each host's wiring.
+// Few managers build anything for a group by itself: its rules go with each host's wiring.
 func (s *networking) planGroup(g *api.SecurityGroup) []reconcile.Step[*api.SecurityGroup] {
-	return lifeCycle[*api.SecurityGroup]{admit: s.admitGroup, ready: s.reportGroup}.plan(s, g)
+	return lifeCycle[*api.SecurityGroup]{admit: s.admitGroup, build: s.buildGroup, ready: s.reportGroup, remove: s.removeGroup}.plan(s, g)
 }
 
 func (s *networking) admitGroup(ctx context.Context, g *api.SecurityGroup) error {
@@ -44,6 +44,10 @@ func (s *networking) reportGroup(_ context.Context, g *api.SecurityGroup) reconc
 }
 
 func reportEnforcement(g *api.SecurityGroup, r route) {
+	if r.fabric == nil && r.groupBuilders() != nil {
+		setCondition(g, api.ConditionEnforced, true, "AtPod", "the rules apply to the pods that carry the group's label")
+		return
+	}
 	switch traits, _ := r.traits(); traits.Enforcement {
 	case fabric.AtPort:
 		setCondition(g, api.ConditionEnforced, true, "AtPort", "the rules apply at each host's port")

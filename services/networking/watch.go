@@ -122,6 +122,7 @@ func (s *networking) watch(ctx context.Context) {
 		}
 	}
 	eventlog.Watch(ctx, s.Log, func(_, _ *api.NetworkClass) { s.board.Fire(classesTopic) })
+	eventlog.Watch(ctx, s.Log, s.subnetChanged)
 	eventlog.Watch(ctx, s.Log, func(old, now *api.ExternalIPPool) {
 		if old == nil || now == nil || old.Status.Phase != now.Status.Phase {
 			s.board.Fire(poolsTopic)

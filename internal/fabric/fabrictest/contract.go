@@ -28,6 +28,8 @@ var contract = []rule[*world]{
 	{"ASegmentHasOneSubnet", []need{hasSegments}, aSegmentHasOneSubnet},
 	{"AnExternalAddressHasOneUser", []need{translates}, anExternalAddressHasOneUser},
 	{"ATranslationReplacesItsFormerSelf", []need{translates}, aTranslationReplacesItsFormerSelf},
+	{"AGroupReplacesItsFormerSelf", []need{buildsGroups}, aGroupReplacesItsFormerSelf},
+	{"AGroupOutlastsItsSubnets", []need{buildsGroups}, aGroupOutlastsItsSubnets},
 }
 
 // state is all that can be learnt about the manager's work without sending packets.
@@ -75,6 +77,7 @@ func (w *world) furnish(web, db string, external byte) fabric.Network {
 	w.Helper()
 	front := w.tenant()
 	back := w.subnet(front.Network, "10.0.1.0/24")
+	w.group(front, back)
 	w.wire(web, onProvisioning)
 	w.wire(web, at(front, 10, everything), secondary(at(back, 10)))
 	w.wire(db, isolated, at(back, 11, fabric.Rule{Protocol: "tcp", PortFrom: 5432, PortTo: 5432, Peer: back.CIDR}))
@@ -171,6 +174,9 @@ func auditListsEachStamp(w *world) {
 	want := []string{"network " + w.networks[0].ID, "subnet " + w.subnets[0].ID, "subnet " + w.subnets[1].ID}
 	for id := range w.translations {
 		want = append(want, "translation "+id)
+	}
+	for id := range w.groups {
+		want = append(want, "group "+id)
 	}
 	for _, wiring := range w.wirings {
 		for _, port := range wiring.Ports {

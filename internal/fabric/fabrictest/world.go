@@ -50,6 +50,7 @@ type world struct {
 	subnets      []fabric.Subnet
 	wirings      map[string]fabric.Wiring
 	translations map[string]fabric.Translation
+	groups       map[string]fabric.Group
 	segmentsUsed int
 
 	mu      sync.Mutex
@@ -61,6 +62,7 @@ func newWorld(t *testing.T, hosts []cabling.Host, build func() fabric.Networks, 
 	w := &world{
 		T: t, build: build, equipment: equipment, stop: func() {},
 		hosts: map[string]cabling.Host{}, wirings: map[string]fabric.Wiring{}, translations: map[string]fabric.Translation{},
+		groups: map[string]fabric.Group{},
 	}
 	for _, host := range hosts {
 		w.hosts[host.Name] = host
@@ -238,6 +240,9 @@ func (w *world) replay() {
 	for _, s := range w.subnets {
 		require.NoError(w, w.manager.EnsureSubnet(w.Context(), s))
 	}
+	for _, g := range maps.Clone(w.groups) {
+		w.ensureGroup(g)
+	}
 	// In no set order, as the service's workers would.
 	for _, wiring := range maps.Clone(w.wirings) {
 		w.ensureWiring(wiring)
@@ -258,6 +263,11 @@ func (w *world) removeNetwork(n fabric.Network) {
 	for host, wiring := range w.wirings {
 		if slices.ContainsFunc(wiring.Ports, func(p fabric.Port) bool { return p.Attachment != nil && p.Attachment.Subnet.Network == n }) {
 			w.wire(host)
+		}
+	}
+	for _, g := range w.groups {
+		if g.Network == n {
+			w.removeGroup(g)
 		}
 	}
 	for _, s := range w.subnets {

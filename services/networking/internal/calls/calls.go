@@ -21,6 +21,7 @@ type Stage int
 const (
 	Network Stage = iota
 	Subnet
+	Group
 	Translation
 	Host
 	stages
