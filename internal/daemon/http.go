@@ -29,8 +29,8 @@ func (d *Daemon) listen(ctx context.Context) error {
 	d.HTTPAddress = listener.Addr().String()
 	mux := http.NewServeMux()
 	// No outage is mended by a restart, and a process that needs one ends itself.
-	mux.Handle("GET /healthz", probe(func() error { return nil }))
-	mux.Handle("GET /readyz", probe(d.ready))
+	mux.Handle("GET /healthz", answerProbe(func() error { return nil }))
+	mux.Handle("GET /readyz", answerProbe(d.ready))
 	mux.Handle("GET /metrics", d.metrics.Handler())
 	server := &http.Server{Handler: mux, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, ErrorLog: zap.NewStdLog(d.opts.Logger)}
 	context.AfterFunc(ctx, func() { server.Close() })
@@ -42,7 +42,7 @@ func (d *Daemon) listen(ctx context.Context) error {
 	return nil
 }
 
-func probe(check func() error) http.HandlerFunc {
+func answerProbe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		if err := check(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
