@@ -4,13 +4,16 @@ TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 ARCH ?= $(shell go env GOARCH)
 
-.PHONY: help build image test test-real install-real lint generate check-generated
+.PHONY: help build dist image test test-real install-real lint generate check-generated
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/metalbus
 	CGO_ENABLED=0 GOWORK=off go build -o bin/metalbus ./cmd/metalbus
+
+dist: ## Build static binaries in dist/ (TARGETS="linux/amd64 darwin/arm64", VERSION=v1.2.3)
+	deploy/dist
 
 image: ## Build the OCI image dist/metalbus-image.tar, without Docker (ARCH=amd64 or arm64)
 	CGO_ENABLED=0 GOWORK=off GOOS=linux GOARCH=$(ARCH) go build -o bin/linux-$(ARCH)/metalbus ./cmd/metalbus

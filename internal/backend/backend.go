@@ -103,6 +103,10 @@ type Host struct {
 	BMCLost bool
 	// Stamp is the Metalbus owner that the host carries.
 	Stamp *api.Owner
+	// Serial is that of the stamp's last Deploy, and WipeBegun is true once Wipe
+	// has acted since. A restored record is compared with them.
+	Serial    int64
+	WipeBegun bool
 	// Foreign is true if someone else holds the host. It overrides Stamp.
 	Foreign bool
 }

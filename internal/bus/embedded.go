@@ -21,6 +21,8 @@ import (
 // ErrCannotListen means that the embedded server's address is taken or not allowed.
 var ErrCannotListen = errors.New("nats.listen: cannot listen")
 
+var errStoreInUse = errors.New("another process uses")
+
 // embedded is a server in this process, and the only user of its store.
 type embedded struct {
 	server *server.Server
@@ -39,7 +41,7 @@ func startEmbedded(c config.NATS, logger *zap.Logger) (*embedded, error) {
 	if locked, err := e.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("nats.storeDir: %w", err)
 	} else if !locked {
-		return nil, fmt.Errorf("nats.storeDir: another process uses %s; to join it, name its address in nats.urls", c.StoreDir)
+		return nil, fmt.Errorf("nats.storeDir: %w %s; to join it, name its address in nats.urls", errStoreInUse, c.StoreDir)
 	}
 	var err error
 	if e.keys, err = keysOfStore(c); err == nil {

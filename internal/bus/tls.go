@@ -16,6 +16,8 @@ func (b *Bus) transport(c config.NATS) []nats.Option {
 	case b.embedded != nil && c.TLSCertFile != "":
 		// The certificate need not name this machine, or be trusted on it.
 		return []nats.Option{nats.InProcessServer(b.embedded.server)}
+	case c.TLSCertFile != "":
+		return []nats.Option{trustOnly(c)} // Join, to another process's embedded server
 	case c.CAFile != "" && b.embedded == nil:
 		return []nats.Option{nats.RootCAs(c.CAFile)}
 	case c.NeedsTLS() && b.embedded == nil:

@@ -12,7 +12,7 @@ func commands() []*cobra.Command {
 		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),
 
 		// Operations.
-		versionCommand(),
+		backupCommand(), restoreCommand(), versionCommand(),
 
 		// Kubernetes.
 		kubeCommand(),

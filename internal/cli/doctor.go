@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/install"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -19,34 +21,67 @@ type check struct {
 }
 
 func doctorCommand() *cobra.Command {
-	var output format
+	var (
+		output     format
+		configFile string
+	)
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Explain what needs the operator, and how to mend it",
-		Long: `Lists hosts that are orphaned, vanished, duplicate or quarantined, what the fabric
-holds without a record, deletions that are blocked, steps that are overdue, and
-policies whose brake is on. It changes nothing, and exits with 1 if it finds any.`,
-		Example: "  metalbus doctor --context .metalbus/operator.json",
-		Args:    cobra.NoArgs,
+		Long: `Lists hosts that are orphaned, vanished, duplicate, disputed or quarantined, what
+the fabric holds without a record, deletions that are blocked, steps that are
+overdue, and policies whose brake is on. With --config, or with metalbus.yaml
+beside the context file, it first checks NATS's durability, the back end's version,
+authentication and cleaning, and the network managers' equipment.
+It changes nothing, and exits with 1 if it finds anything.`,
+		Example: `  metalbus doctor --context .metalbus/operator.json
+  metalbus doctor --config /etc/metalbus/metalbus.yaml`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			path := contextPath(cmd, defaultDir+"/operator.json")
-			settings, err := loadContext(path)
+			dir := defaultDir
+			if configFile != "" {
+				dir = filepath.Dir(configFile)
+			}
+			path := contextPath(cmd, filepath.Join(dir, install.OperatorFile))
+			checks, err := siteChecks(configFile, path)
 			if err != nil {
 				return err
 			}
-			if settings.Tenant != api.Fleet {
-				return usageError("doctor needs the operator's context, such as --context %s/operator.json, and %s is tenant %s's", defaultDir, path, settings.Tenant)
+			c, err := connectAsOperator(path)
+			if checks == nil && err == nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), "NATS, the back end and the network managers are checked only with --config.")
 			}
-			c, err := client.Connect(settings)
-			if err != nil {
-				return fmt.Errorf("%w\nis the server of %s running?", err, path)
+			switch {
+			case err == nil:
+				defer c.Close()
+				checks = append(checks, fleetChecks(c)...)
+			case checks == nil || configFile == "" && exitCode(err) == exitUsage:
+				return err
+			default:
+				// The other checks may well say why.
+				checks = append(checks, check{"resources", func(context.Context) ([]events.Finding, error) { return nil, err }})
 			}
-			defer c.Close()
-			return examine(cmd.Context(), cmd.OutOrStdout(), output, fleetChecks(c))
+			return examine(cmd.Context(), cmd.OutOrStdout(), output, checks)
 		},
 	}
 	output.addFlag(cmd)
+	cmd.Flags().StringVar(&configFile, "config", "", "the installation's configuration `FILE` (default the one beside the context file)")
 	return cmd
+}
+
+func connectAsOperator(path string) (*client.Client, error) {
+	settings, err := loadContext(path)
+	if err != nil {
+		return nil, err
+	}
+	if settings.Tenant != api.Fleet {
+		return nil, usageError("doctor needs the operator's context, such as --context %s/operator.json, and %s is tenant %s's", defaultDir, path, settings.Tenant)
+	}
+	c, err := client.Connect(settings)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nis the server of %s running?", err, path)
+	}
+	return c, nil
 }
 
 // examine stops at a check that cannot look: the next would wait as long in vain.

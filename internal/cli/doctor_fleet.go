@@ -22,6 +22,7 @@ func fleetChecks(c *client.Client) []check {
 			}
 			return findings, err
 		}},
+		{"network classes", judgeEach(c, judgeClass, api.KindOf(&api.NetworkClass{}))},
 		{"deletions and steps", judgeEach(c, judgeProgress, api.Kinds()...)},
 		{"health policies", judgeEach(c, judgePolicy, api.KindOf(&api.HealthPolicy{}))},
 	}
@@ -60,6 +61,9 @@ func judgeHost(o api.Object) (problem, advice string) {
 		holder = fmt.Sprintf("; instance %s/%s holds it", status.Owner.Tenant, status.Owner.Name)
 	}
 	switch wired := status.Condition(api.ConditionWired); {
+	case resource.Disputed(o.(*api.Host)):
+		return "disputed since a restore, and left as it is: " + unavailable.Message + holder,
+			"bring its instance's spec up to date, or delete an instance that is gone with --force; then `metalbus host resume " + name + "`"
 	case unavailable.Reason == "Missing":
 		return "it has vanished from the back end, and is left as it is" + holder,
 			"restore the back end's database, or enrol the node under its old id " + status.ExternalID +
@@ -84,7 +88,7 @@ func judgeHost(o api.Object) (problem, advice string) {
 // blocking are the reasons of a deletion that time alone does not end.
 var blocking = map[string]bool{
 	"BMCUnreachable": true, "Maintenance": true, "Missing": true, "TakenByAnother": true, "PowerFailed": true,
-	"DetachFailed": true, "BackendError": true, "ManagerError": true, "MembersProtected": true,
+	"Disputed": true, "DetachFailed": true, "BackendError": true, "ManagerError": true, "MembersProtected": true,
 }
 
 func judgeProgress(o api.Object) (problem, advice string) {

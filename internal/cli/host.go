@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -17,6 +18,7 @@ func hostCommand() *cobra.Command {
 		hostAction("cordon", "Keep new instances off a host; one that runs there stays", "cordoned", setCordoned(true)),
 		hostAction("uncordon", "Let new instances use a host again", "uncordoned", setCordoned(false)),
 		hostAction("recover", "Wipe a quarantined host and make it available", "is being recovered", raiseRecoverTrigger),
+		hostAction("resume", "Act on the record of a host that a restore left disputed", "is being resumed", raiseResumeTrigger),
 	)
 	return cmd
 }
@@ -46,7 +48,17 @@ func setCordoned(cordoned bool) func(*api.Host) (map[string]any, error) {
 	return func(*api.Host) (map[string]any, error) { return map[string]any{"cordoned": cordoned}, nil }
 }
 
+func raiseResumeTrigger(host *api.Host) (map[string]any, error) {
+	if !resource.Disputed(host) {
+		return nil, refusal(hostKind, host.Metadata.Name, events.CodeInvalid, "it is not disputed, so there is nothing to resume")
+	}
+	return map[string]any{"resumeTrigger": max(host.Spec.ResumeTrigger, host.Status.ResumeTrigger) + 1}, nil
+}
+
 func raiseRecoverTrigger(host *api.Host) (map[string]any, error) {
+	if resource.Disputed(host) {
+		return nil, refusal(hostKind, host.Metadata.Name, events.CodeInvalid, "it is disputed since a restore: `metalbus host resume` comes first")
+	}
 	if host.Status.Quarantine == nil {
 		return nil, refusal(hostKind, host.Metadata.Name, events.CodeInvalid, "it is %s, not quarantined, so there is nothing to recover", host.Status.Phase)
 	}

@@ -55,7 +55,7 @@ func (d *Dev) claimFolder(ctx context.Context) error {
 // refuseInstallation keeps a simulated rack away from a real configuration and its store.
 func (d *Dev) refuseInstallation() error {
 	text, err := os.ReadFile(d.path(install.ConfigFile))
-	if err == nil && !strings.Contains(string(text), strings.TrimSpace(configHeader)) {
+	if err == nil && !writtenByDev(text) {
 		return fmt.Errorf("%s was not written by `metalbus dev`, which would replace it; choose another --dir", d.path(install.ConfigFile))
 	}
 	return nil
@@ -73,7 +73,7 @@ func (d *Dev) removeContexts() error {
 
 func (d *Dev) configuration() *config.Config {
 	c := config.Default()
-	c.NATS.Listen, c.NATS.StoreDir, c.NATS.KeyFile = anyPort, d.path("store"), d.path(config.DefaultKeyFile)
+	c.NATS.Listen, c.NATS.StoreDir, c.NATS.KeyFile = anyPort, d.path(storeDir), d.path(config.DefaultKeyFile)
 	// Clients and services of the last run reconnect if the port is the same.
 	if last, err := config.Load(d.path(install.ConfigFile)); err == nil && !last.NATS.Embedded() {
 		if port, ok := strings.CutPrefix(last.NATS.URLs[0], "nats://127.0.0.1:"); ok {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
@@ -61,6 +62,9 @@ func (d *Dev) awaitReady(ctx context.Context) error {
 		}
 	}
 	if d.runs(service.Provisioning) {
+		if !ledger.AwaitReview(ctx, d.Daemon.Log) {
+			return ctx.Err()
+		}
 		var hosts []resource.Key
 		for _, name := range d.Rack.Hosts() {
 			hosts = append(hosts, resource.KeyFor[*api.Host](api.Fleet, name))

@@ -42,7 +42,7 @@ func (e *Entry) Copy() api.Object {
 type Cause struct {
 	CorrelationID string
 	TraceParent   string
-	// Request is the outcome key of the last request that changed the
+	// Request is "<outcome key>-<receipt>" of the last request that changed the
 	// resource, by which api knows a request that it applied before a crash.
 	Request string
 }
@@ -101,6 +101,7 @@ func (s *store) Read(ctx context.Context, key resource.Key) (*Entry, error) {
 		return nil, err
 	}
 	if msg.seq == cached.Seq {
+		s.view.told()
 		return cached, nil
 	}
 	entry, err := decodeEntry(msg)

@@ -22,9 +22,8 @@ type format struct {
 	ID      string `json:"id"`
 }
 
-// openStream leaves a store of another format version exactly as it is.
-func (s *store) openStream(ctx context.Context) error {
-	config := jetstream.StreamConfig{
+func (s *store) streamConfig() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
 		Name:              Stream,
 		Subjects:          []string{eventPrefix + ">", recordPrefix + ">"},
 		Storage:           jetstream.FileStorage,
@@ -35,6 +34,11 @@ func (s *store) openStream(ctx context.Context) error {
 		Discard:   jetstream.DiscardNew,
 		RePublish: &jetstream.RePublish{Source: eventPrefix + ">", Destination: "metalbus.status.>"},
 	}
+}
+
+// openStream leaves a store of another format version exactly as it is.
+func (s *store) openStream(ctx context.Context) error {
+	config := s.streamConfig()
 	var err error
 	if s.stream, err = s.js.Stream(ctx, Stream); errors.Is(err, jetstream.ErrStreamNotFound) {
 		s.stream, err = s.js.CreateStream(ctx, config)
@@ -42,12 +46,14 @@ func (s *store) openStream(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("open the stream %s: %w", Stream, err)
 	}
+	if s.stream.CachedInfo().Config.RePublish == nil {
+		return ErrImporting
+	}
 	if s.format, err = s.readFormat(ctx); err != nil {
 		return err
 	}
-	if s.format.Version != FormatVersion {
-		return fmt.Errorf("the store has format version %d and this release reads version %d: run the release that wrote it, or a later one",
-			s.format.Version, FormatVersion)
+	if err := s.format.check(); err != nil {
+		return err
 	}
 	// A process whose config leaves these out must not undo another's.
 	stored := s.stream.CachedInfo().Config
@@ -71,14 +77,10 @@ func (s *store) readFormat(ctx context.Context) (format, error) {
 		if err != nil {
 			return format{}, err
 		}
-		var f format
 		if msg.seq != 0 {
-			if err := json.Unmarshal(msg.data, &f); err != nil {
-				return f, fmt.Errorf("read the store's format version: %w", err)
-			}
-			return f, nil
+			return decodeFormat(msg)
 		}
-		f = format{Version: FormatVersion, ID: uuid.NewString()[:8]}
+		f := format{Version: FormatVersion, ID: uuid.NewString()[:8]}
 		data, err := json.Marshal(f)
 		if err == nil {
 			_, err = s.Append(ctx, &nats.Msg{Subject: formatSubject, Data: data}, 0)
@@ -87,6 +89,21 @@ func (s *store) readFormat(ctx context.Context) (format, error) {
 			return f, err
 		}
 	}
+}
+
+func decodeFormat(msg message) (f format, err error) {
+	if err := json.Unmarshal(msg.data, &f); err != nil {
+		return f, fmt.Errorf("read the store's format version: %w", err)
+	}
+	return f, nil
+}
+
+func (f format) check() error {
+	if f.Version != FormatVersion {
+		return fmt.Errorf("the store has format version %d and this release reads version %d: run the release that wrote it, or a later one",
+			f.Version, FormatVersion)
+	}
+	return nil
 }
 
 // is reports whether msg is the record that f was read from.

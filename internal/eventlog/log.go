@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -42,6 +43,16 @@ type Options struct {
 	Around func(subject string, write func() error) error
 }
 
+func (o Options) withDefaults() Options {
+	if o.Logger == nil {
+		o.Logger = zap.NewNop()
+	}
+	if o.Around == nil {
+		o.Around = func(_ string, write func() error) error { return write() }
+	}
+	return o
+}
+
 // Log is a handle on the event log and on this process's view of it.
 type Log struct {
 	*store
@@ -54,18 +65,14 @@ type store struct {
 	opts   Options
 	format format
 	view   *view
+	// sole has, by key, the uid that was found to have its subject to itself.
+	sole sync.Map
 }
 
 // Open creates the stream if need be, checks its format version and loads the
 // view, which then follows the log until ctx ends.
 func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, error) {
-	if opts.Logger == nil {
-		opts.Logger = zap.NewNop()
-	}
-	if opts.Around == nil {
-		opts.Around = func(_ string, write func() error) error { return write() }
-	}
-	s := &store{js: js, opts: opts}
+	s := &store{js: js, opts: opts.withDefaults()}
 	if err := s.openStream(ctx); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // returns how many subjects it purged.
 func (s *store) Purge(ctx context.Context, cutoff time.Time) (int, error) {
 	purged := 0
-	err := s.view.dropExpired(cutoff, func(subject string, seq uint64) error {
+	purge := func(subject string, seq uint64) error {
 		err := s.opts.Around(subject, func() error {
 			return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(seq+1))
 		})
@@ -26,8 +27,55 @@ func (s *store) Purge(ctx context.Context, cutoff time.Time) (int, error) {
 		}
 		purged++
 		return nil
-	})
-	return purged, err
+	}
+	if err := s.view.dropExpired(cutoff, purge); err != nil {
+		return purged, err
+	}
+	for _, kind := range api.Kinds() {
+		for _, e := range s.Entries(kind) {
+			seq, err := s.expiredBefore(ctx, e, cutoff)
+			if err == nil && seq != 0 {
+				err = purge(Subject(e.Key), seq)
+			}
+			if err != nil {
+				return purged, err
+			}
+		}
+	}
+	return purged, nil
+}
+
+// expiredBefore finds the last tombstone from before cutoff that an earlier
+// resource of e's name left, or gives 0.
+func (s *store) expiredBefore(ctx context.Context, e *Entry, cutoff time.Time) (seq uint64, err error) {
+	uid := e.Object.Head().Metadata.UID
+	if sole, _ := s.sole.Load(e.Key); sole == uid {
+		return 0, nil
+	}
+	for after := uint64(0); ; {
+		msg, err := s.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(Subject(e.Key)))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return seq, nil
+		}
+		if err != nil {
+			return 0, fmt.Errorf("read the history of %s: %w", e.Key, err)
+		}
+		old, err := decodeEntry(message{subject: msg.Subject, seq: msg.Sequence, data: msg.Data})
+		if err != nil {
+			return 0, err
+		}
+		meta := old.Object.Head().Metadata
+		switch {
+		case meta.UID == uid && after == 0:
+			s.sole.Store(e.Key, uid)
+			return 0, nil
+		case meta.UID == uid || meta.CreatedAt.After(cutoff):
+			return seq, nil
+		case !old.Exists() && !meta.Deletion.FinishedAt.After(cutoff):
+			seq = old.Seq
+		}
+		after = old.Seq
+	}
 }
 
 // Forget drops from the view what Purge would remove. Views hear nothing of a
@@ -46,6 +94,7 @@ func (v *view) dropExpired(cutoff time.Time, first func(subject string, seq uint
 				return err
 			}
 			v.forget(e.Key, e.Seq)
+			v.store.sole.Delete(e.Key)
 		}
 	}
 	for _, msg := range v.removedRecords(cutoff) {

@@ -89,10 +89,10 @@ func (r Records[T]) Update(ctx context.Context, key string, change func(*T) (*T,
 		if err != nil {
 			return err
 		}
+		r.log.view.put(current)
 		if current.seq == prev.seq && !changed {
 			return verdict
 		}
-		r.log.view.put(current)
 		prev, confirmed = current, true
 	}
 }

@@ -87,8 +87,16 @@ func (v *view) seq(subject string) uint64 {
 	return v.entry(resource.Key{Tenant: tenant, Kind: kind, Name: name}).Seq
 }
 
+// told returns once the watchers know of all that the view already shows.
+func (v *view) told() {
+	v.changes.Lock()
+	defer v.changes.Unlock()
+}
+
+// put returns once the watchers know of msg, whoever brought it first.
 func (v *view) put(msg message) {
 	if msg.seq <= v.seq(msg.subject) {
+		v.told()
 		return
 	}
 	if strings.HasPrefix(msg.subject, recordPrefix) {

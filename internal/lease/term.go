@@ -110,7 +110,10 @@ func (t *term) resync(ctx context.Context) (taken bool) {
 func (t *term) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, t.leases.patience())
 	defer cancel()
-	if !t.resync(ctx) {
-		_ = t.leases.bucket.Delete(ctx, t.name, jetstream.LastRevision(t.revision))
+	// A renewal that was called off may be stored between the read and the write.
+	for range 3 {
+		if t.resync(ctx) || t.leases.bucket.Delete(ctx, t.name, jetstream.LastRevision(t.revision)) == nil {
+			return
+		}
 	}
 }

@@ -18,8 +18,10 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// Stream is the name of the stream that holds the data.
+const Stream = "METALBUS_SECRETS"
+
 const (
-	streamName = "METALBUS_SECRETS"
 	prefix     = "metalbus.secrets."
 	keySubject = prefix + "key"
 )
@@ -36,14 +38,14 @@ type Vault struct {
 
 // Open creates the vault and its digest key, if need be.
 func Open(ctx context.Context, js jetstream.JetStream, log *eventlog.Log, replicas int) (*Vault, error) {
-	stream, err := js.Stream(ctx, streamName)
+	stream, err := js.Stream(ctx, Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: streamName, Subjects: []string{prefix + ">"}, Replicas: replicas, Discard: jetstream.DiscardNew,
+			Name: Stream, Subjects: []string{prefix + ">"}, Replicas: replicas, Discard: jetstream.DiscardNew,
 		})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open the stream %s: %w", streamName, err)
+		return nil, fmt.Errorf("open the stream %s: %w", Stream, err)
 	}
 	v := &Vault{log: log, stream: stream}
 	if v.key, err = v.read(ctx, keySubject); errors.Is(err, ErrNotFound) {

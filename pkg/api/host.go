@@ -18,6 +18,8 @@ type HostSpec struct {
 	Cordoned *bool `json:"cordoned,omitempty"`
 	// RecoverTrigger, when raised, wipes a quarantined host and frees it.
 	RecoverTrigger int64 `json:"recoverTrigger,omitempty"`
+	// ResumeTrigger, when raised, lets Metalbus act on a host that a restore left disputed.
+	ResumeTrigger int64 `json:"resumeTrigger,omitempty"`
 }
 
 // HostStatus is what is known of a host. Each field has one writer, which is
@@ -44,6 +46,8 @@ type HostStatus struct {
 	LastError *Notice `json:"lastError,omitempty"`
 	// RecoverTrigger is the last one that was taken up.
 	RecoverTrigger int64 `json:"recoverTrigger,omitempty"`
+	// ResumeTrigger is the last one that was taken up.
+	ResumeTrigger int64 `json:"resumeTrigger,omitempty"`
 	// Wiring is what provisioning asks of networking.
 	Wiring *Wiring `json:"wiring,omitempty"`
 	// Wired is networking's answer. Only the same epoch confirms.
@@ -56,6 +60,8 @@ const (
 	ConditionWired = "Wired"
 	// ConditionRecovered reports on the operator's last request to recover it.
 	ConditionRecovered = "Recovered"
+	// ConditionResumed reports on the operator's last request to resume it.
+	ConditionResumed = "Resumed"
 )
 
 // Interface is one of a host's network ports.

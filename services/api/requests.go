@@ -19,6 +19,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -113,6 +114,10 @@ type queue struct {
 }
 
 func (q *queue) run(ctx context.Context) {
+	// Restored hosts are judged by the backup, not by what was asked since.
+	if !ledger.AwaitReview(ctx, q.env.Log) {
+		return
+	}
 	reconcile.Periodic{
 		Name: "taking requests", Logger: q.env.Logger.With(zap.String("tenant", q.tenant)), Wake: q.arrived,
 		Work: func(ctx context.Context) (time.Duration, error) {

@@ -24,6 +24,13 @@ func neverExpires(o api.Object) bool {
 	return expiryOf(o) == nil && !o.Common().IsTrue(api.ConditionExpiring)
 }
 
+func tenantInDispute(h *api.Host) []string {
+	if !resource.Disputed(h) || h.Status.Owner == nil {
+		return nil
+	}
+	return []string{h.Status.Owner.Tenant}
+}
+
 // expire always warns first, and again when the time has been moved.
 func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
 	at := expiryOf(o)
@@ -43,6 +50,10 @@ func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
 	}
 	if left > 0 {
 		return reconcile.Next().After(left)
+	}
+	// It may have been extended after the backup that a restore brought back.
+	if j.disputed.Count(o.Head().Metadata.Tenant) > 0 {
+		return reconcile.Next().After(time.Minute)
 	}
 	// With the generation as a precondition, a last-moment extension wins.
 	meta := o.Head().Metadata

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
@@ -23,12 +24,18 @@ type janitor struct {
 	// owned finds what was made for a uid, one function for each kind, in the
 	// order of deletion.
 	owned []func(uid string) []api.Object
-	loops map[string]*reconcile.Loop[api.Object]
+	// disputed has the disputed hosts under their owners' tenants.
+	disputed *eventlog.Index[*api.Host]
+	loops    map[string]*reconcile.Loop[api.Object]
 }
 
 // Run runs the service until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
+	if !ledger.AwaitReview(ctx, env.Log) {
+		return nil
+	}
 	j := &janitor{Env: env, client: client.New(env.NATS, api.Fleet), loops: map[string]*reconcile.Loop[api.Object]{}}
+	j.disputed = eventlog.NewIndex(ctx, env.Log, tenantInDispute)
 	tend := []step{
 		{Name: "report overrun", Done: nothingToTime, Run: j.reportOverrun},
 		{Name: "expire", Done: neverExpires, Run: j.expire},

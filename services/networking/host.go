@@ -25,6 +25,9 @@ func (s *networking) planHost(*api.Host) []reconcile.Step[*api.Host] {
 
 // wanted gives false for a host that is not to be touched.
 func wanted(h *api.Host) (api.Wiring, bool) {
+	if resource.Disputed(h) {
+		return api.Wiring{}, false
+	}
 	asked, phase := h.Status.Wiring, h.Status.Phase
 	if asked == nil {
 		return api.Wiring{Mode: api.WiringProvisioning}, phase == api.PhaseAvailable || phase == api.PhaseClaimed

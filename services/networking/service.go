@@ -62,6 +62,9 @@ func Run(ctx context.Context, env service.Env) error {
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if !ledger.AwaitReview(ctx, env.Log) {
+		return nil
+	}
 	if err := env.Log.Sync(ctx); err != nil {
 		return err
 	}

@@ -36,6 +36,8 @@ const (
 
 // tenantText says what an unavailable host means for its instance.
 var tenantText = map[string]string{
+	resource.ReasonDisputed: "Metalbus was restored from a backup, and leaves the host as it is until the operator has looked at it",
+
 	reasonMaintenance: "the operator has the host in maintenance",
 	reasonBMCLost:     "the host's BMC does not answer",
 	reasonMissing:     "the host has vanished from the back end",

@@ -211,6 +211,7 @@ func describeMissing(h *api.Host) events.What {
 
 func setUnavailable(h *api.Host, reason, message string) {
 	switch {
+	case resource.Disputed(h): // only the operator ends that
 	case reason == "":
 		h.Status.Unavailable = nil
 	case isUnavailable(h, reason):

@@ -46,6 +46,7 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		{Name: "await external address", Done: p.hasNoMadeAddress, Run: awaitMadeAddress},
 	}
 	forced := []step{{Name: "quarantine", Run: p.abandon}, {Name: "move on", Run: p.moveOn}}
+	disputed := []step{report, {Name: "await force", Run: p.awaitForce}, {Name: "await resume", Run: awaitResume}}
 
 	return func(i *api.Instance) []step {
 		leave := giveBack
@@ -55,6 +56,8 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		switch {
 		case resource.Forced(i) && p.graceLeft(i) <= 0:
 			return forced
+		case p.inDispute(i):
+			return disputed
 		case resource.Deleting(i):
 			return slices.Concat(beginDeletion, leave)
 		case i.Status.Leaving != "":

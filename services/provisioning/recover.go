@@ -19,13 +19,19 @@ type hostStep = reconcile.Step[*api.Host]
 // hostCare returns the function that picks the steps for a host itself. While
 // a host is being recovered it is its own owner.
 func (p *provisioner) hostCare() func(*api.Host) []hostStep {
+	resume := hostStep{Name: "resume", Condition: api.ConditionResumed, Done: noResumeAsked, Run: p.resume}
+	disputed := []hostStep{{Name: "refuse recovery", Condition: api.ConditionRecovered, Done: noRecoveryAsked, Run: refuseRecovery}, resume}
 	watch := []hostStep{
+		resume,
 		{Name: "check owner", Done: p.ownerNamesHost, Run: p.checkOwner},
 		{Name: "take up recovery", Condition: api.ConditionRecovered, Done: noRecoveryAsked, Run: takeUpRecovery},
 	}
 	recovery := []hostStep{{Name: "recover", Condition: api.ConditionRecovered, Run: p.recoverHost}}
 	return func(h *api.Host) []hostStep {
-		if recovering(h) {
+		switch {
+		case resource.Disputed(h):
+			return disputed
+		case recovering(h):
 			return recovery
 		}
 		return watch

@@ -52,6 +52,9 @@ func Run(ctx context.Context, env service.Env) error {
 	wakeOwnerOf[*api.ExternalIP](ctx, p)
 	wakeOwnerOf[*api.ExternalIPAttachment](ctx, p)
 
+	if p.reviewRestore(ctx); ctx.Err() != nil {
+		return nil
+	}
 	var running sync.WaitGroup
 	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.scheduler.run, p.watcher.run} {
 		running.Go(func() { run(ctx) })

@@ -77,7 +77,10 @@ func (d *Driver) host(n *node) backend.Host {
 		}
 	}
 	if s := n.stamp(); s != nil {
-		host.Stamp = &s.Owner
+		host.Stamp, host.WipeBegun = &s.Owner, s.Wipe != nil
+		if s.Deploy != nil {
+			host.Serial = s.Deploy.Number
+		}
 	}
 	return host
 }

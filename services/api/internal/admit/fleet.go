@@ -28,6 +28,7 @@ const (
 func (r *review) host(next, stored *api.Host) {
 	keepFlag(&next.Spec.Cordoned, stored.Spec.Cordoned)
 	r.trigger("spec.recoverTrigger", &next.Spec.RecoverTrigger, stored.Spec.RecoverTrigger)
+	r.trigger("spec.resumeTrigger", &next.Spec.ResumeTrigger, stored.Spec.ResumeTrigger)
 }
 
 // revokes is true of the one update that a resource takes while it is being

@@ -1,0 +1,67 @@
+# Alerts for one installation. Scrape every Metalbus process, standbys included.
+groups:
+  - name: metalbus
+    rules:
+      - alert: MetalbusAbsent
+        expr: absent(metalbus_build_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No Metalbus process is scraped. Check that they run, and http.listen.
+      - alert: MetalbusServiceDown
+        # A service that ran within the last day counts, also if all its replicas are gone.
+        expr: |
+          group by (service) (last_over_time(metalbus_lease_held[1d]))
+            unless on (service) (metalbus_lease_held == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica works for {{ $labels.service }}. Check its processes, and NATS.
+      - alert: MetalbusNotReady
+        expr: metalbus_ready == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has lost NATS or the event log. Its /readyz says which."
+      - alert: MetalbusViewLagging
+        expr: metalbus_view_lag_seconds > 5 and metalbus_ready == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sees events late. Check its CPU, and the disks of NATS."
+      - alert: MetalbusQueueStuck
+        expr: sum by (service, kind) (metalbus_queue_depth) > 500
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} does not keep up with {{ $labels.kind }} resources. Look at its step durations."
+      - alert: MetalbusStepsFailing
+        expr: sum by (service, kind) (metalbus_failing_resources) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} keeps retrying {{ $labels.kind }} resources. Run metalbus doctor."
+      - alert: MetalbusBackendFailing
+        expr: sum(rate(metalbus_backend_calls_total{result="error"}[5m])) / sum(rate(metalbus_backend_calls_total[5m])) > 0.25
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: More than a quarter of the calls to the back end fail. Run metalbus doctor.
+      - alert: MetalbusNetworkFailing
+        expr: sum(rate(metalbus_network_calls_total{result="error"}[5m])) / sum(rate(metalbus_network_calls_total[5m])) > 0.25
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: More than a quarter of the calls to network managers fail. Run metalbus doctor.
+      - alert: MetalbusHostsCritical
+        expr: sum(metalbus_hosts{health="Critical", phase="Claimed"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Instances run on hosts whose hardware is critical. Run metalbus get hosts.
+      - alert: MetalbusHostsQuarantined
+        expr: sum(metalbus_hosts{phase="Quarantined"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Hosts wait in quarantine. Run metalbus doctor.

@@ -1,0 +1,110 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// streamPrefix leaves out the leases' bucket, which describes processes.
+const streamPrefix = "METALBUS_"
+
+const callTimeout = 30 * time.Second
+
+// Streams returns the installation's streams, by name.
+func Streams(ctx context.Context, js jetstream.JetStream) (all []*jetstream.StreamInfo, err error) {
+	list := js.ListStreams(ctx)
+	for info := range list.Info() {
+		if strings.HasPrefix(info.Config.Name, streamPrefix) {
+			all = append(all, info)
+		}
+	}
+	if err := list.Err(); err != nil {
+		return nil, fmt.Errorf("list the streams: %w", err)
+	}
+	slices.SortFunc(all, func(a, b *jetstream.StreamInfo) int { return strings.Compare(a.Config.Name, b.Config.Name) })
+	return all, nil
+}
+
+// source is a stream that is being copied.
+type source struct {
+	js   jetstream.JetStream
+	name string
+	// copied is the sequence up to which the file has it.
+	copied uint64
+}
+
+// info describes a stream that was removed meanwhile, with its tenant, as empty.
+func (s *source) info(ctx context.Context, opts ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stream, err := s.js.Stream(ctx, s.name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) && tenantOf(s.name) != "" {
+		return &jetstream.StreamInfo{}, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the stream %s: %w", s.name, err)
+	}
+	if len(opts) == 0 {
+		return stream.CachedInfo(), nil
+	}
+	return stream.Info(ctx, opts...)
+}
+
+// catchUp visits the messages that are not copied yet, up to the stream's
+// present end. The one that has evicted the last of these is among them.
+func (s *source) catchUp(ctx context.Context, visit func(*message) error) error {
+	info, err := s.info(ctx)
+	if err != nil {
+		return err
+	}
+	for s.copied < info.State.LastSeq {
+		msg, err := s.after(ctx, s.copied)
+		if msg == nil {
+			return err
+		}
+		if err := visit(msg); err != nil {
+			return err
+		}
+		s.copied = msg.Seq
+	}
+	return nil
+}
+
+// after gives nil at the end. It asks the API itself, because the client
+// refuses a message whose header a tenant has garbled.
+func (s *source) after(ctx context.Context, seq uint64) (*message, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var answer struct {
+		Error   *jetstream.APIError `json:"error"`
+		Message struct {
+			message
+			RawHeader []byte `json:"hdrs"`
+		} `json:"message"`
+	}
+	question := fmt.Appendf(nil, `{"seq": %d, "next_by_subj": ">"}`, seq+1)
+	reply, err := s.js.Conn().RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+s.name, question)
+	if err == nil {
+		if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil {
+			err = answer.Error
+		}
+	}
+	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) && tenantOf(s.name) != "" {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the stream %s after %d: %w", s.name, seq, err)
+	}
+	msg := &answer.Message.message
+	msg.Stream = s.name
+	msg.Header, _ = nats.DecodeHeadersMsg(answer.Message.RawHeader) // api, too, reads a garbled one as none
+	return msg, nil
+}

@@ -1,0 +1,81 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/drivers"
+	"github.com/metalbus/metalbus/internal/fabric"
+)
+
+const patience = time.Minute
+
+// Examiner is a back end that knows what can be wrong with it.
+type Examiner interface {
+	Examine(ctx context.Context) []events.Finding
+}
+
+// Backend checks the system that drives the hosts.
+func Backend(ctx context.Context, c *config.Config) []events.Finding {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	driver, err := drivers.Backend(c.Backend, zap.NewNop())
+	if err != nil {
+		return failed("the back end", err, "mend the configuration")
+	}
+	if examiner, ok := driver.(Examiner); ok {
+		return examiner.Examine(ctx)
+	}
+	if _, err := driver.List(ctx); err != nil {
+		return failed("the back end", err, "check that it runs, and backend.settings")
+	}
+	return nil
+}
+
+// Managers checks that each network manager reaches its equipment. It starts none.
+func Managers(ctx context.Context, c *config.Config) []events.Finding {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	managers, err := drivers.Managers(c.NetworkManagers, zap.NewNop())
+	if err != nil {
+		return failed("the network managers", err, "mend the configuration")
+	}
+	var all findings
+	all.addIf(len(managers) == 0, "the fabric", "no network manager is configured, so no instance can be attached", "add one to networkManagers")
+	for _, m := range managers {
+		all = append(all, examineManager(ctx, m)...)
+	}
+	return all
+}
+
+func examineManager(ctx context.Context, m fabric.Manager) (all findings) {
+	subject := "network manager " + m.Name
+	if reader, ok := m.Driver.(fabric.LeaseReader); ok {
+		if _, err := reader.Leases(ctx); err != nil {
+			all = failed(subject, err, "check the controller or DHCP server that it asks, and its settings, on the machine that runs ip-discovery")
+		}
+	}
+	segments, ok := m.Driver.(fabric.Segments)
+	if !ok {
+		return all
+	}
+	first, last := segments.SegmentRange()
+	if last == 0 {
+		return all
+	}
+	used, err := segments.SegmentsInUse(ctx)
+	if err != nil {
+		return append(all, failed(subject, err, "check the switch and its address in the manager's settings, on the machine that runs networking")...)
+	}
+	free := first
+	for used[free] {
+		free++
+	}
+	all.addIf(free > last, subject, fmt.Sprintf("every VLAN from %d to %d is in use, so no subnet can be made", first, last), "widen the range, or delete subnets")
+	return all
+}
