@@ -110,6 +110,12 @@ func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
 		Selected: d.filter.Matches(labels.Set(h.Labels)), Idle: h.available() && !h.inUse() && flaw == "", State: cmp.Or(h.state(), "new"),
 		Maintenance: h.maintenance() != nil, BMCLost: h.handsOff() == "" && h.bmcLost(), Stamp: h.stamp(), Foreign: h.foreign(),
 	}
+	if host.Stamp != nil {
+		m := h.marks()
+		if host.WipeBegun = m.Wipe != nil; m.Deploy != nil {
+			host.Serial = m.Deploy.Number
+		}
+	}
 	if flaw != "" {
 		host.State += " (" + flaw + ")"
 	}
