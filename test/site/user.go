@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
@@ -30,7 +31,7 @@ type User struct {
 // Login connects until the test ends.
 func Login(t *testing.T, as client.Context) *User {
 	t.Helper()
-	c, err := client.Connect(as)
+	c, err := client.Connect(as, nats.Timeout(Patience))
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
 	return &User{Client: c, t: t}
