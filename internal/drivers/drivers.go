@@ -18,6 +18,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/linux"
 	"github.com/metalbus/metalbus/internal/drivers/metal3"
 	"github.com/metalbus/metalbus/internal/drivers/netris"
+	"github.com/metalbus/metalbus/internal/drivers/ovnk"
 	"github.com/metalbus/metalbus/internal/drivers/simnet"
 	"github.com/metalbus/metalbus/internal/fabric"
 )
@@ -31,10 +32,11 @@ var backends = registry[backend.Driver]{
 
 var networks = registry[fabric.Networks]{
 	// Network managers.
-	"linux":  with[fabric.Networks](linux.New),
-	"flat":   with[fabric.Networks](flat.New),
-	"netris": with[fabric.Networks](netris.New),
-	"simnet": with[fabric.Networks](simnet.New),
+	"linux":          with[fabric.Networks](linux.New),
+	"flat":           with[fabric.Networks](flat.New),
+	"netris":         with[fabric.Networks](netris.New),
+	"ovn-kubernetes": with[fabric.Networks](ovnk.New),
+	"simnet":         with[fabric.Networks](simnet.New),
 }
 
 var (

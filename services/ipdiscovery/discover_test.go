@@ -206,3 +206,15 @@ func TestPolledLeaseCountsOnlyOnceItIsTakenAgain(t *testing.T) {
 	w.answer([]fabric.Lease{{MAC: mac0, Address: "10.0.0.50", Mark: "new"}})
 	w.await("LeasesSeen", "10.0.0.50", "10.0.0.51")
 }
+
+func TestAReservationCountsOnItsOwnSubnetAndOnNoOther(t *testing.T) {
+	w := newWorld(t, true, time.Hour)
+	main := logtest.Await(t, w.Log, "acme", "main", func(*api.Subnet) bool { return true })
+	w.power(api.PowerOn)
+	w.answer([]fabric.Lease{
+		{MAC: mac0, Address: "10.0.0.7", Subnet: main.Metadata.UID, Mark: "old"},
+		{MAC: mac0, Address: "10.0.0.8", Subnet: "another tenant's"},
+		{MAC: mac1, Address: "10.0.0.9", Subnet: "another tenant's"},
+	})
+	assert.Empty(t, w.await(reasonWaiting, "10.0.0.7", "").PrimaryAddress)
+}
