@@ -3,28 +3,20 @@ package credential
 
 import (
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/metalbus/metalbus/internal/config"
 )
 
-// Read gives the secret in file or, without one, in the environment variable
-// env. Errors name the setting: key followed by File or Env.
+// Read is config.ReadSecret for a secret that must not be empty.
 func Read(key, file, env string) (string, error) {
-	secret, source := os.Getenv(env), key+"Env: the variable "+env
-	if file != "" {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			return "", fmt.Errorf("%sFile: %w", key, err)
-		}
-		secret = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
-		source = key + "File: " + file
+	secret, err := config.ReadSecret(key, file, env)
+	if err == nil && secret == "" {
+		err = fmt.Errorf("%sFile: %s is empty", key, file)
 	}
-	if secret == "" {
-		return "", errors.New(source + " is empty")
-	}
-	return secret, nil
+	return secret, err
 }
 
 // CA reads the PEM certificates that a caFile setting names.

@@ -40,7 +40,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		"url: must hold no credentials": {URL: "http://u:hunter2@127.0.0.1:1"},
 		"username: needs exactly one":   {URL: url, Username: "u"},
 		"username: is needed":           {URL: url, PasswordEnv: "X"},
-		"passwordEnv: the variable":     {URL: url, Username: "u", PasswordEnv: "METALBUS_TEST_UNSET"},
+		"passwordEnv: the environment":  {URL: url, Username: "u", PasswordEnv: "METALBUS_TEST_UNSET"},
 		"is empty":                      {URL: url, Username: "u", PasswordFile: writeFile(t, "\r\n")},
 		"passwordFile: open":            {URL: url, Username: "u", PasswordFile: filepath.Join(t.TempDir(), "none")},
 		"holds no PEM certificate":      {URL: url, CAFile: writeFile(t, "hunter2")},

@@ -149,17 +149,17 @@ func TestTheControllersCertificateIsChecked(t *testing.T) {
 func TestBadSettingsAreNamed(t *testing.T) {
 	good := netristest.Start(t, 0).Settings()
 	for want, change := range map[string]func(*netris.Settings){
-		"url: must look":          func(s *netris.Settings) { s.URL = "netris.example" },
-		"url: must hold no":       func(s *netris.Settings) { s.URL = "https://u:hunter2@netris.example" },
-		"username: ":              func(s *netris.Settings) { s.Username = "" },
-		"exactly one of":          func(s *netris.Settings) { s.PasswordEnv = "HOME" },
-		"METALBUS_UNSET is empty": func(s *netris.Settings) { s.PasswordFile, s.PasswordEnv = "", "METALBUS_UNSET" },
-		"siteID: ":                func(s *netris.Settings) { s.SiteID = 0 },
-		"tenantID: ":              func(s *netris.Settings) { s.TenantID = 0 },
-		"provisioningVNet: ":      func(s *netris.Settings) { s.ProvisioningVNet = "" },
-		"aclDefaultPolicy: ":      func(s *netris.Settings) { s.ACLDefaultPolicy = "allow" },
-		"must not be negative":    func(s *netris.Settings) { s.Timeout = -1 },
-		"a server of its own":     func(s *netris.Settings) { s.Servers = map[string]string{"a": "one", "b": "one"} },
+		"url: must look":       func(s *netris.Settings) { s.URL = "netris.example" },
+		"url: must hold no":    func(s *netris.Settings) { s.URL = "https://u:hunter2@netris.example" },
+		"username: ":           func(s *netris.Settings) { s.Username = "" },
+		"exactly one of":       func(s *netris.Settings) { s.PasswordEnv = "HOME" },
+		"passwordEnv: ":        func(s *netris.Settings) { s.PasswordFile, s.PasswordEnv = "", "METALBUS_UNSET" },
+		"siteID: ":             func(s *netris.Settings) { s.SiteID = 0 },
+		"tenantID: ":           func(s *netris.Settings) { s.TenantID = 0 },
+		"provisioningVNet: ":   func(s *netris.Settings) { s.ProvisioningVNet = "" },
+		"aclDefaultPolicy: ":   func(s *netris.Settings) { s.ACLDefaultPolicy = "allow" },
+		"must not be negative": func(s *netris.Settings) { s.Timeout = -1 },
+		"a server of its own":  func(s *netris.Settings) { s.Servers = map[string]string{"a": "one", "b": "one"} },
 	} {
 		s := good
 		change(&s)
