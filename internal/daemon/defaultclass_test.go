@@ -26,7 +26,7 @@ func TestDefaultClassIsMadeOnceAndStaysDeleted(t *testing.T) {
 	stop := run(t, d, service.API)
 	class := logtest.Await(t, d.Log, api.Fleet, DefaultClass, func(*api.NetworkClass) bool { return true })
 	assert.Equal(t, api.NetworkClassSpec{FabricManager: "site", Default: true}, class.Spec)
-	d.offerDefaultClass(t.Context())
+	d.offerDefaultClass(t.Context(), d.opts.Config.NetworkManagers)
 	stop()
 
 	_, err := eventlog.Update(t.Context(), d.Log, api.Fleet, DefaultClass, func(c *api.NetworkClass) (events.What, error) {
@@ -35,7 +35,7 @@ func TestDefaultClassIsMadeOnceAndStaysDeleted(t *testing.T) {
 	})
 	require.NoError(t, err)
 	run(t, d, service.API)
-	d.offerDefaultClass(t.Context())
+	d.offerDefaultClass(t.Context(), d.opts.Config.NetworkManagers)
 	assert.Empty(t, eventlog.List[*api.NetworkClass](d.Log))
 }
 
@@ -43,7 +43,7 @@ func TestOperatorsOwnClassIsLeftAlone(t *testing.T) {
 	d := withOneManager(t)
 	logtest.Create(t, d.Log, api.Fleet, "mine", &api.NetworkClass{Spec: api.NetworkClassSpec{FabricManager: "site"}})
 	run(t, d, service.API)
-	d.offerDefaultClass(t.Context())
+	d.offerDefaultClass(t.Context(), d.opts.Config.NetworkManagers)
 	assert.Len(t, eventlog.List[*api.NetworkClass](d.Log), 1)
 }
 

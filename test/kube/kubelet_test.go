@@ -130,7 +130,7 @@ func (k *kubelet) environment(name string, p *pod) []string {
 func (k *kubelet) mount(p *pod) {
 	t := k.cluster.t
 	if automount := p.spec.AutomountServiceAccountToken; automount == nil || *automount {
-		for name, text := range map[string]string{"token": k.token(p.spec.ServiceAccountName), "ca.crt": string(k.rest.CAData), "namespace": k.Client.Namespace} {
+		for name, text := range map[string]string{"token": k.token(p.spec.ServiceAccountName), "ca.crt": string(k.rest.CAData), "namespace": k.Namespace} {
 			require.NoError(t, p.put("/var/run/secrets/kubernetes.io/serviceaccount/"+name, text, 0o640))
 		}
 	}
