@@ -16,6 +16,7 @@ secrets:
   backend: ""
   # Mounted at /etc/metalbus/network in api, networking and ip-discovery.
   network: ""
+  # jobs, if given, is mounted at /etc/metalbus/jobs in provisioning, networking and ip-discovery.
 
 # metalbus.yaml. The chart sets what concerns NATS, the probes and the managers' discovery.
 # It needs at least backend.settings.

@@ -19,6 +19,8 @@ type Config struct {
 	// NetworkManagers are those that a NetworkClass can name.
 	NetworkManagers []NetworkManager `json:"networkManagers,omitempty"`
 	Kubernetes      Kubernetes       `json:"kubernetes,omitzero"`
+	// Jobs runs playbooks for network managers and templates.
+	Jobs Jobs `json:"jobs"`
 
 	API          API          `json:"api"`
 	Provisioning Provisioning `json:"provisioning"`
@@ -51,6 +53,7 @@ func Default() *Config {
 		NATS:         defaultNATS(),
 		Retention:    api.Duration(30 * 24 * time.Hour),
 		Backend:      Driver{Driver: "ironic"},
+		Jobs:         defaultJobs(),
 		API:          defaultAPI(),
 		Provisioning: defaultProvisioning(),
 		Networking:   defaultNetworking(),

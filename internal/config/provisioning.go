@@ -19,6 +19,8 @@ type Provisioning struct {
 	// PowerOffGrace is how long a replacement tries to power off an old host that
 	// refuses, before its BMC counts as dead.
 	PowerOffGrace api.Duration `json:"powerOffGrace"`
+	// Templates are those that tenants may name, beside noop.
+	Templates []Template `json:"templates,omitempty"`
 }
 
 func defaultProvisioning() Provisioning {

@@ -44,6 +44,7 @@ func (c *Config) Validate() error {
 		positive("networking.leasePollInterval", c.Networking.LeasePollInterval),
 		positive("networking.resyncInterval", c.Networking.ResyncInterval),
 		positive("networking.callTimeout", c.Networking.CallTimeout),
+		c.validateJobs(),
 		positive("health.interval", c.Health.Interval),
 		positive("remediation.maxRepairs", c.Remediation.MaxRepairs),
 		positive("remediation.forgetAfter", c.Remediation.ForgetAfter),

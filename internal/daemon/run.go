@@ -59,9 +59,11 @@ func buildDrivers(name string, managers []config.NetworkManager, env *service.En
 		}
 	}
 	if NeedsManagers(name) {
-		env.Managers, err = drivers.Managers(managers, env.Logger)
+		if env.Managers, err = drivers.Managers(managers, env.Logger); err != nil {
+			return err
+		}
 	}
-	return err
+	return buildJobs(name, env)
 }
 
 // Run runs the named services, each whenever this process holds its lease. It

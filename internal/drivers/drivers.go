@@ -15,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers/flat"
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
+	"github.com/metalbus/metalbus/internal/drivers/jobnet"
 	"github.com/metalbus/metalbus/internal/drivers/linux"
 	"github.com/metalbus/metalbus/internal/drivers/metal3"
 	"github.com/metalbus/metalbus/internal/drivers/netris"
@@ -37,6 +38,7 @@ var networks = registry[fabric.Networks]{
 	"netris":         with[fabric.Networks](netris.New),
 	"ovn-kubernetes": with[fabric.Networks](ovnk.New),
 	"simnet":         with[fabric.Networks](simnet.New),
+	"jobs":           with[fabric.Networks](jobnet.New),
 }
 
 var (

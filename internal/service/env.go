@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/jobs"
 	"github.com/metalbus/metalbus/internal/vault"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -59,6 +60,8 @@ type Env struct {
 	// Managers are the network managers, for api, networking and ip-discovery.
 	// Only networking starts them.
 	Managers []fabric.Manager
+	// Jobs is nil unless a runner is configured and the service launches jobs.
+	Jobs *jobs.Tracker
 	// CountNetworkCall, if set, is told how each call to a manager ended.
 	CountNetworkCall func(error)
 	// Accounts is for api alone, which so is their only writer.

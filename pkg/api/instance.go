@@ -20,7 +20,8 @@ type InstanceSpec struct {
 	HostSelector map[string]string `json:"hostSelector,omitempty"`
 	// Image is written to the root disk. A change needs a raised reinstallTrigger.
 	Image *Image `json:"image,omitempty"`
-	// Template is empty, or "noop" to boot the host without writing an image.
+	// Template is empty, "noop" to boot the host without writing an image, or one
+	// that the operator allows, which runs as a job after any image is written.
 	Template           string            `json:"template,omitempty"`
 	TemplateParameters map[string]string `json:"templateParameters,omitempty"`
 	// SSHKeys are OpenSSH public keys, delivered on the config drive.

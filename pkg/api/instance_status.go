@@ -70,6 +70,8 @@ type Install struct {
 	Interfaces []string `json:"interfaces,omitempty"`
 	// AttachFirst is the network class's attachBeforeImaging.
 	AttachFirst bool `json:"attachFirst,omitempty"`
+	// Template is set from before a template's job is launched until it is undone.
+	Template *TemplateRun `json:"template,omitempty"`
 }
 
 // InstallState is how far an install has come.

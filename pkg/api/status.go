@@ -12,6 +12,9 @@ type Status struct {
 	// HeldBy lists the services that have something to undo before a deletion
 	// can end.
 	HeldBy []string `json:"heldBy,omitempty"`
+	// Jobs are the last 10 that ran for the resource, oldest first. The service
+	// that launches one writes it.
+	Jobs []Job `json:"jobs,omitempty"`
 }
 
 // Phase is where a resource is in its life.

@@ -33,7 +33,7 @@ func Run(ctx context.Context, env service.Env) error {
 	resources := catalog.Follow(ctx, env.Log)
 	front := &desk.Desk{
 		Log: env.Log, Vault: env.Vault, JetStream: js, CheckLease: env.CheckLease,
-		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: env.Config.API.DefaultQuota, ImagePrefixes: env.Config.API.ImagePrefixes},
+		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: env.Config.API.DefaultQuota, Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
 		Log: env.Log, JetStream: js, Desk: front, Catalog: resources,

@@ -24,6 +24,8 @@ type poll struct {
 	*discovery
 	manager string
 	reader  fabric.LeaseReader
+	// lastRead is when a read last succeeded.
+	lastRead time.Time
 
 	mu    sync.Mutex
 	taken map[port][]string
@@ -41,7 +43,7 @@ func (p *poll) read(ctx context.Context) (time.Duration, error) {
 	// The hosts come first: a list that is older than a host's hand-over may hold
 	// a lease that networking never saw, and so did not mark as old.
 	hosts := p.attached.Get(p.manager)
-	if len(hosts) == 0 {
+	if len(hosts) == 0 || !p.due(hosts) {
 		return pause, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(p.Config.Networking.CallTimeout))
@@ -50,6 +52,7 @@ func (p *poll) read(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return pause, err
 	}
+	p.lastRead = time.Now()
 	taken := match(hosts, leases)
 	p.mu.Lock()
 	before := p.taken

@@ -122,7 +122,7 @@ func newNetworking(ctx context.Context, env service.Env) *networking {
 
 func addLoop[T api.Object](s *networking, plan func(T) []reconcile.Step[T], summarises bool) {
 	kind := resource.KeyFor[T]("", "").Kind
-	spec := reconcile.Spec[T]{Log: s.Log, Logger: s.Logger, Plan: plan, Summarises: summarises}
+	spec := reconcile.Spec[T]{Log: s.Log, Logger: s.Logger, Plan: withJobs(s, plan), Summarises: summarises}
 	s.loops[kind] = append(s.loops[kind], reconcile.New(spec))
 }
 

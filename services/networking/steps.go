@@ -41,6 +41,9 @@ func managerFailed(err error, what string) error {
 	if err == nil {
 		return nil
 	}
+	if o := jobObstacle(err, what); o != nil {
+		return o
+	}
 	message := "the network manager could not " + what + "; this is retried, and the operator's log has the cause"
 	return &obstacle{reason: reasonManagerError, message: message, cause: err}
 }

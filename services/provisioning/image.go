@@ -39,7 +39,7 @@ func (p *provisioner) prepareImage(ctx context.Context, i *api.Instance) reconci
 	if lack := p.missingConsent(i); lack != "" {
 		return reconcile.Waiting(reasonConsent, "%s", lack)
 	}
-	noop := i.Spec.Template == api.TemplateNoop
+	noop := i.Spec.Template == api.TemplateNoop || i.Spec.Image == nil
 	mode := api.WiringProvisioning
 	if i.Status.Install.AttachFirst && !noop {
 		mode = api.WiringImaging
@@ -54,7 +54,7 @@ func (p *provisioner) prepareImage(ctx context.Context, i *api.Instance) reconci
 	}
 	if noop {
 		i.Status.Install.State = api.InstallWritten
-		return reconcile.Done("NoImage", "the template noop writes no image").As(events.Provisioned)
+		return reconcile.Done("NoImage", "the template %s writes no image", i.Spec.Template).As(events.Provisioned)
 	}
 	if errors.Is(driveErr, errNoAddress) {
 		return awaitNetworking(i, "AwaitingAddresses", "the config drive needs the addresses")

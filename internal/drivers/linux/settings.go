@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/metalbus/metalbus/internal/drivers/jobswitch"
 	"github.com/metalbus/metalbus/internal/drivers/ovs"
 )
 
@@ -60,10 +61,11 @@ func (r VLANRange) has(vlan int) bool { return r.First <= vlan && vlan <= r.Last
 type SwitchSettings struct {
 	// Name and ID are matched, in any letter case, with an interface's
 	// SwitchName and SwitchID. One of them is enough.
-	Name      string        `json:"name,omitempty"`
-	ID        string        `json:"id,omitempty"`
-	Isolation Isolation     `json:"isolation"`
-	OVS       *ovs.Settings `json:"ovs,omitempty"`
+	Name      string              `json:"name,omitempty"`
+	ID        string              `json:"id,omitempty"`
+	Isolation Isolation           `json:"isolation"`
+	OVS       *ovs.Settings       `json:"ovs,omitempty"`
+	Jobs      *jobswitch.Settings `json:"jobs,omitempty"`
 }
 
 // Isolation is how a switch cuts a port off.
@@ -168,8 +170,8 @@ func (s Switching) problems() []error {
 			add("switches[%d].isolation.method: %q is unknown (there is: %s)", i, m, IsolateProtected)
 		}
 		reserve(fmt.Sprintf("switches[%d].isolation.vlan", i), sw.Isolation.VLAN)
-		if sw.OVS == nil {
-			add("switches[%d]: give a driver (there is: ovs)", i)
+		if (sw.OVS == nil) == (sw.Jobs == nil) {
+			add("switches[%d]: give a driver, and only one (there are: jobs, ovs)", i)
 		}
 	}
 	return problems

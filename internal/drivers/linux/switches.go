@@ -37,9 +37,9 @@ func newSwitchPanel(d *Driver) (*switchPanel, error) {
 	}
 	p := &switchPanel{Driver: d, trunk: trunk, byKey: map[string]*rackSwitch{}}
 	for i, s := range d.settings.Switching.Switches {
-		driver, err := ovs.NewSwitch(*s.OVS, s.Isolation.VLAN)
+		driver, err := s.driver()
 		if err != nil {
-			return nil, fmt.Errorf("switching.switches[%d].ovs.%w", i, err)
+			return nil, fmt.Errorf("switching.switches[%d].%w", i, err)
 		}
 		sw := &rackSwitch{Switch: driver, label: "switch " + cmp.Or(s.Name, s.ID)}
 		p.switches = append(p.switches, sw)

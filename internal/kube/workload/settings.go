@@ -43,6 +43,8 @@ type Secrets struct {
 	// Backend and Network hold drivers' files, for the services that use them.
 	Backend string `json:"backend"`
 	Network string `json:"network"`
+	// Jobs has the job runner's token.
+	Jobs string `json:"jobs,omitempty"`
 }
 
 // Gateway makes networking's pod the gateway of the linux manager.

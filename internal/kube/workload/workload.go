@@ -168,6 +168,7 @@ func (in Installation) mountFiles(name string, p *pod) (sources []Source) {
 		{"tls", Source{Secret: true, Name: in.Secrets.TLS, Key: "ca.pem"}, true},
 		{"backend", Source{Secret: true, Name: in.Secrets.Backend}, daemon.NeedsBackend(name)},
 		{"network", Source{Secret: true, Name: in.Secrets.Network}, daemon.NeedsManagers(name)},
+		{"jobs", Source{Secret: true, Name: in.Secrets.Jobs}, daemon.NeedsJobs(name)},
 	} {
 		if m.used && m.source.Name != "" {
 			p.attach(m.source.volume(m.folder), mount{MountPath: mountRoot + m.folder, ReadOnly: true})

@@ -25,6 +25,8 @@ type Rules struct {
 	Catalog      *catalog.Catalog
 	Managers     []fabric.Manager
 	DefaultQuota int
+	// Templates are those that the operator allows, beside noop.
+	Templates []string
 	// ImagePrefixes restrict image and checksum URLs, unless there are none.
 	ImagePrefixes []string
 }

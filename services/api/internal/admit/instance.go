@@ -46,8 +46,8 @@ func (r *review) instance(next, stored *api.Instance) {
 // instanceSpec covers what an instance and a pool's members have in common.
 func (r *review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 	r.selector(path+".hostSelector", spec.HostSelector)
-	if spec.Template != "" {
-		oneOf(r, path+".template", spec.Template, api.TemplateNoop)
+	if spec.Template != "" && spec.Template != was.Template {
+		oneOf(r, path+".template", spec.Template, append([]string{api.TemplateNoop}, r.Templates...)...)
 	}
 	r.keys(path+".templateParameters", spec.TemplateParameters)
 	if size(spec.TemplateParameters) > maxParameterBytes {
@@ -59,8 +59,8 @@ func (r *review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 		if !reflect.DeepEqual(spec.Image, was.Image) || spec.ReinstallTrigger > was.ReinstallTrigger {
 			r.imageSource(path+".image", spec.Image)
 		}
-	} else if spec.Template != api.TemplateNoop {
-		r.Add(path+".image", events.CodeRequired, "is required, unless template is %s", api.TemplateNoop)
+	} else if spec.Template == "" {
+		r.Add(path+".image", events.CodeRequired, "is required, unless a template such as %s is given", api.TemplateNoop)
 	}
 	r.sshKeys(path+".sshKeys", spec.SSHKeys)
 	r.configDriveData(path, spec, was)

@@ -1,0 +1,13 @@
+- name: Create a network
+  hosts: routers
+  gather_facts: false
+  any_errors_fatal: true
+  vars_files: [environment.yml]
+  environment: "{{ script_environment }}"
+  tasks:
+    - name: Make the network's namespace
+      ansible.builtin.script:
+        cmd: >-
+          files/router.sh create_network {{ metalbus.network.id }}
+          {{ (['169.254.0.0/16'] + blocked) | join(', ') | quote }}
+    - ansible.builtin.import_tasks: tasks/confirm.yml

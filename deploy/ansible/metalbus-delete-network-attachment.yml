@@ -1,0 +1,2 @@
+# The variables say where each port belongs, so one playbook serves both ways.
+- ansible.builtin.import_playbook: set-host-ports.yml

@@ -1,0 +1,32 @@
+package ipdiscovery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// due reports whether to read now. Where a read is costly, it is made often
+// only while a lease is awaited.
+func (p *poll) due(hosts []*api.Host) bool {
+	paced, ok := p.reader.(fabric.PacedLeaseReader)
+	if !ok {
+		return true
+	}
+	since := time.Since(p.lastRead)
+	return since >= paced.LeaseInterval() &&
+		(since >= time.Duration(p.Config.Networking.ResyncInterval) || slices.ContainsFunc(hosts, p.awaitsLease))
+}
+
+func (p *poll) awaitsLease(h *api.Host) bool {
+	owner := h.Status.Wired.Owner
+	i, ok := eventlog.Get[*api.Instance](p.Log, owner.Tenant, owner.Name)
+	if !ok || i.Status.Power != api.PowerOn {
+		return false
+	}
+	handover := api.Handover{Host: h.Metadata.Name, Epoch: h.Status.Wired.Epoch}
+	return !i.Status.IsTrue(api.ConditionIPDiscoveryComplete) || i.Status.AddressesOf == nil || *i.Status.AddressesOf != handover
+}
