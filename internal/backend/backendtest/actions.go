@@ -13,7 +13,10 @@ var actionRules = []rule{
 		for _, serial := range []int64{1, 1, 2, 2} {
 			t.ok(t.deploy(serial))
 			t.counts(int(serial), 0)
-			require.Equal(t, t.StartsImage, t.get().Power == api.PowerOn, "the image was started")
+			host := t.get()
+			require.Equal(t, t.StartsImage, host.Power == api.PowerOn, "the image was started")
+			require.Equal(t, serial, host.Serial)
+			require.False(t, host.WipeBegun)
 		}
 		require.Error(t, t.deploy(1), "a stale serial")
 		require.Error(t, t.release(), "a deployed host")
@@ -21,6 +24,7 @@ var actionRules = []rule{
 			t.ok(t.wipe(attempt))
 			t.counts(2, 1+t.bare(int(attempt)-1))
 		}
+		require.True(t, t.get().WipeBegun)
 		t.failure(t.deploy(2))
 		t.counts(2, 1+t.bare(1))
 	}},
