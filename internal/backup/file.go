@@ -85,7 +85,7 @@ func readFrames(file io.ReadSeeker, passphrase string, visit func(frame) error) 
 	for {
 		var f frame
 		switch err := frames.Decode(&f); {
-		case err == io.EOF && last != nil: //nolint:errorlint // only this value is a clean end
+		case err == io.EOF && last != nil:
 			return last, nil
 		case err != nil:
 			return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
