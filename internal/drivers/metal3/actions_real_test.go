@@ -54,7 +54,7 @@ func TestAFailedReinstallSparesTheOtherDisksUntilTheWipe(t *testing.T) {
 	require.Zero(t, c.Machine().Wipes)
 
 	c.Break(metal3test.RefuseImage)
-	c.fails(c.wipe(1))
+	require.Contains(t, c.fails(c.wipe(1)).Detail, "last good image")
 	require.Error(t, c.release())
 	c.Mend()
 	c.finish(c.wipe(2))
@@ -148,7 +148,7 @@ func TestPoweringOffCancelsADeploy(t *testing.T) {
 	c.Break(backendtest.StallDeploy)
 	c.waits(c.deploy(1))
 	c.finish(c.power(api.PowerOff))
-	c.fails(c.deploy(1))
+	require.Contains(t, c.fails(c.deploy(1)).Cause, "powered off")
 	c.Mend()
 	require.Zero(t, c.Machine().Boots)
 }

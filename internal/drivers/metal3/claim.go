@@ -25,12 +25,9 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
 		case !host.Idle:
 			return fmt.Errorf("host %s is %s: %w", id, host.State, backend.ErrNotOurs)
 		}
-		// Marks that outlived their consumerRef still tell what is on the disks.
-		left := t.marks
-		t.marks = marks{Cleaning: t.spec.Cleaning, Secrets: left.Secrets, Unclean: left.Unclean}
-		if left.Unclean {
-			t.marks.Written = left.Written
-		}
+		// Someone may have ended an earlier claim by hand, and left its Secrets.
+		t.dropSecrets()
+		t.marks = marks{Cleaning: t.spec.Cleaning}
 		t.spec.Consumer, t.spec.Cleaning, t.hold = consumerFor(owner), new(cleanMetadata), false
 		return nil
 	})

@@ -37,19 +37,20 @@ func TestOnlyAFitHostIsOffered(t *testing.T) {
 	require.True(t, describe(`{"status": {"provisioning": {"state": "ready"}}}`).Idle)
 
 	for layer, state := range map[string]string{
-		`{"metadata": {"annotations": {"baremetalhost.metal3.io/paused": ""}}}`:   "paused",
-		`{"metadata": {"annotations": {"baremetalhost.metal3.io/detached": ""}}}`: "detached",
-		`{"metadata": {"annotations": {"capm3.metal3.io/unhealthy": ""}}}`:        "unhealthy",
-		`{"metadata": {"annotations": {"capi.metal3.io/unhealthy": ""}}}`:         "unhealthy",
-		`{"metadata": {"annotations": {"reboot.metal3.io/other": ""}}}`:           "held off",
-		`{"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}`:             "being deleted",
-		`{"spec": {"disablePowerOff": true}}`:                                     "disablePowerOff",
-		`{"spec": {"image": {"url": "http://images.example/a"}}}`:                 "available",
-		`{"status": {"operationalStatus": "detached"}}`:                           "detached",
-		`{"status": {"operationalStatus": "delayed"}}`:                            "delayed",
-		`{"status": {"errorType": "registration error"}}`:                         "registration error",
-		`{"status": {"hardware": null}}`:                                          "no NIC",
-		`{"status": {"provisioning": {"state": "inspecting"}}}`:                   "inspecting",
+		`{"metadata": {"annotations": {"baremetalhost.metal3.io/paused": ""}}}`:       "paused",
+		`{"metadata": {"annotations": {"baremetalhost.metal3.io/detached": ""}}}`:     "detached",
+		`{"metadata": {"annotations": {"capm3.metal3.io/unhealthy": ""}}}`:            "unhealthy",
+		`{"metadata": {"annotations": {"capi.metal3.io/unhealthy": ""}}}`:             "unhealthy",
+		`{"metadata": {"annotations": {"reboot.metal3.io/other": ""}}}`:               "held off",
+		`{"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}`:                 "being deleted",
+		`{"metadata": {"annotations": {"metalbus.io/claim": "{\"unclean\": true}"}}}`: "not cleaned",
+		`{"spec": {"disablePowerOff": true}}`:                                         "disablePowerOff",
+		`{"spec": {"image": {"url": "http://images.example/a"}}}`:                     "available",
+		`{"status": {"operationalStatus": "detached"}}`:                               "detached",
+		`{"status": {"operationalStatus": "delayed"}}`:                                "delayed",
+		`{"status": {"errorType": "registration error"}}`:                             "registration error",
+		`{"status": {"hardware": null}}`:                                              "no NIC",
+		`{"status": {"provisioning": {"state": "inspecting"}}}`:                       "inspecting",
 	} {
 		host := describe(layer)
 		require.False(t, host.Idle, layer)

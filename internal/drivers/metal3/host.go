@@ -169,6 +169,8 @@ func (h *bareMetalHost) flaw(found *hardware) string {
 	// If it counted, one bad URL would take hosts out of service for good.
 	case h.Status.OperationalStatus != "OK" && h.Status.ErrorType != provisioningError:
 		return fmt.Sprintf("operational status %q", h.Status.OperationalStatus)
+	case h.stamp() == nil && h.marks().Unclean:
+		return "not cleaned since its last claim, says the annotation " + marksKey
 	case h.Spec.DisablePowerOff:
 		return "disablePowerOff is set"
 	case h.heldOffByAnother():
