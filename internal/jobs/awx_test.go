@@ -85,7 +85,7 @@ func TestJobWhoseVariablesWereDroppedIsCanceled(t *testing.T) {
 	b := newBed(t)
 	b.hold("create")
 	b.beforeLaunch(func() { b.awx.Edit("create", func(t *template) { t.AskVariables = false }) })
-	b.fails(create("a"), jobs.VariablesDropped)
+	_ = b.fails(create("a"), jobs.VariablesDropped)
 	assert.Equal(t, "canceled", b.awx.Jobs("")[0].Status)
 }
 
@@ -102,7 +102,7 @@ func TestPurgedJobIsNeitherASuccessNorAPassingFault(t *testing.T) {
 	b.stillWaits(create("a"))
 	release()
 	b.awx.Purge(b.awx.Await(t, "create", 1, "successful").ID)
-	b.fails(create("a"), jobs.Purged)
+	_ = b.fails(create("a"), jobs.Purged)
 	b.succeeds(create("a"))
 	assert.Len(t, b.awx.Jobs(""), 2)
 }
@@ -125,7 +125,7 @@ func TestLaunchThatAProxyRefusedIsRetried(t *testing.T) {
 	b := newBed(t)
 	for _, code := range []int{413, 429} {
 		b.onLaunch(code, false)
-		b.fails(create(code), jobs.Refused)
+		_ = b.fails(create(code), jobs.Refused)
 	}
 	b.onLaunch(http.StatusServiceUnavailable, false)
 	require.ErrorContains(t, b.Run(b.ctx, create("a")), "503")
@@ -205,7 +205,7 @@ func TestJinjaIsSentOnlyIfAWXIsKnownNotToEvaluateIt(t *testing.T) {
 	assert.Contains(t, b.fails(create("{{ 6 * 7 }}"), jobs.UnsafeText).Detail, "system auditor")
 	b.awx.ShowJinja("always")
 	for _, text := range []string{"{% if x %}", "{# x #}", "#jinja2:variable_start_string:'<'"} {
-		b.fails(create(map[string]string{"motd": text}), jobs.UnsafeText)
+		_ = b.fails(create(map[string]string{"motd": text}), jobs.UnsafeText)
 	}
 	require.Empty(t, b.awx.Jobs(""))
 	require.NoError(t, b.Run(b.ctx, create(map[string]any{"a": map[string]any{"b": "{ 1 }"}})))
