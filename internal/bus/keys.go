@@ -36,9 +36,6 @@ func CreateKeys(path string) (*Keys, error) {
 	return k, nil
 }
 
-// LoadKeys reads the file that CreateKeys wrote.
-func LoadKeys(path string) (*Keys, error) { return KeysOf(config.NATS{KeyFile: path}) }
-
 // KeysOf reads the configured key. It gives nil if there is none.
 func KeysOf(c config.NATS) (*Keys, error) {
 	if !c.HasKey() {
