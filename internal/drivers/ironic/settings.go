@@ -2,11 +2,11 @@ package ironic
 
 import (
 	"errors"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -49,30 +49,22 @@ type Filter struct {
 }
 
 func (s Settings) validate() error {
-	var problems []error
-	refuse := func(bad bool, problem string) {
-		if bad {
-			problems = append(problems, errors.New(problem))
-		}
-	}
-	refuse(s.URL == "" && s.Cloud == "", "url: give Ironic's address, or name an entry of clouds.yaml in cloud")
+	var problems config.Problems
+	problems.Refuse(s.URL == "" && s.Cloud == "", "url: give Ironic's address, or name an entry of clouds.yaml in cloud")
 	if s.URL != "" {
-		u, err := url.Parse(s.URL)
-		refuse(err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" || u.Scheme != "http" && u.Scheme != "https",
-			"url: must look like https://ironic.example:6385")
-		refuse(err == nil && u.User != nil, "url: must hold no credentials; use username and passwordFile")
+		problems.CheckURL(s.URL, "https://ironic.example:6385")
 	}
-	refuse(s.Username != "" && (s.PasswordFile == "") == (s.PasswordEnv == ""), "username: needs exactly one of passwordFile and passwordEnv")
-	refuse(s.Username == "" && s.PasswordFile+s.PasswordEnv != "", "username: is needed with a password")
-	refuse(s.Username != "" && s.Cloud != "", "username: cannot be combined with cloud")
-	refuse(s.CloudsFile != "" && s.Cloud == "", "cloud: is needed with cloudsFile")
-	refuse(s.Timeout < 0, "timeout: must not be negative")
-	refuse(s.MaxConnections < 0, "maxConnections: must not be negative")
-	refuse(s.Nodes.All && s.Nodes.narrows(), "nodes.all: cannot be combined with another filter")
-	refuse(slices.Contains(s.Nodes.Names, ""), "nodes.names: holds an empty name")
-	refuse(slices.Contains(s.Nodes.ResourceClasses, ""), "nodes.resourceClasses: holds an empty class")
+	problems.Refuse(s.Username != "" && (s.PasswordFile == "") == (s.PasswordEnv == ""), "username: needs exactly one of passwordFile and passwordEnv")
+	problems.Refuse(s.Username == "" && s.PasswordFile+s.PasswordEnv != "", "username: is needed with a password")
+	problems.Refuse(s.Username != "" && s.Cloud != "", "username: cannot be combined with cloud")
+	problems.Refuse(s.CloudsFile != "" && s.Cloud == "", "cloud: is needed with cloudsFile")
+	problems.Refuse(s.Timeout < 0, "timeout: must not be negative")
+	problems.Refuse(s.MaxConnections < 0, "maxConnections: must not be negative")
+	problems.Refuse(s.Nodes.All && s.Nodes.narrows(), "nodes.all: cannot be combined with another filter")
+	problems.Refuse(slices.Contains(s.Nodes.Names, ""), "nodes.names: holds an empty name")
+	problems.Refuse(slices.Contains(s.Nodes.ResourceClasses, ""), "nodes.resourceClasses: holds an empty class")
 	_, onStamp := s.Nodes.Extra[stampKey]
-	refuse(onStamp, "nodes.extra: the key "+stampKey+" is where Metalbus stamps a node; choose another")
+	problems.Refuse(onStamp, "nodes.extra: the key "+stampKey+" is where Metalbus stamps a node; choose another")
 	return errors.Join(problems...)
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
 )
 
@@ -75,17 +76,12 @@ func (s Settings) typeLabel() string { return cmp.Or(s.HostTypeLabel, "metalbus.
 
 // validate also returns the filter, ready for use.
 func (s Settings) validate() (labels.Selector, error) {
-	var problems []error
-	refuse := func(bad bool, problem string) {
-		if bad {
-			problems = append(problems, errors.New(problem))
-		}
-	}
-	refuse(s.Namespace != "" && len(validation.IsDNS1123Label(s.Namespace)) > 0, "namespace: is not the name of a Kubernetes namespace")
-	refuse(s.Namespace != "" && s.AllNamespaces, "allNamespaces: cannot be combined with namespace")
-	refuse(s.Hosts.All && s.Hosts.Selector != "", "hosts.all: cannot be combined with hosts.selector")
-	refuse(len(validation.IsQualifiedName(s.typeLabel())) > 0, "hostTypeLabel: is not the key of a Kubernetes label")
-	refuse(s.Ironic != nil && !reflect.ValueOf(s.Ironic.Nodes).IsZero(), "ironic.nodes: has no use here; hosts says which to use")
+	var problems config.Problems
+	problems.Refuse(s.Namespace != "" && len(validation.IsDNS1123Label(s.Namespace)) > 0, "namespace: is not the name of a Kubernetes namespace")
+	problems.Refuse(s.Namespace != "" && s.AllNamespaces, "allNamespaces: cannot be combined with namespace")
+	problems.Refuse(s.Hosts.All && s.Hosts.Selector != "", "hosts.all: cannot be combined with hosts.selector")
+	problems.Refuse(len(validation.IsQualifiedName(s.typeLabel())) > 0, "hostTypeLabel: is not the key of a Kubernetes label")
+	problems.Refuse(s.Ironic != nil && !reflect.ValueOf(s.Ironic.Nodes).IsZero(), "ironic.nodes: has no use here; hosts says which to use")
 	filter, err := labels.Parse(s.Hosts.Selector)
 	switch {
 	case err != nil:

@@ -2,9 +2,9 @@ package netris
 
 import (
 	"errors"
-	"net/url"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -47,27 +47,19 @@ type Settings struct {
 }
 
 func (s Settings) validate() error {
-	var problems []error
-	refuse := func(bad bool, problem string) {
-		if bad {
-			problems = append(problems, errors.New(problem))
-		}
-	}
-	u, err := url.Parse(s.URL)
-	refuse(err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" || u.Scheme != "http" && u.Scheme != "https",
-		"url: must look like https://netris.example")
-	refuse(err == nil && u.User != nil, "url: must hold no credentials; use username and passwordFile")
-	refuse(s.Username == "", "username: is required")
-	refuse((s.PasswordFile == "") == (s.PasswordEnv == ""), "passwordFile: give exactly one of passwordFile and passwordEnv")
-	refuse(s.SiteID <= 0, "siteID: is required; give the id of the Netris site that the hosts are in")
-	refuse(s.TenantID <= 0, "tenantID: is required; give the id of the Netris tenant that owns the hosts' ports")
-	refuse(s.ProvisioningVNet == "", "provisioningVNet: is required; name the V-Net on which hosts are imaged")
-	refuse(stampIn(s.ProvisioningVNet) != "", "provisioningVNet: names the V-Net of a tenant's subnet")
-	refuse(s.ACLDefaultPolicy != "" && s.ACLDefaultPolicy != policyDeny && s.ACLDefaultPolicy != policyPermit, "aclDefaultPolicy: must be deny or permit")
-	refuse(min(s.Timeout, s.PollInterval, s.SettleTimeout, s.CacheTime) < 0, "timeout, pollInterval, settleTimeout and cacheTime: must not be negative")
+	var problems config.Problems
+	problems.CheckURL(s.URL, "https://netris.example")
+	problems.Refuse(s.Username == "", "username: is required")
+	problems.Refuse((s.PasswordFile == "") == (s.PasswordEnv == ""), "passwordFile: give exactly one of passwordFile and passwordEnv")
+	problems.Refuse(s.SiteID <= 0, "siteID: is required; give the id of the Netris site that the hosts are in")
+	problems.Refuse(s.TenantID <= 0, "tenantID: is required; give the id of the Netris tenant that owns the hosts' ports")
+	problems.Refuse(s.ProvisioningVNet == "", "provisioningVNet: is required; name the V-Net on which hosts are imaged")
+	problems.Refuse(stampIn(s.ProvisioningVNet) != "", "provisioningVNet: names the V-Net of a tenant's subnet")
+	problems.Refuse(s.ACLDefaultPolicy != "" && s.ACLDefaultPolicy != policyDeny && s.ACLDefaultPolicy != policyPermit, "aclDefaultPolicy: must be deny or permit")
+	problems.Refuse(min(s.Timeout, s.PollInterval, s.SettleTimeout, s.CacheTime) < 0, "timeout, pollInterval, settleTimeout and cacheTime: must not be negative")
 	taken := map[string]bool{}
 	for host, server := range s.Servers {
-		refuse(server == "" || taken[server], "servers."+host+": needs a server of its own")
+		problems.Refuse(server == "" || taken[server], "servers."+host+": needs a server of its own")
 		taken[server] = true
 	}
 	return errors.Join(problems...)
