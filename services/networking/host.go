@@ -29,6 +29,10 @@ func wanted(h *api.Host) (api.Wiring, bool) {
 		return api.Wiring{}, false
 	}
 	asked, phase := h.Status.Wiring, h.Status.Phase
+	// A host that is being recovered owns itself. It may run a tenant's system until it asks.
+	if owner := h.Status.Owner; owner != nil && *owner == resource.OwnerOf(h) && (asked == nil || asked.Owner != *owner) {
+		phase = api.PhaseQuarantined
+	}
 	if asked == nil {
 		return api.Wiring{Mode: api.WiringProvisioning}, phase == api.PhaseAvailable || phase == api.PhaseClaimed
 	}

@@ -79,7 +79,16 @@ func takeUpRecovery(_ context.Context, h *api.Host) reconcile.Result {
 	}
 	self := resource.OwnerOf(h)
 	h.Status.Owner = &self
+	if askedByRecovery(h) {
+		h.Status.Wiring.Owner.UID = "" // that was an earlier one
+	}
 	return reconcile.Waiting("Recovering", "the host will be wiped").After(0)
+}
+
+// askedByRecovery reports whether the last hand-over is the recovery's own. Any
+// other proves nothing: the host may have been attached in a log that is lost.
+func askedByRecovery(h *api.Host) bool {
+	return h.Status.Wiring != nil && h.Status.Wiring.Owner == resource.OwnerOf(h)
 }
 
 // recoverHost takes a quarantined host through the same confirmations as a
@@ -101,7 +110,7 @@ func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Re
 	case h.Status.Wipe == api.WipeConfirmed:
 		h.Status.Quarantine, h.Status.LastError, h.Status.Unavailable = nil, nil, nil
 		return reconcile.Done("Wiped", "the host is wiped and free").As(free(h))
-	case modeOf(h) != api.WiringProvisioning || h.Status.Wiring == nil && h.Status.Quarantine.Reason == reasonOrphaned:
+	case modeOf(h) != api.WiringProvisioning || !askedByRecovery(h):
 		if wait, err := p.powerHost(ctx, h, id, stamp, api.PowerOff); err != nil {
 			return wait
 		}

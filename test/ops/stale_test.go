@@ -98,3 +98,30 @@ func TestRestoredInstallationLeavesAloneWhatHasChangedSinceTheBackup(t *testing.
 	site.Run(t, "host", "recover", "host-4", operator)
 	site.Await(s.Admin, "host-4", site.In[*api.Host](api.PhaseAvailable))
 }
+
+func TestRecoveryAfterARestoreDoesNotTrustAnOldHandOver(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	configFile, operator := filepath.Join(dir, "metalbus.yaml"), "--context="+filepath.Join(dir, "operator.json")
+	s := site.Start(t, dev.Options{Dir: dir, Hosts: 1})
+	s.Down(s.Up(site.Instance("earlier")))
+	// The old hand-over is an instance's at first, and then a recovery's.
+	for range 2 {
+		file := filepath.Join(t.TempDir(), "backup")
+		old := site.Await(s.Admin, "host-1", site.In[*api.Host](api.PhaseAvailable)).Status.Wiring.Epoch
+		site.Run(t, "backup", file, "--config", configFile)
+		s.Up(site.Instance("later"))
+		require.NoError(t, s.Close())
+		require.NoError(t, os.RemoveAll(filepath.Join(dir, "store")))
+		site.Run(t, "restore", file, "--config", configFile)
+
+		s = site.Start(t, dev.Options{Dir: dir})
+		s.Unchecked = true // the log has lost what the rack remembers
+		site.Await(s.Admin, "host-1", site.In[*api.Host](api.PhaseQuarantined))
+		require.NotEmpty(t, s.Rack.Machines()[0].Ports[0].Subnet)
+		site.Run(t, "host", "recover", "host-1", operator)
+		h := site.Await(s.Admin, "host-1", site.In[*api.Host](api.PhaseAvailable))
+		require.Greater(t, h.Status.Wired.Epoch, old, "the wipe waited for a detach of its own")
+		assert.Empty(t, s.Rack.Machines()[0].Ports[0].Subnet)
+	}
+}
