@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/jobs"
 	"github.com/metalbus/metalbus/internal/reconcile"
@@ -81,8 +82,15 @@ func (p *provisioner) runTemplate(ctx context.Context, i *api.Instance) reconcil
 	}
 	install := i.Status.Install
 	if install.Template == nil {
+		// A back end may have started the image, which must not run here for as long as a job fails.
+		if wait, off := p.powerOff(ctx, i); !off {
+			return wait
+		}
 		install.Template = &api.TemplateRun{Name: t.Name, Serial: install.Serial}
 		return reconcile.Again()
+	}
+	if err := p.checkHost(ctx, i); err != nil {
+		return p.blocked(i, i.Status.Host.ExternalID, "apply the template", err)
 	}
 	done, err := p.Jobs.Advance(p.showingJobs(ctx, i), jobs.Job{Key: templateKey(i), Template: t.Job, Inputs: inputsOf(i)})
 	if !done {
@@ -90,6 +98,23 @@ func (p *provisioner) runTemplate(ctx context.Context, i *api.Instance) reconcil
 	}
 	install.Template.Done = true
 	return reconcile.Done("JobSucceeded", "the template %q has been applied", t.Name)
+}
+
+// checkHost refuses what a driver would. A playbook reaches the host by a way of
+// its own, past the back end's checks.
+func (p *provisioner) checkHost(ctx context.Context, i *api.Instance) error {
+	found, err := p.Hosts.Get(ctx, i.Status.Host.ExternalID)
+	switch {
+	case err != nil:
+		return err
+	case otherStamp(&found, resource.OwnerOf(i)) != "":
+		return backend.ErrNotOurs
+	case found.BMCLost:
+		return backend.ErrBMCLost
+	case found.Maintenance:
+		return backend.ErrMaintenance
+	}
+	return nil
 }
 
 func (p *provisioner) awaitJob(err error, reason, what string) reconcile.Result {
@@ -119,6 +144,12 @@ func (p *provisioner) undoTemplate(ctx context.Context, i *api.Instance) reconci
 	if t, _ := p.template(i.Status.Install.Template.Name); t.DeleteJob != "" && !p.holdsNoHost(i) {
 		if wait, moved := p.move(ctx, i, api.WiringProvisioning); !moved {
 			return wait
+		}
+		switch err := p.checkHost(ctx, i); {
+		case errors.Is(err, backend.ErrNotOurs) && leaving(i):
+			return leaveUnconfirmed(i)
+		case err != nil:
+			return p.blocked(i, i.Status.Host.ExternalID, "undo the template", err)
 		}
 		done, err := p.Jobs.Advance(p.showingJobs(ctx, i), jobs.Job{Key: templateKey(i), Template: t.DeleteJob, Intent: jobs.Remove})
 		if !done {
