@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers"
 	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/jobs"
 )
 
 const patience = time.Minute
@@ -45,10 +47,33 @@ func Managers(ctx context.Context, c *config.Config) []events.Finding {
 	if err != nil {
 		return failed("the network managers", err, "mend the configuration")
 	}
+	tracker, err := drivers.Jobs(jobs.Options{Config: c.Jobs}, managers, zap.NewNop())
+	if err != nil {
+		return failed("the job runner", err, "mend the configuration")
+	}
 	var all findings
 	all.addIf(len(managers) == 0, "the fabric", "no network manager is configured, so no instance can be attached", "add one to networkManagers")
 	for _, m := range managers {
-		all = append(all, examineManager(ctx, m)...)
+		if actions := drivers.JobActions(m); len(actions) > 0 {
+			all = append(all, examineTemplates(ctx, m, tracker, actions)...)
+		} else {
+			all = append(all, examineManager(ctx, m)...)
+		}
+	}
+	return all
+}
+
+// examineTemplates is for a manager that could ask its equipment only by launching a job.
+func examineTemplates(ctx context.Context, m fabric.Manager, tracker *jobs.Tracker, actions []string) (all findings) {
+	subject := "network manager " + m.Name
+	for _, action := range actions {
+		template := tracker.Template(action)
+		err := tracker.Check(ctx, template)
+		if _, named := errors.AsType[*jobs.Failure](err); named {
+			all = append(all, failed(subject, fmt.Errorf("job template %q: %w", template, err), "mend it in the runner, or name another in jobs.templates")...)
+		} else if err != nil {
+			return append(all, failed(subject, err, "check that the job runner answers, and jobs.settings")...)
+		}
 	}
 	return all
 }

@@ -36,3 +36,11 @@ func Jobs(opts jobs.Options, managers []fabric.Manager, logger *zap.Logger) (tra
 	}
 	return tracker, nil
 }
+
+// JobActions is empty for a manager that runs no jobs.
+func JobActions(m fabric.Manager) []string {
+	if user, ok := m.Driver.(jobs.User); ok {
+		return user.Actions()
+	}
+	return nil
+}

@@ -63,6 +63,8 @@ type Tracker struct {
 type User interface {
 	// UseJobs is called before any other method. t is nil if no runner is configured.
 	UseJobs(manager string, t *Tracker) error
+	// Actions lists those whose templates it launches. It needs no Tracker.
+	Actions() []string
 }
 
 // ErrNoRunner is what a User says to a nil Tracker.
@@ -83,6 +85,12 @@ func New(opts Options) (*Tracker, error) {
 
 // PollInterval is the pause between calls of Advance or Stop.
 func (t *Tracker) PollInterval() time.Duration { return time.Duration(t.opts.Config.PollInterval) }
+
+// Check says why a template could not be launched. It launches nothing, and needs no log.
+func (t *Tracker) Check(ctx context.Context, template string) error {
+	_, err := t.opts.Runner.Resolve(ctx, template)
+	return err
+}
 
 // Run returns once the job has succeeded, now or earlier, or with a *Failure
 // while it backs off. If ctx ends, the job runs on, and a later call adopts it.

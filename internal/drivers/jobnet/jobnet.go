@@ -74,6 +74,18 @@ func (d *Driver) UseJobs(manager string, t *jobs.Tracker) error {
 	return nil
 }
 
+// Actions implements jobs.User.
+func (d *Driver) Actions() []string {
+	actions := []string{
+		jobs.CreateNetwork, jobs.DeleteNetwork, jobs.CreateSubnet, jobs.DeleteSubnet, jobs.CreateGroup, jobs.DeleteGroup,
+		jobs.CreateNAT, jobs.DeleteNAT, jobs.CreateAttachment, jobs.DeleteAttachment, jobs.QueryLeases,
+	}
+	if d.settings.VLANs.Last > 0 {
+		actions = append(actions, jobs.QueryVLANs)
+	}
+	return actions
+}
+
 func (d *Driver) run(ctx context.Context, intent jobs.Intent, action string, key jobs.Key, inputs Inputs) error {
 	inputs.Manager = d.name
 	return d.tracker.Run(ctx, jobs.Job{Key: key, Template: d.tracker.Template(action), Intent: intent, Inputs: inputs, Confirms: true})

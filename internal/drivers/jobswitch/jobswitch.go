@@ -69,6 +69,9 @@ func (s *Switch) UseJobs(_ string, t *jobs.Tracker) error {
 	return nil
 }
 
+// Actions implements jobs.User.
+func (s *Switch) Actions() []string { return []string{jobs.SetSwitchPort, jobs.QuerySwitchPorts} }
+
 func (s *Switch) key(port string) jobs.Key {
 	return jobs.KeyOf("switch", s.settings.Host, "port", port)
 }

@@ -41,3 +41,17 @@ func (d *Driver) UseJobs(manager string, t *jobs.Tracker) error {
 	}
 	return nil
 }
+
+// Actions implements jobs.User.
+func (d *Driver) Actions() []string {
+	if panel, ok := d.panel.(*switchPanel); ok {
+		for _, sw := range panel.switches {
+			if user, ok := sw.Switch.(jobs.User); ok {
+				return user.Actions() // every such switch has the same
+			}
+		}
+	}
+	return nil
+}
+
+var _ jobs.User = (*Driver)(nil)
