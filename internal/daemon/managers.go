@@ -9,6 +9,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers"
+	"github.com/metalbus/metalbus/internal/jobs"
 	"github.com/metalbus/metalbus/internal/kube/discovery"
 	"github.com/metalbus/metalbus/internal/kubeclient"
 	"github.com/metalbus/metalbus/internal/service"
@@ -32,11 +33,18 @@ func (d *Daemon) followerFor(names []string) (*discovery.Follower, error) {
 	}
 	return discovery.New(discovery.Options{
 		Client: client, Configured: c.NetworkManagers, Logger: d.opts.Logger,
-		Check: func(m config.NetworkManager) error {
-			_, err := drivers.Managers([]config.NetworkManager{m}, zap.NewNop())
-			return err
-		},
+		Check: func(m config.NetworkManager) error { return checkManager(c, m) },
 	}), nil
+}
+
+// checkManager refuses what would end a service at its next start. It builds no
+// job runner, whose token api lacks.
+func checkManager(c *config.Config, m config.NetworkManager) error {
+	built, err := drivers.Managers([]config.NetworkManager{m}, zap.NewNop())
+	if err == nil && c.Jobs.Driver.Driver == "" && len(drivers.JobActions(built[0])) > 0 {
+		return jobs.ErrNoRunner
+	}
+	return err
 }
 
 // withManagers runs a service's work, and starts it anew when the managers
