@@ -110,7 +110,8 @@ marked Disputed, and left as it is: "metalbus doctor" lists them.`,
 		if err != nil {
 			return fmt.Errorf("restore %s: %w", path, err)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Restored %s.\nStart the services, and run `metalbus doctor` to see which hosts are disputed.\n", contents(summary))
+		fmt.Fprintf(cmd.OutOrStdout(), "Restored %s.\nStart the services, and run `metalbus doctor` to see which hosts are disputed.\n"+
+			"Credentials that were revoked after the backup work again: revoke them anew.\n", contents(summary))
 		return nil
 	})
 }

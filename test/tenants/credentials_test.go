@@ -71,6 +71,30 @@ func TestRevocationEndsOpenConnectionsAndOutlastsARestart(t *testing.T) {
 	second.isLockedOut(secondConn)
 }
 
+func TestRestoreKeepsTheBackupsRevocationsAndWarnsOfLaterOnes(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	configFile, file := filepath.Join(dir, install.ConfigFile), filepath.Join(dir, "backup")
+	site.Run(t, "init", "--dir", dir, "--embedded", "--url", "tls://"+freeAddress(t))
+	serve := func(p person) *site.Process {
+		server := site.Spawn(t, site.Binary(t), "serve", "api", "--config", configFile)
+		require.Eventually(t, func() bool { _, err := p.dial(); return err == nil }, site.Patience, 20*time.Millisecond)
+		return server
+	}
+	operator := operatorOf(t, dir)
+	server := serve(operator)
+	revoked, kept := operator.issue("create acme"), operator.issue("credentials acme")
+	conn := revoked.conn()
+	operator.run("tenant revoke acme --creds " + revoked.context().Creds)
+	site.Run(t, "backup", file, "--config", configFile)
+	server.Kill()
+	require.NoError(t, os.RemoveAll(filepath.Join(dir, "store")))
+
+	assert.Contains(t, site.Run(t, "restore", file, "--config", configFile), "revoke them anew")
+	serve(kept)
+	revoked.isLockedOut(conn)
+}
+
 func TestLaterTenantOfTheSameNameIsAStranger(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})
