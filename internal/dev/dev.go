@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -55,6 +56,12 @@ func (o Options) Validate() error {
 	}
 	if !slices.Contains([]string{"", "bridge", "ovs"}, o.Switch) {
 		return fmt.Errorf("--switch: %q is unknown (there are: bridge, ovs)", o.Switch)
+	}
+	if o.IronicURL != "" {
+		u, err := url.Parse(o.IronicURL)
+		if err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
+			return errors.New("--ironic: must look like http://127.0.0.1:6385, without credentials")
+		}
 	}
 	if err := daemon.CheckNames(o.Without); err != nil {
 		return fmt.Errorf("--without: %w", err)

@@ -126,3 +126,11 @@ func TestBadOptionNamesItsFlag(t *testing.T) {
 	assert.ErrorContains(t, dev.Options{Dir: "d", Without: []string{"apii"}}.Validate(), `--without: there is no service "apii"`)
 	assert.ErrorContains(t, dev.Options{Dir: "d", Switch: "cisco"}.Validate(), `--switch: "cisco" is unknown`)
 }
+
+func TestIronicURLIsCheckedBeforeAnythingStarts(t *testing.T) {
+	for _, bad := range []string{"localhost:6385", "127.0.0.1:6385", "http://", "http://me:secret@127.0.0.1:6385"} {
+		err := dev.Options{Dir: "d", IronicURL: bad}.Validate()
+		assert.EqualError(t, err, "--ironic: must look like http://127.0.0.1:6385, without credentials", bad)
+	}
+	assert.NoError(t, dev.Options{Dir: "d", IronicURL: "http://localhost:6385/v1"}.Validate())
+}
