@@ -27,6 +27,15 @@ type record struct {
 	// Failures counts those in a row with these inputs.
 	Failures int       `json:"failures,omitempty"`
 	EndedAt  time.Time `json:"endedAt,omitzero"`
+	// SucceededIn is the id of the event log in which a job for the thing last
+	// succeeded. A restore changes that id.
+	SucceededIn string `json:"succeededIn,omitempty"`
+}
+
+// fromBackup is true if the equipment may have changed since the last success,
+// with no trace in this log.
+func (r *record) fromBackup(logID string) bool {
+	return r != nil && r.Confirms && r.SucceededIn != "" && r.SucceededIn != logID
 }
 
 func digest(parts ...any) string {

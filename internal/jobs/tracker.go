@@ -179,6 +179,12 @@ func (t *Tracker) Doubt(ctx context.Context, key Key, seen time.Time) error {
 	})
 }
 
+// FromBackup reports whether only a restored backup says that the key's work is
+// done. That ends when its job has succeeded again.
+func (t *Tracker) FromBackup(key Key) bool {
+	return t.records.Get(string(key)).fromBackup(t.opts.Log.ID())
+}
+
 var errOvertaken = errors.New("another process has moved the job on")
 
 // open reads the key's record from the stream's leader: after a write whose
@@ -190,10 +196,18 @@ func (t *Tracker) open(ctx context.Context, job Job) (*series, error) {
 			if !sameAttempt(stored, s.last) && !sameAttempt(stored, next) {
 				return nil, errOvertaken
 			}
+			if next != nil && next.State == api.JobSucceeded {
+				next.SucceededIn = t.opts.Log.ID()
+			} else if next != nil && stored != nil {
+				next.SucceededIn = stored.SucceededIn
+			}
 			return next, nil
 		})
 	}
 	return s, t.records.Update(ctx, string(job.Key), func(stored *record) (*record, error) {
+		if stored.fromBackup(t.opts.Log.ID()) && stored.State == api.JobSucceeded {
+			stored.State = ""
+		}
 		s.last = stored
 		return stored, nil
 	})

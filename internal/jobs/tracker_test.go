@@ -184,3 +184,25 @@ func TestStatusKeepsTheLastTenJobs(t *testing.T) {
 	assert.Equal(t, api.Job{ID: "2", State: api.JobSucceeded}, subnet.Status.Jobs[0])
 	assert.Equal(t, "11", subnet.Status.Jobs[9].ID)
 }
+
+func TestRestoredSuccessIsNotTrustedUntilTheJobSucceedsAgain(t *testing.T) {
+	b := newBed(t)
+	once := jobs.Job{Key: jobs.KeyOf("template"), Template: "create", Inputs: "b"}
+	b.succeeds(create("a"))
+	b.succeeds(once)
+	require.False(t, b.FromBackup(thing))
+
+	_, err := b.bus.JS.Publish(b.ctx, "metalbus.internal.log.format", []byte(`{"version": 1, "id": "restored"}`))
+	require.NoError(t, err)
+	b.restart(eventlog.Options{})
+	release := b.hold("create")
+	b.stillWaits(create("a"))
+	assert.True(t, b.FromBackup(thing))
+	release()
+	for range 2 {
+		b.succeeds(create("a"))
+		b.succeeds(once)
+	}
+	assert.False(t, b.FromBackup(thing))
+	assert.Len(t, b.awx.Jobs(""), 3, "a job on a host's own disks is not repeated")
+}

@@ -144,7 +144,14 @@ func (d *Driver) RemoveTranslation(ctx context.Context, id string) error {
 // Wire implements fabric.Ports. One job sets all of a host's ports.
 func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 	intent, action := jobs.Withdraw, jobs.DeleteAttachment
-	if slices.ContainsFunc(w.Ports, func(p fabric.Port) bool { return p.Attachment != nil }) {
+	for _, port := range w.Ports {
+		if port.Attachment == nil {
+			continue
+		}
+		// Its VLAN may have gone to another tenant since the backup.
+		if id := port.Attachment.Subnet.ID; d.tracker.FromBackup(jobs.KeyOf(d.name, id)) {
+			return fmt.Errorf("the job that creates subnet %s has not succeeded since the restore", id)
+		}
 		intent, action = jobs.Apply, jobs.CreateAttachment
 	}
 	return d.run(ctx, intent, action, jobs.KeyOf(d.name, "host", w.Host), Inputs{Host: hostOf(w)})
