@@ -46,7 +46,7 @@ reconciler:
 nats:
   # An existing cluster. With none, the chart runs three servers, as set below.
   urls: []
-  image: docker.io/library/nats:2.15.3
+  image: nats:2.15.3
   storage: 10Gi
   storageClassName: ""
   serviceType: ClusterIP
