@@ -90,6 +90,11 @@ func TestTrafficOutlastsTheServiceAndReturnsAfterAReboot(t *testing.T) {
 			}
 		}
 
+		// Other services may add to an instance's status just after it is ready.
+		site.Await(r.User, "web", func(i *api.Instance) bool {
+			return i.Status.IsTrue(api.ConditionHealthy) && i.Status.IsTrue(api.ConditionExternalAddressReady)
+		})
+		told := len(r.History(web))
 		process.Kill()
 		each(checks)
 		r.only(in, in.at(22))
@@ -113,7 +118,9 @@ func TestTrafficOutlastsTheServiceAndReturnsAfterAReboot(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, before, after)
 		}, site.Patience, window)
-		assert.Equal(t, web.Metadata.Revision, site.Get[*api.Instance](r.User, "web").Metadata.Revision, "the tenant was told of nothing")
+		for _, event := range r.History(web)[told:] {
+			t.Errorf("the tenant should be told of nothing, and got %s from %s: %s", event.Type, event.Source, event.Data)
+		}
 	})
 }
 
