@@ -51,8 +51,9 @@ func (r *Rack) describe(o Options) {
 		return config.Driver{Driver: name, Settings: encoded}
 	}
 	r.Backend = driver("ironic", object{
-		"url":   cmp.Or(o.IronicURL, r.URL),
-		"nodes": object{"extra": object{enrol.RackKey: r.nodes.ID.String()}},
+		"url":        cmp.Or(o.IronicURL, r.URL),
+		"nodes":      object{"extra": object{enrol.RackKey: r.nodes.ID.String()}},
+		"nameSuffix": r.nodes.Suffix(),
 	})
 	r.Manager = config.NetworkManager{
 		Name: managerName, Description: "The simulated rack, without packets", Driver: driver("simnet", object{"url": r.URL}),

@@ -78,6 +78,19 @@ func TestOneRequestOnRealIronicWithSeparateProcessesAndOutsideNATS(t *testing.T)
 	site.Check(t, own.ConfigFile, rack.SimURL)
 }
 
+func TestTwoRacksShareOneRealIronic(t *testing.T) {
+	t.Parallel()
+	ironic := os.Getenv("METALBUS_TEST_IRONIC")
+	for range 2 {
+		d := site.SpawnDev(t, t.TempDir(), "--hosts", "1", "--no-packets", "--ironic", ironic)
+		site.UnenrolAtEnd(t, ironic, d)
+		hosts := site.AwaitAll(site.Login(t, d.Operator), func(map[string]*api.Host) bool { return true })
+		require.Len(t, hosts, 1)
+		require.Contains(t, hosts, "host-1")
+		assert.Equal(t, "eth0", hosts["host-1"].Status.Interfaces[0].Name)
+	}
+}
+
 // publish uses plain NATS, as a tenant with no Metalbus library would.
 func publish(t *testing.T, as client.Context, request string) {
 	conn, err := nats.Connect(as.URL, nats.UserCredentials(as.Creds), nats.Timeout(site.Patience))

@@ -14,6 +14,7 @@ import (
 // Driver is a backend.Driver for one Ironic.
 type Driver struct {
 	filter  selector
+	suffix  string
 	session *session
 	// powerAsked has the last power request for each node. Losing it only
 	// costs the report of one failed attempt.
@@ -34,7 +35,7 @@ func New(settings Settings, logger *zap.Logger) (*Driver, error) {
 	if !settings.Nodes.All && !settings.Nodes.narrows() {
 		logger.Warn("no Ironic node will be used: say which are for Metalbus in backend.settings.nodes")
 	}
-	return &Driver{filter: newSelector(settings.Nodes), session: session}, nil
+	return &Driver{filter: newSelector(settings.Nodes), suffix: settings.NameSuffix, session: session}, nil
 }
 
 // Name implements backend.Driver.

@@ -66,7 +66,7 @@ func (d *Driver) seenNodes(ctx context.Context, version, fields string) ([]*node
 
 func (d *Driver) host(n *node) backend.Host {
 	host := backend.Host{
-		ID: n.UUID, Name: n.Name, Type: n.ResourceClass, Facts: n.facts(),
+		ID: n.UUID, Name: strings.TrimSuffix(n.Name, d.suffix), Type: n.ResourceClass, Facts: n.facts(),
 		Selected: d.filter.selects(n), Idle: n.State == stateAvailable, State: n.State,
 		Busy:        n.moving() || n.Reservation != "" || n.TargetPower != "",
 		Maintenance: n.Maintenance, BMCLost: n.bmcLost(), Foreign: n.foreign(),

@@ -33,6 +33,8 @@ type Settings struct {
 	Timeout        api.Duration `json:"timeout,omitzero"`
 	MaxConnections int          `json:"maxConnections,omitempty"`
 	Nodes          Filter       `json:"nodes,omitzero"`
+	// NameSuffix, such as a domain, is left out of the names of new Hosts.
+	NameSuffix string `json:"nameSuffix,omitempty"`
 }
 
 // Filter selects the nodes that pass every test that is set. With none set it

@@ -25,6 +25,9 @@ type Rack struct {
 // NodeID is the UUID of a host's node, in any Ironic.
 func (r Rack) NodeID(host string) string { return uuid.NewSHA1(r.ID, []byte(host)).String() }
 
+// Suffix ends the names of nodes whose plain name another rack has.
+func (r Rack) Suffix() string { return "-" + r.ID.String()[:8] }
+
 // Node is the body that creates m's node.
 func (r Rack) Node(m *hardware.Machine) map[string]any {
 	return object{

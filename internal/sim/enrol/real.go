@@ -113,7 +113,7 @@ func (e enrolment) create(ctx context.Context, m *hardware.Machine) error {
 	body := e.Node(m)
 	err := e.call(ctx, http.MethodPost, "nodes", body, nil)
 	if gophercloud.ResponseCodeIs(err, http.StatusConflict) {
-		body["name"] = m.Name + "-" + e.ID.String()[:8] // another rack has the plain name
+		body["name"] = m.Name + e.Suffix() // another rack has the plain name
 		err = e.call(ctx, http.MethodPost, "nodes", body, nil)
 	}
 	return err
