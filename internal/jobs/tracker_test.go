@@ -124,7 +124,7 @@ func TestRemovalCancelsWaitsAndOutlastsAFailedDeleteJob(t *testing.T) {
 	assert.Empty(t, b.awx.Jobs("delete"), "the canceled job has not ended")
 	close(ended)
 
-	b.fails(removal, jobs.TaskFailed)
+	_ = b.fails(removal, jobs.TaskFailed)
 	assert.Equal(t, api.JobCanceled, b.reported[1].State)
 	b.play("delete", awxtest.Confirm)
 	b.succeeds(removal)
@@ -138,7 +138,7 @@ func TestJobThatHangsIsCanceledAndRetried(t *testing.T) {
 	b.hold("create")
 	b.config.Timeout = 1
 	b.restart(eventlog.Options{})
-	b.fails(create("a"), jobs.TimedOut)
+	_ = b.fails(create("a"), jobs.TimedOut)
 	assert.Equal(t, "canceled", b.awx.Jobs("")[0].Status)
 	b.play("create", awxtest.Confirm)
 	b.config.Timeout = api.Duration(time.Hour)
