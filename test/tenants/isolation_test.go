@@ -217,7 +217,8 @@ func (n neighbours) commands(t *testing.T) {
 		"get instances --tenant bravo", "get instance db", "describe instance db", "events instance db --tenant bravo",
 		"delete instance db", "delete instance db --tenant bravo", "delete instance web --force", "extend instance db 1h", "scale pool db 0",
 		"get hosts", "get tenants", "get networkclasses", "get externalippools", "get healthpolicies", "describe host host-1", "events host",
-		"delete tenant bravo", "host cordon host-1", "tenant create charlie", "tenant credentials bravo", "tenant revoke bravo", "doctor", "sim show host-1",
+		"delete tenant bravo", "host cordon host-1", "host uncordon host-1", "host recover host-1", "host resume host-1",
+		"tenant create charlie", "tenant credentials bravo", "tenant revoke bravo", "doctor", "sim show host-1",
 	} {
 		refused("", line)
 	}

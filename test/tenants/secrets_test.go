@@ -22,6 +22,8 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/dev"
+	"github.com/metalbus/metalbus/internal/drivers/netris/netristest"
+	"github.com/metalbus/metalbus/internal/jobs/awxtest"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
@@ -96,13 +98,31 @@ func TestMarkerAppearsInNoEventLogMetricErrorOrStoredByte(t *testing.T) {
 	log, err := os.Create(logFile)
 	require.NoError(t, err)
 	t.Cleanup(func() { log.Close() })
+	// These two refuse the marker as a login, so their errors are searched too.
+	controller, tower := netristest.Start(t, 1).Settings(), awxtest.Start(t, "/api/v2/")
+	controller.PasswordFile, tower.Settings.TokenFile = password, password
+	netrisSettings, err := json.Marshal(controller)
+	require.NoError(t, err)
 	s := site.Start(t, dev.Options{Hosts: 3, Logger: daemon.NewLogger(log, zap.DebugLevel), Configure: func(c *config.Config) {
 		var settings map[string]any
 		require.NoError(t, json.Unmarshal(c.Backend.Settings, &settings))
 		settings["username"], settings["passwordFile"] = "metalbus", password
 		c.Backend.Settings, err = json.Marshal(settings)
 		require.NoError(t, err)
+		c.Jobs = tower.Config()
+		// In the other role, so that the rack's stays the one for the default class.
+		c.NetworkManagers = append(c.NetworkManagers,
+			config.NetworkManager{Name: "netris", Role: "k8s", Driver: config.Driver{Settings: netrisSettings}},
+			config.NetworkManager{Name: "jobs", Role: "k8s"})
 	}})
+	for _, manager := range []string{"netris", "jobs"} {
+		s.Admin.Apply(site.Named(manager, &api.NetworkClass{Spec: api.NetworkClassSpec{K8sManager: manager}}))
+		s.Apply(site.Named(manager, &api.VirtualNetwork{Spec: api.VirtualNetworkSpec{IPv4CIDR: "10.9.0.0/16", NetworkClass: manager}}))
+		site.Await(s.User, manager, func(n *api.VirtualNetwork) bool {
+			reason := n.Status.Condition(api.ConditionReady).Reason
+			return reason == "ManagerError" || strings.HasPrefix(reason, "Job")
+		})
+	}
 	// The first two deploys are refused, by a back end that repeats what it was sent.
 	var refusals atomic.Int32
 	s.Rack.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
