@@ -2,7 +2,6 @@ package bus_test
 
 import (
 	"fmt"
-	"net"
 	"net/url"
 	"path/filepath"
 	"testing"
@@ -16,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/internal/access"
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/testport"
 )
 
 func dialWith(t *testing.T, url string, creds []byte) (*nats.Conn, error) {
@@ -31,11 +31,9 @@ func cluster(t *testing.T, keys *bus.Keys) func(n int) *server.Server {
 	var routes []*url.URL
 	var ports []int
 	for range 3 {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		defer listener.Close()
-		routes = append(routes, &url.URL{Scheme: "nats", Host: listener.Addr().String()})
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+		port := testport.Free(t)
+		routes = append(routes, &url.URL{Scheme: "nats", Host: fmt.Sprint("127.0.0.1:", port)})
+		ports = append(ports, port)
 	}
 	return func(n int) *server.Server {
 		text, err := keys.ServerConfig(bus.ServerPlace{Listen: "127.0.0.1:4222", StoreDir: filepath.Join(dir, fmt.Sprint(n))})

@@ -28,7 +28,9 @@ func TestNetworkingJoinsTheRackFromItsOwnProcess(t *testing.T) {
 	require.NoError(t, os.Chmod(shared, 0o755))
 	binary, manifest := filepath.Join(shared, "metalbus"), filepath.Join(shared, "web.yaml")
 	require.NoError(t, os.WriteFile(manifest, []byte(instanceManifest), 0o644))
-	built, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../../cmd/metalbus").CombinedOutput()
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../../cmd/metalbus")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	built, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", built)
 
 	for name, id := range map[string]uint32{"root": 0, "nobody": nobody} {

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/sim"
+	"github.com/metalbus/metalbus/internal/testport"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -27,11 +27,9 @@ type installation struct {
 func initialise(t *testing.T, rack sim.Options, flags ...string) *installation {
 	in := &installation{t: t, dir: t.TempDir()}
 	in.configFile = in.path("metalbus.yaml")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer free.Close()
-	site.Run(t, append([]string{"init", "--dir", in.dir, "--url", "nats://" + free.Addr().String()}, flags...)...)
+	site.Run(t, append([]string{"init", "--dir", in.dir, "--url", "nats://" + testport.Address(t)}, flags...)...)
 	rack.Instant, rack.Logger = true, site.Logger(t)
+	var err error
 	in.rack, err = sim.Start(t.Context(), rack)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, in.rack.Close()) })

@@ -3,7 +3,6 @@ package site
 import (
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers"
+	"github.com/metalbus/metalbus/internal/testport"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -29,7 +29,7 @@ func Install(t testing.TB, devConfig string) Installation {
 	t.Helper()
 	dir := t.TempDir()
 	own := Installation{Dir: dir, ConfigFile: filepath.Join(dir, "metalbus.yaml")}
-	Run(t, "init", "--dir", dir, "--url", "nats://"+FreeAddress(t))
+	Run(t, "init", "--dir", dir, "--url", "nats://"+testport.Address(t))
 	fresh, err := config.Load(own.ConfigFile)
 	require.NoError(t, err)
 	c, err := config.Load(devConfig)
@@ -63,14 +63,6 @@ func (i Installation) Admit(t *testing.T, tenant string) (*User, client.Context)
 	as, err := client.LoadContext(filepath.Join(issue.Dir, tenant+".json"))
 	require.NoError(t, err)
 	return admin, as
-}
-
-// FreeAddress returns a loopback address that nothing listens on just now.
-func FreeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // UnenrolAtEnd removes a dev's nodes from a real Ironic that other tests share.

@@ -1,7 +1,6 @@
 package tenants
 
 import (
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -16,22 +15,16 @@ import (
 	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/install"
 	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/testport"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
 )
 
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func TestRevocationEndsOpenConnectionsAndOutlastsARestart(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	site.Run(t, "init", "--dir", dir, "--embedded", "--url", "tls://"+freeAddress(t))
+	site.Run(t, "init", "--dir", dir, "--embedded", "--url", "tls://"+testport.Address(t))
 	operator := operatorOf(t, dir)
 	serve := func() *site.Process {
 		p := site.Spawn(t, site.Binary(t), "serve", "api", "--config", filepath.Join(dir, install.ConfigFile))
@@ -75,7 +68,7 @@ func TestRestoreKeepsTheBackupsRevocationsAndWarnsOfLaterOnes(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	configFile, file := filepath.Join(dir, install.ConfigFile), filepath.Join(dir, "backup")
-	site.Run(t, "init", "--dir", dir, "--embedded", "--url", "tls://"+freeAddress(t))
+	site.Run(t, "init", "--dir", dir, "--embedded", "--url", "tls://"+testport.Address(t))
 	serve := func(p person) *site.Process {
 		server := site.Spawn(t, site.Binary(t), "serve", "api", "--config", configFile)
 		require.Eventually(t, func() bool { _, err := p.dial(); return err == nil }, site.Patience, 20*time.Millisecond)

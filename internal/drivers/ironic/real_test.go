@@ -4,7 +4,6 @@ package ironic_test
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -19,6 +18,7 @@ import (
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/backend/backendtest"
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
+	"github.com/metalbus/metalbus/internal/testport"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -77,10 +77,7 @@ const rig = "../../../test/rig/ironic"
 
 func TestRealIronicTakesHTTPBasic(t *testing.T) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	port := listener.Addr().(*net.TCPAddr).Port
-	require.NoError(t, listener.Close())
+	port := testport.Free(t)
 	script := func(verb string) string {
 		command := exec.Command(rig, verb)
 		command.Env = append(os.Environ(), "RIG_IRONIC_AUTH=metalbus:pa:ss word", fmt.Sprint("RIG_IRONIC_PORT=", port))
@@ -97,7 +94,7 @@ func TestRealIronicTakesHTTPBasic(t *testing.T) {
 		return err
 	}
 	require.NoError(t, list("pa:ss word\r\n"))
-	err = list("wrong-one")
+	err := list("wrong-one")
 	require.ErrorContains(t, err, "check the credentials")
 	require.NotContains(t, err.Error(), "wrong-one")
 	_, err = newDriver(t, ironic.Settings{URL: address, Nodes: everyNode}).List(t.Context())
