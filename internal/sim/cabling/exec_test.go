@@ -34,7 +34,8 @@ func startDaemon(t *testing.T, rack *cabling.Rack, place string) *os.File {
 	require.NoError(t, err)
 	require.Zero(t, code)
 	require.NoError(t, w.Close())
-	require.Contains(t, sh(t, rack, place, "busybox ps"), "sleep 600")
+	// The shell ends before its child has become the daemon.
+	sh(t, rack, place, `for i in $(seq 3000); do busybox ps | grep -q 'root *[s]leep 600' && exit; busybox usleep 10000; done; exit 1`)
 	return r
 }
 
