@@ -20,8 +20,8 @@ image: ## Build the OCI image dist/metalbus-image.tar, without Docker (ARCH=amd6
 	go run ./internal/ociimage -binary bin/linux-$(ARCH)/metalbus -out dist/metalbus-image.tar
 
 test: ## Run the tests that need only Go
-	go test $(RACE) -timeout 20m work
-	$(if $(RACE),CGO_ENABLED=0 go test -timeout 20m -parallel 4 -run EveryEffect ./test/crash)
+	test/rig/go-test $(RACE) -timeout 20m -- work
+	$(if $(RACE),CGO_ENABLED=0 test/rig/go-test -timeout 20m -parallel 4 -run EveryEffect -- ./test/crash)
 
 install-real: ## Install the real systems that test-real uses (Debian, root, micromamba)
 	test/rig/install
