@@ -30,6 +30,11 @@ func Phase(o api.Object) api.Phase {
 	return api.PhaseProvisioning
 }
 
+// AtGoal reports whether the instance is running or halted, as its spec asks.
+func AtGoal(i *api.Instance) bool {
+	return i.Status.Phase == api.PhaseReady || i.Status.Phase == api.PhaseStopped
+}
+
 func hostPhase(s *api.HostStatus) api.Phase {
 	switch {
 	case s.Owner != nil && s.Wipe != "":

@@ -14,7 +14,7 @@ import (
 func (k *keeper) count(pool *api.InstancePool) []*api.Instance {
 	members := k.staying(pool)
 	total := len(members)
-	unready := slices.DeleteFunc(members, atGoal)
+	unready := slices.DeleteFunc(members, resource.AtGoal)
 	status := &pool.Status
 	status.Wanted, status.Ready = 0, total-len(unready)
 	for _, set := range pool.Spec.HostSets {

@@ -22,10 +22,6 @@ const batch = 200
 
 var asPools = client.WithSource("/metalbus/" + service.Pools)
 
-func atGoal(i *api.Instance) bool {
-	return i.Status.Phase == api.PhaseReady || i.Status.Phase == api.PhaseStopped
-}
-
 func protected(i *api.Instance) bool { return resource.IsSet(i.Spec.DeletionProtection) }
 
 // staying returns the members that are not being deleted.
@@ -40,7 +36,7 @@ func difference(sets []api.HostSet, members []*api.Instance) (add []string, remo
 		switch {
 		case protected(i):
 			return 0
-		case atGoal(i):
+		case resource.AtGoal(i):
 			return 1
 		case i.Status.Phase == api.PhaseProvisioning:
 			return 2

@@ -79,7 +79,7 @@ func (s situation) advance(i *api.Instance) (what events.What, recheck time.Time
 		return events.Progressed, deadline
 	case moving(i):
 		return events.Progressed, time.Time{}
-	case r.State == api.RemediationAwaitingHealth && s.now.Before(deadline) && (problem != nil || !atGoal(i)):
+	case r.State == api.RemediationAwaitingHealth && s.now.Before(deadline) && (problem != nil || !resource.AtGoal(i)):
 		return events.Progressed, deadline
 	case problem == nil:
 		return events.Progressed, s.clear(i)
@@ -93,10 +93,6 @@ func (s situation) advance(i *api.Instance) (what events.What, recheck time.Time
 		return events.Progressed, until
 	}
 	return s.request(i, r, problem), time.Time{}
-}
-
-func atGoal(i *api.Instance) bool {
-	return i.Status.Phase == api.PhaseReady || i.Status.Phase == api.PhaseStopped
 }
 
 func (s situation) enter(r *api.Remediation, state api.RemediationState) {
@@ -160,7 +156,7 @@ func (s situation) clear(i *api.Instance) (recheck time.Time) {
 		s.enter(r, api.RemediationCleared)
 	}
 	recheck = r.Since.Add(s.forgetAfter)
-	if r.Attempts == 0 || r.Strategy == api.StrategyNotify || r.Strategy == api.StrategyReplace && atGoal(i) || !s.now.Before(recheck) {
+	if r.Attempts == 0 || r.Strategy == api.StrategyNotify || r.Strategy == api.StrategyReplace && resource.AtGoal(i) || !s.now.Before(recheck) {
 		*r = api.Remediation{Serial: r.Serial}
 	}
 	return recheck
