@@ -27,15 +27,7 @@ func (r *Rack) cable(ctx context.Context, o Options) (err error) {
 	if o.Switch == "bridge" {
 		kind = cabling.Bridges
 	}
-	var hosts []cabling.Host
-	for _, m := range r.hardware.Machines() {
-		host := cabling.Host{Name: m.Name}
-		for _, p := range m.Ports {
-			host.Ports = append(host.Ports, cabling.Port{Name: p.Name, MAC: p.MAC, SwitchPort: p.SwitchPort})
-		}
-		hosts = append(hosts, host)
-	}
-	r.Cabling, err = cabling.Build(ctx, cabling.Options{Dir: filepath.Join(o.Dir, "cabling"), Hosts: hosts, Switch: kind, Logger: o.Logger})
+	r.Cabling, err = cabling.Build(ctx, cabling.Options{Dir: filepath.Join(o.Dir, "cabling"), Hosts: r.cables(), Switch: kind, Logger: o.Logger})
 	if err != nil {
 		return err
 	}
@@ -62,4 +54,22 @@ func (r *Rack) describe(o Options) {
 		r.Manager.Description = "The simulated rack's gateway"
 		r.Manager.Driver = config.Driver{Driver: "linux", Settings: r.Cabling.ManagerSettings()}
 	}
+}
+
+// Cables gives each host with its ports, and where their cables end.
+func (r *Rack) Cables() (hosts []cabling.Host) {
+	r.db.View(func() { hosts = r.cables() })
+	return hosts
+}
+
+// cables needs the store's lock.
+func (r *Rack) cables() (hosts []cabling.Host) {
+	for _, m := range r.hardware.Machines() {
+		host := cabling.Host{Name: m.Name}
+		for _, p := range m.Ports {
+			host.Ports = append(host.Ports, cabling.Port{Name: p.Name, MAC: p.MAC, SwitchPort: p.SwitchPort})
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts
 }

@@ -43,14 +43,7 @@ func TestConformance(t *testing.T) {
 		rack, err := sim.Start(t.Context(), sim.Options{Hosts: fabrictest.Hosts, Instant: true})
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, rack.Close()) })
-		var hosts []cabling.Host
-		for _, machine := range rack.Machines() {
-			host := cabling.Host{Name: machine.Name}
-			for _, port := range machine.Ports {
-				host.Ports = append(host.Ports, cabling.Port{Name: port.Name, MAC: port.MAC, SwitchPort: port.SwitchPort})
-			}
-			hosts = append(hosts, host)
-		}
+		hosts := rack.Cables()
 		server := awxtest.Start(t, "/api/v2/")
 		// The driver cannot audit, so the suite is shown the equipment itself.
 		return struct {

@@ -19,14 +19,7 @@ func TestSimnet(t *testing.T) {
 		rack, err := sim.Start(t.Context(), sim.Options{Hosts: fabrictest.Hosts, Instant: true})
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, rack.Close()) })
-		var hosts []cabling.Host
-		for _, machine := range rack.Machines() {
-			host := cabling.Host{Name: machine.Name}
-			for _, port := range machine.Ports {
-				host.Ports = append(host.Ports, cabling.Port{Name: port.Name, MAC: port.MAC, SwitchPort: port.SwitchPort})
-			}
-			hosts = append(hosts, host)
-		}
+		hosts := rack.Cables()
 		driver, err := simnet.New(simnet.Settings{URL: rack.URL}, zap.NewNop())
 		require.NoError(t, err)
 		return driver, hosts
