@@ -31,7 +31,7 @@ test-real: install-real ## Start the real systems and run the tests that need th
 
 lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint ## Run go vet and golangci-lint (needs micromamba)
 	CGO_ENABLED=0 go vet -tags real work
-	CGO_ENABLED=0 $< run ./... ./test/...
+	CGO_ENABLED=0 GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $< run ./... ./test/...
 
 $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint:
 	micromamba create -q -y -p $(TOOLS)/lint-$(LINT_VERSION) -c conda-forge golangci-lint=$(LINT_VERSION)
