@@ -71,11 +71,11 @@ func TestTenantGetsNothingOfAnotherOrOfTheFleet(t *testing.T) {
 	require.NoError(t, listener.FlushTimeout(site.Patience))
 
 	before := n.footprint(t)
-	for name, try := range map[string]func(*testing.T){
-		"subjects": n.subjects, "streams": n.streamsAPI, "aimed replies": n.aimedReplies, "queries": n.queries, "commands": n.commands,
-	} {
-		t.Run(name, try)
-	}
+	t.Run("aimed replies", n.aimedReplies)
+	t.Run("subjects", n.subjects)
+	t.Run("streams", n.streamsAPI)
+	t.Run("queries", n.queries)
+	t.Run("commands", n.commands)
 	assert.Equal(t, before, n.footprint(t))
 	t.Run("headers", n.headers)
 	assert.Equal(t, n.theirs, site.Get[*api.Instance](n.bravo.user(), "db"))
@@ -143,7 +143,10 @@ func (n neighbours) aimedReplies(t *testing.T) {
 				require.NotErrorIs(t, err, nats.ErrTimeout)
 			}
 		}
+		// Left in place, the subscription would pass for a responder.
+		require.NoError(t, back.Unsubscribe())
 	}
+	require.NoError(t, conn.FlushTimeout(site.Patience))
 }
 
 func (n neighbours) headers(t *testing.T) {
