@@ -107,10 +107,25 @@ func Spawn(t testing.TB, path string, args ...string) *Process {
 // Signal sends a signal, if the process still runs.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
-// Kill sends SIGKILL and waits for the end.
-func (p *Process) Kill() {
-	p.Signal(syscall.SIGKILL)
+// End sends a signal and waits for the end.
+func (p *Process) End(signal syscall.Signal) {
+	p.Signal(signal)
 	<-p.ended
+}
+
+// Kill is End with SIGKILL.
+func (p *Process) Kill() { p.End(syscall.SIGKILL) }
+
+// Mebibytes gives a memory figure of /proc/PID/status, such as VmRSS.
+func (p *Process) Mebibytes(t testing.TB, field string) float64 {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	require.NoError(t, err)
+	_, rest, _ := bytes.Cut(status, []byte(field+":"))
+	var kibibytes float64
+	_, err = fmt.Sscan(string(rest), &kibibytes)
+	require.NoError(t, err)
+	return kibibytes / 1024
 }
 
 // Output is what the process has printed.
