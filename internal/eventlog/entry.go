@@ -5,8 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 
 	"github.com/metalbus/metalbus/events"
@@ -32,7 +35,7 @@ func (e *Entry) Exists() bool { return e.Object != nil && !resource.Deleted(e.Ob
 // Copy returns a private copy of Object, to change and save.
 func (e *Entry) Copy() api.Object {
 	o := api.KindOf(e.Object).New()
-	if err := json.Unmarshal(e.JSON, o); err != nil {
+	if err := jsonv2.Unmarshal(e.JSON, o, lenient); err != nil {
 		panic(fmt.Sprintf("%s decoded once and not again: %v", e.Key, err))
 	}
 	return o
@@ -59,6 +62,10 @@ type envelope struct {
 	Request string `json:"requestkey,omitempty"`
 }
 
+// lenient has jsonv2, which decodes in a third of the time, take whatever
+// encoding/json writes.
+var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 // decodeEntry gives nil for a kind that only a later release knows.
 func decodeEntry(msg message) (*Entry, error) {
 	parts := strings.Split(strings.TrimPrefix(msg.subject, eventPrefix), ".")
@@ -75,9 +82,9 @@ func decodeEntry(msg message) (*Entry, error) {
 	}
 	var event envelope
 	entry.Object = kind.New()
-	err := json.Unmarshal(msg.data, &event)
+	err := jsonv2.Unmarshal(msg.data, &event, lenient)
 	if err == nil {
-		err = json.Unmarshal(event.Data, entry.Object)
+		err = jsonv2.Unmarshal(event.Data, entry.Object, lenient)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("decode event %d on %s: %w", msg.seq, msg.subject, err)
@@ -118,6 +125,24 @@ func (s *store) Read(ctx context.Context, key resource.Key) (*Entry, error) {
 	return entry, nil
 }
 
+// Newer returns the view's entry for prev's key if that is a later one, or nil.
+func (s *store) Newer(prev *Entry) *Entry {
+	if now := s.Peek(prev.Key); now.Seq > prev.Seq {
+		s.view.told()
+		return now
+	}
+	return nil
+}
+
+// Reread returns the entry to decide on after a conflict with prev. It asks
+// the leader only if the view has not seen the other writer's event.
+func (s *store) Reread(ctx context.Context, prev *Entry) (*Entry, error) {
+	if now := s.Newer(prev); now != nil {
+		return now, nil
+	}
+	return s.Read(ctx, prev.Key)
+}
+
 // Save writes o as the event after prev, or gives ErrConflict. It sets o's
 // identity, revision and phase. If o equals prev it writes nothing and returns
 // prev. An o with another uid starts a new history at revision 1.
@@ -126,15 +151,19 @@ func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.W
 	if err != nil || data == nil {
 		return prev, err
 	}
-	event, err := events.New(l.source, events.Type(api.KindOf(o), what), data)
+	if l.Newer(prev) != nil {
+		return nil, ErrConflict
+	}
+	event, err := events.New(l.source, events.Type(api.KindOf(o), what), nil)
 	if err != nil {
 		return nil, err
 	}
+	event.Data = data
 	cause := causeAfter(ctx, prev)
 	event.Subject, event.CorrelationID, event.TraceParent = prev.Key.Name, cause.CorrelationID, cause.TraceParent
 	event.Cursor = Cursor{Log: l.ID(), Time: event.Time, Kind: prev.Key.Kind, Tenant: prev.Key.Tenant, Name: prev.Key.Name, Seq: prev.Seq}.String()
 	msg := &nats.Msg{Subject: Subject(prev.Key), Header: nats.Header{"Content-Type": {events.ContentType}}}
-	if msg.Data, err = json.Marshal(envelope{Event: event, Request: cause.Request}); err != nil {
+	if msg.Data, err = jsonv2.Marshal(envelope{Event: event, Request: cause.Request}, lenient); err != nil {
 		return nil, err
 	}
 	seq, err := l.Append(ctx, msg, prev.Seq)
@@ -158,6 +187,9 @@ func nextRevision(prev *Entry, o api.Object) (json.RawMessage, error) {
 		return json.Marshal(o)
 	}
 	head.Metadata.Revision = prev.Object.Head().Metadata.Revision
+	if reflect.DeepEqual(o, prev.Object) {
+		return nil, nil // the common case, and cheaper than the exact test below
+	}
 	known, err := json.Marshal(prev.Object)
 	if err != nil {
 		return nil, err

@@ -115,6 +115,10 @@ func (l *Log) Commit(ctx context.Context, key resource.Key, decide func(prev *En
 		if confirmed && !conflict {
 			return prev, verdict
 		}
+		if now := l.Newer(prev); now != nil && !confirmed {
+			prev = now
+			continue
+		}
 		current, err := l.Read(ctx, key)
 		if err != nil {
 			return nil, err

@@ -56,6 +56,7 @@ type state struct {
 	seq   uint64
 	woken bool
 	due   time.Time
+	brief briefWait
 }
 
 // New returns a loop that can be woken at once, and works once it is run.
@@ -119,10 +120,10 @@ func (l *Loop[T]) Run(ctx context.Context) {
 func (l *Loop[T]) work(ctx context.Context, key resource.Key) {
 	l.mu.Lock()
 	before := l.states[key]
-	l.states[key] = state{seq: before.seq, due: before.due}
+	l.states[key] = state{seq: before.seq, due: before.due, brief: before.brief}
 	l.mu.Unlock()
 
-	p := pass[T]{Spec: &l.spec, entry: l.spec.Log.Peek(key)}
+	p := pass[T]{Spec: &l.spec, entry: l.spec.Log.Peek(key), briefBefore: before.brief}
 	if !before.woken && p.entry.Seq == before.seq && p.entry.Exists() {
 		if before.due.IsZero() {
 			return
@@ -151,7 +152,7 @@ func (l *Loop[T]) settle(p *pass[T]) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	next := state{seq: p.entry.Seq, woken: l.states[key].woken}
+	next := state{seq: p.entry.Seq, woken: l.states[key].woken, brief: p.brief}
 	if after > 0 {
 		next.due = time.Now().Add(after)
 		l.queue.AddAfter(key, after)

@@ -144,3 +144,11 @@ func TestStepAsideWaitsWithoutHoldingUpTheRest(t *testing.T) {
 	r.create("a")
 	assert.Equal(t, "Later", r.await("a", "Built").Status.Condition("Extra").Reason)
 }
+
+func TestBriefWaitIsReportedOnceItLasts(t *testing.T) {
+	r := start(t, step{Name: "find", Run: func(context.Context, *api.Subnet) reconcile.Result {
+		return reconcile.Waiting("Absent", "not yet").Brief()
+	}})
+	r.create("a")
+	r.await("a", "Absent")
+}

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
 	"github.com/metalbus/metalbus/events"
@@ -34,6 +35,13 @@ type pass[T api.Object] struct {
 	step  string
 	fault error
 	after time.Duration
+	// brief is the Brief wait that the pass ended in, and briefBefore the last pass's.
+	brief, briefBefore briefWait
+}
+
+type briefWait struct {
+	step, reason string
+	since        time.Time
 }
 
 // maxRounds stops a table that never settles, which is a bug in the table.
@@ -48,7 +56,7 @@ func (p *pass[T]) run(ctx context.Context) {
 		again, err := p.round(ctx)
 		if errors.Is(err, eventlog.ErrConflict) {
 			var current *eventlog.Entry
-			if current, err = p.Log.Read(ctx, p.entry.Key); err == nil {
+			if current, err = p.Log.Reread(ctx, p.entry); err == nil {
 				p.entry, again = current, true
 			}
 		}
@@ -75,6 +83,9 @@ func (p *pass[T]) round(ctx context.Context) (again bool, err error) {
 			return false, ctx.Err()
 		}
 		observerOf(ctx).Step(p.entry.Key.Kind, step.Name, result.ending.String(), time.Since(start))
+		if result.brief {
+			result = p.holdBack(o, step, result)
+		}
 		if result.after > 0 && (p.after == 0 || result.after < p.after) {
 			p.after = result.after
 		}
@@ -95,6 +106,25 @@ func (p *pass[T]) round(ctx context.Context) (again bool, err error) {
 		}
 	}
 	return false, nil
+}
+
+// holdBack turns a brief wait into a pause until it has lasted. It holds back
+// nothing but the wait: not a step's other changes, nor that a condition has
+// ceased to be true, nor the first answer to an edit.
+func (p *pass[T]) holdBack(o T, step Step[T], r Result) Result {
+	status, meta := o.Common(), &o.Head().Metadata
+	edited := meta.Generation > 1 && status.ObservedGeneration != meta.Generation
+	if r.what != "" || edited || status.IsTrue(step.Condition) || status.IsTrue(api.ConditionReady) || status.IsTrue(api.ConditionFailed) ||
+		!reflect.DeepEqual(api.Object(o), p.entry.Object) {
+		return r
+	}
+	if p.brief = p.briefBefore; p.brief.step != step.Name || p.brief.reason != r.reason {
+		p.brief = briefWait{step: step.Name, reason: r.reason, since: time.Now()}
+	}
+	if left := Briefly - time.Since(p.brief.since); left > 0 {
+		return Pause().After(left)
+	}
+	return r
 }
 
 // save is the one place where a step's result becomes conditions and an event.

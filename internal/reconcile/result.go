@@ -27,6 +27,7 @@ type Result struct {
 	err             error
 	what            events.What
 	after           time.Duration
+	brief           bool
 }
 
 // Next goes on to the next step, and leaves the step's condition as it is.
@@ -75,6 +76,15 @@ func (r Result) As(what events.What) Result {
 // After wakes the resource after d at the latest.
 func (r Result) After(d time.Duration) Result {
 	r.after = max(d, time.Millisecond)
+	return r
+}
+
+// Briefly is how long a wait that is Brief goes unreported.
+const Briefly = 250 * time.Millisecond
+
+// Brief marks a wait that is often over at once. It is reported only if it lasts.
+func (r Result) Brief() Result {
+	r.brief = r.ending == endWaiting
 	return r
 }
 

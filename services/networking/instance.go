@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/fabric"
@@ -38,8 +39,11 @@ func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconc
 	var err error
 	if i.Status.Host != nil {
 		err = settled(s, s.reserve)(ctx, i)
-	} else {
-		err = s.checkReferences(i)
+	} else if err = s.checkReferences(i); err == nil && len(i.Status.NetworkAttachments) == 0 {
+		// Most get a host at once, and a write now would only cross provisioning's.
+		if left := reconcile.Briefly - time.Since(i.Metadata.CreatedAt); left > 0 {
+			return reconcile.Pause().After(min(left, reconcile.Briefly))
+		}
 	}
 	if errors.Is(err, claims.ErrClosed) {
 		return resultOf(err)

@@ -41,7 +41,14 @@ func TestStockOffersGoodHostsFirstAndThenSaysWhyThereIsNone(t *testing.T) {
 		"an untried host is awaited":  {[]*api.Host{hostWith("tried"), hostWith("b", claimed)}, "", reasonNoHost, "2 of type small: 1 claimed, 1 failed this instance"},
 		"an unfit one is not awaited": {[]*api.Host{hostWith("tried"), hostWith("b", critical)}, "", reasonAllTried, "2 of type small: 1 Critical, 1 failed this instance"},
 	} {
-		s := takeStock(demand{hostType: "small", tried: []string{"tried"}}, c.hosts, func(host string) bool { return host == "named" })
+		unowned := unownedHosts{byType: map[string][]*api.Host{}}
+		for _, h := range c.hosts {
+			unowned.follow(nil, h)
+		}
+		s := stock{
+			needs: demand{hostType: "small", tried: []string{"tried"}}, candidates: unowned.ofType("small"),
+			all: func(string) []*api.Host { return c.hosts }, named: func(host string) bool { return host == "named" },
+		}
 		var offers []string
 		offered := map[string]bool{"offered": true}
 		last := s.offer(offered)

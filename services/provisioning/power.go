@@ -67,7 +67,7 @@ func (p *provisioner) switchPower(waiter api.Object, id string, want api.Power, 
 	if err != nil || failing {
 		return reconcile.Retry(err, reasonPowerFailed, "cannot power the host %s: the attempt failed, and is repeated", word(want)), cmp.Or(err, errNotYet)
 	}
-	return reconcile.Waiting("Powering"+string(want), "the host is being powered %s", word(want)), errNotYet
+	return reconcile.Waiting("Powering"+string(want), "the host is being powered %s", word(want)).Brief(), errNotYet
 }
 
 // powerOff confirms that the host is off. The end of a running system is an

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -55,6 +53,7 @@ type answer struct {
 type scheduler struct {
 	*provisioner
 	byType  *eventlog.Index[*api.Host]
+	unowned *unownedHosts
 	changed reconcile.Signal
 
 	mu      sync.Mutex
@@ -75,6 +74,8 @@ func ticketOf(i *api.Instance) ticket {
 func newScheduler(ctx context.Context, p *provisioner) *scheduler {
 	s := &scheduler{provisioner: p, changed: reconcile.NewSignal()}
 	s.byType = eventlog.NewIndex(ctx, p.Log, func(h *api.Host) []string { return []string{h.Status.HostType} })
+	s.unowned = &unownedHosts{byType: map[string][]*api.Host{}}
+	eventlog.Watch(ctx, p.Log, s.unowned.follow)
 	eventlog.Watch(ctx, p.Log, func(old, now *api.Instance) {
 		if old == nil || now == nil || old.Metadata.Generation != now.Metadata.Generation || !slices.Equal(hostTerms(old), hostTerms(now)) {
 			s.changed.Raise()
@@ -101,8 +102,10 @@ func (s *scheduler) answerFor(i *api.Instance) answer {
 
 func (s *scheduler) stands(offer answer, needs demand) bool {
 	h, ok := eventlog.Get[*api.Host](s.Log, api.Fleet, offer.host.Name)
-	return ok && h.Status.ExternalID == offer.host.ExternalID && needs.obstacle(h) == "" && s.byHost.Count(offer.host.Name) == 0
+	return ok && h.Status.ExternalID == offer.host.ExternalID && needs.obstacle(h) == "" && !s.isNamed(offer.host.Name)
 }
+
+func (s *scheduler) isNamed(host string) bool { return s.byHost.Count(host) > 0 }
 
 func (s *scheduler) run(ctx context.Context) {
 	reconcile.Periodic{Name: "scheduling", Logger: s.Logger, Wake: s.changed, Work: func(ctx context.Context) (time.Duration, error) {
@@ -148,9 +151,9 @@ func (s *scheduler) round() time.Duration {
 		} else {
 			key := fmt.Sprintf("%#v", needs)
 			if stocks[key] == nil {
-				stocks[key] = takeStock(needs, s.byType.Get(needs.hostType), func(name string) bool { return s.byHost.Count(name) > 0 })
+				stocks[key] = &stock{needs: needs, candidates: s.unowned.ofType(needs.hostType), all: s.byType.Get, named: s.isNamed}
 			}
-			if answers[wait] = stocks[key].offer(offered); stocks[key].obstacles[obstacleNew] > 0 {
+			if answers[wait] = stocks[key].offer(offered); stocks[key].checking {
 				recheck = time.Second
 			}
 		}
@@ -160,78 +163,4 @@ func (s *scheduler) round() time.Duration {
 	}
 	s.answers = answers
 	return recheck
-}
-
-// stock is the hosts of one type, as one demand sees them.
-type stock struct {
-	hostType  string
-	total     int
-	free      []*api.Host
-	obstacles map[string]int
-	// untried counts the hosts that suit the demand and have not failed it.
-	untried int
-	refusal answer
-}
-
-func takeStock(needs demand, hosts []*api.Host, named func(host string) bool) *stock {
-	s := &stock{hostType: needs.hostType, total: len(hosts), obstacles: map[string]int{}}
-	for _, h := range hosts {
-		obstacle := needs.obstacle(h)
-		if obstacle == "" && named(h.Metadata.Name) {
-			obstacle = obstacleClaimed
-		}
-		if obstacle == "" || obstacle == obstacleClaimed || obstacle == obstacleNew {
-			s.untried++
-		}
-		if obstacle == "" {
-			s.free = append(s.free, h)
-		} else {
-			s.obstacles[obstacle]++
-		}
-	}
-	// Hosts whose last deploy failed come last; host-2 comes before host-10.
-	failed := func(h *api.Host) int {
-		if h.Status.LastError != nil {
-			return 1
-		}
-		return 0
-	}
-	slices.SortFunc(s.free, func(a, b *api.Host) int {
-		return cmp.Or(failed(a)-failed(b), len(a.Metadata.Name)-len(b.Metadata.Name), cmp.Compare(a.Metadata.Name, b.Metadata.Name))
-	})
-	return s
-}
-
-// offer hands out the next free host. An offered or wiping host counts as
-// claimed, so that waiters' messages do not change as hosts pass by them.
-func (s *stock) offer(offered map[string]bool) answer {
-	for len(s.free) > 0 {
-		h := s.free[0]
-		s.free = s.free[1:]
-		s.obstacles[obstacleClaimed]++
-		if !offered[h.Metadata.Name] {
-			offered[h.Metadata.Name] = true
-			return answer{host: api.HostRef{Name: h.Metadata.Name, ExternalID: h.Status.ExternalID}}
-		}
-	}
-	if s.refusal.reason == "" {
-		s.refusal = answer{reason: reasonNoHost, message: s.explain()}
-		if s.untried == 0 && s.obstacles[obstacleTried] > 0 {
-			s.refusal.reason = reasonAllTried
-		}
-	}
-	return s.refusal
-}
-
-func (s *stock) explain() string {
-	if s.total == 0 {
-		return fmt.Sprintf("0 of type %s: there is no such host", s.hostType)
-	}
-	var parts []string
-	for _, obstacle := range slices.SortedFunc(maps.Keys(s.obstacles), func(a, b string) int {
-		return cmp.Or(s.obstacles[b]-s.obstacles[a], cmp.Compare(strings.ToLower(a), strings.ToLower(b)))
-	}) {
-		parts = append(parts, fmt.Sprintf("%d %s", s.obstacles[obstacle], obstacle))
-	}
-	return fmt.Sprintf("%d of type %s: %s", s.total, s.hostType, strings.Join(parts, ", "))
 }

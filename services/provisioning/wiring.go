@@ -92,7 +92,7 @@ func (p *provisioner) rewire(ctx context.Context, i *api.Instance, from, mode ap
 	case h.Status.Condition(api.ConditionWired).Status == api.False:
 		return reconcile.Waiting("DetachFailed", "cannot detach the ports: the network equipment failed, and is asked again"), false
 	}
-	return reconcile.Waiting("Detaching", "the ports are being detached"), false
+	return reconcile.Waiting("Detaching", "the ports are being detached").Brief(), false
 }
 
 // awaitNetworking waits, and passes on what networking says that it waits for.
@@ -104,7 +104,7 @@ func awaitCondition(i *api.Instance, conditionType, reason, message string) reco
 	if c := i.Status.Condition(conditionType); c.Status == api.False && c.Message != "" {
 		message += ": " + c.Message
 	}
-	return reconcile.Waiting(reason, "%s", message)
+	return reconcile.Waiting(reason, "%s", message).Brief()
 }
 
 func (p *provisioner) isAttached(i *api.Instance) bool {
