@@ -112,13 +112,13 @@ func TestStoppedStoreKeepsItsWaitingRequestsInABackup(t *testing.T) {
 func TestEmbeddedServerWithTLSIsBackedUpWhileItRuns(t *testing.T) {
 	t.Parallel()
 	in := initialise(t, sim.Options{Hosts: 1}, "--embedded", "--tls-name", "metalbus.example")
-	r := serve(t, in.configFile)
+	r := site.SpawnServe(t, in.configFile)
 	in.tenant()
 	site.Run(t, "backup", in.path("backup"), "--config", in.configFile)
 	r.Kill()
 	require.NoError(t, os.RemoveAll(in.path("store")))
 	site.Run(t, "restore", in.path("backup"), "--config", in.configFile)
-	serve(t, in.configFile)
+	site.SpawnServe(t, in.configFile)
 	in.login("acme.json").Up(site.Instance("web"))
 }
 
@@ -126,7 +126,7 @@ func TestOutsideServerIsRestoredAndAProcessOfTheOldStoreEnds(t *testing.T) {
 	t.Parallel()
 	in := initialise(t, sim.Options{Hosts: 1})
 	nats := in.startNATS()
-	old := serve(t, in.configFile)
+	old := site.SpawnServe(t, in.configFile)
 	web := in.tenant().Up(site.Instance("web"))
 	site.Run(t, "backup", in.path("backup"), "--config", in.configFile)
 	nats.Kill()
@@ -136,7 +136,7 @@ func TestOutsideServerIsRestoredAndAProcessOfTheOldStoreEnds(t *testing.T) {
 	site.Run(t, "restore", in.path("backup"), "--config", in.configFile)
 	eventually(t, "the process that was left running ends", func() bool { return strings.Contains(old.Output(), "restart this process") })
 
-	serve(t, in.configFile)
+	site.SpawnServe(t, in.configFile)
 	in.login("acme.json").Down(web)
 	site.Check(t, in.configFile, in.rack.URL)
 }

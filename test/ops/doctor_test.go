@@ -37,7 +37,7 @@ func TestDoctorSaysHowToMendNATSAndIronic(t *testing.T) {
 	require.NoError(t, err)
 	response.Body.Close()
 	in.startNATS()
-	serve(t, in.configFile)
+	site.SpawnServe(t, in.configFile)
 
 	output := fails(t, "doctor", "--config", in.configFile)
 	for _, advice := range []string{"set `sync_interval: always`", "older than 1.109", "node host-2: automated cleaning is off"} {

@@ -37,7 +37,7 @@ func TestPromtoolAcceptsTheMetricsAndTheRules(t *testing.T) {
 
 	s := site.Start(t, dev.Options{Hosts: 1})
 	s.Up(site.Instance("web"))
-	status, metrics := probes(s.Daemon.HTTPAddress).get("/metrics")
+	status, metrics := site.Probes(s.Daemon.HTTPAddress).Get("/metrics")
 	require.Equal(t, http.StatusOK, status)
 	check := site.Command(t, "promtool", "check", "metrics")
 	check.Stdin = bytes.NewReader(metrics)

@@ -33,13 +33,13 @@ func bareSite(t *testing.T, hosts int, leaseTTL time.Duration) (s *site.Site, co
 func TestKillingEachActiveReplicaAmong100CreationsLosesAndRepeatsNothing(t *testing.T) {
 	const total, pooled, eventsBetweenKills = 100, 20, 80
 	s, configFile := bareSite(t, total, 2*time.Second)
-	var active []*replica
+	var active []*site.Replica
 	for _, name := range daemon.Services() {
-		r := serve(t, configFile, name)
-		eventually(t, name+" works", func() bool { return r.holds(name) })
+		r := site.SpawnServe(t, configFile, name)
+		eventually(t, name+" works", func() bool { return r.Holds(name) })
 		active = append(active, r)
 	}
-	standby := serve(t, configFile)
+	standby := site.SpawnServe(t, configFile)
 
 	_, cursor, err := s.Client.List(s.Ctx(), api.KindOf(&api.Instance{}), client.ListOptions{})
 	require.NoError(t, err)
@@ -84,24 +84,24 @@ func TestKillingEachActiveReplicaAmong100CreationsLosesAndRepeatsNothing(t *test
 		shown := s.Show(i.Status.Host.Name)
 		assert.Equal(t, [3]int{1, 1, 0}, [3]int{shown.Deploys, shown.Boots, shown.Wipes}, name)
 	}
-	eventually(t, "the standby has every lease", func() bool { return int(standby.metric("lease_held")) == len(daemon.Services()) })
+	eventually(t, "the standby has every lease", func() bool { return int(standby.Metric("lease_held")) == len(daemon.Services()) })
 }
 
 // No lease expires while the test runs, so only a release can hand over.
 func TestShutdownHandsOverAtOnceToAStandbyThatWasReady(t *testing.T) {
 	t.Parallel()
 	s, configFile := bareSite(t, 2, time.Hour)
-	first := serve(t, configFile)
+	first := site.SpawnServe(t, configFile)
 	s.Up(site.Instance("before"))
-	eventually(t, "the first has every lease", func() bool { return int(first.metric("lease_held")) == len(daemon.Services()) })
-	second := serve(t, configFile)
-	assert.Equal(t, http.StatusOK, second.status("/readyz"))
-	assert.Zero(t, second.metric("lease_held"))
-	assert.Zero(t, second.metric("instances"), "only the holder counts them")
+	eventually(t, "the first has every lease", func() bool { return int(first.Metric("lease_held")) == len(daemon.Services()) })
+	second := site.SpawnServe(t, configFile)
+	assert.Equal(t, http.StatusOK, second.Status("/readyz"))
+	assert.Zero(t, second.Metric("lease_held"))
+	assert.Zero(t, second.Metric("instances"), "only the holder counts them")
 
 	first.Signal(syscall.SIGTERM)
-	eventually(t, "the second has every lease", func() bool { return int(second.metric("lease_held")) == len(daemon.Services()) })
+	eventually(t, "the second has every lease", func() bool { return int(second.Metric("lease_held")) == len(daemon.Services()) })
 	s.Up(site.Instance("after"))
 	assert.NotContains(t, first.Output(), `"level":"warn"`)
-	eventually(t, "the second counts", func() bool { return second.metric(`instances{phase="Ready"}`) == 2 })
+	eventually(t, "the second counts", func() bool { return second.Metric(`instances{phase="Ready"}`) == 2 })
 }
