@@ -37,6 +37,11 @@ type Inventory interface {
 	Interfaces(ctx context.Context) (map[string][]api.Interface, error)
 	// Get gives one host, or ErrNotFound.
 	Get(ctx context.Context, id string) (Host, error)
+	// Busy is for hosts that are waited for. last has their IDs, each with the
+	// word that the call before gave for it, or none. It gives a word for those
+	// that the back end still works on, which changes if an action could now get
+	// further. It may leave out one that has moved on and is busy again.
+	Busy(ctx context.Context, last map[string]string) (map[string]string, error)
 }
 
 // Claims stamps hosts with their owner.
@@ -92,10 +97,8 @@ type Host struct {
 	Selected bool
 	// Idle is true in the state from which a host can be deployed.
 	Idle bool
-	// State is the back end's own word, for messages and to notice a change.
+	// State is the back end's own word, for messages.
 	State string
-	// Busy is true while the back end works on the host or has it locked.
-	Busy  bool
 	Power api.Power
 	// Maintenance is true if an operator, or a fault, has put the host aside.
 	Maintenance bool

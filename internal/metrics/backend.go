@@ -67,6 +67,11 @@ func (d measured) Get(ctx context.Context, id string) (_ backend.Host, err error
 	return d.driver.Get(ctx, id)
 }
 
+func (d measured) Busy(ctx context.Context, last map[string]string) (_ map[string]string, err error) {
+	defer d.measure("busy", time.Now(), &err)
+	return d.driver.Busy(ctx, last)
+}
+
 func (d measured) Claim(ctx context.Context, id string, owner api.Owner) (err error) {
 	defer d.measure("claim", time.Now(), &err)
 	return d.driver.Claim(ctx, id, owner)

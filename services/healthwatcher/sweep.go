@@ -10,6 +10,7 @@ import (
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 )
 
@@ -32,7 +33,7 @@ type sweeper struct {
 	interval time.Duration
 	deliver  func(*reading)
 
-	lastTook    time.Duration
+	pace        reconcile.Pace
 	unsupported bool
 }
 
@@ -61,17 +62,6 @@ func (s *sweeper) sweep(ctx context.Context) (time.Duration, error) {
 	case s.unsupported:
 		s.logger.Info("the back end now reports hardware health")
 	}
-	pause := pace(s.interval, took, s.lastTook)
-	s.lastTook, s.unsupported = took, false
-	return pause, nil
-}
-
-// pace keeps sweeps to a tenth of the time. It goes by the quicker of the last
-// two, so that one stall does not leave the fleet unwatched for nine times as long.
-func pace(interval, took, tookBefore time.Duration) time.Duration {
-	usual := took
-	if tookBefore > 0 {
-		usual = min(took, tookBefore)
-	}
-	return max(interval-took, 9*usual)
+	s.unsupported = false
+	return s.pace.After(took, s.interval), nil
 }

@@ -2,7 +2,6 @@ package healthwatcher
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -66,12 +65,4 @@ func TestOnlyARealChangeIsPublishedAsOne(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestSweepsTakeATenthOfTheTimeAtMost(t *testing.T) {
-	const s = time.Second
-	assert.Equal(t, 4900*time.Millisecond, pace(5*s, s/10, s/10))
-	assert.Equal(t, 36*s, pace(5*s, 4*s, 0))
-	assert.Equal(t, 36*s, pace(5*s, 4*s, 4*s))
-	assert.Equal(t, 900*time.Millisecond, pace(5*s, 50*s, s/10), "one stall")
 }

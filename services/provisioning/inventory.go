@@ -5,7 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
+	"reflect"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -56,11 +56,7 @@ func (p *provisioner) beginInventory() *inventory {
 
 // update brings the records in line with hosts. It is not complete if some
 // changed meanwhile.
-func (inv *inventory) update(ctx context.Context, hosts []backend.Host) (complete bool, err error) {
-	interfaces, err := inv.Hosts.Interfaces(ctx)
-	if err != nil {
-		return false, err
-	}
+func (inv *inventory) update(ctx context.Context, hosts []backend.Host, interfaces map[string][]api.Interface) (complete bool, err error) {
 	var (
 		writers   errgroup.Group
 		overtaken atomic.Bool
@@ -79,8 +75,10 @@ func (inv *inventory) update(ctx context.Context, hosts []backend.Host) (complet
 	for _, found := range hosts {
 		if prev := inv.byID[found.ID]; prev != nil {
 			delete(inv.byID, found.ID)
-			h := prev.Copy().(*api.Host)
-			save(prev, h, inv.describe(h, found, interfaces[found.ID]))
+			if inv.outdated(prev.Object.(*api.Host), found, interfaces[found.ID]) {
+				h := prev.Copy().(*api.Host)
+				save(prev, h, inv.describe(h, found, interfaces[found.ID]))
+			}
 		} else if found.Selected {
 			h := inv.newHost(found)
 			inv.describe(h, found, interfaces[found.ID])
@@ -95,6 +93,13 @@ func (inv *inventory) update(ctx context.Context, hosts []backend.Host) (complet
 	}
 	err = writers.Wait()
 	return err == nil && !overtaken.Load(), err
+}
+
+// outdated spares the many hosts that have not changed a deep copy and their encoding.
+func (inv *inventory) outdated(h *api.Host, found backend.Host, interfaces []api.Interface) bool {
+	draft := *h
+	inv.describe(&draft, found, interfaces)
+	return !reflect.DeepEqual(&draft, h)
 }
 
 // save gives an orphan that is new two events, so that its quarantine has one of
@@ -139,16 +144,18 @@ func hostName(found backend.Host, taken map[string]bool) string {
 	}
 }
 
-// describe sets what the back end says of a host.
+// describe sets what the back end says of a host. It changes nothing that h points to.
 func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api.Interface) events.What {
-	maps.DeleteFunc(h.Metadata.Labels, func(key, _ string) bool { return strings.HasPrefix(key, factPrefix) })
-	if h.Metadata.Labels == nil {
-		h.Metadata.Labels = map[string]string{}
+	labels := map[string]string{}
+	for key, value := range h.Metadata.Labels {
+		if !strings.HasPrefix(key, factPrefix) {
+			labels[key] = value
+		}
 	}
 	for key, value := range found.Facts {
-		h.Metadata.Labels[factPrefix+key] = value
+		labels[factPrefix+key] = value
 	}
-	h.Status.HostType = found.Type
+	h.Metadata.Labels, h.Status.HostType = labels, found.Type
 	// Networking needs every port that it may have attached, to detach it.
 	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && echoed(h) && len(interfaces) > 0 {
 		h.Status.Interfaces = interfaces
@@ -215,7 +222,8 @@ func setUnavailable(h *api.Host, reason, message string) {
 	case reason == "":
 		h.Status.Unavailable = nil
 	case isUnavailable(h, reason):
-		h.Status.Unavailable.Message = message
+		same := *h.Status.Unavailable
+		same.Message, h.Status.Unavailable = message, &same
 	default:
 		h.Status.Unavailable = notice(reason, message)
 	}

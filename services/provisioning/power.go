@@ -22,7 +22,7 @@ func wantedPower(i *api.Instance) api.Power {
 }
 
 func (p *provisioner) powerMatches(i *api.Instance) bool {
-	want, seen := wantedPower(i), p.watcher.power(i.Status.Host.ExternalID)
+	want, seen := wantedPower(i), p.surveyor.power(i.Status.Host.ExternalID)
 	return i.Status.Power == want && i.Status.IsTrue(api.ConditionPowerSynced) && (seen == "" || seen == want)
 }
 
@@ -56,7 +56,7 @@ func (p *provisioner) powerHost(ctx context.Context, waiter api.Object, id strin
 func (p *provisioner) switchPower(waiter api.Object, id string, want api.Power, call func() (bool, error)) (reconcile.Result, error) {
 	done, err := p.act(waiter, id, call)
 	if done {
-		p.watcher.confirmPower(id, want)
+		p.surveyor.confirmPower(id, want)
 		return reconcile.Next(), nil
 	}
 	if lastingReason(err) != "" {

@@ -53,8 +53,12 @@ func (p *provisioner) review(ctx context.Context) error {
 		}
 	}
 	// The inventory takes out of use what was free in the backup and is not now.
+	interfaces, err := p.Hosts.Interfaces(ctx)
+	if err != nil {
+		return err
+	}
 	for complete := false; !complete; {
-		if complete, err = p.beginInventory().update(ctx, hosts); err != nil {
+		if complete, err = p.beginInventory().update(ctx, hosts, interfaces); err != nil {
 			return err
 		}
 	}

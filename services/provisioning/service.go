@@ -29,6 +29,7 @@ type provisioner struct {
 	scheduler *scheduler
 	deploys   *deploySlots
 	watcher   *watcher
+	surveyor  *surveyor
 }
 
 // Run runs the service until ctx ends.
@@ -44,6 +45,7 @@ func Run(ctx context.Context, env service.Env) error {
 	p.scheduler = newScheduler(ctx, p)
 	p.deploys = newDeploySlots(ctx, p)
 	p.watcher = newWatcher(p)
+	p.surveyor = &surveyor{provisioner: p}
 
 	eventlog.Watch(ctx, env.Log, func(old, now *api.Host) {
 		p.instances.WakeAll(p.byHost.Get(resource.Either(now, old).Metadata.Name))
@@ -56,7 +58,7 @@ func Run(ctx context.Context, env service.Env) error {
 		return nil
 	}
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.scheduler.run, p.watcher.run} {
+	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.scheduler.run, p.watcher.run, p.surveyor.run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

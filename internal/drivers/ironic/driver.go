@@ -5,6 +5,7 @@ package ironic
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -19,6 +20,8 @@ type Driver struct {
 	// powerAsked has the last power request for each node. Losing it only
 	// costs the report of one failed attempt.
 	powerAsked sync.Map
+	// fleet is how many nodes the last list had.
+	fleet atomic.Int64
 }
 
 var _ backend.Driver = (*Driver)(nil)

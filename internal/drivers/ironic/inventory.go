@@ -61,6 +61,9 @@ func (d *Driver) Health(ctx context.Context) (map[string]backend.Health, error) 
 // seenNodes filters here and not in Ironic, which cannot select by extra.
 func (d *Driver) seenNodes(ctx context.Context, version, fields string) ([]*node, error) {
 	nodes, err := list[*node](ctx, d, version, "nodes", fields)
+	if err == nil {
+		d.fleet.Store(int64(len(nodes)))
+	}
 	return slices.DeleteFunc(nodes, func(n *node) bool { return !d.filter.sees(n) }), err
 }
 
@@ -68,7 +71,6 @@ func (d *Driver) host(n *node) backend.Host {
 	host := backend.Host{
 		ID: n.UUID, Name: strings.TrimSuffix(n.Name, d.suffix), Type: n.ResourceClass, Facts: n.facts(),
 		Selected: d.filter.selects(n), Idle: n.State == stateAvailable, State: n.State,
-		Busy:        n.moving() || n.Reservation != "" || n.TargetPower != "",
 		Maintenance: n.Maintenance, BMCLost: n.bmcLost(), Foreign: n.foreign(),
 	}
 	for power, word := range powerStates {

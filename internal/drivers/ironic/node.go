@@ -102,6 +102,9 @@ func (n *node) setAside() error {
 
 // scalar gives a JSON string, number or boolean as text.
 func scalar(raw json.RawMessage) (string, bool) {
+	if raw == nil {
+		return "", false
+	}
 	var value any
 	if json.Unmarshal(raw, &value) != nil {
 		return "", false

@@ -2,7 +2,6 @@ package ironic
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -51,22 +50,32 @@ func (d *Driver) send(ctx context.Context, r request) error {
 	return nil
 }
 
-// list reads a whole collection. It pages by its own marker, because the link
-// to the next page names an address that may not be the one we can reach.
-func list[T interface{ id() string }](ctx context.Context, d *Driver, version, collection, fields string) ([]T, error) {
+type item interface{ id() string }
+
+// list reads a whole collection.
+func list[T item](ctx context.Context, d *Driver, version, collection, fields string) ([]T, error) {
+	return listWhere[T](ctx, d, version, collection, url.Values{"fields": {fields}})
+}
+
+// listWhere pages by its own marker, because the link to the next page drops
+// the filters, and names an address that may not be the one we can reach.
+func listWhere[T item](ctx context.Context, d *Driver, version, collection string, query url.Values) ([]T, error) {
 	var all []T
-	query := url.Values{"fields": {fields}, "limit": {pageSize}}
+	query.Set("limit", pageSize)
 	for {
-		var page map[string]json.RawMessage
+		var page struct {
+			Nodes, Ports, Portgroups []T
+			Next                     string
+		}
 		if err := d.send(ctx, request{version: version, method: http.MethodGet, path: collection, query: query, reply: &page}); err != nil {
 			return nil, err
 		}
-		var items []T
-		if err := json.Unmarshal(page[collection], &items); err != nil {
-			return nil, fmt.Errorf("ironic: the answer is no list of %s; check the setting url: %w", collection, err)
+		items := map[string][]T{"nodes": page.Nodes, "ports": page.Ports, "portgroups": page.Portgroups}[collection]
+		if items == nil {
+			return nil, fmt.Errorf("ironic: the answer is no list of %s; check the setting url", collection)
 		}
 		all = append(all, items...)
-		if next, _ := scalar(page["next"]); next == "" || len(items) == 0 {
+		if page.Next == "" || len(items) == 0 {
 			return all, nil
 		}
 		marker := items[len(items)-1].id()
@@ -87,10 +96,14 @@ func (d *Driver) nodeFields(fields string) (version, all string) {
 }
 
 func (d *Driver) read(ctx context.Context, id string) (*node, error) {
+	version, fields := d.nodeFields(hostFields + "," + actionFields)
+	return d.readFields(ctx, id, version, fields)
+}
+
+func (d *Driver) readFields(ctx context.Context, id, version, fields string) (*node, error) {
 	if !isUUID(id) {
 		return nil, fmt.Errorf("node %q: %w", id, backend.ErrNotFound)
 	}
-	version, fields := d.nodeFields(hostFields + "," + actionFields)
 	var n node
 	err := d.send(ctx, request{version: version, method: http.MethodGet, path: "nodes/" + id, query: url.Values{"fields": {fields}}, reply: &n})
 	if errors.Is(err, errNoNode) {

@@ -53,7 +53,7 @@ func (n *node) left(m *mark) bool { return n.State != m.From || n.StateSince != 
 // stamp returns a copy of the node's stamp, or nil if it has none that can be read.
 func (n *node) stamp() *stamp {
 	var s stamp
-	if json.Unmarshal(n.Extra[stampKey], &s) != nil || s.UID == "" {
+	if raw := n.Extra[stampKey]; raw == nil || json.Unmarshal(raw, &s) != nil || s.UID == "" {
 		return nil
 	}
 	return &s

@@ -44,6 +44,23 @@ func (d *Driver) Get(ctx context.Context, id string) (backend.Host, error) {
 	return d.describeAfresh(ctx, h)
 }
 
+// Busy implements backend.Inventory.
+func (d *Driver) Busy(ctx context.Context, last map[string]string) (map[string]string, error) {
+	hosts, err := d.seenHosts(ctx)
+	busy := map[string]string{}
+	for id := range last {
+		h := hosts[id]
+		// A host that may have failed needs a look, also if its state is the same again.
+		if h == nil || h.Status.ErrorCount+h.Status.FailCount > 0 || h.maintenance() != nil {
+			continue
+		}
+		if state := h.state(); state == stateProvisioning || state == stateDeprovisioning {
+			busy[id] = state
+		}
+	}
+	return busy, err
+}
+
 // Health implements backend.HealthSource. Metal3 refreshes its condition once a
 // minute and keeps it when Ironic does not answer, so Ironic's own word is better.
 func (d *Driver) Health(ctx context.Context) (map[string]backend.Health, error) {
@@ -119,9 +136,6 @@ func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
 	if flaw != "" {
 		host.State += " (" + flaw + ")"
 	}
-	// A host that may have failed needs a look, also if its state is the same again.
-	failed := h.Status.ErrorCount+h.Status.FailCount > 0
-	host.Busy = (h.state() == stateProvisioning || h.state() == stateDeprovisioning) && !failed && !host.Maintenance
 	if h.atRest() {
 		host.Power = map[bool]api.Power{true: api.PowerOn, false: api.PowerOff}[h.Status.PoweredOn]
 	}
