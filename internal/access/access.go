@@ -18,7 +18,7 @@ import (
 	"github.com/metalbus/metalbus/pkg/client"
 )
 
-// Subject takes a Grant and gives a Reply. Only the operator's account reaches it.
+// Subject takes a Grant and gives its signed token. Only the operator's account reaches it.
 const Subject = "metalbus.access.sign"
 
 const (
@@ -37,9 +37,9 @@ type Grant struct {
 }
 
 // Reply has one of its fields set.
-type Reply struct {
-	Token string             `json:"token,omitempty"`
-	Error *events.FieldError `json:"error,omitempty"`
+type Reply[T any] struct {
+	Result T                  `json:"result,omitzero"`
+	Error  *events.FieldError `json:"error,omitempty"`
 }
 
 // Issue makes a key for a new user, has the grant signed for it, and returns
@@ -74,30 +74,34 @@ func Claims(creds []byte) (*jwt.UserClaims, error) {
 
 // Ask has the api service sign a grant, and tries until ctx ends.
 func Ask(ctx context.Context, operator *nats.Conn, grant Grant) (token string, err error) {
-	body, err := json.Marshal(grant)
+	return Call[string](ctx, operator, Subject, grant)
+}
+
+// Call sends the operator's request to the api service, and tries until ctx ends.
+func Call[T any](ctx context.Context, operator *nats.Conn, subject string, request any) (result T, err error) {
+	body, err := json.Marshal(request)
 	if err != nil {
-		return "", err
+		return result, err
 	}
-	token, err = backoff.Retry(ctx, func() (string, error) {
+	reply, err := backoff.Retry(ctx, func() (reply Reply[T], _ error) {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
-		msg, err := operator.RequestWithContext(attempt, Subject, body)
+		msg, err := operator.RequestWithContext(attempt, subject, body)
 		if err != nil {
-			return "", err
+			return reply, err
 		}
-		var reply Reply
 		switch err := json.Unmarshal(msg.Data, &reply); {
 		case err != nil:
-			return "", backoff.Permanent(err)
+			return reply, backoff.Permanent(err)
 		case reply.Error == nil:
-			return reply.Token, nil
+			return reply, nil
 		case reply.Error.Code == events.CodeUnavailable:
-			return "", reply.Error
+			return reply, reply.Error
 		}
-		return "", backoff.Permanent(&client.RejectedError{Errors: []events.FieldError{*reply.Error}})
+		return reply, backoff.Permanent(&client.RejectedError{Errors: []events.FieldError{*reply.Error}})
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(retryPause)))
 	if errors.Is(err, context.DeadlineExceeded) {
-		return "", fmt.Errorf("%w: the api service, which signs credentials, does not answer", client.ErrUnreachable)
+		return result, fmt.Errorf("%w: the api service, which keeps credentials and tokens, does not answer", client.ErrUnreachable)
 	}
-	return token, err
+	return reply.Result, err
 }

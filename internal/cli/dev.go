@@ -91,6 +91,16 @@ func printNextSteps(out io.Writer, d *dev.Dev, without []string) {
   metalbus sim health host-1 Critical --context %[7]s
 
 `, len(d.Rack.Hosts()), contextVariable, in(dev.ContextFile), d.Tenant.URL, shellWord(d.Tenant.Creds), sampleRequest, in(install.OperatorFile))
+	fmt.Fprintf(out, `Or use HTTP:
+
+  curl -H 'Authorization: Bearer %[2]s' %[1]s/v1/tenants/demo/instances
+
+These links sign in to the console:
+
+  tenant demo  %[1]s/#token=%[2]s
+  operator     %[1]s/#token=%[3]s
+
+`, d.Tenant.HTTPURL, d.Tenant.Token, d.Operator.Token)
 	fmt.Fprintf(out, "Metrics are at http://%s/metrics, beside /healthz and /readyz.\n\n", d.Daemon.HTTPAddress)
 	for _, name := range without {
 		fmt.Fprintf(out, "The service %s is left out. Run it with:\n\n  metalbus serve %[1]s --config %s\n\n", name, in(install.ConfigFile))

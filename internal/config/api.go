@@ -1,9 +1,16 @@
 package config
 
-import "net/netip"
+import (
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
 
 // API configures the api service.
 type API struct {
+	HTTP APIListener `json:"http"`
 	// DefaultQuota is the most resources of a kind for a tenant whose own quota
 	// does not list it.
 	DefaultQuota int `json:"defaultQuota"`
@@ -23,6 +30,33 @@ type API struct {
 	ImagePrefixes []string `json:"imagePrefixes,omitempty"`
 }
 
+// APIListener configures the HTTP API and the console. Probes and metrics, which
+// have no authentication, are never on it.
+type APIListener struct {
+	// Listen is off when empty. Port 0 is any free port.
+	Listen      string `json:"listen,omitempty"`
+	TLSCertFile string `json:"tlsCertFile,omitempty"`
+	TLSKeyFile  string `json:"tlsKeyFile,omitempty"`
+	// Plaintext allows an address beyond loopback without TLS.
+	Plaintext bool `json:"plaintext,omitempty"`
+	// Streams is the most event streams of one tenant, on each replica.
+	Streams int `json:"streams"`
+	// Wait is how long a request waits for its outcome before it is answered as stored.
+	Wait api.Duration `json:"wait"`
+}
+
+func (l APIListener) validate() error {
+	exposed, err := exposes("api.http.listen", l.Listen)
+	return errors.Join(err,
+		check(!exposed || l.TLSCertFile != "" || l.Plaintext, "api.http.listen: an address beyond loopback needs TLS; "+
+			"set api.http.tlsCertFile and api.http.tlsKeyFile, or api.http.plaintext behind a proxy that has TLS"),
+		check((l.TLSCertFile == "") == (l.TLSKeyFile == ""), "api.http.tlsCertFile: goes together with api.http.tlsKeyFile"),
+		check(l.TLSCertFile == "" || !l.Plaintext, "api.http.plaintext: cannot be combined with api.http.tlsCertFile"),
+		positive("api.http.streams", l.Streams),
+		positive("api.http.wait", l.Wait),
+	)
+}
+
 // Rate is what one tenant may send: Burst at once, and PerSecond after that.
 type Rate struct {
 	PerSecond int `json:"perSecond"`
@@ -31,6 +65,7 @@ type Rate struct {
 
 func defaultAPI() API {
 	return API{
+		HTTP:           APIListener{Streams: 256, Wait: api.Duration(15 * time.Second)},
 		DefaultQuota:   1000,
 		DefaultNetwork: netip.MustParsePrefix("10.0.0.0/16"),
 		DefaultSubnet:  netip.MustParsePrefix("10.0.0.0/18"),

@@ -15,13 +15,19 @@ type HTTP struct {
 }
 
 func (h HTTP) validate() error {
-	if h.Listen == "" {
-		return nil
+	exposed, err := exposes("http.listen", h.Listen)
+	return errors.Join(err, check(h.Public || !exposed,
+		"http.listen: probes and metrics have no authentication; listen on loopback, or set http.public"))
+}
+
+// exposes reports whether a listener, which may be off, is beyond loopback.
+func exposes(field, listen string) (bool, error) {
+	if listen == "" {
+		return false, nil
 	}
-	host, port, _ := net.SplitHostPort(h.Listen) // an error leaves no port
+	host, port, _ := net.SplitHostPort(listen) // an error leaves no port
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-		return errors.New("http.listen: must be an address and a port, such as 127.0.0.1:9090")
+		return false, errors.New(field + ": must be an address and a port, such as 127.0.0.1:9090")
 	}
-	return check(h.Public || IsLoopback(host),
-		"http.listen: probes and metrics have no authentication; listen on loopback, or set http.public")
+	return !IsLoopback(host), nil
 }

@@ -25,6 +25,7 @@ func (c *Config) Validate() error {
 	return errors.Join(
 		c.NATS.validate(),
 		c.HTTP.validate(),
+		c.API.HTTP.validate(),
 		positive("retention", c.Retention),
 		notNegative("api.defaultQuota", c.API.DefaultQuota),
 		positive("api.requestBytes", c.API.RequestBytes),

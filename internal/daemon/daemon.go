@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,6 +50,8 @@ type Daemon struct {
 	Log *eventlog.Log
 	// HTTPAddress is where probes and metrics are served, if they are.
 	HTTPAddress string
+	// APIURL is where ServeAPI serves, if it does.
+	APIURL string
 
 	opts     Options
 	opened   time.Time
@@ -56,6 +59,7 @@ type Daemon struct {
 	metrics  *metrics.Metrics
 	vault    *vault.Vault
 	leases   *lease.Leases
+	life     context.Context
 	stopView context.CancelFunc
 	// started has a channel for each service, closed when it first runs here.
 	started map[string]chan struct{}
@@ -86,8 +90,13 @@ func Serve(ctx context.Context, opts Options, names []string) error {
 		return err
 	}
 	defer d.Close()
+	if slices.Contains(names, service.API) {
+		if err := d.ServeAPI(); err != nil {
+			return err
+		}
+	}
 	d.opts.Logger.Info("serving", zap.Strings("services", names), zap.String("version", version.String()),
-		zap.String("nats", d.Bus.Conn.ConnectedAddr()), zap.String("http", d.HTTPAddress))
+		zap.String("nats", d.Bus.Conn.ConnectedAddr()), zap.String("http", d.HTTPAddress), zap.String("api", d.APIURL))
 	return d.Run(ctx, names)
 }
 
@@ -100,7 +109,7 @@ func Open(ctx context.Context, opts Options) (*Daemon, error) {
 		opts.LeaseIdentity = "embedded"
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	d := &Daemon{opts: opts, opened: time.Now(), metrics: metrics.New(version.String()), stopView: stop, started: map[string]chan struct{}{}}
+	d := &Daemon{opts: opts, opened: time.Now(), metrics: metrics.New(version.String()), life: life, stopView: stop, started: map[string]chan struct{}{}}
 	for name := range services {
 		d.started[name] = make(chan struct{})
 	}

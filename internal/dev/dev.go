@@ -81,6 +81,7 @@ type Dev struct {
 	Tenant, Operator client.Context
 
 	opts    Options
+	own     *config.Config
 	life    context.Context
 	stop    context.CancelFunc
 	running *errgroup.Group
@@ -106,7 +107,7 @@ func Start(ctx context.Context, opts Options) (*Dev, error) {
 	d.running, d.life = errgroup.WithContext(ctx)
 	d.wait = sync.OnceValue(d.shutDown)
 	for _, step := range []func(context.Context) error{
-		d.claimFolder, d.startRack, d.openDaemon, d.writeConfig, d.startServices, d.setUp, d.awaitReady, d.publish,
+		d.claimFolder, d.startRack, d.openDaemon, d.serveAPI, d.writeConfig, d.startServices, d.setUp, d.awaitReady, d.publish,
 	} {
 		if err := step(d.life); err != nil {
 			// A service's failure is the cause of whatever it interrupted.
@@ -172,7 +173,8 @@ func (d *Dev) openDaemon(ctx context.Context) (err error) {
 	d.closers = append(d.closers, func() error { d.Daemon.Close(); return nil })
 	joining := *own
 	joining.NATS.URLs, joining.NATS.Listen, joining.NATS.StoreDir = []string{d.Daemon.Bus.URL}, "", ""
-	d.Config = &joining
+	joining.API.HTTP.Listen = anyPort
+	d.own, d.Config = own, &joining
 	return nil
 }
 

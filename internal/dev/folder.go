@@ -82,6 +82,10 @@ func (d *Dev) configuration() *config.Config {
 	}
 	c.Backend, c.NetworkManagers = d.Rack.Backend, []config.NetworkManager{d.Rack.Manager}
 	c.HTTP.Listen = anyPort // each process that joins takes a port of its own
+	c.API.HTTP.Listen = anyPort
+	if last := d.lastHTTP().Listen; strings.HasPrefix(last, "127.0.0.1:") {
+		c.API.HTTP.Listen = last
+	}
 	c.API.DefaultQuota = 1_000_000
 	c.API.Requests, c.API.Queries = config.Rate{PerSecond: 500, Burst: 20_000}, config.Rate{PerSecond: 2000, Burst: 20_000}
 	c.Health.Interval = api.Duration(2 * time.Second)
@@ -119,6 +123,9 @@ func (d *Dev) publish(ctx context.Context) (err error) {
 	}
 	if d.Tenant, err = tenant.Credentials(b.Keys, demo); err != nil {
 		return err
+	}
+	if err := d.signIn(ctx, &d.Operator, &d.Tenant); err != nil {
+		return fmt.Errorf("make the tokens: %w", err)
 	}
 	if d.opts.Announce != nil {
 		d.opts.Announce(d)

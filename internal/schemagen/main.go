@@ -39,7 +39,11 @@ func generate() (map[string][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the types' source (run `go generate ./schemas`): %w", err)
 	}
-	documents := map[string]any{"asyncapi.json": asyncAPI()}
+	openAPI, err := r.openAPI()
+	if err != nil {
+		return nil, fmt.Errorf("encode the OpenAPI document: %w", err)
+	}
+	documents := map[string]any{"asyncapi.json": asyncAPI(), "openapi.json": openAPI}
 	for path, schema := range r.schemas() {
 		documents[path] = schema
 	}

@@ -59,6 +59,18 @@ func KindOf(o Object) Kind {
 // Token is the kind as subjects and event types spell it.
 func (k Kind) Token() string { return strings.ToLower(k.Name) }
 
+// Plural is the kind as HTTP paths spell it.
+func (k Kind) Plural() string {
+	token := k.Token()
+	switch {
+	case strings.HasSuffix(token, "cy"):
+		return strings.TrimSuffix(token, "y") + "ies"
+	case strings.HasSuffix(token, "s"):
+		return token + "es"
+	}
+	return token + "s"
+}
+
 // New returns an empty resource with its apiVersion and kind set.
 func (k Kind) New() Object {
 	o := reflect.New(k.goType).Interface().(Object)

@@ -25,6 +25,9 @@ type Context struct {
 	// CA is the path of the certificates that verify the server. It makes TLS
 	// a must. Without it, a server that has TLS is verified by the system's.
 	CA string `json:"ca,omitempty"`
+	// HTTPURL and Token are for the HTTP API, which this package does not use.
+	HTTPURL string `json:"httpURL,omitempty"`
+	Token   string `json:"token,omitempty"`
 }
 
 // LoadContext reads a context file. A relative path in it is taken from

@@ -13,30 +13,57 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/token"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
-// serveAccess signs credentials for the operator until stop is called.
-func serveAccess(ctx context.Context, env service.Env) (stop func(), err error) {
-	return subscribe(env.NATS, access.Subject, func(msg *nats.Msg) {
-		token, err := sign(ctx, env, msg.Data)
-		reply := access.Reply{Token: token}
-		if err != nil {
+// serveOperator answers access.Call on one subject until stop is called.
+func serveOperator[Request, Result any](ctx context.Context, env service.Env, subject string,
+	answer func(context.Context, service.Env, Request) (Result, error),
+) (stop func(), err error) {
+	return subscribe(env.NATS, subject, func(msg *nats.Msg) {
+		var (
+			request Request
+			reply   access.Reply[Result]
+		)
+		if json.Unmarshal(msg.Data, &request) != nil {
+			reply.Error = &events.FieldError{Code: events.CodeMalformed, Message: "the request is not valid JSON"}
+		} else if result, err := answer(ctx, env, request); err != nil {
 			reply.Error = &events.FieldError{Code: events.CodeUnavailable, Message: "the tenant cannot be read just now: ask again"}
 			errors.As(err, reply.Error)
+		} else {
+			reply.Result = result
 		}
-		data, _ := json.Marshal(reply) // it holds only text
+		data, _ := json.Marshal(reply) // it holds only text and times
 		_ = msg.Respond(data)          // the operator asks again
 	})
 }
 
-func sign(ctx context.Context, env service.Env, body []byte) (string, error) {
-	var grant access.Grant
-	if json.Unmarshal(body, &grant) != nil {
-		return "", events.FieldError{Code: events.CodeMalformed, Message: "the request for credentials is not valid JSON"}
+func keepTokens(ctx context.Context, env service.Env, order token.Order) ([]token.Info, error) {
+	var problems problem.List
+	if admit.Name("tenant", order.Tenant, &problems); len(problems) > 0 {
+		return nil, problems[0]
 	}
+	store, logger := token.Store{Log: env.Log}, env.Logger.With(zap.String("tenant", order.Tenant))
+	if order.Add != "" {
+		id, err := store.Add(ctx, order.Add, order.Grant)
+		if err != nil {
+			return nil, err
+		}
+		logger.Info("a token was issued", zap.String("id", id), zap.Bool("readOnly", order.ReadOnly))
+	}
+	if order.Revoke != "" {
+		if err := store.Revoke(ctx, order.Tenant, order.Revoke); err != nil {
+			return nil, err
+		}
+		logger.Info("a token was revoked", zap.String("id", order.Revoke))
+	}
+	return store.List(ctx, order.Tenant)
+}
+
+func sign(ctx context.Context, env service.Env, grant access.Grant) (string, error) {
 	var problems problem.List
 	if admit.Name("tenant", grant.Tenant, &problems); len(problems) > 0 {
 		return "", problems[0]
@@ -50,12 +77,12 @@ func sign(ctx context.Context, env service.Env, body []byte) (string, error) {
 			return "", err
 		}
 	}
-	token, err := env.Accounts.Sign(tenant, grant)
+	signed, err := env.Accounts.Sign(tenant, grant)
 	if err == nil {
 		// This is the operator's record of the keys that can be revoked.
 		env.Logger.Info("credentials were issued", zap.String("tenant", grant.Tenant), zap.String("user", grant.User), zap.Bool("readOnly", grant.ReadOnly))
 	}
-	return token, err
+	return signed, err
 }
 
 // subscribe calls handle until stop is called, which waits for the last call.

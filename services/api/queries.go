@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
@@ -24,15 +23,12 @@ import (
 )
 
 const (
-	queryTimeout = 30 * time.Second
 	// A lane runs this many queries at once. More wait, within a bound on the
 	// memory that they hold.
 	laneWidth     = 16
 	laneBytes     = 64 << 20
 	queryOverhead = 16 << 10
 )
-
-var errTooMany = events.FieldError{Code: events.CodeUnavailable, Message: "too many of the tenant's queries are waiting: ask again later"}
 
 // queryServer gives each tenant's replays a lane, and its other queries
 // another, so that slow ones hold up only their like.
@@ -60,7 +56,7 @@ type lane struct {
 
 // serveQueries answers until stop is called, which waits for running queries.
 func serveQueries(ctx context.Context, env service.Env, answerer *query.Answerer) (stop func(), err error) {
-	conn, err := ownConnection(env.NATS)
+	conn, err := ownConnection(env.NATS, "queries")
 	if err != nil {
 		return nil, err
 	}
@@ -78,10 +74,10 @@ func serveQueries(ctx context.Context, env service.Env, answerer *query.Answerer
 }
 
 // ownConnection opens a second connection like the first, so that no flood of
-// queries comes between the services and the log. The first reports outages.
-func ownConnection(first *nats.Conn) (*nats.Conn, error) {
+// users' calls comes between the services and the log. The first reports outages.
+func ownConnection(first *nats.Conn, purpose string) (*nats.Conn, error) {
 	opts := first.Opts
-	opts.Name += " queries"
+	opts.Name += " " + purpose
 	opts.DisconnectedErrCB, opts.ReconnectedCB, opts.ClosedCB = nil, nil, nil
 	opts.AsyncErrorCB = func(*nats.Conn, *nats.Subscription, error) {} // a dropped query is asked again
 	return opts.Connect()
@@ -101,15 +97,15 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 	key, cost := laneKey{tenant: tenant, replay: verb == events.QueryReplay}, len(msg.Data)+queryOverhead
 	slots, pace := s.enter(key, cost)
 	if slots == nil {
-		s.respond(msg, events.Answer{}, errTooMany)
+		s.respond(msg, events.Answer{}, query.ErrTooMany)
 		return
 	}
 	s.running.Go(func() {
 		defer s.leave(key, cost)
-		limited, cancel := context.WithTimeout(ctx, queryTimeout)
+		limited, cancel := context.WithTimeout(ctx, query.Timeout)
 		defer cancel()
 		if pace.Wait(limited) != nil {
-			s.respond(msg, events.Answer{}, errTooMany)
+			s.respond(msg, events.Answer{}, query.ErrTooMany)
 			return
 		}
 		var answer events.Answer

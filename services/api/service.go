@@ -9,7 +9,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/metalbus/metalbus/internal/access"
 	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/token"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
@@ -43,11 +45,16 @@ func Run(ctx context.Context, env service.Env) error {
 		return err
 	}
 	defer stopQueries()
-	stopAccess, err := serveAccess(ctx, env)
+	stopAccess, err := serveOperator(ctx, env, access.Subject, sign)
 	if err != nil {
 		return err
 	}
 	defer stopAccess()
+	stopTokens, err := serveOperator(ctx, env, token.Subject, keepTokens)
+	if err != nil {
+		return err
+	}
+	defer stopTokens()
 
 	queues := &queues{env: env, js: js, desk: front, life: ctx, open: map[string]*queue{}}
 	defer queues.closeAll()

@@ -71,17 +71,7 @@ func (d *Desk) Submit(ctx context.Context, s Submission) (Reply, error) {
 		key = events.OutcomeKey("", s.Receipt, s.Operator) // nothing makes it a repeat of another
 	}
 	digest := d.digest(s, opened)
-	outcome := events.Outcome{ID: envelope.Echo(opened.ID), Source: envelope.Echo(opened.Source), Kind: envelope.Echo(s.Kind), Name: envelope.Echo(s.Name)}
-
-	first, err := d.storedOutcome(ctx, s.Tenant, key)
-	switch {
-	case err != nil:
-		return Reply{}, err
-	case first != nil && first.Header.Get(digestHeader) == digest:
-		return Reply{Key: key, Event: first.Data}, nil
-	case first != nil:
-		outcome.Errors = problem.Of("id", events.CodeConflict, "a different request with this source and id was already answered: give each request a new id")
-		event, err := encodeOutcome(outcome, opened.TraceParent)
+	if event, err := d.recall(ctx, s, opened, key, digest); event != nil || err != nil {
 		return Reply{Key: key, Event: event}, err
 	}
 
@@ -89,15 +79,40 @@ func (d *Desk) Submit(ctx context.Context, s Submission) (Reply, error) {
 	decision := admit.Decision{Problems: problems}
 	if len(problems) == 0 {
 		cause := eventlog.Cause{CorrelationID: opened.ID, TraceParent: opened.TraceParent, Request: key + "-" + s.Receipt}
+		var err error
 		if decision, err = d.carryOut(ctx, request, cause); err != nil {
 			return Reply{}, err
 		}
 	}
-	event, err := encodeOutcome(withDecision(outcome, decision), opened.TraceParent)
+	event, err := encodeOutcome(withDecision(blankOutcome(s, opened), decision), opened.TraceParent)
 	if err != nil {
 		return Reply{}, err
 	}
 	return Reply{Key: key, Event: event, Published: true}, d.storeOutcome(ctx, s.Tenant, key, digest, event)
+}
+
+// Recall gives the outcome of a submission that has a source and an id, or nil
+// while it has none. It needs no Rules, and no lease.
+func (d *Desk) Recall(ctx context.Context, s Submission) (event []byte, err error) {
+	opened := envelope.Open(s.Header, s.Body)
+	return d.recall(ctx, s, opened, events.OutcomeKey(opened.Source, opened.ID, s.Operator), d.digest(s, opened))
+}
+
+func (d *Desk) recall(ctx context.Context, s Submission, opened envelope.Envelope, key, digest string) ([]byte, error) {
+	first, err := d.storedOutcome(ctx, s.Tenant, key)
+	if first == nil {
+		return nil, err
+	}
+	if first.Header.Get(digestHeader) == digest {
+		return first.Data, nil
+	}
+	outcome := blankOutcome(s, opened)
+	outcome.Errors = problem.Of("id", events.CodeConflict, "a different request with this source and id was already answered: give each request a new id")
+	return encodeOutcome(outcome, opened.TraceParent)
+}
+
+func blankOutcome(s Submission, opened envelope.Envelope) events.Outcome {
+	return events.Outcome{ID: envelope.Echo(opened.ID), Source: envelope.Echo(opened.Source), Kind: envelope.Echo(s.Kind), Name: envelope.Echo(s.Name)}
 }
 
 // Check says what would come of a request, and changes nothing.

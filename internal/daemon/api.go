@@ -1,0 +1,56 @@
+package daemon
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/services/api"
+)
+
+// ServeAPI serves the HTTP API and the console until Close, if the configuration
+// has an address for them. It needs no lease, so a standby serves them too.
+func (d *Daemon) ServeAPI() error {
+	settings := d.opts.Config.API.HTTP
+	if settings.Listen == "" {
+		return nil
+	}
+	listener, url, err := listenForAPI(settings)
+	if err != nil {
+		return err
+	}
+	d.APIURL = url
+	logger := d.opts.Logger.With(zap.String("service", service.API))
+	env := service.Env{Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log, Vault: d.vault}
+	d.upkeep.Go(func() {
+		defer listener.Close()
+		err := bus.Patiently(d.life, logger, "NATS", func() error { return api.RunHTTP(d.life, env, listener) })
+		if d.life.Err() == nil {
+			logger.Error("the HTTP API is no longer served", zap.Error(err))
+		}
+	})
+	return nil
+}
+
+func listenForAPI(settings config.APIListener) (_ net.Listener, url string, err error) {
+	listener, err := net.Listen("tcp", settings.Listen)
+	if err != nil {
+		return nil, "", fmt.Errorf("api.http.listen: %w", err)
+	}
+	if settings.TLSCertFile == "" {
+		return listener, "http://" + listener.Addr().String(), nil
+	}
+	pair, err := tls.LoadX509KeyPair(settings.TLSCertFile, settings.TLSKeyFile)
+	if err != nil {
+		listener.Close()
+		return nil, "", fmt.Errorf("api.http.tlsCertFile, api.http.tlsKeyFile: %w", err)
+	}
+	// Over HTTP/1.1 a browser has only six connections for all its streams.
+	secure := &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}}
+	return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
+}

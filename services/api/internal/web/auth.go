@@ -1,0 +1,124 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/routes"
+	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+const syncTimeout = 10 * time.Second
+
+var errBadToken = refuse("", events.CodeUnauthorized, "the token is unknown, revoked or expired: the operator makes one with `metalbus tenant token`")
+
+// letIn takes privilege from the token alone.
+func (s *server) letIn(c *call) error {
+	scheme, text, _ := strings.Cut(c.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return refuse("", events.CodeUnauthorized, `send a token, in the header "Authorization: Bearer TOKEN"`)
+	}
+	if c.token = strings.TrimSpace(text); !token.WellFormed(c.token) {
+		return errBadToken
+	}
+	// A token that was made or revoked a moment ago, on any replica, counts.
+	if err := s.view.sync(c.Context()); err != nil {
+		return err
+	}
+	grant, valid := s.tokens.Verify(c.token)
+	if !valid {
+		return errBadToken
+	}
+	c.who = events.Identity{Tenant: grant.Tenant, Operator: grant.Tenant == api.Fleet, ReadOnly: grant.ReadOnly}
+	c.tenant = cmp.Or(c.PathValue("tenant"), c.who.Tenant)
+	if !c.who.Operator && (c.route.Audience == routes.Operator || c.tenant != c.who.Tenant) {
+		return refuse("", events.CodeForbidden, "this token reaches only %s", routes.TenantPath(c.who.Tenant))
+	}
+	return s.stillIn(c)
+}
+
+// stillIn is asked again after any wait, in which the token may have ended, and
+// the tenant's name passed to someone else.
+func (s *server) stillIn(c *call) error {
+	if _, valid := s.tokens.Verify(c.token); !valid {
+		return errBadToken
+	}
+	if c.tenant == api.Fleet {
+		return nil
+	}
+	if _, exists := eventlog.Get[*api.Tenant](s.Log, api.Fleet, c.tenant); !exists || !admit.IsName(c.tenant) {
+		return refuse("", events.CodeNotFound, "tenant %s does not exist", problem.Shown(c.tenant))
+	}
+	return nil
+}
+
+// syncer lets those who wait at once share one Sync, so that no flood of calls,
+// with a token or without, asks more of JetStream than one call at a time.
+type syncer struct {
+	log  *eventlog.Log
+	turn *semaphore.Weighted
+	// began is when the last Sync that succeeded did.
+	began time.Time
+}
+
+func newSyncer(log *eventlog.Log) *syncer {
+	return &syncer{log: log, turn: semaphore.NewWeighted(1)}
+}
+
+func (s *syncer) sync(ctx context.Context) error {
+	arrived := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	if err := s.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.turn.Release(1)
+	if s.began.After(arrived) {
+		return nil
+	}
+	began := time.Now()
+	err := s.log.Sync(ctx)
+	if err == nil {
+		s.began = began
+	}
+	return err
+}
+
+// allowance bounds how many of something each tenant has at once.
+type allowance struct {
+	most int
+	of   string
+
+	mu    sync.Mutex
+	taken map[string]int
+}
+
+func newAllowance(most int, of string) *allowance {
+	return &allowance{most: most, of: of, taken: map[string]int{}}
+}
+
+func (a *allowance) take(tenant string) (done func(), err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.taken[tenant] >= a.most {
+		return nil, refuse("", events.CodeTooManyRequests, "tenant %s has %d %s, which is the limit: try again when one has ended", tenant, a.most, a.of)
+	}
+	a.taken[tenant]++
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.taken[tenant]--; a.taken[tenant] == 0 {
+			delete(a.taken, tenant)
+		}
+	}, nil
+}

@@ -1,0 +1,113 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/routes"
+)
+
+const (
+	// heartbeat keeps proxies from closing a quiet stream, and finds dead readers.
+	heartbeat = 15 * time.Second
+	// tokenCheck bounds how long a quiet stream outlives its token.
+	tokenCheck = time.Second
+	// gather lets a busy stream's events share a query.
+	gather = 50 * time.Millisecond
+)
+
+// stream takes every event from a replay, each from the cursor of the last, so
+// it can neither miss nor repeat one. It ends on any fault, and the reader resumes.
+func (s *server) stream(c *call) error {
+	question := events.Question{
+		Kind: c.query.Get("kind"), Name: c.query.Get("name"), AllTenants: c.route.Audience == routes.Operator,
+		// A browser that reconnects sends its first URL again.
+		Cursor: cmp.Or(c.Header.Get("Last-Event-ID"), c.query.Get("cursor")),
+	}
+	changed, leave := s.followers.join(resource.Key{Tenant: c.PathValue("tenant"), Kind: strings.ToLower(question.Kind), Name: question.Name})
+	defer leave()
+	page, err := s.replay(c, question)
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("X-Accel-Buffering", "no")
+	begin(c.w, http.StatusOK, "text/event-stream")
+	for err == nil {
+		if err = send(c.w, frames(page.Events)); err == nil && !page.More {
+			err = s.awaitChange(c, changed)
+		}
+		if question.Cursor = page.Cursor; err == nil {
+			page, err = s.replay(c, question)
+		}
+	}
+	if c.Context().Err() == nil {
+		reason, _ := json.Marshal(asProblem(err))                               // it holds only text
+		_ = send(c.w, fmt.Appendf(nil, "event: problem\ndata: %s\n\n", reason)) // the stream ends either way
+	}
+	return nil
+}
+
+// replay gives no event that was written after the token was revoked.
+func (s *server) replay(c *call, question events.Question) (events.Answer, error) {
+	page, err := s.ask(c, events.QueryReplay, question)
+	if err != nil || len(page.Events) == 0 {
+		return page, err
+	}
+	if err := s.view.sync(c.Context()); err != nil {
+		return page, err
+	}
+	return page, s.stillIn(c)
+}
+
+func (s *server) awaitChange(c *call, changed reconcile.Signal) error {
+	reconcile.Sleep(c.Context(), gather)
+	for beat, check := time.Tick(heartbeat), time.Tick(tokenCheck); ; {
+		var err error
+		select {
+		case <-changed:
+			return nil
+		case <-c.Context().Done():
+			err = c.Context().Err()
+		case <-check:
+			err = s.stillIn(c)
+		case <-beat:
+			// A replica that has lost NATS must not look like a quiet system.
+			if err = s.view.sync(c.Context()); err == nil {
+				err = send(c.w, []byte(": alive\n\n"))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func frames(page []events.Event) []byte {
+	var text bytes.Buffer
+	for _, event := range page {
+		data, _ := json.Marshal(event) // it was JSON a moment ago, and is now one line
+		fmt.Fprintf(&text, "id: %s\ndata: %s\n\n", event.Cursor, data)
+	}
+	return text.Bytes()
+}
+
+// send sets a deadline only while it writes: HTTP/2 ends an idle stream at one.
+func send(w http.ResponseWriter, text []byte) error {
+	control := http.NewResponseController(w)
+	err := control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if err == nil {
+		_, err = w.Write(text)
+	}
+	if err == nil {
+		err = control.Flush()
+	}
+	return cmp.Or(err, control.SetWriteDeadline(time.Time{}))
+}

@@ -1,0 +1,145 @@
+package web
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/document"
+	"github.com/metalbus/metalbus/services/api/internal/problem"
+)
+
+// source is that of the requests made for REST calls. Their id is the Idempotency-Key.
+const source = "/metalbus/http"
+
+func (s *server) apply(c *call) error {
+	var problems problem.List
+	dryRun := c.flag("dryRun", &problems)
+	data, err := c.body()
+	switch {
+	case err != nil:
+		return err
+	case len(problems) > 0:
+		return badCall(problems)
+	case dryRun:
+		return s.check(c, data)
+	}
+	return s.change(c, events.Requested, data)
+}
+
+func (s *server) check(c *call, data []byte) error {
+	if len(data) > 0 && !json.Valid(data) { // a query could not carry it
+		var problems problem.List
+		document.Parse("data", data, &problems)
+		problems.Add("data", events.CodeMalformed, "is not valid JSON")
+		return badCall(problems)
+	}
+	answer, err := s.ask(c, events.QueryCheck, events.Question{Kind: c.route.Kind.Token(), Name: c.PathValue("name"), Request: data})
+	if err != nil {
+		return err
+	}
+	if len(answer.Outcome.Errors) > 0 {
+		return rejected(answer.Outcome.Errors)
+	}
+	writeJSON(c.w, http.StatusOK, answer.Outcome)
+	return nil
+}
+
+// delete takes an events.DeletionRequest as parameters, or as the body.
+func (s *server) delete(c *call) error {
+	data, err := c.body()
+	if err != nil {
+		return err
+	}
+	if len(c.query) == 0 {
+		return s.change(c, events.DeletionRequested, data)
+	}
+	var problems problem.List
+	how := events.DeletionRequest{
+		Metadata: events.Preconditions{UID: c.query.Get("uid"), Generation: int64(c.count("generation", &problems))},
+		Force:    c.flag("force", &problems),
+	}
+	// A script's unset variable must not drop a precondition, or force anything.
+	for _, name := range c.route.Query {
+		if c.query.Has(name) && c.query.Get(name) == "" {
+			problems.Add(name, events.CodeRequired, "has no value")
+		}
+	}
+	if len(data) > 0 {
+		problems.Add("", events.CodeInvalid, "give preconditions and force as parameters or in the body, not both")
+	}
+	if len(problems) > 0 {
+		return badCall(problems)
+	}
+	data, _ = json.Marshal(how) // it holds only text and numbers
+	return s.change(c, events.DeletionRequested, data)
+}
+
+func (s *server) act(c *call) error {
+	answer, err := s.ask(c, events.QueryGet, events.Question{Kind: c.route.Kind.Token(), Name: c.PathValue("name")})
+	if err != nil {
+		return err
+	}
+	var host api.Host
+	if err := json.Unmarshal(answer.Object, &host); err != nil {
+		return err
+	}
+	fields, err := c.route.Action.Fields(&host)
+	if why := (events.FieldError{}); errors.As(err, &why) {
+		return refuse("", events.CodeConflict, "host %s: %s", host.Metadata.Name, why.Message)
+	}
+	// A host keeps the labels and the fields that an update leaves out.
+	data, err := json.Marshal(map[string]any{"metadata": events.Preconditions{UID: host.Metadata.UID}, "spec": fields})
+	if err != nil {
+		return err
+	}
+	return s.change(c, events.Requested, data)
+}
+
+// change makes a request of a REST call, and answers with the resource.
+func (s *server) change(c *call, what events.What, data []byte) error {
+	if c.Header.Get("If-Match")+c.Header.Get("If-None-Match") != "" {
+		return refuse("", events.CodeInvalid, "resources have no entity tags: the preconditions are metadata.uid and metadata.generation")
+	}
+	target := admit.Target{Tenant: c.tenant, Kind: c.route.Kind, Name: c.PathValue("name")}
+	header := nats.Header{
+		"ce-specversion": {"1.0"}, "ce-type": {events.Type(target.Kind, what)},
+		"ce-source": {source}, "ce-id": {cmp.Or(c.Header.Get("Idempotency-Key"), uuid.NewString())},
+	}
+	if trace := c.Header.Get("Traceparent"); trace != "" {
+		header.Set("traceparent", trace)
+	}
+	v, err := s.submit(c, target.Kind.Token(), target.Name, header, data)
+	if err != nil {
+		return err
+	}
+	if v.event != nil {
+		if entry, err := s.Log.Read(c.Context(), target.Key()); err == nil {
+			var stored any = entry.JSON
+			if entry.Object == nil || entry.Object.Head().Metadata.UID != v.outcome.UID {
+				stored = departed(target, v.outcome)
+			}
+			writeJSON(c.w, accepted(c, target, v.outcome), stored)
+			return nil
+		}
+	}
+	writePending(c, v)
+	return nil
+}
+
+// departed stands for a resource whose name has passed to another since the
+// request, as when an Idempotency-Key is repeated late.
+func departed(target admit.Target, outcome events.Outcome) map[string]any {
+	return map[string]any{
+		"apiVersion": api.Version, "kind": target.Kind.Name,
+		"metadata": api.Metadata{Name: target.Name, Tenant: target.Tenant, UID: outcome.UID, Generation: outcome.Generation},
+		"status":   api.Status{Phase: api.PhaseDeleted},
+	}
+}
