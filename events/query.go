@@ -23,6 +23,8 @@ const (
 	// QueryFindings is the operator's. It gives the first Findings of the last
 	// comparison of the log with the equipment, and More if there are others.
 	QueryFindings Query = "findings"
+	// QueryCapacity gives the Capacity of each host type.
+	QueryCapacity Query = "capacity"
 )
 
 // Question is the body of a query.
@@ -57,10 +59,23 @@ type Answer struct {
 	// were left out.
 	More bool `json:"more,omitempty"`
 	// Cursor is where to replay from to miss nothing after this answer.
-	Cursor   string    `json:"cursor,omitempty"`
-	Event    *Event    `json:"event,omitempty"`
-	Outcome  *Outcome  `json:"outcome,omitempty"`
-	Findings []Finding `json:"findings,omitzero"`
+	Cursor   string     `json:"cursor,omitempty"`
+	Event    *Event     `json:"event,omitempty"`
+	Outcome  *Outcome   `json:"outcome,omitempty"`
+	Findings []Finding  `json:"findings,omitzero"`
+	Capacity []Capacity `json:"capacity,omitzero"`
+}
+
+// Capacity counts the hosts of one type.
+type Capacity struct {
+	HostType string `json:"hostType"`
+	// Free is how many could be claimed now.
+	Free int `json:"free"`
+	// Total is told only to the operator.
+	Total int `json:"total,omitempty"`
+	// NotFree counts the others by their cause, such as "claimed" or "cordoned".
+	// It is told only to the operator.
+	NotFree map[string]int `json:"notFree,omitempty"`
 }
 
 // Finding is a problem that Metalbus does not mend unasked.

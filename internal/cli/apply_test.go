@@ -95,7 +95,7 @@ func TestTimeoutSaysWhatIsStillAwaited(t *testing.T) {
 	apply.expire()
 	_, stderr = apply.end(exitTimeout)
 	assert.Contains(t, stderr, "instance b: the request is stored, but no outcome came in time")
-	assert.Contains(t, stderr, "the 1 after it were not sent")
+	assert.Contains(t, stderr, "the 1 after it was not sent")
 }
 
 func TestDeleteWaitsForTheLastEvent(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
@@ -117,5 +118,5 @@ marked Disputed, and left as it is: "metalbus doctor" lists them.`,
 }
 
 func contents(s backup.Summary) string {
-	return fmt.Sprintf("%d events and %d waiting requests, as of %s", s.Events, s.Requests, s.Time.Format(time.RFC3339))
+	return fmt.Sprintf("%s and %s, as of %s", english.Plural(int(s.Events), "event", ""), english.Plural(int(s.Requests), "waiting request", ""), s.Time.Format(time.RFC3339))
 }

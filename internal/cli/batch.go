@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
@@ -60,7 +61,7 @@ func (b *batch) run(ctx context.Context, report io.Writer, count int, send func(
 		}
 		problems = append(problems, err)
 		if rejected := (*client.RejectedError)(nil); !errors.As(err, &rejected) && i < count-1 {
-			problems = append(problems, fmt.Errorf("the %d after it were not sent", count-1-i))
+			problems = append(problems, fmt.Errorf("the %d after it %s not sent", count-1-i, english.PluralWord(count-1-i, "was", "were")))
 			break
 		}
 	}

@@ -6,7 +6,8 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		// The client.
 		applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
-		hostCommand(), scaleCommand(), extendCommand(), doctorCommand(),
+		createCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(),
+		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), hostCommand(), doctorCommand(),
 
 		// The server.
 		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),

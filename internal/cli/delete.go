@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,7 @@ func deleteCommand() *cobra.Command {
 		Example: `  metalbus delete instance web-1 --wait
   metalbus delete -f examples/two-tier --wait
   metalbus delete instance web-1 --force --tenant demo --context .metalbus/operator.json`,
+		ValidArgsFunction: kindThenNames(math.MaxInt),
 	}
 	addFileFlag(cmd, &d.files)
 	d.addFlags(cmd, "every resource is gone")

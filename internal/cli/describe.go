@@ -29,7 +29,7 @@ func describeCommand() *cobra.Command {
 		Use:     "describe KIND NAME",
 		Short:   "Say what a resource waits for, with its conditions and recent events",
 		Example: "  metalbus describe instance web-1",
-		Args:    cobra.ExactArgs(2),
+		Args:    cobra.ExactArgs(2), ValidArgsFunction: kindThenNames(1),
 	}
 	d.output.addFlag(cmd)
 	return clientCommand(cmd, d.parse, d.run)

@@ -28,7 +28,7 @@ func eventsCommand() *cobra.Command {
 		Long:  "Print the stored events, oldest first. With -o json, each line is one CloudEvent.",
 		Example: `  metalbus events instance web-1
   metalbus events --follow -o json`,
-		Args: cobra.MaximumNArgs(2),
+		Args: cobra.MaximumNArgs(2), ValidArgsFunction: kindThenNames(1),
 	}
 	e.output.addFlag(cmd)
 	cmd.Flags().BoolVarP(&e.follow, "follow", "f", false, "go on until interrupted")
@@ -51,7 +51,9 @@ func (e *eventsRun) run(ctx context.Context, s *session) error {
 	if e.follow {
 		source = c.Watch
 	}
+	found := false
 	for event, err := range source(ctx, filter) {
+		found = true
 		if e.follow && ctx.Err() != nil {
 			return nil
 		}
@@ -62,20 +64,15 @@ func (e *eventsRun) run(ctx context.Context, s *session) error {
 			return err
 		}
 	}
+	if !found && e.name != "" && e.cursor == "" {
+		return refusal(e.kind, e.name, events.CodeNotFound, "it does not exist, and no history of it is kept")
+	}
 	return nil
 }
 
 func (e *eventsRun) write(w io.Writer, event events.Event, withTenant bool) error {
-	switch e.output {
-	case formatJSON:
-		line, err := encodeJSON(event, "")
-		if err == nil {
-			_, err = w.Write(line)
-		}
-		return err
-	case formatYAML:
-		fmt.Fprintln(w, "---")
-		return e.output.write(w, event)
+	if e.output != "" {
+		return e.output.writeNext(w, event)
 	}
 	name, text := event.Subject, ""
 	// A kind that only a later release knows is shown without detail.

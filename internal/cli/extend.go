@@ -27,7 +27,7 @@ func extendCommand() *cobra.Command {
 		Long:  "Add DURATION to the expiresAt of an instance or a pool. KIND is needed only if both have the name.",
 		Example: `  metalbus extend web-1 8h
   metalbus extend instancepool workers 90m`,
-		Args: cobra.RangeArgs(2, 3),
+		Args: cobra.RangeArgs(2, 3), ValidArgsFunction: namesOf(1, instanceKind, poolKind),
 	}, e.parse, e.run)
 }
 

@@ -3,10 +3,13 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
@@ -32,8 +35,10 @@ func (s *subject) parse(args []string) (err error) {
 
 type getRun struct {
 	subject
-	output format
-	labels map[string]string
+	output   format
+	labels   []string
+	selector labels.Selector
+	watch    bool
 }
 
 func getCommand() *cobra.Command {
@@ -43,16 +48,49 @@ func getCommand() *cobra.Command {
 		Short: "List resources, or show one",
 		Example: `  metalbus get instances
   metalbus get instances -l tier=web
+  metalbus get instances -l 'tier in (web,db),!canary' --watch
   metalbus get instance web-1 -o yaml
   metalbus get hosts --context .metalbus/operator.json`,
-		Args: cobra.RangeArgs(1, 2),
+		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: kindThenNames(1),
 	}
 	g.output.addFlag(cmd)
-	cmd.Flags().StringToStringVarP(&g.labels, "selector", "l", nil, "list only what has these labels, as `KEY=VALUE,...`")
+	cmd.Flags().StringArrayVarP(&g.labels, "selector", "l", nil, "list only what matches this `SELECTOR` of labels, such as tier=web,zone!=a")
+	cmd.Flags().BoolVarP(&g.watch, "watch", "w", false, "go on with each change until interrupted; with -o json, one resource a line")
 	return clientCommand(cmd, g.parse, g.run)
 }
 
+func (g *getRun) parse(args []string) (err error) {
+	if len(args) > 1 && len(g.labels) > 0 {
+		return errors.New("give NAME or --selector, not both")
+	}
+	if g.selector, err = labels.Parse(strings.Join(g.labels, ",")); err != nil {
+		return fmt.Errorf("--selector: write it like tier=web,zone!=a: %w", err)
+	}
+	return g.subject.parse(args)
+}
+
+func (g *getRun) selects(o api.Object) bool {
+	meta := o.Head().Metadata
+	return (g.name == "" || g.name == meta.Name) && g.selector.Matches(labels.Set(meta.Labels))
+}
+
+// list leaves the equalities to the server, which knows nothing else.
+func (g *getRun) list(ctx context.Context, c *client.Client, allTenants bool) ([]client.Resource, string, error) {
+	options := client.ListOptions{Labels: map[string]string{}, AllTenants: allTenants}
+	requirements, _ := g.selector.Requirements()
+	for _, r := range requirements {
+		if value, exact := g.selector.RequiresExactMatch(r.Key()); exact {
+			options.Labels[r.Key()] = value
+		}
+	}
+	items, cursor, err := c.List(ctx, g.kind, options)
+	return slices.DeleteFunc(items, func(item client.Resource) bool { return !g.selects(item.Object) }), cursor, err
+}
+
 func (g *getRun) run(ctx context.Context, s *session) error {
+	if g.watch {
+		return g.follow(ctx, s)
+	}
 	if g.name != "" {
 		_, item, err := s.get(ctx, g.kind, g.name)
 		if err != nil {
@@ -63,7 +101,7 @@ func (g *getRun) run(ctx context.Context, s *session) error {
 		}
 		return writeTable(s.out, "", resourceRows([]client.Resource{item}, s.spansTenants(g.kind)))
 	}
-	items, _, err := s.scope(g.kind).List(ctx, g.kind, client.ListOptions{Labels: g.labels, AllTenants: s.spansTenants(g.kind)})
+	items, _, err := g.list(ctx, s.scope(g.kind), s.spansTenants(g.kind))
 	switch {
 	case err != nil:
 		return err
@@ -74,10 +112,18 @@ func (g *getRun) run(ctx context.Context, s *session) error {
 		}
 		return g.output.write(s.out, all)
 	case len(items) == 0:
-		fmt.Fprintf(s.err, "There are no %s.\n", plural(g.kind))
+		g.sayNone(s)
 		return nil
 	}
 	return writeTable(s.out, "", resourceRows(items, s.spansTenants(g.kind)))
+}
+
+func (g *getRun) sayNone(s *session) {
+	if g.selector.Empty() {
+		fmt.Fprintf(s.err, "There are no %s.\n", plural(g.kind))
+	} else {
+		fmt.Fprintf(s.err, "No %s match %s.\n", plural(g.kind), g.selector)
+	}
 }
 
 func resourceRows(items []client.Resource, withTenant bool) [][]string {

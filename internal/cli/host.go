@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,7 @@ func hostCommand() *cobra.Command {
 
 func hostAction(verb, short, result string, change func(*api.Host) (map[string]any, error)) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: verb + " NAME...", Short: short, Args: cobra.MinimumNArgs(1),
+		Use: verb + " NAME...", Short: short, Args: cobra.MinimumNArgs(1), ValidArgsFunction: namesOf(math.MaxInt, hostKind),
 		Example: "  metalbus host " + verb + " host-1 --context .metalbus/operator.json",
 	}
 	var names []string

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ const (
 
 func (f *format) addFlag(cmd *cobra.Command) {
 	cmd.Flags().VarP(f, "output", "o", "print json or yaml, not text")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, noFiles)) // the flag exists
 }
 
 func (f *format) String() string { return string(*f) }
@@ -42,6 +44,19 @@ func (f format) write(w io.Writer, value any) error {
 	}
 	if err == nil {
 		_, err = w.Write(data)
+	}
+	return err
+}
+
+// writeNext writes one value of a stream: a line of JSON, or a YAML document.
+func (f format) writeNext(w io.Writer, value any) error {
+	if f == formatYAML {
+		fmt.Fprintln(w, "---")
+		return f.write(w, value)
+	}
+	line, err := encodeJSON(value, "")
+	if err == nil {
+		_, err = w.Write(line)
 	}
 	return err
 }
@@ -69,13 +84,15 @@ func encodeJSON(value any, indent string) ([]byte, error) {
 func writeTable(w io.Writer, indent string, rows [][]string) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			if cells[i] = printable(cell); cell == "" {
-				cells[i] = "-"
-			}
-		}
-		fmt.Fprintln(table, indent+strings.Join(cells, "\t"))
+		fmt.Fprintln(table, indent+strings.Join(shownCells(row), "\t"))
 	}
 	return table.Flush()
+}
+
+func shownCells(row []string) []string {
+	cells := make([]string, len(row))
+	for i, cell := range row {
+		cells[i] = cmp.Or(printable(cell), "-")
+	}
+	return cells
 }

@@ -25,7 +25,8 @@ type streams struct {
 	out, err io.Writer
 }
 
-func run(ctx context.Context, args []string, s streams) int {
+// Command returns the tree of commands.
+func Command() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "metalbus",
 		Short: "A bare-metal cloud driven by events",
@@ -33,10 +34,16 @@ func run(ctx context.Context, args []string, s streams) int {
 		Example: `  metalbus demo
   metalbus dev
   metalbus apply -f examples/instance.yaml --wait`,
-		SilenceUsage: true, SilenceErrors: true,
+		Version: release(), SilenceUsage: true, SilenceErrors: true,
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
 	root.PersistentFlags().String(contextFlag, "", "context `FILE` (default $"+contextVariable+", else "+defaultContext+")")
 	root.AddCommand(commands()...)
+	return root
+}
+
+func run(ctx context.Context, args []string, s streams) int {
+	root := Command()
 	root.SetArgs(args)
 	root.SetIn(s.in)
 	root.SetOut(s.out)

@@ -31,11 +31,11 @@ func scaleCommand() *cobra.Command {
 		Example: `  metalbus scale workers 5 --wait
   metalbus scale instancepool workers --replicas 5 --type small
   metalbus scale workers small=5 large=2`,
-		Args: cobra.MinimumNArgs(1),
+		Args: cobra.MinimumNArgs(1), ValidArgsFunction: namesOf(1, poolKind),
 	}
 	cmd.Flags().StringVar(&c.replicas, "replicas", "", "the `COUNT` of members")
 	cmd.Flags().StringVar(&c.hostType, "type", "", "the host `TYPE` that COUNT is for")
-	c.addFlags(cmd, "the pool is ready")
+	c.addFlags(cmd, "the pool is ready, and the members that leave are gone")
 	return clientCommand(cmd, c.parse, c.run)
 }
 

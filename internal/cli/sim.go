@@ -22,6 +22,9 @@ func simCommand() *cobra.Command {
 			"These commands need its operator.json, which is " + simContext + " by default.",
 	}
 	cmd.AddCommand(simHealthCommand(), simFailCommand(), simShowCommand(), simExecCommand())
+	for _, child := range cmd.Commands() {
+		child.ValidArgsFunction = simHostNames
+	}
 	return cmd
 }
 

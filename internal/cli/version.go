@@ -17,9 +17,12 @@ func versionCommand() *cobra.Command {
 		Example: "  metalbus version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "metalbus %s (store format %d, %s, %s/%s)\n",
-				version.String(), eventlog.FormatVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), release())
 			return err
 		},
 	}
+}
+
+func release() string {
+	return fmt.Sprintf("metalbus %s (store format %d, %s, %s/%s)", version.String(), eventlog.FormatVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -12,9 +14,9 @@ import (
 
 // count sets the pool's numbers, and returns the members that are not ready.
 func (k *keeper) count(pool *api.InstancePool) []*api.Instance {
-	members := k.staying(pool)
-	total := len(members)
-	unready := slices.DeleteFunc(members, resource.AtGoal)
+	staying := k.staying(pool)
+	total := len(staying)
+	unready := slices.DeleteFunc(staying, resource.AtGoal)
 	status := &pool.Status
 	status.Wanted, status.Ready = 0, total-len(unready)
 	for _, set := range pool.Spec.HostSets {
@@ -28,16 +30,20 @@ func (k *keeper) report(_ context.Context, pool *api.InstancePool) reconcile.Res
 	unready := k.count(pool)
 	status := &pool.Status
 	if resource.Deleting(pool) {
-		return reconcile.Waiting("DeletingMembers", "%d members are left", k.members.Count(pool.Metadata.UID))
+		return reconcile.Waiting("DeletingMembers", "waiting for %s to be deleted", memberCount(k.members.Count(pool.Metadata.UID)))
 	}
 	if surplus := status.Ready + len(unready) - status.Wanted; surplus > 0 {
 		if !k.hasItsSize(pool) {
 			return reconcile.Pause().After(0) // a member came after the step before
 		}
-		return reconcile.Waiting("MembersProtected", "%d members too many have deletionProtection: set that to false on those that may go", surplus)
+		return reconcile.Waiting("MembersProtected", "deletionProtection keeps %s too many: set that to false on those that may go", memberCount(surplus))
 	}
 	if status.Waiting == 0 {
 		status.Failures = 0
+		// Until they are gone they hold their hosts, and count against the quota.
+		if leaving := k.members.Count(pool.Metadata.UID) - status.Ready; leaving > 0 {
+			return reconcile.Waiting("DeletingMembers", "waiting for %s to be deleted", memberCount(leaving))
+		}
 		return reconcile.Done("MembersReady", "%d of %d members are ready", status.Ready, status.Wanted)
 	}
 	slices.SortFunc(unready, func(a, b *api.Instance) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
@@ -47,3 +53,5 @@ func (k *keeper) report(_ context.Context, pool *api.InstancePool) reconcile.Res
 	}
 	return reconcile.Waiting("AwaitingMembers", "%d of %d members are ready; each of the others says what it waits for", status.Ready, status.Wanted)
 }
+
+func memberCount(n int) string { return english.Plural(n, "member", "") }

@@ -89,7 +89,7 @@ func (k *keeper) resize(ctx context.Context, pool *api.InstancePool) reconcile.R
 	if err != nil {
 		return refused(err)
 	}
-	return reconcile.Waiting("Scaling", "the pool is going to %d members", pool.Status.Wanted).After(0)
+	return reconcile.Waiting("Scaling", "the pool is going to %s", memberCount(pool.Status.Wanted)).After(0)
 }
 
 func refused(err error) reconcile.Result {

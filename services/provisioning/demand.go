@@ -4,23 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// healthGrace is how long a new host is held back for health-watcher to look
-// at it. It ends, so that provisioning also works without that service.
-const healthGrace = 10 * time.Second
-
-// Obstacles that the scheduler treats specially.
-const (
-	obstacleClaimed = "claimed"
-	obstacleNew     = "being checked"
-	obstacleTried   = "failed this instance"
-)
+const obstacleTried = "failed this instance"
 
 // demand is what an instance needs of a host.
 type demand struct {
@@ -104,27 +94,10 @@ func (d demand) obstacle(h *api.Host) string {
 	if _, problem := d.interfacesOn(h); problem != "" {
 		return problem
 	}
-	switch {
-	case slices.Contains(d.tried, h.Metadata.Name):
+	if slices.Contains(d.tried, h.Metadata.Name) {
 		return obstacleTried
-	case status.Owner != nil:
-		return obstacleClaimed
-	case status.Quarantine != nil:
-		return "quarantined"
-	case isUnavailable(h, reasonMaintenance):
-		return "in maintenance"
-	case status.Unavailable != nil:
-		return "unavailable"
-	case resource.IsSet(h.Spec.Cordoned):
-		return "cordoned"
-	case status.Health == "Warning" || status.Health == "Critical":
-		return status.Health
-	case status.Condition(api.ConditionWired).Status == api.False:
-		return "with ports that cannot be set"
-	case status.Condition(api.ConditionHealthy).Status == "" && time.Since(h.Metadata.CreatedAt) < healthGrace:
-		return obstacleNew
 	}
-	return ""
+	return resource.Obstacle(h)
 }
 
 // interfacesOn picks the host's interface for each attachment.

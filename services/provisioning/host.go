@@ -17,7 +17,7 @@ import (
 
 // Why a host is unavailable.
 const (
-	reasonMaintenance = "Maintenance"
+	reasonMaintenance = resource.ReasonMaintenance
 	reasonBMCLost     = "BMCUnreachable"
 	reasonMissing     = "Missing"
 	reasonTaken       = "TakenByAnother"

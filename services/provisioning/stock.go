@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -69,7 +70,7 @@ func (s *stock) offer(offered map[string]bool) answer {
 		h := s.candidates[0]
 		s.candidates = s.candidates[1:]
 		obstacle := s.needs.obstacle(h)
-		s.checking = s.checking || obstacle == obstacleNew
+		s.checking = s.checking || obstacle == resource.ObstacleNew
 		if name := h.Metadata.Name; obstacle == "" && !offered[name] && !s.named(name) {
 			offered[name] = true
 			return answer{host: api.HostRef{Name: name, ExternalID: h.Status.ExternalID}}
@@ -89,7 +90,7 @@ func refuse(needs demand, hosts []*api.Host) answer {
 	}
 	obstacles := map[string]int{}
 	for _, h := range hosts {
-		obstacles[cmp.Or(needs.obstacle(h), obstacleClaimed)]++
+		obstacles[cmp.Or(needs.obstacle(h), resource.ObstacleClaimed)]++
 	}
 	var parts []string
 	for _, obstacle := range slices.SortedFunc(maps.Keys(obstacles), func(a, b string) int {
@@ -98,7 +99,7 @@ func refuse(needs demand, hosts []*api.Host) answer {
 		parts = append(parts, fmt.Sprintf("%d %s", obstacles[obstacle], obstacle))
 	}
 	refusal := answer{reason: reasonNoHost, message: fmt.Sprintf("%d of type %s: %s", len(hosts), needs.hostType, strings.Join(parts, ", "))}
-	if untried := obstacles[obstacleClaimed] + obstacles[obstacleNew]; untried == 0 && obstacles[obstacleTried] > 0 {
+	if untried := obstacles[resource.ObstacleClaimed] + obstacles[resource.ObstacleNew]; untried == 0 && obstacles[obstacleTried] > 0 {
 		refusal.reason = reasonAllTried
 	}
 	return refusal

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -53,7 +55,7 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 	case spec.Strategy == api.StrategyNotify && attempts > 0:
 		return keep, "", until
 	case attempts >= max(spec.RetryLimit, 1):
-		return "RetryLimitReached", fmt.Sprintf("still unhealthy after %d attempts (%s): retryLimit is spent, and nothing more is tried", attempts, spec.Strategy), until
+		return "RetryLimitReached", fmt.Sprintf("still unhealthy after %s (%s): retryLimit is spent, and nothing more is tried", english.Plural(attempts, "attempt", ""), spec.Strategy), until
 	case spec.Strategy != api.StrategyNotify && (install == nil || install.State != api.InstallWritten || i.Status.Leaving != ""):
 		return "NotRunning", "no repair starts before the image is written", until
 	case s.tally.braked():

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
@@ -125,7 +127,7 @@ func (r *remedy) reportPolicy(_ context.Context, p *api.HealthPolicy) reconcile.
 	}
 	if limit := p.Spec.MaxUnhealthy; t.allowed == 0 && t.selected > 0 && limit != nil && limit.Percent {
 		c.Status, c.Reason = api.False, "LimitRoundsToZero"
-		c.Message = fmt.Sprintf("maxUnhealthy is %d%% of %d instances, which rounds down to zero: no repair can start", limit.Value, t.selected)
+		c.Message = fmt.Sprintf("maxUnhealthy is %d%% of %s, which rounds down to zero: no repair can start", limit.Value, english.Plural(t.selected, "instance", ""))
 	}
 	resource.SetCondition(p, c)
 	return reconcile.Done("Active", "%s", c.Message)

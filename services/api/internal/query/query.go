@@ -1,5 +1,4 @@
-// Package query answers get, list, replay, outcome, check and findings,
-// whichever transport asks.
+// Package query answers every events.Query, whichever transport asks.
 package query
 
 import (
@@ -58,8 +57,10 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 		return events.Answer{Outcome: &outcome}, err
 	case events.QueryFindings:
 		return a.findings(ctx, tenant, q)
+	case events.QueryCapacity:
+		return a.capacity(ctx, tenant)
 	}
-	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, findings", problem.Shown(string(query)))
+	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, findings, capacity", problem.Shown(string(query)))
 }
 
 func refuse(field string, code events.Code, format string, args ...any) (events.Answer, error) {

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// instanceRun changes a few fields of the instances that are named.
+type instanceRun struct {
+	batch
+	names  []string
+	change func(*api.Instance) (map[string]any, error)
+}
+
+func (r *instanceRun) command(verb, short, goal string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: verb + " [instance] NAME...", Short: short, Example: "  metalbus " + verb + " web-1 --wait",
+		Args: cobra.MinimumNArgs(1), ValidArgsFunction: namesOf(math.MaxInt, instanceKind),
+	}
+	r.addFlags(cmd, goal)
+	return cmd
+}
+
+func (r *instanceRun) parse(args []string) error {
+	if kind, err := parseKind(args[0]); err == nil && len(args) > 1 {
+		if kind != instanceKind {
+			return fmt.Errorf("this is done to instances, not to %s; if %s is an instance's name, put the word instance first", plural(kind), args[0])
+		}
+		args = args[1:]
+	}
+	// A name that is given twice must not raise a trigger twice.
+	for _, name := range args {
+		if !slices.Contains(r.names, name) {
+			r.names = append(r.names, name)
+		}
+	}
+	return nil
+}
+
+func (r *instanceRun) run(ctx context.Context, s *session) error {
+	targets := make([]target, len(r.names))
+	for i, name := range r.names {
+		var err error
+		if targets[i], err = s.find(ctx, instanceKind, name); err != nil {
+			return err
+		}
+	}
+	_, err := r.batch.run(ctx, s.out, len(targets), func(ctx context.Context, i int) (accepted, error) {
+		return edit(ctx, targets[i], r.change)
+	})
+	return err
+}
+
+func startCommand() *cobra.Command {
+	r := instanceRun{change: setRunStrategy(api.RunAlways)}
+	return clientCommand(r.command("start", "Power on stopped instances", "every instance is ready"), r.parse, r.run)
+}
+
+func stopCommand() *cobra.Command {
+	r := instanceRun{change: setRunStrategy(api.RunHalted)}
+	return clientCommand(r.command("stop", "Power off instances; they keep their hosts, disks and addresses", "every instance is off"), r.parse, r.run)
+}
+
+func setRunStrategy(strategy api.RunStrategy) func(*api.Instance) (map[string]any, error) {
+	return func(*api.Instance) (map[string]any, error) { return map[string]any{"runStrategy": strategy}, nil }
+}
+
+func restartCommand() *cobra.Command {
+	r := instanceRun{change: func(i *api.Instance) (map[string]any, error) {
+		if i.Spec.RunStrategy == api.RunHalted {
+			return nil, refusal(instanceKind, i.Metadata.Name, events.CodeInvalid, "it is stopped, and a restart would leave it so: use `metalbus start`")
+		}
+		return map[string]any{"restartTrigger": i.Spec.RestartTrigger + 1}, nil
+	}}
+	return clientCommand(r.command("restart", "Power instances off and on", "every instance is ready again"), r.parse, r.run)
+}
+
+func reinstallCommand() *cobra.Command {
+	var system systemFlags
+	r := instanceRun{change: func(i *api.Instance) (map[string]any, error) {
+		fields := map[string]any{"reinstallTrigger": i.Spec.ReinstallTrigger + 1}
+		if system.image != nil {
+			fields["image"] = system.image
+		}
+		if len(system.keys) > 0 {
+			fields["sshKeys"] = system.keys
+		}
+		return fields, nil
+	}}
+	cmd := r.command("reinstall", "Erase instances' root disks, and write the image again", "every instance is installed")
+	cmd.Long = `Erase instances' root disks, and write the image again. Hosts, other disks and
+addresses stay. --image and --ssh-key replace the image and the keys. Like delete,
+it does not ask first, and deletionProtection refuses it.
+
+` + checksumHelp
+	cmd.Example += "\n  metalbus reinstall web-1 --image https://images.example/fedora.qcow2 --checksum https://images.example/CHECKSUM"
+	system.addFlags(cmd)
+	parse := func(args []string) error { return errors.Join(r.parse(args), system.read(cmd)) }
+	return clientCommand(cmd, parse, func(ctx context.Context, s *session) error {
+		fmt.Fprint(s.err, system.note)
+		return r.run(ctx, s)
+	})
+}
