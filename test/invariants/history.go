@@ -9,89 +9,111 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// history is the last state of every uid that the log has seen.
+// history is what the log says, once it has been replayed.
 type history struct {
-	last map[string]api.Object
-	// hostsOf counts the hosts that each uid owns.
-	hostsOf map[string]int
-	// used marks the hosts that their owner has begun to install on.
-	used map[string]bool
+	// last has every uid's last state, and named that of each name's last uid.
+	last  map[string]api.Object
+	named map[resource.Key]api.Object
+	// whole marks the uids whose first event the log still has.
+	whole map[string]bool
+	// moving marks the uids that changed while the evidence was read.
+	moving map[string]bool
+	// attachFirst is true if any class has let a host be imaged on its subnets.
+	attachFirst bool
+	*owners
 }
 
-func replay(stored [][]byte, v *violations) *history {
-	h := &history{last: map[string]api.Object{}, hostsOf: map[string]int{}, used: map[string]bool{}}
-	for _, raw := range stored {
-		var event events.Event
-		err := eventcheck.Event(raw)
-		if err == nil {
-			err = json.Unmarshal(raw, &event)
-		}
-		var now api.Object
-		if err == nil {
-			now, err = event.Object()
-		}
-		if err != nil {
-			v.add(7, "an event is not well formed: %v: %.200s", err, raw)
+func replay(e Evidence, v *violations) *history {
+	h := &history{
+		last: map[string]api.Object{}, named: map[resource.Key]api.Object{},
+		whole: map[string]bool{}, moving: map[string]bool{}, owners: newOwners(),
+	}
+	repairs := newRepairs(e.Remediation)
+	for _, raw := range e.Events {
+		event, now := decode(raw, v)
+		if now == nil {
 			continue
 		}
-		meta := now.Head().Metadata
-		before := h.last[meta.UID]
-		if before != nil && meta.Revision != before.Head().Metadata.Revision+1 {
-			v.add(7, "%s went from revision %d to %d", resource.KeyOf(now), before.Head().Metadata.Revision, meta.Revision)
-		}
-		if before != nil && resource.Deleted(before) {
-			v.add(5, "%s has an event after its deletion", resource.KeyOf(now))
-		}
-		h.last[meta.UID] = now
+		before := h.follow(now, v)
 		switch now := now.(type) {
 		case *api.Host:
 			before, _ := before.(*api.Host)
 			h.followHost(resource.Either(before, &api.Host{}), now, v)
 		case *api.Instance:
-			h.followInstance(now, v)
+			before, _ := before.(*api.Instance)
+			h.followInstance(now)
+			repairs.followInstance(before, now, event.Time, v)
+		case *api.HealthPolicy:
+			repairs.followPolicy(now)
+		case *api.NetworkClass:
+			h.attachFirst = h.attachFirst || now.Spec.AttachBeforeImaging
+		}
+		h.followHoldings(before, now, v)
+	}
+	for _, raw := range e.Later {
+		event, now := decode(raw, v)
+		if now == nil {
+			continue
+		}
+		if e.Idle {
+			v.add(7, "the idle system wrote %s for %s", event.Type, resource.KeyOf(now))
+		}
+		h.moving[now.Head().Metadata.UID] = true
+		if host, ok := now.(*api.Host); ok {
+			h.claimed[tenure{host.Metadata.Name, ownerUID(host)}] = true
 		}
 	}
 	return h
 }
 
-func ownerUID(h *api.Host) string { return resource.Either(h.Status.Owner, &api.Owner{}).UID }
-
-func (h *history) followHost(before, now *api.Host, v *violations) {
-	name, was, is := now.Metadata.Name, ownerUID(before), ownerUID(now)
-	if was == is {
-		return
+func decode(raw []byte, v *violations) (event events.Event, o api.Object) {
+	err := eventcheck.Event(raw)
+	if err == nil {
+		err = json.Unmarshal(raw, &event)
 	}
-	if was != "" && is != "" {
-		v.add(1, "host %s went straight from %s to %s", name, was, is)
+	if err == nil {
+		o, err = event.Object()
 	}
-	if was != "" {
-		h.hostsOf[was]--
-		if h.used[name] && now.Status.Quarantine == nil && !resource.Deleted(now) && before.Status.Wipe != api.WipeConfirmed {
-			v.add(2, "host %s was released by %s without a confirmed wipe", name, was)
-		}
-		delete(h.used, name)
+	if err != nil {
+		v.add(7, "an event is not well formed: %v: %.200s", err, raw)
+		return event, nil
 	}
-	if is != "" {
-		h.hostsOf[is]++
-		spares := 0
-		if i, ok := h.last[is].(*api.Instance); ok && i.Status.Remediation != nil {
-			spares = 1
-		}
-		if h.hostsOf[is] > 1+spares {
-			v.add(1, "%s holds %d hosts", is, h.hostsOf[is])
-		}
-	}
+	return event, o
 }
 
-func (h *history) followInstance(i *api.Instance, v *violations) {
-	if install := i.Status.Install; install != nil && install.State != api.InstallPlanned && i.Status.Leaving == "" && !resource.Deleting(i) {
-		h.used[i.Status.Host.Name] = true
-	}
-	if r := i.Status.Remediation; r != nil && r.Attempts > 0 && r.State == api.RemediationRequested {
-		for _, o := range h.last {
-			if p, ok := o.(*api.HealthPolicy); ok && !resource.Deleted(p) && p.Metadata.Name == r.Policy && p.Metadata.Generation == 1 && r.Attempts > max(p.Spec.RetryLimit, 1) {
-				v.add(8, "%s is at attempt %d of %d", resource.KeyOf(i), r.Attempts, p.Spec.RetryLimit)
-			}
+// follow takes in any resource's next event, and returns its last, or nil.
+func (h *history) follow(now api.Object, v *violations) (before api.Object) {
+	meta, key := now.Head().Metadata, resource.KeyOf(now)
+	before, namesake := h.last[meta.UID], h.named[key]
+	h.last[meta.UID], h.named[key] = now, now
+	if before == nil {
+		h.whole[meta.UID] = meta.Revision == 1
+		if namesake != nil && meta.Revision != 1 {
+			v.add(7, "%s begins again at revision %d", key, meta.Revision)
 		}
+		if namesake != nil && !resource.Deleted(namesake) {
+			v.add(5, "%s gave way to another of its name without a deletion", key)
+		}
+		return nil
 	}
+	if was := before.Head().Metadata.Revision; meta.Revision != was+1 {
+		v.add(7, "%s went from revision %d to %d", key, was, meta.Revision)
+	}
+	if resource.Deleted(before) {
+		v.add(5, "%s has an event after its deletion", key)
+	}
+	return before
+}
+
+func (h *history) gone(uid string) bool { return h.last[uid] != nil && resource.Deleted(h.last[uid]) }
+
+// steady reports whether what the log says of o must show in the rest of the
+// evidence: Metalbus records an intent before it takes anything away.
+func (h *history) steady(o api.Object) bool {
+	return !resource.Deleting(o) && !h.moving[o.Head().Metadata.UID]
+}
+
+func find[T api.Object](h *history, tenant, name string) (T, bool) {
+	o, ok := h.named[resource.KeyFor[T](tenant, name)].(T)
+	return o, ok && !resource.Deleted(o)
 }

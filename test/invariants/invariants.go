@@ -7,36 +7,76 @@ import (
 	"fmt"
 
 	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 )
 
-// Evidence is what an installation has done, and where it stands at rest.
+// Evidence is what an installation has done, and where it stands. Events and
+// Claims are read first and Later last, so it may be taken at any moment.
 type Evidence struct {
 	// Events is the whole log, oldest first, as stored.
 	Events [][]byte
+	// Claims are the log's records of addresses and segments, oldest first.
+	Claims []Record
 	// Journal is what the rack says was done to it.
 	Journal []*hardware.Action
 	// Hosts and Fabric are what the back end and the network now hold.
 	Hosts  []backend.Host
 	Fabric []fabric.Stamped
+	// Manager names the network manager that Fabric is the whole record of, if any.
+	Manager string
 	// SecretUsers are the uids that have data in the vault.
 	SecretUsers []string
+	// Later are the events that were written while the rest was read.
+	Later [][]byte
+
+	// Remediation has the limits that are no policy's. Zero is none.
+	Remediation config.Remediation
+	// Idle says that every service runs and has nothing left to do. Then no
+	// resource may be in the middle of a step, and Later must be empty.
+	Idle bool
+}
+
+// Record is a message of the log that is no event. Without data it is a removal.
+type Record struct {
+	Subject string
+	Data    []byte
+}
+
+// Violation is one breach of an invariant, by its number in docs/architecture.md.
+type Violation struct {
+	Invariant int
+	What      string
+}
+
+func (v Violation) Error() string { return fmt.Sprintf("invariant %d: %s", v.Invariant, v.What) }
+
+// Violations returns all that the evidence shows, in time linear in its size.
+func Violations(e Evidence) []Violation {
+	var v violations
+	log := replay(e, &v)
+	rack := replayJournal(e.Journal, log, &v)
+	checkClaims(e, log, &v)
+	checkRemains(e, log, rack, &v)
+	checkLosses(e, log, rack, &v)
+	checkGoals(e, log, rack, &v)
+	return v
 }
 
 const mostShown = 10
 
 // Check returns the first violations.
-func Check(e Evidence) error {
-	var v violations
-	history := replay(e.Events, &v)
-	checkJournal(e.Journal, &v)
-	history.checkAtRest(e, &v)
-	return errors.Join(v[:min(len(v), mostShown)]...)
+func Check(e Evidence) (err error) {
+	found := Violations(e)
+	for _, violation := range found[:min(len(found), mostShown)] {
+		err = errors.Join(err, violation)
+	}
+	return err
 }
 
-type violations []error
+type violations []Violation
 
 func (v *violations) add(invariant int, format string, args ...any) {
-	*v = append(*v, fmt.Errorf("invariant %d: %s", invariant, fmt.Sprintf(format, args...)))
+	*v = append(*v, Violation{invariant, fmt.Sprintf(format, args...)})
 }

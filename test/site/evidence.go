@@ -16,12 +16,36 @@ import (
 	"github.com/metalbus/metalbus/test/invariants"
 )
 
+const claimPrefix = "metalbus.internal.claim."
+
 // Gather reads the log, and then the vault, the back end and the rack at simURL.
-func Gather(t testing.TB, js jetstream.JetStream, c *config.Config, simURL string) (e invariants.Evidence) {
+func Gather(t testing.TB, js jetstream.JetStream, c *config.Config, simURL string) invariants.Evidence {
+	t.Helper()
+	return gather(t, js, c, simURL, func() {})
+}
+
+// GatherIdle is Gather for an installation that has nothing left to do, and so
+// must write no event while watch runs.
+func GatherIdle(t testing.TB, js jetstream.JetStream, c *config.Config, simURL string, watch func()) invariants.Evidence {
+	t.Helper()
+	e := gather(t, js, c, simURL, watch)
+	e.Idle = true
+	return e
+}
+
+func gather(t testing.TB, js jetstream.JetStream, c *config.Config, simURL string, watch func()) (e invariants.Evidence) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	e.Events = storedEvents(ctx, t, js)
+	e.Remediation = c.Remediation
+	for _, m := range c.NetworkManagers {
+		if m.Driver.Driver == "simnet" {
+			e.Manager = m.Name
+		}
+	}
+	var read uint64
+	e.Events, e.Claims, read = readLog(ctx, t, js, 0)
+	watch()
 
 	secrets, err := js.Stream(ctx, "METALBUS_SECRETS")
 	require.NoError(t, err)
@@ -40,11 +64,19 @@ func Gather(t testing.TB, js jetstream.JetStream, c *config.Config, simURL strin
 	require.NoError(t, err)
 	e.Fabric, err = control.Audit.Do(ctx, rack, control.None{})
 	require.NoError(t, err)
+	e.Later, _, _ = readLog(ctx, t, js, read)
 	return e
 }
 
-func storedEvents(ctx context.Context, t testing.TB, js jetstream.JetStream) (all [][]byte) {
-	consumer, err := js.OrderedConsumer(ctx, eventlog.Stream, jetstream.OrderedConsumerConfig{FilterSubjects: []string{"metalbus.events.>"}})
+// readLog returns what the log now holds after a sequence, and where that ends.
+func readLog(ctx context.Context, t testing.TB, js jetstream.JetStream, after uint64) (events [][]byte, claims []invariants.Record, last uint64) {
+	stream, err := js.Stream(ctx, eventlog.Stream)
+	require.NoError(t, err)
+	if stream.CachedInfo().State.LastSeq <= after {
+		return nil, nil, after
+	}
+	// With no filter there is always a message to end on.
+	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1})
 	require.NoError(t, err)
 	messages, err := consumer.Messages()
 	require.NoError(t, err)
@@ -52,11 +84,15 @@ func storedEvents(ctx context.Context, t testing.TB, js jetstream.JetStream) (al
 	for {
 		msg, err := messages.Next(jetstream.NextContext(ctx))
 		require.NoError(t, err)
-		all = append(all, msg.Data())
+		if strings.HasPrefix(msg.Subject(), "metalbus.events.") {
+			events = append(events, msg.Data())
+		} else if strings.HasPrefix(msg.Subject(), claimPrefix) {
+			claims = append(claims, invariants.Record{Subject: msg.Subject(), Data: msg.Data()})
+		}
 		meta, err := msg.Metadata()
 		require.NoError(t, err)
 		if meta.NumPending == 0 {
-			return all
+			return events, claims, meta.Sequence.Stream
 		}
 	}
 }
