@@ -1,0 +1,70 @@
+// Says in a word how a resource is doing, and what is wrong with it.
+
+/** @import { Host, Resource } from "./types.js" */
+
+/**
+ * A tone has a shape as well as a colour.
+ * @typedef {"good" | "free" | "used" | "busy" | "waiting" | "off" | "warning" | "critical" | "bad"} Tone
+ * @typedef {{tone: Tone, word: string}} Status
+ * @typedef {Status & {reason: string, message: string, since: string}} Trouble
+ */
+
+/** @type {Record<string, Tone>} */
+const phaseTones = {
+  Pending: "waiting", Provisioning: "busy", Ready: "good", Stopped: "off", Failed: "bad", Deleting: "busy", Deleted: "off",
+  Available: "free", Claimed: "used", Wiping: "busy", Quarantined: "bad", Unavailable: "off",
+};
+
+/** @param {string} word @returns {Status} */
+export const phaseNamed = (word) => ({ word, tone: phaseTones[word] ?? "waiting" });
+
+/** @param {Resource} resource */
+export const phaseOf = (resource) => phaseNamed(resource.status.phase ?? "Pending");
+
+/** @param {Resource} resource @param {string} type */
+export const conditionOf = (resource, type) => resource.status.conditions?.find((condition) => condition.type === type);
+
+/** @param {Resource} resource @returns {Status | undefined} */
+export function healthOf(resource) {
+  const healthy = conditionOf(resource, "Healthy");
+  if (!healthy) return undefined;
+  if (healthy.status === "True") return { tone: "good", word: "Healthy" };
+  if (healthy.status !== "False") return { tone: "waiting", word: "Health unknown" };
+  return healthy.reason === "Warning" ? { tone: "warning", word: "Warning" } : { tone: "critical", word: "Critical" };
+}
+
+/** The operator's own label wins over the one that was discovered. @param {Host} host */
+export const rackOf = ({ metadata: { labels } }) => labels?.rack ?? labels?.["metalbus.io/rack"] ?? "";
+
+/** Whether a new instance could be given the host. @param {Host} host */
+export const isFree = (host) =>
+  host.status.phase === "Available" && !host.spec.cordoned && conditionOf(host, "Healthy")?.status !== "False" && conditionOf(host, "Wired")?.status !== "False";
+
+/** @type {{type: string, status: string, reason?: RegExp, as: Status}[]} */
+const troubling = [
+  { type: "Failed", status: "True", as: { tone: "bad", word: "Failed" } },
+  { type: "Healthy", status: "False", reason: /^Critical/, as: { tone: "critical", word: "Critical" } },
+  { type: "Healthy", status: "False", reason: /^Warning/, as: { tone: "warning", word: "Warning" } },
+  { type: "Wired", status: "False", as: { tone: "warning", word: "Stuck" } },
+  { type: "HostManageable", status: "False", as: { tone: "warning", word: "Stuck" } },
+  { type: "OwnedResourcesDeleted", status: "False", as: { tone: "warning", word: "Stuck" } },
+  { type: "Ready", status: "False", reason: /(Failed|Error|Missing|Invalid|NoHostAvailable)$/, as: { tone: "warning", word: "Stuck" } },
+  { type: "Overdue", status: "True", as: { tone: "warning", word: "Overdue" } },
+];
+
+/** What somebody should look at, worst first. @param {Resource<{}, Partial<Host["status"]>>} resource */
+export function troublesOf(resource) {
+  const { quarantine, unavailable } = resource.status;
+  /** @type {Trouble[]} */
+  const troubles = [];
+  if (quarantine) troubles.push({ ...phaseNamed("Quarantined"), message: "", ...quarantine });
+  if (unavailable) troubles.push({ ...phaseNamed("Unavailable"), message: "", ...unavailable });
+  for (const { type, status, reason, as } of troubling) {
+    const found = conditionOf(resource, type);
+    if (found?.status !== status || reason?.test(found.reason) === false) continue;
+    // Several conditions may tell of one cause.
+    if (troubles.some((told) => told.message === found.message)) continue;
+    troubles.push({ ...as, reason: found.reason, message: found.message, since: found.lastTransitionTime });
+  }
+  return troubles;
+}

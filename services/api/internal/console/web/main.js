@@ -1,0 +1,62 @@
+// Signs in, and then hands the page to the shell.
+
+import { Api, Problem } from "./data/api.js";
+import { signInPage } from "./pages/signin.js";
+import { openShell } from "./shell.js";
+import { restoreTheme } from "./ui/theme.js";
+
+// The token lasts as long as the tab.
+const tokenKey = "metalbus.token";
+
+let session = new AbortController();
+
+function endSession() {
+  session.abort();
+  session = new AbortController();
+}
+
+/** @param {string} [why] */
+function signOut(why) {
+  sessionStorage.removeItem(tokenKey);
+  askForToken(why);
+}
+
+/** @param {string} [why] @param {() => void} [retry] */
+function askForToken(why, retry) {
+  endSession();
+  document.title = "Sign in · Metalbus";
+  document.body.replaceChildren(signInPage({ why, retry, signIn }));
+  document.querySelector("input")?.focus();
+}
+
+/** @param {string} token */
+async function signIn(token) {
+  if (!/^[!-~]+$/.test(token)) return signOut("That is not a token: a token has no blanks or accents.");
+  endSession();
+  const { signal } = session;
+  sessionStorage.setItem(tokenKey, token);
+  const api = new Api(token, signal, () => signOut("The token is not valid, or has been revoked."));
+  try {
+    openShell({ api, who: await api.whoami(), signal, signOut: () => signOut() });
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    if (!signal.aborted) askForToken(error.message, () => signIn(token));
+  }
+}
+
+/** Takes the token of a sign-in link out of the address bar and the tab's history. */
+function takeLinkedToken() {
+  const token = location.hash.startsWith("#token=") ? new URLSearchParams(location.hash.slice(1)).get("token") : null;
+  if (token !== null) history.replaceState(null, "", location.pathname);
+  return token;
+}
+
+addEventListener("hashchange", () => {
+  const token = takeLinkedToken();
+  if (token !== null) signIn(token);
+});
+
+restoreTheme();
+const token = takeLinkedToken() ?? sessionStorage.getItem(tokenKey);
+if (token === null) askForToken();
+else signIn(token);

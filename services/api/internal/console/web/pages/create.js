@@ -1,0 +1,104 @@
+// The form that creates an instance.
+
+import { Problem } from "../data/api.js";
+import { create } from "../data/changes.js";
+import { h, patch } from "../ui/dom.js";
+import { field } from "../ui/field.js";
+import { code, empty, heading, instanceAddress, notice } from "../ui/parts.js";
+
+/** @import { Context, Page } from "../shell.js" */
+
+/** The API needs a checksum for an http image. Many publishers keep this file beside theirs. @param {string} image */
+const checksumBeside = (image) => (/^https?:/.test(image) && URL.canParse(image) ? new URL("SHA256SUMS", image).href : "");
+
+/** The fields, by the path that the API's errors give. */
+const newFields = () => ({
+  "metadata.name": field("Name", h("input", { name: "name", required: true, "data-first": true }), "Lower-case letters, digits and hyphens. It is the host name too."),
+  "spec.hostType": field("Host type", h("input", { name: "hostType", required: true, list: "host-types" }), "A class of server that your operator offers, such as small."),
+  "spec.image.url": field("Image URL", h("input", { name: "image", required: true, inputmode: "url" }), "A disk image, at an http, https or oci address."),
+  "spec.image.checksum": field("Checksum", h("input", { name: "checksum" })),
+  "spec.sshKeys": field("SSH public keys", h("textarea", { name: "sshKeys", rows: 2 }), "One on each line."),
+  "spec.userData": field("User data", h("textarea", { name: "userData", rows: 3 }), "For cloud-init. It cannot be read back."),
+});
+
+/** @param {Context} context @returns {Page} */
+export function createPage({ api, who, store, signal }) {
+  const title = "Create instance";
+  if (who.readOnly) return { title, element: empty("This token is read-only", "Sign in with another one to create an instance."), draw() {} };
+
+  const fields = newFields();
+  const [name, hostType, image, checksum, sshKeys, userData] = Object.values(fields);
+  const tenant = field("Tenant", h("select", { name: "tenant" }));
+  const external = h("input", { type: "checkbox", name: "external" });
+  const [types, failure, submit] = [h("datalist", { id: "host-types" }), h("div", { class: "notices" }), h("button", { class: "primary" }, "Create")];
+
+  function explainChecksum() {
+    const fallback = checksumBeside(image.value());
+    patch(checksum.hint, "A digest in hex, or the URL of a checksum file. ",
+      !image.value().startsWith("oci:") && ["If left empty, the image is checked against ", fallback ? code(fallback) : "the file SHA256SUMS beside it", "."]);
+  }
+
+  function request() {
+    return {
+      tenant: who.operator ? tenant.value() : who.tenant,
+      name: name.value(),
+      spec: {
+        hostType: hostType.value(),
+        image: { url: image.value(), checksum: checksum.value() || checksumBeside(image.value()) || undefined },
+        sshKeys: sshKeys.value().match(/\S.*/g) ?? undefined,
+        userData: userData.value() ? userData.control.value : undefined,
+        autoExternalIP: external.checked,
+      },
+    };
+  }
+
+  /** Puts each error at its field, and the others above the button. @param {{field: string, message: string}[]} errors */
+  function showErrors(errors) {
+    // The checksum that the form made up is only as good as the image's URL.
+    const derived = checksum.value() === "" && errors.some((error) => error.field === "spec.image.url");
+    const byField = Map.groupBy(errors, (error) => Object.keys(fields).find((path) => error.field.startsWith(path)));
+    if (derived) byField.delete("spec.image.checksum");
+    for (const [path, { setError }] of Object.entries(fields)) setError(byField.get(path)?.map((error) => error.message).join("; ") ?? "");
+    patch(failure, byField.get(undefined)?.map((error) => notice("bad", "Failed", error.field && `${error.field}: `, error.message)));
+    Object.values(fields).find(({ control }) => control.ariaInvalid === "true")?.control.focus();
+  }
+
+  /** @param {Event} event */
+  async function onsubmit(event) {
+    event.preventDefault();
+    const wanted = request();
+    const missing = Object.entries(fields).filter(([, { control, value }]) => control.required && value() === "");
+    showErrors(missing.map(([path]) => ({ field: path, message: "is required" })));
+    if (missing.length > 0) return;
+    // A browser would take these for steps in the request's path.
+    if (/^\.\.?$/.test(wanted.name)) return showErrors([{ field: "metadata.name", message: "must begin with a letter or a digit" }]);
+    submit.disabled = true;
+    try {
+      await create(api, wanted);
+      if (!signal.aborted) location.hash = instanceAddress(wanted);
+    } catch (error) {
+      if (!(error instanceof Problem)) throw error;
+      showErrors(error.errors.length > 0 ? error.errors : [{ field: "", message: error.message }]);
+    } finally {
+      submit.disabled = false;
+    }
+  }
+
+  function draw() {
+    const known = who.operator ? store.all("Host").map(({ status }) => status.hostType) : store.all("Instance").map(({ spec }) => spec.hostType);
+    patch(types, [...new Set(known)].map((type) => type && h("option", { value: type })));
+    patch(tenant.control, store.all("Tenant").map(({ metadata }) => h("option", { "data-key": metadata.name }, metadata.name)));
+  }
+
+  image.control.addEventListener("input", explainChecksum);
+  explainChecksum();
+  const element = h("div", { class: "stack narrow" },
+    heading({ title, up: h("a", { href: "#/instances" }, "Instances") }),
+    h("form", { class: "card", novalidate: true, onsubmit },
+      who.operator && tenant.element, name.element, hostType.element, types, image.element,
+      h("fieldset", {}, h("legend", {}, "Optional"),
+        checksum.element, sshKeys.element, userData.element, h("label", { class: "check" }, external, "Give it an external address")),
+      failure,
+      h("div", { class: "actions" }, submit, h("a", { class: "button", href: "#/instances" }, "Cancel"))));
+  return { title, element, draw };
+}

@@ -1,0 +1,56 @@
+// An instance's history: its steps with their durations, and its events.
+
+import { runsOf, whatOf } from "../data/runs.js";
+import { conditionOf, phaseOf } from "../data/status.js";
+import { h } from "./dom.js";
+import { clock, duration } from "./format.js";
+import { badge, code, table } from "./parts.js";
+
+/** @import { Run, Step } from "../data/runs.js" */
+/** @import { CloudEvent, Instance } from "../data/types.js" */
+
+const runsShown = 5;
+
+/** Whether Metalbus is at work on the instance. @param {Instance} instance */
+export const isUnderway = (instance) => ["busy", "waiting"].includes(phaseOf(instance).tone);
+
+/** The latest runs, newest first. @param {CloudEvent<Instance>[]} events @param {number} now */
+export function timeline(events, now) {
+  const [runs, instance] = [runsOf(events).slice(-runsShown), events.at(-1)?.data];
+  const latest = runs.at(-1);
+  if (instance && latest && !latest.ended && isUnderway(instance)) {
+    const start = latest.steps.at(-1)?.end ?? latest.start;
+    latest.steps.push({ tone: "busy", word: "In progress", start, end: Math.max(start, now) });
+  }
+  return runs.reverse().map(runChart);
+}
+
+/** @param {Run} run */
+function runChart({ title, start, steps }) {
+  const total = (steps.at(-1)?.end ?? start) - start;
+  return h("div", { class: "run", "data-key": `${title} ${start}` },
+    h("h3", {}, title, " ", h("span", { class: "faint" }, clock(start)), total > 0 && h("span", { class: "took" }, duration(total))),
+    h("ol", {}, steps.map((step) => stepRow(step, start, total || 1))));
+}
+
+/** @param {Step} step @param {number} origin @param {number} total */
+function stepRow(step, origin, total) {
+  const { start = step.end, end } = step;
+  const bar = h("span", { class: "bar" });
+  bar.style.setProperty("--from", String((start - origin) / total));
+  bar.style.setProperty("--length", String((end - start) / total));
+  return h("li", { "data-tone": step.tone },
+    badge(step), h("span", { class: "track" }, bar), h("span", { class: "took" }, step.start !== undefined && duration(end - start)));
+}
+
+/** Newest first. @param {CloudEvent<Instance>[]} events */
+export function eventTable(events) {
+  return table(["Time", "Event", "State"], events.toReversed().map((event) => ({
+    key: event.id,
+    cells: [
+      h("time", { datetime: event.time, title: event.time }, clock(event.time)),
+      code(whatOf(event)),
+      conditionOf(event.data, whatOf(event) === "health-changed" ? "Healthy" : "Ready")?.message,
+    ],
+  })));
+}
