@@ -1,10 +1,11 @@
 LINT_VERSION := 2.12.2
+TYPESCRIPT_VERSION := 7.1.2
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 ARCH ?= $(shell go env GOARCH)
 
-.PHONY: help build dist image test test-real install-real lint generate check-generated
+.PHONY: help build dist image test test-real install-real lint lint-console generate check-generated
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -29,12 +30,18 @@ install-real: ## Install the real systems that test-real uses (Debian, root, mic
 test-real: install-real ## Start the real systems and run the tests that need them
 	test/rig/test-real $(RACE)
 
-lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint ## Run go vet and golangci-lint (needs micromamba)
+lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console ## Run go vet, golangci-lint (needs micromamba) and lint-console
 	CGO_ENABLED=0 go vet -tags real work
 	CGO_ENABLED=0 GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $< run ./... ./test/...
 
 $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint:
 	micromamba create -q -y -p $(TOOLS)/lint-$(LINT_VERSION) -c conda-forge golangci-lint=$(LINT_VERSION)
+
+lint-console: $(TOOLS)/typescript-$(TYPESCRIPT_VERSION)/node_modules/.bin/tsc ## Check the types of the console's scripts (needs npm)
+	$< --noEmit --strict --checkJs -p services/api/internal/console
+
+$(TOOLS)/typescript-$(TYPESCRIPT_VERSION)/node_modules/.bin/tsc:
+	npm install --loglevel=error --no-audit --no-fund --ignore-scripts --prefix $(TOOLS)/typescript-$(TYPESCRIPT_VERSION) typescript@$(TYPESCRIPT_VERSION)
 
 generate: ## Write the schemas and manifests that are made from Go code
 	CGO_ENABLED=0 go generate ./...
