@@ -3,6 +3,8 @@
 package enrol
 
 import (
+	"fmt"
+
 	"github.com/google/uuid"
 
 	"github.com/metalbus/metalbus/internal/sim/cabling"
@@ -12,6 +14,9 @@ import (
 
 // RackKey is the key in a node's extra that names its rack.
 const RackKey = "simulated_rack"
+
+// cabinetSize is how many hosts share a value of the label metalbus.io/rack.
+const cabinetSize = 40
 
 type object = map[string]any
 
@@ -35,6 +40,7 @@ func (r Rack) Node(m *hardware.Machine) map[string]any {
 		"power_interface": "redfish", "management_interface": "redfish",
 		"driver_info": object{"redfish_address": r.BMC, "redfish_system_id": redfish.SystemPath(m.Name), "redfish_verify_ca": false},
 		"extra":       object{RackKey: r.ID.String()},
+		"properties":  object{"rack": fmt.Sprintf("rack-%d", (m.Number-1)/cabinetSize+1)},
 	}
 }
 
