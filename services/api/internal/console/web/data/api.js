@@ -15,6 +15,9 @@ export class Problem extends Error {
   }
 }
 
+/** @param {{status: number, detail?: string, errors?: FieldError[]}} document */
+export const problemOf = ({ status, detail, errors }) => new Problem(status, detail ?? `The server answered with status ${status}.`, errors ?? []);
+
 /** @param {string | undefined} tenant All tenants if undefined. @param {...string} parts */
 export function pathOf(tenant, ...parts) {
   return ["v1", ...(tenant === undefined ? [] : ["tenants", tenant]), ...parts].map(encodeURIComponent).join("/");
@@ -51,10 +54,9 @@ export class Api {
     });
     if (response.ok) return response;
     // A proxy's error is no problem document.
-    /** @type {{detail?: string, errors?: FieldError[]}} */
     const problem = await response.json().catch(() => ({}));
     if (response.status === 401) this.#onRefused();
-    throw new Problem(response.status, problem.detail ?? `The server answered with status ${response.status}.`, problem.errors ?? []);
+    throw problemOf({ ...problem, status: response.status });
   }
 
   /**
@@ -69,11 +71,12 @@ export class Api {
     });
   }
 
-  /** @param {"PUT" | "DELETE"} method @param {string} path @param {object} body @param {Record<string, string>} [headers] */
-  send(method, path, body, headers) {
-    return this.open(path, {
+  /** @param {string} method @param {string} path @param {object} [body] @param {Record<string, string>} [headers] */
+  async send(method, path, body, headers) {
+    const { status } = await this.open(path, {
       method, body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers }, signal: AbortSignal.timeout(patience),
     });
+    if (status === 202) throw new Problem(status, "The request is stored, but Metalbus has yet to decide it. If it is accepted, it takes effect later.");
   }
 
   /** @returns {Promise<Who>} */

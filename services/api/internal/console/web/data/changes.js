@@ -1,6 +1,6 @@
-// The changes that the console can ask for. Each is refused if the resource is no longer the one that the user saw.
+// The changes that the console can ask for. One that can lose data is refused if the resource is no longer what the user saw.
 
-import { pathOf, plural, Problem } from "./api.js";
+import { pathOf, plural } from "./api.js";
 
 /** @import { Api } from "./api.js" */
 /** @import { Host, Instance, Resource } from "./types.js" */
@@ -8,26 +8,14 @@ import { pathOf, plural, Problem } from "./api.js";
 /** @param {Resource} resource */
 const pathTo = ({ kind, metadata }) => pathOf(metadata.tenant, plural(kind), metadata.name);
 
-/**
- * An update replaces the spec and the labels, so they are sent whole. Triggers are left out, which
- * keeps them: JSON.parse may round a large one up, and sending that would set it off.
- * @param {Api} api @param {Resource} resource @param {object} fields
- */
-function update(api, resource, fields) {
-  const { uid, generation, labels } = resource.metadata;
-  const kept = Object.entries(resource.spec).filter(([name]) => !name.endsWith("Trigger"));
-  return api.send("PUT", pathTo(resource), {
-    metadata: { uid, generation, labels: resource.kind === "Host" ? undefined : labels },
-    spec: { ...Object.fromEntries(kept), ...fields },
-  });
+/** An update replaces the spec and the labels, so they are sent whole. @param {Api} api @param {Instance} instance @param {object} fields */
+function update(api, instance, fields) {
+  const { uid, generation, labels } = instance.metadata;
+  return api.send("PUT", pathTo(instance), { metadata: { uid, generation, labels }, spec: { ...instance.spec, ...fields } });
 }
 
-/** @param {...(number | undefined)} triggers */
-function raised(...triggers) {
-  const next = Math.max(...triggers.map((trigger) => trigger ?? 0)) + 1;
-  if (!Number.isSafeInteger(next)) throw new Problem(0, "The trigger is too large for a browser to raise. Use the command line.");
-  return next;
-}
+/** @param {number} [trigger] */
+const raised = (trigger = 0) => trigger + 1;
 
 /** @param {Api} api @param {{tenant: string, name: string, spec: object}} instance */
 export const create = (api, { tenant, name, spec }) => api.send("PUT", pathOf(tenant, "instances", name), { spec }, { "If-None-Match": "*" });
@@ -42,10 +30,17 @@ export const restart = (api, instance) => update(api, instance, { restartTrigger
 export const reinstall = (api, instance) => update(api, instance, { reinstallTrigger: raised(instance.spec.reinstallTrigger) });
 
 /** @param {Api} api @param {Instance} instance */
-export const remove = (api, instance) => api.send("DELETE", pathTo(instance), { metadata: { uid: instance.metadata.uid } });
+export const remove = (api, instance) => api.send("DELETE", `${pathTo(instance)}?${new URLSearchParams({ uid: instance.metadata.uid })}`);
 
 /** @param {Api} api @param {Host} host @param {boolean} cordoned */
-export const cordon = (api, host, cordoned) => update(api, host, { cordoned });
+export const cordon = (api, host, cordoned) => api.send("POST", `${pathTo(host)}/${cordoned ? "cordon" : "uncordon"}`);
 
-/** @param {Api} api @param {Host} host */
-export const recover = (api, host) => update(api, host, { recoverTrigger: raised(host.spec.recoverTrigger, host.status.recoverTrigger) });
+/**
+ * It is an update, for the preconditions: the wipe is confirmed for the host as it was shown.
+ * @param {Api} api @param {Host} host
+ */
+export function recover(api, host) {
+  const { metadata: { uid, generation }, spec, status } = host;
+  const recoverTrigger = raised(Math.max(spec.recoverTrigger ?? 0, status.recoverTrigger ?? 0));
+  return api.send("PUT", pathTo(host), { metadata: { uid, generation }, spec: { ...spec, recoverTrigger } });
+}

@@ -48,7 +48,7 @@ const troubling = [
   { type: "Wired", status: "False", as: { tone: "warning", word: "Stuck" } },
   { type: "HostManageable", status: "False", as: { tone: "warning", word: "Stuck" } },
   { type: "OwnedResourcesDeleted", status: "False", as: { tone: "warning", word: "Stuck" } },
-  { type: "Ready", status: "False", reason: /(Failed|Error|Missing|Invalid|NoHostAvailable)$/, as: { tone: "warning", word: "Stuck" } },
+  { type: "Ready", status: "False", reason: /(Failed|Error|Missing|Invalid|NotFound|NotAllowed|Full|^No[A-Z]\w+)$/, as: { tone: "warning", word: "Stuck" } },
   { type: "Overdue", status: "True", as: { tone: "warning", word: "Overdue" } },
 ];
 

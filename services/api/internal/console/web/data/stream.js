@@ -1,6 +1,6 @@
 // Follows server-sent events. It uses fetch, because EventSource cannot send a token.
 
-import { Problem } from "./api.js";
+import { Problem, problemOf } from "./api.js";
 
 /** @import { Api } from "./api.js" */
 /** @import { CloudEvent } from "./types.js" */
@@ -31,6 +31,7 @@ export async function follow(api, { path, signal, begin, onEvent, onState }) {
       const response = await api.open(path, { headers, signal: AbortSignal.any([signal, watch.signal]) });
       onState("");
       for await (const { id, event, data } of messages(response, watch.feed)) {
+        if (data && event === "problem") throw problemOf(JSON.parse(data));
         if (data && !event) onEvent(JSON.parse(data));
         cursor = id ?? cursor;
         pause = firstPause;

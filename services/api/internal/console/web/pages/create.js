@@ -59,7 +59,7 @@ export function createPage({ api, who, store, signal }) {
     const byField = Map.groupBy(errors, (error) => Object.keys(fields).find((path) => error.field.startsWith(path)));
     if (derived) byField.delete("spec.image.checksum");
     for (const [path, { setError }] of Object.entries(fields)) setError(byField.get(path)?.map((error) => error.message).join("; ") ?? "");
-    patch(failure, byField.get(undefined)?.map((error) => notice("bad", "Failed", error.field && `${error.field}: `, error.message)));
+    patch(failure, byField.get(undefined)?.map((error) => notice("bad", "Not created", error.field && `${error.field}: `, error.message)));
     Object.values(fields).find(({ control }) => control.ariaInvalid === "true")?.control.focus();
   }
 

@@ -1,7 +1,7 @@
 // One host, for the operator.
 
 import { cordon, recover } from "../data/changes.js";
-import { conditionOf, healthOf, phaseOf, rackOf, troublesOf } from "../data/status.js";
+import { healthOf, phaseOf, rackOf, troublesOf } from "../data/status.js";
 import { actionButton } from "../ui/actions.js";
 import { h, patch } from "../ui/dom.js";
 import { clock, moment } from "../ui/format.js";
@@ -25,7 +25,7 @@ const fleetLink = () => h("a", { href: "#/fleet" }, "Fleet");
 /** Only a quarantined host has one. @param {Context} context @param {Host} host */
 export function recoverButton(context, host) {
   const { metadata, spec, status } = host;
-  const underway = (spec.recoverTrigger ?? 0) > (status.recoverTrigger ?? 0) || conditionOf(host, "Recovered")?.reason === "Recovering";
+  const underway = (spec.recoverTrigger ?? 0) > (status.recoverTrigger ?? 0) || status.owner !== undefined;
   return status.quarantine && actionButton(context, {
     label: "Recover",
     target: metadata.name,

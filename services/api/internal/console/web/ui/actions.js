@@ -44,12 +44,13 @@ function openDialog(action, failure, signal) {
   const text = h("div", { id: "dialog-text" }, h("p", {}, warning));
   const cancel = h("button", { autofocus: true, onclick: () => dialog.close() }, "Cancel");
   const confirm = h("button", { class: "danger", onclick: proceed }, label);
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": "dialog-title", "aria-describedby": "dialog-text", onclose: () => dialog.remove() },
     h("h2", { id: "dialog-title" }, `${label} ${target}${warning ? "?" : ""}`), text, h("div", { class: "actions" }, cancel, confirm));
 
   /** @param {string} why */
   function fail(why) {
-    patch(text, notice("bad", "Failed", why));
+    patch(text, notice("bad", "Not done", why));
     patch(cancel, "Close");
     confirm.remove();
     cancel.focus();
