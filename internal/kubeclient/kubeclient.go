@@ -8,6 +8,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/metalbus/metalbus/internal/lease"
 )
 
 // Settings pick a cluster. Left empty they find it as kubectl does: in
@@ -46,6 +48,7 @@ func New(s Settings) (*Client, error) {
 		return nil, fmt.Errorf("find the Kubernetes namespace: %w", err)
 	}
 	config.UserAgent, config.QPS, config.Burst, config.WarningHandler = "metalbus", 100, 200, rest.NoWarnings{}
+	config.Wrap(lease.Guard)
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("use the Kubernetes cluster at %s: %w", config.Host, err)

@@ -30,12 +30,13 @@ func (t *term) serve(ctx context.Context, work Work) (lost bool, err error) {
 			stopWork(ErrLost)
 		}
 	})
-	err = work(working, func() error {
+	check := func() error {
 		if held.Err() != nil || t.left() <= 0 {
 			return ErrLost
 		}
 		return nil
-	})
+	}
+	err = work(context.WithValue(working, checkKey{}, check), check)
 	end()
 	keeper.Wait()
 	if lost = lost || t.left() <= 0; !lost {

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/metalbus/metalbus/internal/credential"
+	"github.com/metalbus/metalbus/internal/lease"
 )
 
 // session holds the credentials, and logs in when it is first used.
@@ -59,7 +60,7 @@ func newSession(settings Settings) (*session, error) {
 	transport.MaxConnsPerHost = cmp.Or(settings.MaxConnections, defaultConnections)
 	transport.MaxIdleConnsPerHost = transport.MaxConnsPerHost
 	s.http = http.Client{
-		Transport:     transport,
+		Transport:     lease.Guard(transport),
 		Timeout:       cmp.Or(time.Duration(settings.Timeout), defaultTimeout),
 		CheckRedirect: checkRedirect,
 	}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/metalbus/metalbus/internal/credential"
+	"github.com/metalbus/metalbus/internal/lease"
 )
 
 const (
@@ -54,7 +55,7 @@ func newClient(s Settings) (*client, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: pool}
 	}
 	c.http = http.Client{
-		Transport: transport, Timeout: time.Duration(s.Timeout),
+		Transport: lease.Guard(transport), Timeout: time.Duration(s.Timeout),
 		// A redirect could take the password elsewhere, or turn a write into a read.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/credential"
+	"github.com/metalbus/metalbus/internal/lease"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -65,7 +66,7 @@ func New(s Settings, _ *zap.Logger) (*Runner, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	return &Runner{settings: s, base: base.JoinPath(cmp.Or(s.BasePath, "/api/v2/")), http: &http.Client{
-		Transport: transport, Timeout: cmp.Or(time.Duration(s.Timeout), 30*time.Second),
+		Transport: lease.Guard(transport), Timeout: cmp.Or(time.Duration(s.Timeout), 30*time.Second),
 		// A redirect would turn a launch into a GET, which succeeds.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
