@@ -63,8 +63,12 @@ func (s *store) openStream(ctx context.Context) error {
 	if config.MaxBytes == 0 {
 		config.MaxBytes = stored.MaxBytes
 	}
+	// The server would drop the oldest messages to fit, current state among them.
+	if held := s.stream.CachedInfo().State.Bytes; config.MaxBytes != stored.MaxBytes && config.MaxBytes > 0 && uint64(config.MaxBytes) < held {
+		return fmt.Errorf("nats.maxBytes: the event log already holds %d bytes, which is over %d: raise it", held, config.MaxBytes)
+	}
 	if config.Replicas != stored.Replicas || config.MaxBytes != stored.MaxBytes {
-		if _, err := s.js.UpdateStream(ctx, config); err != nil {
+		if s.stream, err = s.js.UpdateStream(ctx, config); err != nil {
 			return fmt.Errorf("update the stream %s: %w", Stream, err)
 		}
 	}

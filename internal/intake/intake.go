@@ -68,6 +68,10 @@ func ensure(ctx context.Context, js jetstream.JetStream, want jetstream.StreamCo
 	if err != nil {
 		return err
 	}
+	// The server would drop acknowledged requests to fit a lower limit.
+	if want.Discard == jetstream.DiscardNew && stream.CachedInfo().State.Bytes > uint64(want.MaxBytes) {
+		want.MaxBytes = stream.CachedInfo().Config.MaxBytes
+	}
 	if has := stream.CachedInfo().Config; has.MaxAge != want.MaxAge || has.MaxBytes != want.MaxBytes || has.Replicas != want.Replicas {
 		_, err = js.UpdateStream(ctx, want)
 	}

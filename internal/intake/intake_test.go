@@ -28,3 +28,20 @@ func TestStreamsAreUpdatedOnlyWhenTheConfigurationChanges(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 1, count)
 }
+
+func TestLowerLimitWaitsUntilTheRequestsFit(t *testing.T) {
+	bus, cfg := logtest.New(t), config.Default()
+	require.NoError(t, Create(t.Context(), bus.JS, cfg, "demo"))
+	_, err := bus.JS.Publish(t.Context(), "metalbus.requests.demo.instance.web", make([]byte, 4<<10))
+	require.NoError(t, err)
+	cfg.API.RequestBytes = 2 << 10
+	require.NoError(t, Create(t.Context(), bus.JS, cfg, "demo"))
+	requests, err := bus.JS.Stream(t.Context(), RequestStream("demo"))
+	require.NoError(t, err)
+	require.NoError(t, requests.DeleteMsg(t.Context(), 1), "the request is still there")
+
+	require.NoError(t, Create(t.Context(), bus.JS, cfg, "demo"))
+	info, err := requests.Info(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, cfg.API.RequestBytes, info.Config.MaxBytes)
+}
