@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/metalbus/metalbus/internal/leader"
 )
 
 // streamPrefix leaves out the leases' bucket, which describes processes.
@@ -18,18 +20,29 @@ const streamPrefix = "METALBUS_"
 
 const callTimeout = 30 * time.Second
 
-// Streams returns the installation's streams, by name.
+// Streams returns the installation's streams, by name. It asks for each, since
+// the server's own list leaves out those that have no leader just now.
 func Streams(ctx context.Context, js jetstream.JetStream) (all []*jetstream.StreamInfo, err error) {
-	list := js.ListStreams(ctx)
-	for info := range list.Info() {
-		if strings.HasPrefix(info.Config.Name, streamPrefix) {
-			all = append(all, info)
+	var names []string
+	list := js.StreamNames(ctx)
+	for name := range list.Name() {
+		if strings.HasPrefix(name, streamPrefix) {
+			names = append(names, name)
 		}
 	}
 	if err := list.Err(); err != nil {
 		return nil, fmt.Errorf("list the streams: %w", err)
 	}
-	slices.SortFunc(all, func(a, b *jetstream.StreamInfo) int { return strings.Compare(a.Config.Name, b.Config.Name) })
+	slices.Sort(names)
+	for _, name := range names {
+		info, err := (&source{js: js, name: name}).info(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if info.Config.Name != "" {
+			all = append(all, info)
+		}
+	}
 	return all, nil
 }
 
@@ -45,17 +58,14 @@ type source struct {
 func (s *source) info(ctx context.Context, opts ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	stream, err := s.js.Stream(ctx, s.name)
+	info, err := leader.Info(ctx, s.js, s.name, opts...)
 	if errors.Is(err, jetstream.ErrStreamNotFound) && tenantOf(s.name) != "" {
 		return &jetstream.StreamInfo{}, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the stream %s: %w", s.name, err)
 	}
-	if len(opts) == 0 {
-		return stream.CachedInfo(), nil
-	}
-	return stream.Info(ctx, opts...)
+	return info, nil
 }
 
 // catchUp visits the messages that are not copied yet, up to the stream's

@@ -103,7 +103,7 @@ func (s *store) Entries(kind api.Kind) []*Entry { return s.view.entries(kind.Tok
 // Read returns key's entry from the stream's leader.
 func (s *store) Read(ctx context.Context, key resource.Key) (*Entry, error) {
 	cached := s.Peek(key)
-	msg, err := s.last(ctx, Subject(key))
+	msg, err := s.current(ctx, Subject(key))
 	if err != nil {
 		return nil, err
 	}

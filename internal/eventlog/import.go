@@ -29,7 +29,7 @@ func CheckStore(ctx context.Context, js jetstream.JetStream) error {
 	if stream.CachedInfo().Config.RePublish == nil {
 		return ErrImporting
 	}
-	msg, err := (&store{stream: stream}).last(ctx, formatSubject)
+	msg, err := (&store{js: js, stream: stream}).last(ctx, formatSubject)
 	if err != nil {
 		return err
 	}

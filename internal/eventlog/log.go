@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/leader"
 	"github.com/metalbus/metalbus/internal/resource"
 )
 
@@ -159,7 +160,7 @@ func isConflict(err error) bool {
 func (s *store) last(ctx context.Context, subject string) (message, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	msg, err := s.stream.GetLastMsgForSubject(ctx, subject)
+	msg, err := leader.Last(ctx, s.js, s.stream, subject)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return message{subject: subject}, nil
 	}
@@ -167,6 +168,16 @@ func (s *store) last(ctx context.Context, subject string) (message, error) {
 		return message{}, fmt.Errorf("read %s: %w", subject, err)
 	}
 	return message{subject: subject, seq: msg.Sequence, stored: msg.Time, data: msg.Data}, nil
+}
+
+// current is last, and never older than the view.
+func (s *store) current(ctx context.Context, subject string) (message, error) {
+	known := s.view.seq(subject)
+	msg, err := s.last(ctx, subject)
+	if err == nil && msg.seq != 0 && msg.seq < known {
+		return message{}, fmt.Errorf("read %s: %w", subject, leader.ErrBehind)
+	}
+	return msg, err
 }
 
 // message is one stored message.

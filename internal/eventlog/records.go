@@ -85,7 +85,7 @@ func (r Records[T]) Update(ctx context.Context, key string, change func(*T) (*T,
 		} else if confirmed {
 			return verdict
 		}
-		current, err := r.log.last(ctx, prev.subject)
+		current, err := r.log.current(ctx, prev.subject)
 		if err != nil {
 			return err
 		}

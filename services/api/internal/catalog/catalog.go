@@ -18,16 +18,17 @@ type Catalog struct {
 	mu      sync.RWMutex
 	shelves map[shelf]map[string]api.Object
 	removed func(resource.Key)
+	newest  map[shelf]uint64
 }
 
 type shelf struct{ tenant, kind string }
 
 // Follow returns a catalog of the log's view. It is kept current until ctx ends.
 func Follow(ctx context.Context, log *eventlog.Log) *Catalog {
-	c := &Catalog{}
+	c := &Catalog{newest: map[shelf]uint64{}}
 	for _, kind := range api.Kinds() {
 		log.WatchEntries(ctx, kind, func(_, now *eventlog.Entry) {
-			if now.Exists() {
+			if c.note(now); now.Exists() {
 				c.Put(now.Object)
 			} else {
 				c.remove(now.Key)
@@ -35,6 +36,21 @@ func Follow(ctx context.Context, log *eventlog.Log) *Catalog {
 		})
 	}
 	return c
+}
+
+func (c *Catalog) note(e *eventlog.Entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, at := range []shelf{{e.Key.Tenant, e.Key.Kind}, {e.Key.Tenant, "*"}, {"*", e.Key.Kind}, {"*", "*"}} {
+		c.newest[at] = max(c.newest[at], e.Seq)
+	}
+}
+
+// Newest is the sequence of the view's last event of a tenant and a kind, which may be "*".
+func (c *Catalog) Newest(tenant, kind string) uint64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.newest[shelf{tenant, kind}]
 }
 
 // Put adds or replaces a resource.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/leader"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/document"
@@ -68,7 +69,7 @@ func (d *Desk) storedOutcome(ctx context.Context, tenant, key string) (*jetstrea
 		}
 		d.streams.Store(tenant, stream)
 	}
-	msg, err := stream.(jetstream.Stream).GetLastMsgForSubject(ctx, intake.OutcomeSubject(tenant, key))
+	msg, err := leader.Last(ctx, d.JetStream, stream.(jetstream.Stream), intake.OutcomeSubject(tenant, key))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}

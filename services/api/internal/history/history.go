@@ -12,11 +12,13 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/leader"
 	"github.com/metalbus/metalbus/internal/resource"
 )
 
 // Reader serves one reading of the log. It is not for concurrent use.
 type Reader struct {
+	js     jetstream.JetStream
 	stream jetstream.Stream
 	// End is the log's last sequence when the reader was opened.
 	End uint64
@@ -35,12 +37,30 @@ func Open(ctx context.Context, js jetstream.JetStream) (*Reader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the event log: %w", err)
 	}
-	return &Reader{stream: stream, End: stream.CachedInfo().State.LastSeq}, nil
+	info := stream.CachedInfo()
+	if !leader.HasQuorum(info.Cluster) {
+		if info, err = leader.Info(ctx, js, eventlog.Stream); err != nil {
+			return nil, fmt.Errorf("find the end of the event log: %w", err)
+		}
+	}
+	return &Reader{js: js, stream: stream, End: info.State.LastSeq}, nil
 }
 
 // Next returns the first event after a sequence, or nil. Parts of key may be "*".
 func (r *Reader) Next(ctx context.Context, key resource.Key, after uint64) (*Event, error) {
 	return r.next(ctx, eventlog.Subject(key), after)
+}
+
+// ConfirmNone fails if Next found no event only because its server is behind.
+func (r *Reader) ConfirmNone(ctx context.Context, key resource.Key, after uint64) error {
+	last, err := leader.Last(ctx, r.js, r.stream, eventlog.Subject(key))
+	if err == nil && last.Sequence > after {
+		err = leader.ErrBehind
+	}
+	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
+		return fmt.Errorf("read the history of %s: %w", key, err)
+	}
+	return nil
 }
 
 func (r *Reader) next(ctx context.Context, subject string, after uint64) (*Event, error) {

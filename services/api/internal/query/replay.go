@@ -62,7 +62,7 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 			return events.Answer{}, err
 		}
 		if event == nil {
-			at = place{after: max(at.after, reader.End), asOf: now}
+			at = place{after: a.skipOthers(filter, at.after), asOf: now}
 			break
 		}
 		if bytes += event.Bytes; read == q.Limit || read > 0 && bytes > a.PageBytes {
@@ -84,6 +84,16 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 	}
 	answer.Cursor = at.cursor(a.Log.ID())
 	return answer, nil
+}
+
+// skipOthers moves a place over the events that a filter leaves out. It goes by
+// the view, since a deposed leader also says that there is no later event.
+func (a *Answerer) skipOthers(filter resource.Key, after uint64) uint64 {
+	complete := a.Log.Position()
+	if !a.Log.Live() || a.Catalog.Newest(filter.Tenant, filter.Kind) > after {
+		return after
+	}
+	return max(after, complete)
 }
 
 // replayFilter takes the tenant from the asker alone, never from the cursor.
@@ -122,7 +132,11 @@ func (a *Answerer) locate(ctx context.Context, reader *history.Reader, tenant, t
 	if cursor.Tenant != tenant && tenant != api.Fleet || !admit.IsName(cursor.Tenant) || !admit.IsName(cursor.Kind) || !admit.IsName(cursor.Name) {
 		return place{}, events.FieldError{Field: "cursor", Code: events.CodeInvalid, Message: "is not a cursor of tenant " + tenant}
 	}
-	event, err := reader.Next(ctx, resource.Key{Tenant: cursor.Tenant, Kind: cursor.Kind, Name: cursor.Name}, cursor.Seq)
+	key := resource.Key{Tenant: cursor.Tenant, Kind: cursor.Kind, Name: cursor.Name}
+	event, err := reader.Next(ctx, key, cursor.Seq)
+	if err == nil && event == nil {
+		err = reader.ConfirmNone(ctx, key, cursor.Seq)
+	}
 	if err != nil {
 		return place{}, err
 	}

@@ -1,0 +1,61 @@
+package api
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/leader/leadertest"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/catalog"
+	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/query"
+)
+
+func TestServerThatIsBehindNeitherExpiresACursorNorMovesItPastAnEvent(t *testing.T) {
+	t.Parallel()
+	bus := logtest.New(t)
+	cluster := &leadertest.Cluster{JetStream: bus.JS}
+	answerer := &query.Answerer{Log: bus.Log, JetStream: cluster, Catalog: catalog.Follow(t.Context(), bus.Log), Retention: time.Hour, PageBytes: 1 << 20}
+	replay := func(cursor string) (events.Answer, error) {
+		return answerer.Answer(t.Context(), "demo", events.QueryReplay, events.Question{Cursor: cursor})
+	}
+	create := func(name string) {
+		logtest.Create(t, bus.Log, "demo", name, &api.Instance{})
+		require.NoError(t, bus.Log.Sync(t.Context()))
+	}
+	create("first")
+	first, err := replay("")
+	require.NoError(t, err)
+	create("second")
+
+	for _, cursor := range []string{first.Cursor, first.Events[0].Cursor} {
+		for _, lag := range []struct{ gets, infos int }{{0, 1}, {1, 0}, {100, 0}, {100, 1}} {
+			cluster.Lag(1, lag.gets, lag.infos)
+			stale, err := replay(cursor)
+			cluster.Lag(0, 0, 0)
+			if err != nil {
+				assert.NotErrorAs(t, err, new(events.FieldError), "%+v: the client asks again", lag)
+				continue
+			}
+			rest, err := replay(stale.Cursor)
+			require.NoError(t, err)
+			assert.Equal(t, 1, len(stale.Events)+len(rest.Events), "%+v", lag)
+		}
+	}
+}
+
+// Without its outcome, a request would be carried out again.
+func TestServerThatIsBehindDoesNotHideAnOutcome(t *testing.T) {
+	s := newSite(t)
+	answered := s.apply("demo.instance.web", noop)
+	cluster := &leadertest.Cluster{JetStream: s.JS}
+	cluster.Lag(0, 1, 0)
+	event, err := (&desk.Desk{JetStream: cluster}).Outcome(t.Context(), "demo", events.OutcomeKey(testSource, answered.ID, false))
+	require.NoError(t, err)
+	assert.NotNil(t, event)
+}
