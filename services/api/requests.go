@@ -2,18 +2,17 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/metalbus/metalbus/events"
@@ -31,7 +30,8 @@ const (
 	idlePause   = 5 * time.Second
 	retryPause  = 500 * time.Millisecond
 	readTimeout = 5 * time.Second
-	// requestTimeout bounds one attempt at a request.
+	mostAhead   = 15
+	// requestTimeout bounds one attempt at the requests that were read together.
 	requestTimeout = 30 * time.Second
 )
 
@@ -98,7 +98,7 @@ func (qs *queues) closeAll() {
 	}
 }
 
-// queue takes the oldest request in a tenant's stream, and removes it once it
+// queue takes the oldest requests in a tenant's stream, and removes each once it
 // has an outcome. The stream is the only state: there is no consumer whose
 // redeliveries could change the order after a crash.
 type queue struct {
@@ -111,6 +111,10 @@ type queue struct {
 
 	arrivals *nats.Subscription
 	stream   jetstream.Stream
+	// ahead is how many to read beside the oldest. It grows while there is a backlog.
+	ahead int
+	// paid is the last request that pace has counted.
+	paid uint64
 }
 
 func (q *queue) run(ctx context.Context) {
@@ -155,75 +159,55 @@ func (q *queue) takeOldest(ctx context.Context) (took bool, err error) {
 	if err := q.connect(ctx); err != nil {
 		return false, fmt.Errorf("open the request stream: %w", err)
 	}
-	msg, err := q.oldest(ctx)
+	waiting, err := q.backlog(ctx, q.ahead)
+	q.ahead = 0
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return false, nil
 	}
 	if err != nil {
 		return false, fmt.Errorf("read the next request: %w", err)
 	}
-	request := submission(q.tenant, msg)
-	if !request.Operator {
-		if err := q.pace.Wait(ctx); err != nil {
-			return false, err
-		}
+	requests, err := q.paced(ctx, waiting)
+	if err != nil {
+		return false, err
 	}
 	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	reply, err := q.desk.Submit(attempt, request)
-	if err == nil && !reply.Published {
-		// It shares a connection with the removal below, so it is not lost if that succeeds.
-		err = q.env.NATS.PublishMsg(&nats.Msg{
-			Subject: events.OutcomeSubject(q.tenant, reply.Key), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: reply.Event,
-		})
-	}
-	if err == nil {
-		err = q.stream.DeleteMsg(ctx, msg.Sequence)
-	}
-	if err != nil {
-		return false, fmt.Errorf("request %d: %w", msg.Sequence, err)
+	var removals errgroup.Group
+	err = q.desk.Submit(attempt, requests, func(n int, reply desk.Reply) error {
+		if !reply.Published {
+			// It shares a connection with the removal below, so it is not lost if that succeeds.
+			repeat := &nats.Msg{
+				Subject: events.OutcomeSubject(q.tenant, reply.Key), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: reply.Event,
+			}
+			if err := q.env.NATS.PublishMsg(repeat); err != nil {
+				return err
+			}
+		}
+		removals.Go(func() error { return q.stream.DeleteMsg(ctx, waiting[n].Sequence) })
+		q.ahead = min(2*n+1, mostAhead)
+		return nil
+	})
+	if err = errors.Join(err, removals.Wait()); err != nil {
+		return false, fmt.Errorf("from request %d: %w", waiting[0].Sequence, err)
 	}
 	return true, nil
 }
 
-// storedRequest is a message as JetStream's API gives it.
-type storedRequest struct {
-	Subject  string    `json:"subject"`
-	Sequence uint64    `json:"seq"`
-	Header   []byte    `json:"hdrs"`
-	Data     []byte    `json:"data"`
-	Time     time.Time `json:"time"`
-}
-
-// oldest asks the API itself. The server stores any bytes as a header, and
-// GetMsg gives nothing but an error for those, which would stop the queue for good.
-func (q *queue) oldest(ctx context.Context) (*storedRequest, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	subject := jetstream.DefaultAPIPrefix + "STREAM.MSG.GET." + intake.RequestStream(q.tenant)
-	reply, err := q.env.NATS.RequestWithContext(ctx, subject, []byte(`{"seq": 1, "next_by_subj": ">"}`))
-	if err != nil {
-		return nil, err
+// paced waits for the first request's turn, and gives with it those whose turn has come too.
+func (q *queue) paced(ctx context.Context, waiting []*storedRequest) (requests []desk.Submission, err error) {
+	for n, msg := range waiting {
+		request := submission(q.tenant, msg)
+		switch {
+		case request.Operator || msg.Sequence <= q.paid:
+		case n == 0:
+			if err := q.pace.Wait(ctx); err != nil {
+				return nil, err
+			}
+		case !q.pace.Allow():
+			return requests, nil
+		}
+		requests, q.paid = append(requests, request), max(q.paid, msg.Sequence)
 	}
-	var answer struct {
-		Error   *jetstream.APIError `json:"error"`
-		Message storedRequest       `json:"message"`
-	}
-	if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil {
-		return nil, answer.Error
-	}
-	return &answer.Message, err
-}
-
-// submission reads metalbus.<requests or operator>.<tenant>.<kind>.<name>.
-// Further tokens stay in the name, which they make invalid.
-func submission(tenant string, msg *storedRequest) desk.Submission {
-	header, _ := nats.DecodeHeadersMsg(msg.Header) // without one, the body must be a whole event
-	tokens := append(strings.SplitN(msg.Subject, ".", 5), "", "")
-	return desk.Submission{
-		Tenant: tenant, Operator: tokens[1] == "operator", Kind: tokens[3], Name: tokens[4],
-		Header: header, Body: msg.Data,
-		// Sequences start again in a stream that is made again.
-		Receipt: fmt.Sprintf("%x-%x", msg.Sequence, msg.Time.UnixNano()),
-	}
+	return requests, nil
 }

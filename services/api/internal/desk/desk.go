@@ -61,36 +61,6 @@ func (d *Desk) Turn(tenant string) (done func()) {
 	return turn.Unlock
 }
 
-// Submit carries out a request. An error is never a verdict: submit the same
-// again, before any later request of the tenant.
-func (d *Desk) Submit(ctx context.Context, s Submission) (Reply, error) {
-	defer d.Turn(s.Tenant)()
-	opened := envelope.Open(s.Header, s.Body)
-	key := events.OutcomeKey(opened.Source, opened.ID, s.Operator)
-	if opened.Source == "" || opened.ID == "" {
-		key = events.OutcomeKey("", s.Receipt, s.Operator) // nothing makes it a repeat of another
-	}
-	digest := d.digest(s, opened)
-	if event, err := d.recall(ctx, s, opened, key, digest); event != nil || err != nil {
-		return Reply{Key: key, Event: event}, err
-	}
-
-	request, problems := address(s, opened)
-	decision := admit.Decision{Problems: problems}
-	if len(problems) == 0 {
-		cause := eventlog.Cause{CorrelationID: opened.ID, TraceParent: opened.TraceParent, Request: key + "-" + s.Receipt}
-		var err error
-		if decision, err = d.carryOut(ctx, request, cause); err != nil {
-			return Reply{}, err
-		}
-	}
-	event, err := encodeOutcome(withDecision(blankOutcome(s, opened), decision), opened.TraceParent)
-	if err != nil {
-		return Reply{}, err
-	}
-	return Reply{Key: key, Event: event, Published: true}, d.storeOutcome(ctx, s.Tenant, key, digest, event)
-}
-
 // Recall gives the outcome of a submission that has a source and an id, or nil
 // while it has none. It needs no Rules, and no lease.
 func (d *Desk) Recall(ctx context.Context, s Submission) (event []byte, err error) {

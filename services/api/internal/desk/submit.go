@@ -1,0 +1,105 @@
+package desk
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/envelope"
+)
+
+// errand is a submission on its way to an outcome.
+type errand struct {
+	Submission
+	opened envelope.Envelope
+	digest string
+	Reply
+}
+
+// Submit carries out the first of one tenant's requests, and as many of those
+// behind it as can overlap. It calls answered for each, in order, once its
+// outcome is stored. An error is never a verdict: submit again from the first
+// that was not answered.
+//
+// Requests are decided and written one by one. Only looking for an outcome and
+// storing one overlap with that.
+func (d *Desk) Submit(ctx context.Context, waiting []Submission, answered func(n int, r Reply) error) error {
+	defer d.Turn(waiting[0].Tenant)()
+	errands := d.overlapping(waiting)
+	var lookups errgroup.Group
+	for _, e := range errands {
+		lookups.Go(func() (err error) {
+			e.Event, err = d.recall(ctx, e.Submission, e.opened, e.Key, e.digest)
+			return err
+		})
+	}
+	if err := lookups.Wait(); err != nil {
+		return err
+	}
+	// stored is the end of the chain of outcomes, each of which awaits the one before.
+	stored := func() error { return nil }
+	for n, e := range errands {
+		remembered, err := d.judge(ctx, e)
+		if err != nil {
+			return errors.Join(err, stored())
+		}
+		before, next := stored, &errgroup.Group{}
+		next.Go(func() error {
+			err := before()
+			if err == nil && e.Published {
+				err = d.storeOutcome(ctx, e.Tenant, e.Key, e.digest, e.Event)
+			}
+			if err != nil {
+				return err
+			}
+			return answered(n, e.Reply)
+		})
+		// After a crash, any other would be decided anew, on what came after it.
+		if stored = next.Wait; !remembered && stored() != nil {
+			break
+		}
+	}
+	return stored()
+}
+
+// overlapping stops before a second request with one id, or for one resource,
+// which remembers only the last request that changed it.
+func (d *Desk) overlapping(waiting []Submission) (errands []*errand) {
+	for _, s := range waiting {
+		e := &errand{Submission: s, opened: envelope.Open(s.Header, s.Body)}
+		e.Key = events.OutcomeKey(e.opened.Source, e.opened.ID, s.Operator)
+		if e.opened.Source == "" || e.opened.ID == "" {
+			e.Key = events.OutcomeKey("", s.Receipt, s.Operator) // nothing makes it a repeat of another
+		}
+		if slices.ContainsFunc(errands, func(o *errand) bool { return o.Key == e.Key || o.Kind == s.Kind && o.Name == s.Name }) {
+			break
+		}
+		e.digest = d.digest(s, e.opened)
+		errands = append(errands, e)
+	}
+	return errands
+}
+
+// judge carries out a request that has no outcome yet, and gives it one. It
+// reports whether the store has the verdict, in the outcome or in the resource.
+func (d *Desk) judge(ctx context.Context, e *errand) (remembered bool, err error) {
+	if e.Event != nil {
+		return true, nil
+	}
+	request, problems := address(e.Submission, e.opened)
+	decision := admit.Decision{Problems: problems}
+	if len(problems) == 0 {
+		cause := eventlog.Cause{CorrelationID: e.opened.ID, TraceParent: e.opened.TraceParent, Request: e.Key + "-" + e.Receipt}
+		if decision, err = d.carryOut(ctx, request, cause); err != nil {
+			return false, err
+		}
+	}
+	e.Event, err = encodeOutcome(withDecision(blankOutcome(e.Submission, e.opened), decision), e.opened.TraceParent)
+	e.Published = true
+	return len(decision.Problems) == 0 && decision.What != "", err
+}
