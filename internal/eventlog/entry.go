@@ -10,6 +10,7 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/huandu/go-clone"
 	"github.com/nats-io/nats.go"
 
 	"github.com/metalbus/metalbus/events"
@@ -33,13 +34,7 @@ type Entry struct {
 func (e *Entry) Exists() bool { return e.Object != nil && !resource.Deleted(e.Object) }
 
 // Copy returns a private copy of Object, to change and save.
-func (e *Entry) Copy() api.Object {
-	o := api.KindOf(e.Object).New()
-	if err := jsonv2.Unmarshal(e.JSON, o, lenient); err != nil {
-		panic(fmt.Sprintf("%s decoded once and not again: %v", e.Key, err))
-	}
-	return o
-}
+func (e *Entry) Copy() api.Object { return clone.Clone(e.Object).(api.Object) }
 
 // Cause is the request behind an event. Later events of the resource keep it.
 type Cause struct {
@@ -166,12 +161,14 @@ func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.W
 	if msg.Data, err = jsonv2.Marshal(envelope{Event: event, Request: cause.Request}, lenient); err != nil {
 		return nil, err
 	}
-	seq, err := l.Append(ctx, msg, prev.Seq)
-	if err != nil {
+	// The view gets what every other process will decode, and the caller keeps o.
+	entry := &Entry{Key: prev.Key, Object: api.KindOf(o).New(), JSON: data, Cause: cause}
+	if err := jsonv2.Unmarshal(data, entry.Object, lenient); err != nil {
 		return nil, err
 	}
-	entry := &Entry{Key: prev.Key, Seq: seq, Object: o, JSON: data, Cause: cause}
-	entry.Object = entry.Copy() // the caller keeps o
+	if entry.Seq, err = l.Append(ctx, msg, prev.Seq); err != nil {
+		return nil, err
+	}
 	l.view.putEntry(entry)
 	return entry, nil
 }
