@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -141,9 +142,9 @@ func (r *review) refuseSecrets(path string, value any) {
 			r.refuseSecrets(problem.Item(path, i), item)
 		}
 	case document.Object:
-		for name, member := range value {
+		for _, name := range slices.Sorted(maps.Keys(value)) {
 			if !r.goesToVault(path, name) {
-				r.refuseSecrets(problem.Field(path, name), member)
+				r.refuseSecrets(problem.Field(path, name), value[name])
 			}
 		}
 	}

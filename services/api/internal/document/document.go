@@ -4,6 +4,7 @@ package document
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -13,8 +14,13 @@ import (
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
-// MaxDepth is how deeply objects and lists may nest.
-const MaxDepth = 16
+const (
+	// maxDepth is how deeply objects and lists may nest.
+	maxDepth = 16
+	// maxValues is three times what the largest security group has. A value costs
+	// far more than its two bytes.
+	maxValues = 10_000
+)
 
 // Object is a JSON object. Its values are nil, bool, json.Number, string,
 // []any and Object.
@@ -32,7 +38,10 @@ func (o Object) IsNull(name string) bool {
 	return present && value == nil
 }
 
-var errTooDeep = errors.New("too deep")
+var (
+	errTooDeep = errors.New("too deep")
+	errTooMany = errors.New("too many values")
+)
 
 // Parse reads one JSON object, which faults of the whole name as field. It
 // gives nil if there is nothing to go on with.
@@ -41,13 +50,15 @@ func Parse(field string, data []byte, problems *problem.List) Object {
 		problems.Add(field, events.CodeMalformed, "is not UTF-8 text")
 		return nil
 	}
-	p := parser{Decoder: json.NewDecoder(bytes.NewReader(data)), problems: problems}
+	p := &parser{Decoder: json.NewDecoder(bytes.NewReader(data)), problems: problems}
 	p.UseNumber()
 	value, err := p.value("", 1)
 	object, isObject := value.(Object)
 	switch {
 	case errors.Is(err, errTooDeep):
-		problems.Add(field, events.CodeTooLarge, "is nested more than %d levels deep", MaxDepth)
+		problems.Add(field, events.CodeTooLarge, "is nested more than %d levels deep", maxDepth)
+	case errors.Is(err, errTooMany):
+		problems.Add(cmp.Or(p.crowded, field), events.CodeTooLarge, "has too many entries: a request may have 10,000 values in all")
 	case err != nil || !AtEnd(p.Decoder):
 		problems.Add(field, events.CodeMalformed, "is not valid JSON, near byte %d", p.InputOffset())
 	case !isObject:
@@ -67,21 +78,36 @@ func AtEnd(d *json.Decoder) bool {
 type parser struct {
 	*json.Decoder
 	problems *problem.List
+	values   int
+	// crowded is the path of the list or object that had one value too many.
+	crowded string
 }
 
-func (p parser) value(path string, depth int) (any, error) {
+// count is called for each entry of the list or object at path.
+func (p *parser) count(path string) error {
+	if p.values++; p.values > maxValues {
+		p.crowded = path
+		return errTooMany
+	}
+	return nil
+}
+
+func (p *parser) value(path string, depth int) (any, error) {
 	token, err := p.Token()
 	opening, nested := token.(json.Delim)
 	switch {
 	case err != nil || !nested:
 		return token, err
-	case depth > MaxDepth:
+	case depth > maxDepth:
 		return nil, errTooDeep
 	case opening == '{':
 		return p.object(path, depth)
 	}
 	var list []any
 	for p.More() {
+		if err := p.count(path); err != nil {
+			return nil, err
+		}
 		item, err := p.value(problem.Item(path, len(list)), depth+1)
 		if err != nil {
 			return nil, err
@@ -92,10 +118,13 @@ func (p parser) value(path string, depth int) (any, error) {
 	return list, err
 }
 
-func (p parser) object(path string, depth int) (any, error) {
+func (p *parser) object(path string, depth int) (any, error) {
 	object := Object{}
 	for p.More() {
 		token, err := p.Token()
+		if err == nil {
+			err = p.count(path)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -25,6 +25,9 @@ import (
 
 const (
 	maxBytes = 512 << 10
+	// maxScanned is how far an oversized request is searched for its id. It is
+	// NATS's default max_payload, which a cluster may have raised to 64 MiB.
+	maxScanned = 1 << 20
 	// maxAttribute bounds each attribute, since outcomes and events repeat some.
 	maxAttribute = 1024
 )
@@ -51,7 +54,7 @@ func CheckSize(body []byte, problems *problem.List) {
 func Open(header map[string][]string, body []byte) Envelope {
 	var e Envelope
 	CheckSize(body, &e.Problems)
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	body = bytes.TrimPrefix(body[:min(len(body), maxScanned)], []byte("\ufeff"))
 	plain, attributes := splitHeader(header)
 	readable := true
 	if len(attributes) == 0 || strings.HasPrefix(strings.ToLower(plain["content-type"]), "application/cloudevents") {

@@ -8,6 +8,9 @@ import (
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
+// maxBytes has room for a check of a request that is itself too large.
+const maxBytes = 1 << 20
+
 // Parse reads a query's body, which may be empty. Its error is an
 // events.FieldError.
 func Parse(body []byte) (events.Question, error) {
@@ -18,6 +21,9 @@ func Parse(body []byte) (events.Question, error) {
 	)
 	if len(body) == 0 {
 		return question, nil
+	}
+	if len(body) > maxBytes {
+		return question, problem.Of("", events.CodeTooLarge, "the query has %d bytes; the limit is 1 MiB", len(body))[0]
 	}
 	// A check's request stays as it is: its faults belong in the outcome.
 	var request json.RawMessage
