@@ -20,22 +20,33 @@ const (
 // of its value, decides what an unquoted scalar is: a checksum of digits or a
 // label "no" stays the text that was written.
 type converter struct {
-	fileBudget, documentBudget int
+	// The budgets are in bytes. Only what an alias stands for is charged to aliasBudget.
+	aliasBudget, documentBudget int
+	values, openAliases         int
+	fieldTypes                  map[reflect.Type]map[string]reflect.Type
+}
+
+func newConverter(fileBytes int) *converter {
+	return &converter{aliasBudget: fileBytes + aliasAllowance, fieldTypes: map[reflect.Type]map[string]reflect.Type{}}
 }
 
 func (c *converter) convert(node *yaml.Node, t reflect.Type) (any, error) {
-	c.documentBudget = maxDocumentBytes
+	c.documentBudget, c.values = maxDocumentBytes, 0
 	return c.value(node, t, 0)
 }
 
 // charge counts the least that node takes as JSON, before the work is done.
 func (c *converter) charge(node *yaml.Node) error {
-	size := len(node.Value) + 1
-	c.fileBudget, c.documentBudget = c.fileBudget-size, c.documentBudget-size
+	c.documentBudget, c.values = c.documentBudget-len(node.Value)-1, c.values+1
+	if c.openAliases > 0 {
+		c.aliasBudget -= len(node.Value) + len(`"": ,`)
+	}
 	switch {
+	case c.values > maxValues:
+		return tooManyValues(node.Line)
 	case c.documentBudget < 0:
-		return errorAt(node.Line, "the resource is larger than %d KiB, with any aliases expanded", maxDocumentBytes>>10)
-	case c.fileBudget < 0:
+		return tooLarge(node.Line)
+	case c.aliasBudget < 0:
 		return errorAt(node.Line, "aliases make the file more than %d MiB larger", aliasAllowance>>20)
 	}
 	return nil
@@ -57,6 +68,8 @@ func (c *converter) value(node *yaml.Node, t reflect.Type, depth int) (any, erro
 	}
 	switch node.Kind {
 	case yaml.AliasNode:
+		c.openAliases++
+		defer func() { c.openAliases-- }()
 		return c.value(node.Alias, t, depth+1)
 	case yaml.MappingNode:
 		return c.mapping(node, t, depth+1)
@@ -95,7 +108,7 @@ func (c *converter) mapping(node *yaml.Node, t reflect.Type, depth int) (map[str
 		if err == nil && key.ShortTag() == mergeTag {
 			err = c.merge(fields, value, t, depth)
 		} else if err == nil {
-			fields[key.Value], err = c.value(value, fieldType(t, key.Value), depth)
+			fields[key.Value], err = c.value(value, c.fieldType(t, key.Value), depth)
 		}
 		if err != nil {
 			return nil, err
@@ -160,16 +173,19 @@ func kindOf(t reflect.Type) reflect.Kind {
 	return t.Kind()
 }
 
-func fieldType(t reflect.Type, key string) reflect.Type {
+func (c *converter) fieldType(t reflect.Type, key string) reflect.Type {
 	switch kindOf(t) {
 	case reflect.Map:
 		return t.Elem()
 	case reflect.Struct:
-		for _, field := range reflect.VisibleFields(t) {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == key {
-				return field.Type
+		if c.fieldTypes[t] == nil {
+			c.fieldTypes[t] = map[string]reflect.Type{}
+			for _, field := range reflect.VisibleFields(t) {
+				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+				c.fieldTypes[t][name] = field.Type
 			}
 		}
+		return c.fieldTypes[t][key]
 	}
 	return nil
 }

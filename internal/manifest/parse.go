@@ -23,17 +23,23 @@ func parse(text []byte) iter.Seq2[*yaml.Node, error] {
 	return parseYAML(text)
 }
 
+// isJSON judges by the first MiB, so that a long file is read only once.
 func isJSON(text []byte) bool {
-	decoder := json.NewDecoder(bytes.NewReader(text))
+	start := text[:min(len(text), 1<<20)]
+	decoder := json.NewDecoder(bytes.NewReader(start))
 	for {
 		if err := decoder.Decode(new(json.RawMessage)); err != nil {
-			return errors.Is(err, io.EOF)
+			return len(bytes.TrimSpace(start)) > 0 && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) && len(start) < len(text))
 		}
 	}
 }
 
 func parseYAML(text []byte) iter.Seq2[*yaml.Node, error] {
 	return func(yield func(*yaml.Node, error) bool) {
+		if err := weighYAML(text); err != nil {
+			yield(nil, err)
+			return
+		}
 		decoder := yaml.NewDecoder(bytes.NewReader(text))
 		for {
 			var document yaml.Node
@@ -58,7 +64,6 @@ var (
 
 // syntaxError adds the lines and the likely causes that the parser leaves out.
 func syntaxError(text []byte, err error) error {
-	lineAt := func(offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
 	line, message := 1, strings.TrimPrefix(err.Error(), "yaml: ")
 	if match := numberedError.FindStringSubmatch(message); match != nil {
 		line, _ = strconv.Atoi(match[1])
@@ -67,13 +72,13 @@ func syntaxError(text []byte, err error) error {
 	anchor, noBreak := anchorError.FindStringSubmatch(message), bytes.IndexRune(text, '\u00a0')
 	switch {
 	case anchor != nil:
-		line, message = lineAt(bytes.Index(text, []byte("*"+anchor[1]))), "an alias has no anchor: quote a value that starts with *"
+		line, message = lineAt(text, bytes.Index(text, []byte("*"+anchor[1]))), "an alias has no anchor: quote a value that starts with *"
 	case strings.Contains(message, "control characters"):
-		line = lineAt(bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\r\n\u0085", r) }))
+		line = lineAt(text, bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\r\n\u0085", r) }))
 	case strings.Contains(message, "cannot start any token"):
 		message += ": indent with spaces, not tabs, and quote a value that starts with @, ` or %"
 	case noBreak >= 0:
-		message += " (line " + strconv.Itoa(lineAt(noBreak)) + " has a no-break space, which is no blank)"
+		message += " (line " + strconv.Itoa(lineAt(text, noBreak)) + " has a no-break space, which is no blank)"
 	}
 	return errorAt(line, "not valid YAML or JSON: %s", message)
 }
@@ -84,28 +89,58 @@ type jsonParser struct {
 	text    []byte
 	counted int64
 	line    int
+	// source and values hold one resource to the limits.
+	source *io.LimitedReader
+	values int
 }
 
+// parseJSON yields a list as an empty one, and then a list of one for each item,
+// so that only one resource is in memory as nodes.
 func parseJSON(text []byte) iter.Seq2[*yaml.Node, error] {
 	return func(yield func(*yaml.Node, error) bool) {
-		p := jsonParser{Decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
+		source := &io.LimitedReader{R: bytes.NewReader(text)}
+		p := jsonParser{Decoder: json.NewDecoder(source), source: source, text: text, line: 1}
 		p.UseNumber()
-		for p.More() {
-			if node, err := p.node(); !yield(node, err) || err != nil {
+		for listed := false; listed || len(bytes.TrimLeft(text[p.InputOffset():], " \t\r\n")) > 0; {
+			p.values, source.N = 0, maxJSONBytes
+			token, err := p.token()
+			root := &yaml.Node{Kind: yaml.SequenceNode, Line: p.line}
+			switch {
+			case err != nil:
+			case token == json.Delim(']'), token == json.Delim('[') && !listed:
+				listed = !listed
+			case listed:
+				root.Content = make([]*yaml.Node, 1)
+				root.Content[0], err = p.node(token)
+			default:
+				root, err = p.node(token)
+			}
+			if !yield(root, err) || err != nil {
 				return
 			}
 		}
 	}
 }
 
-func (p *jsonParser) node() (*yaml.Node, error) {
+// token leaves out the decoder's error, which quotes the text.
+func (p *jsonParser) token() (json.Token, error) {
 	token, err := p.Token()
-	if err != nil {
-		return nil, err
-	}
 	p.line += bytes.Count(p.text[p.counted:p.InputOffset()], []byte("\n"))
-	p.counted = p.InputOffset()
-	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
+	switch p.counted = p.InputOffset(); {
+	case err == nil:
+		return token, nil
+	case p.source.N == 0:
+		return nil, tooLarge(p.line)
+	}
+	return nil, errorAt(p.line, "not valid JSON")
+}
+
+// node reads the value that begins with token.
+func (p *jsonParser) node(token json.Token) (node *yaml.Node, err error) {
+	if p.values++; p.values > maxValues {
+		return nil, tooManyValues(p.line)
+	}
+	node = &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
 	switch value := token.(type) {
 	case nil:
 		node.Tag = nullTag
@@ -121,13 +156,16 @@ func (p *jsonParser) node() (*yaml.Node, error) {
 			node.Kind = yaml.MappingNode
 		}
 		for p.More() {
-			child, err := p.node()
+			if token, err = p.token(); err != nil {
+				return nil, err
+			}
+			child, err := p.node(token)
 			if err != nil {
 				return nil, err
 			}
 			node.Content = append(node.Content, child)
 		}
-		_, err = p.Token()
+		_, err = p.token()
 	}
 	return node, err
 }

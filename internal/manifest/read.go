@@ -17,14 +17,6 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const (
-	maxFileBytes     = 64 << 20
-	maxDocumentBytes = 512 << 10
-	maxDepth         = 64
-	// aliasAllowance is how much aliases may add to a file.
-	aliasAllowance = 4 << 20
-)
-
 var errBlank = errors.New("holds no resource")
 
 // lineError is a fault at a line, or at line 0 if that is not known.
@@ -53,10 +45,13 @@ func Read(file string, r io.Reader) ([]Document, error) {
 		}
 		return nil, fmt.Errorf("%s: %w", place, err)
 	}
-	blank, converter := true, converter{fileBudget: 2*len(text) + aliasAllowance}
+	blank, roots, converter := true, 0, newConverter(len(text))
 	for root, err := range parse(text) {
 		if err != nil {
 			return fail(err)
+		}
+		if roots++; roots > maxDocuments {
+			return fail(errorAt(root.Line, "the file has more than 100,000 documents: split it"))
 		}
 		if root.ShortTag() == nullTag {
 			continue
@@ -89,15 +84,20 @@ func readText(r io.Reader) ([]byte, error) {
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("larger than %d MiB: split it", maxFileBytes>>20)
 	}
-	number := 0
-	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, fmt.Errorf("line %d: not UTF-8 text: save the file as UTF-8, or as UTF-16 with a byte order mark", number)
+	if !isText(text) {
+		number := 0
+		for line := range bytes.Lines(text) {
+			if number++; !isText(line) {
+				break
+			}
 		}
+		return nil, fmt.Errorf("line %d: not UTF-8 text: save the file as UTF-8, or as UTF-16 with a byte order mark", number)
 	}
 	// Files that were joined with cat keep their byte order marks.
 	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
 }
+
+func isText(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 }
 
 // document converts twice, since the kind decides how the rest is read.
 func (c *converter) document(node *yaml.Node) (Document, error) {

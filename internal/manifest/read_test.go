@@ -101,7 +101,7 @@ func TestAliasBombsAreRefused(t *testing.T) {
 			bomb += fmt.Sprintf(level, i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
 		}
 		_, err := manifest.Read("f.yaml", strings.NewReader(bomb))
-		assert.ErrorContains(t, err, "larger than 512 KiB, with any aliases expanded")
+		assert.ErrorContains(t, err, "20,000 keys and values, with any aliases expanded")
 	}
 	spread := "- &a {kind: Instance, metadata: {name: a}, spec: " + strings.Repeat("x", 400_000) + "}\n" + strings.Repeat("- *a\n", 10_000)
 	_, err := manifest.Read("f.yaml", strings.NewReader(spread))
