@@ -20,7 +20,7 @@ import (
 // DefaultKeyFile is the embedded server's nats.keyFile, beside the configuration.
 const DefaultKeyFile = "metalbus.key"
 
-const maxFileSize = 1 << 20
+var errManyDocuments = errors.New("has more than one document")
 
 // Load reads a YAML or JSON file over the defaults, and validates it. Paths in
 // the result are absolute.
@@ -76,6 +76,9 @@ func readDocument(file io.Reader) (document any, err error) {
 	if len(text) > maxFileSize {
 		return nil, errors.New("is larger than 1 MiB")
 	}
+	if err := checkSize(text); err != nil {
+		return nil, err
+	}
 	for reader := documents.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
 		part, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -90,7 +93,7 @@ func readDocument(file io.Reader) (document any, err error) {
 		case string(part) == "null":
 			continue
 		case document != nil:
-			return nil, errors.New("has more than one document")
+			return nil, errManyDocuments
 		}
 		decoder := json.NewDecoder(bytes.NewReader(part))
 		decoder.UseNumber()
