@@ -193,12 +193,18 @@ func (d *Driver) Leases(ctx context.Context) ([]fabric.Lease, error) {
 	return leases, err
 }
 
+// maxMark keeps a Host's event, which lists the marks of old leases, small.
+const maxMark = 256
+
 // checkLeases leaves the address's text to ip-discovery, which tells the one
 // instance that it concerns.
 func checkLeases(leases []Lease) error {
 	for i, l := range leases {
 		if _, err := net.ParseMAC(l.MAC); err != nil || l.Address == "" || l.Mark == nil || l.Mark == "" {
 			return fmt.Errorf("item %d needs a mac_address, an ip_address and a mark", i)
+		}
+		if len(fmt.Sprint(l.Mark)) > maxMark {
+			return fmt.Errorf("item %d has a mark of more than %d bytes", i, maxMark)
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"strconv"
@@ -53,14 +54,7 @@ func (r *Runner) Status(_ context.Context, id string) (jobs.Status, error) {
 	if running, err := r.running(id); running || err != nil {
 		return jobs.Status{}, err
 	}
-	var result struct {
-		Task, Host, Message string
-		Artifacts           json.RawMessage
-	}
-	// Without a result, the exit code says what happened.
-	if text, err := os.ReadFile(r.path(id, resultFile)); err == nil {
-		_ = json.Unmarshal(text, &result)
-	}
+	result := readResult(r.path(id, resultFile))
 	status, output := jobs.Status{Ended: true, Artifacts: jobs.Artifacts(result.Artifacts)}, r.path(id, outputFile)
 	code, exited := r.number(id, exitFile)
 	switch {
@@ -77,6 +71,26 @@ func (r *Runner) Status(_ context.Context, id string) (jobs.Status, error) {
 		status.Failure = jobs.Failed(jobs.CouldNotRun, "%s exited with %d; see %s", r.settings.Program, code, output)
 	}
 	return status, nil
+}
+
+type result struct {
+	Task, Host, Message string
+	Artifacts           json.RawMessage
+}
+
+// readResult gives nothing if there is no result. The exit code then says what happened.
+func readResult(path string) (r result) {
+	file, err := os.Open(path)
+	if err != nil {
+		return r
+	}
+	defer file.Close()
+	text, _ := io.ReadAll(io.LimitReader(file, jobs.MaxArtifactBytes+1))
+	if len(text) > jobs.MaxArtifactBytes {
+		return result{Artifacts: text} // whoever wants one is told that they are too large
+	}
+	_ = json.Unmarshal(text, &r)
+	return r
 }
 
 func exists(path string) bool {

@@ -92,7 +92,7 @@ func (r *Runner) throughNodes(ctx context.Context, id string, status jobs.Status
 			} `json:"job"`
 		} `json:"summary_fields"`
 	}
-	merged, hidden := map[string]json.RawMessage{}, jobs.Artifacts(nil)
+	merged, unreadable := map[string]json.RawMessage{}, jobs.Artifacts(nil)
 	for n, err := range list[node](ctx, r, id+"/workflow_nodes", url.Values{"order_by": {"id"}}) {
 		if err != nil {
 			return jobs.Status{}, err
@@ -108,13 +108,13 @@ func (r *Runner) throughNodes(ctx context.Context, id string, status jobs.Status
 		if status.Failure != nil && part.Failure != nil && part.Failure.Task != "" {
 			status.Failure = part.Failure
 		}
-		var artifacts map[string]json.RawMessage
-		if len(part.Artifacts) > 0 && json.Unmarshal(part.Artifacts, &artifacts) != nil {
-			hidden = part.Artifacts
+		artifacts, failure := part.Artifacts.ByName()
+		if failure != nil {
+			unreadable = part.Artifacts
 		}
 		maps.Copy(merged, artifacts)
 	}
-	if status.Artifacts = hidden; hidden != nil && len(merged) == 0 {
+	if status.Artifacts = unreadable; unreadable != nil && len(merged) == 0 {
 		return status, nil
 	}
 	encoded, err := json.Marshal(merged)
