@@ -23,7 +23,7 @@ var (
 	reservation   = Reservation{Address: netip.MustParseAddr("10.0.0.5"), Hostname: "web"}
 )
 
-func message(t *testing.T, from net.HardwareAddr, kind dhcpv4.MessageType, more ...dhcpv4.Modifier) *dhcpv4.DHCPv4 {
+func message(t testing.TB, from net.HardwareAddr, kind dhcpv4.MessageType, more ...dhcpv4.Modifier) *dhcpv4.DHCPv4 {
 	m, err := dhcpv4.New(append(more, dhcpv4.WithHwAddr(from), dhcpv4.WithMessageType(kind))...)
 	require.NoError(t, err)
 	return m
