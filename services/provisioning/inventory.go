@@ -166,6 +166,11 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 			fmt.Sprintf("it carries the stamp of instance %s/%s, and there is no record of that claim; it is left as it is", stamp.Tenant, stamp.Name))
 		what = events.Quarantined
 	}
+	if isUnavailable(h, reasonDuplicate) && h.Status.Quarantine == nil && inv.duplicate(h) == "" {
+		// Giving up the other record has neither stopped nor wiped the machine.
+		h.Status.Quarantine = notice(reasonDuplicate, "it had the MAC address of a host in use, and may still hold that tenant's system")
+		what = events.Quarantined
+	}
 	reason, message := inv.whyUnavailable(h, found)
 	if reason == reasonTaken && h.Status.Owner != nil && !isUnavailable(h, reason) {
 		what = events.Vanished
@@ -185,6 +190,8 @@ func lostStamp(h *api.Host, found backend.Host) bool {
 
 func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, message string) {
 	switch {
+	case isUnavailable(h, reasonDuplicate) && h.Status.Quarantine == nil:
+		return reasonDuplicate, inv.duplicate(h)
 	case found.Foreign:
 		return reasonTaken, takenText
 	case lostStamp(h, found):
@@ -198,12 +205,20 @@ func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, m
 	case !found.Idle || !found.Selected:
 		return reasonNotFree, "its state in the back end is " + found.State
 	}
-	for _, port := range h.Status.Interfaces {
-		if other := inv.inUse[port.MAC]; other != "" {
-			return reasonDuplicate, fmt.Sprintf("it has the MAC address %s of host %s, which may hold a tenant's system", port.MAC, other)
-		}
+	if message = inv.duplicate(h); message != "" {
+		return reasonDuplicate, message
 	}
 	return "", ""
+}
+
+// duplicate says which host in use a free one may be a second record of.
+func (inv *inventory) duplicate(h *api.Host) string {
+	for _, port := range h.Status.Interfaces {
+		if other := inv.inUse[port.MAC]; other != "" {
+			return fmt.Sprintf("it has the MAC address %s of host %s, which may hold a tenant's system", port.MAC, other)
+		}
+	}
+	return ""
 }
 
 // describeMissing removes a free host. One that may hold a tenant's system

@@ -96,6 +96,7 @@ func TestEmptiedIronicFreesNothingAndDoctorExplains(t *testing.T) {
 	operate(t, s.Dir, "delete", "instance", "web", "--force", "--wait")
 	operate(t, s.Dir, "host", "recover", "host-1")
 	site.AwaitAll(s.Admin, func(all hosts) bool { return all["host-1"] == nil })
+	assert.Equal(t, "Duplicate", hostIn(s.Admin, "again", api.PhaseQuarantined).Status.Quarantine.Reason, "the machine still runs web's system")
 	assertIsolated(t, s, 0)
 }
 
