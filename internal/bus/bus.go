@@ -76,6 +76,7 @@ func (b *Bus) connect(ctx context.Context, c config.NATS, logger *zap.Logger) (e
 		if b.Conn, err = b.dial(c, "services", (*Keys).services, logChanges(logger)); err != nil {
 			return err
 		}
+		StayWithMajority(b.Conn)
 	}
 	if b.JS, err = jetstream.New(b.Conn, jetstream.WithDefaultTimeout(callTimeout)); err != nil {
 		return err
@@ -93,6 +94,7 @@ func (b *Bus) connect(ctx context.Context, c config.NATS, logger *zap.Logger) (e
 		if b.system, err = b.dial(c, "system", (*Keys).system, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})); err != nil {
 			return err
 		}
+		b.stayWithServices()
 	}
 	return b.Admit(ctx, Fleet())
 }

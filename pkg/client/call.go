@@ -45,9 +45,11 @@ func (c *Client) call(ctx context.Context, msg *nats.Msg, read func(reply []byte
 }
 
 func (c *Client) attempt(ctx context.Context, msg *nats.Msg, read func(reply []byte) error) error {
+	sent := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	reply, err := c.conn.RequestMsgWithContext(ctx, msg)
+	c.silence.note(c.conn, sent, err == nil)
 	switch {
 	case err == nil:
 		return read(reply.Data)

@@ -59,9 +59,11 @@ type Client struct {
 	operator bool
 	ownsConn bool
 	readOnly bool
+	silence  *silence
 }
 
-// Connect opens a connection that reconnects until Close is called.
+// Connect opens a connection that reconnects until Close is called. In a cluster
+// it also leaves a server through which nothing is answered.
 func Connect(c Context, options ...nats.Option) (*Client, error) {
 	defaults := []nats.Option{nats.Name("metalbus-client"), nats.MaxReconnects(-1)}
 	if c.Creds != "" {
@@ -77,7 +79,7 @@ func Connect(c Context, options ...nats.Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: connect to NATS: %w", ErrUnreachable, err)
 	}
-	return &Client{conn: conn, tenant: c.Tenant, ownsConn: true, readOnly: isReadOnly(conn)}, nil
+	return &Client{conn: conn, tenant: c.Tenant, ownsConn: true, readOnly: isReadOnly(conn), silence: &silence{}}, nil
 }
 
 // isReadOnly lets a request fail at once: the server would give it no reply.
@@ -104,7 +106,7 @@ func New(conn *nats.Conn, tenant string) *Client {
 // For returns a client on the same connection that acts for tenant as the
 // operator. The connection must be the operator's or a service's.
 func (c *Client) For(tenant string) *Client {
-	return &Client{conn: c.conn, tenant: tenant, operator: true, readOnly: c.readOnly}
+	return &Client{conn: c.conn, tenant: tenant, operator: true, readOnly: c.readOnly, silence: c.silence}
 }
 
 // Tenant returns the tenant that the client acts for.

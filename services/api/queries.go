@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
@@ -80,7 +81,11 @@ func ownConnection(first *nats.Conn, purpose string) (*nats.Conn, error) {
 	opts.Name += " " + purpose
 	opts.DisconnectedErrCB, opts.ReconnectedCB, opts.ClosedCB = nil, nil, nil
 	opts.AsyncErrorCB = func(*nats.Conn, *nats.Subscription, error) {} // a dropped query is asked again
-	return opts.Connect()
+	conn, err := opts.Connect()
+	if err == nil {
+		bus.StayWithMajority(conn)
+	}
+	return conn, err
 }
 
 // accept reads metalbus.query.<tenant>.<query>[.<kind>[.<name>]].

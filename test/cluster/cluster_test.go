@@ -20,6 +20,7 @@ import (
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
 )
 
@@ -75,7 +76,9 @@ func start(t *testing.T) *cluster {
 	operator, as := c.Admit(t, tenant)
 	operator.Reach(operator.Apply(site.Named("default", &api.ExternalIPPool{Spec: api.ExternalIPPoolSpec{CIDRs: []string{c.rack.ExternalCIDR}}})))
 	c.user = site.Login(t, as)
-	c.user.Up(site.Instance(bystander))
+	outcome, err := c.user.Client.Apply(c.user.Ctx(), site.Instance(bystander), client.WithID(bystander))
+	require.NoError(t, err)
+	c.user.Reach(outcome)
 	return c
 }
 

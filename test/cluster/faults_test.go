@@ -67,11 +67,17 @@ func briefPartition(c *cluster, _ *load) {
 	heal()
 }
 
-// longPartition lasts until work has gone on without the old leader, and what
-// was held back is lost.
+// longPartition lasts until all have left the old leader and work has gone on
+// without it, and what was held back is lost.
 func longPartition(c *cluster, l *load) {
+	conn, leader := c.user.Client.Conn(), c.leader()
+	c.eventually("the tenant's client is on the leader", func() bool {
+		there := conn.ConnectedServerName() == leader.name
+		return there || conn.IsConnected() && conn.ForceReconnect() != nil
+	})
 	old, heal := c.isolateLeader()
 	l.progress()
+	c.awaitViews()
 	for _, link := range old.links {
 		link.drop()
 	}
@@ -127,7 +133,7 @@ func fillLog(c *cluster, _ *load) {
 		c.serve(standby)
 	}
 	refusals := c.logged(refusal)
-	limit(int64(c.whole().State.Bytes) + 1<<20)
+	limit(int64(c.whole().State.Bytes) + 512<<10)
 	c.eventually("the services say that the log is full", func() bool { return c.logged(refusal) > refusals })
 
 	// A request is still acknowledged, and waits.
@@ -136,8 +142,7 @@ func fillLog(c *cluster, _ *load) {
 	ack, err := c.user.Client.Conn().RequestWithContext(c.user.Ctx(), "metalbus.requests."+tenant+".secret."+name, []byte(strings.Replace(waiting, "%", name, 1)))
 	require.NoError(c.t, err)
 	require.NotContains(c.t, string(ack.Data), "error")
-	findings, _ := site.Command(c.t, site.Binary(c.t), "doctor", "--config", c.ConfigFile).CombinedOutput()
-	assert.Contains(c.t, string(findings), "raise nats.maxBytes")
+	assert.Contains(c.t, c.doctor(), "raise nats.maxBytes")
 	assert.True(c.t, site.In[*api.Instance](api.PhaseReady)(site.Get[*api.Instance](c.user, bystander)), "queries are answered")
 
 	limit(1 << 30)

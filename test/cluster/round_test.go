@@ -25,8 +25,14 @@ type counts struct {
 	longestGap      time.Duration
 }
 
+func (sum *counts) add(more counts) {
+	sum.rounds, sum.requests, sum.events = sum.rounds+more.rounds, sum.requests+more.requests, sum.events+more.events
+	sum.rebuilt, sum.silent, sum.leasesLost = sum.rebuilt+more.rebuilt, sum.silent+more.silent, sum.leasesLost+more.leasesLost
+	sum.longestGap = max(sum.longestGap, more.longestGap)
+}
+
 // round has one fault under load, lets the load end, and checks all promises.
-func (c *cluster) round(name string, fault func(*cluster, *load), sum *counts) {
+func (c *cluster) round(name string, fault func(*cluster, *load)) (sum counts) {
 	t := c.t
 	logs := func(sign int) {
 		sum.rebuilt += sign * c.logged("the event log is back")
@@ -57,8 +63,8 @@ func (c *cluster) round(name string, fault func(*cluster, *load), sum *counts) {
 	require.False(t, t.Failed(), "in round %s", name)
 
 	logs(1)
-	sum.rounds++
-	sum.requests, sum.events, sum.longestGap = sum.requests+len(l.outcomes), sum.events+len(stored), max(sum.longestGap, l.gap)
+	sum.rounds, sum.requests, sum.events, sum.longestGap = 1, len(l.outcomes), len(stored), l.gap
+	return sum
 }
 
 func (c *cluster) gather() invariants.Evidence { return site.Gather(c.t, c.js, c.config, c.rack.URL) }

@@ -91,7 +91,8 @@ func readLog(ctx context.Context, t testing.TB, js jetstream.JetStream, after ui
 		}
 		meta, err := msg.Metadata()
 		require.NoError(t, err)
-		if meta.NumPending == 0 {
+		// In a cluster the consumer may be on a copy that is behind.
+		if info := stream.CachedInfo(); meta.NumPending == 0 && (info.Config.Replicas == 1 || meta.Sequence.Stream >= info.State.LastSeq) {
 			return events, claims, meta.Sequence.Stream
 		}
 	}
