@@ -21,7 +21,7 @@ func (s *networking) planInstance(i *api.Instance) []reconcile.Step[*api.Instanc
 		return []reconcile.Step[*api.Instance]{
 			{Name: "hold", Done: func(i *api.Instance) bool { return held(i) || i.Status.Host == nil }, Run: hold[*api.Instance]},
 			{Name: "attach", Condition: api.ConditionNetworkAttachmentsReady, Run: s.attachInstance, Aside: true},
-			{Name: "release dropped groups", Run: plain(s.releaseDroppedGroups)},
+			{Name: "release dropped groups", Done: s.noDroppedGroups, Run: plain(s.releaseDroppedGroups)},
 		}
 	}
 	return []reconcile.Step[*api.Instance]{

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/metalbus/metalbus/internal/fabric"
@@ -171,19 +172,18 @@ func (s *networking) uses(i *api.Instance, g *api.SecurityGroup) bool {
 	return ok
 }
 
-// releaseDroppedGroups gives up those that neither the spec nor a port has any more.
-func (s *networking) releaseDroppedGroups(ctx context.Context, i *api.Instance) error {
+// droppedGroups are the claims on those that neither the spec nor a port has any more.
+func (s *networking) droppedGroups(i *api.Instance) []claims.Claim {
 	if w := i.Status.Wiring; s.wiredFor(uid(i)) && (w == nil || w.Generation != i.Metadata.Generation) {
 		return nil
 	}
-	for _, c := range s.book.HeldBy(uid(i)) {
-		if c.Of.Kind == kindGroup && !namesGroup(i, c.Of.Name) {
-			if err := s.book.Release(ctx, c); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return slices.DeleteFunc(s.book.HeldBy(uid(i)), func(c claims.Claim) bool { return c.Of.Kind != kindGroup || namesGroup(i, c.Of.Name) })
+}
+
+func (s *networking) noDroppedGroups(i *api.Instance) bool { return len(s.droppedGroups(i)) == 0 }
+
+func (s *networking) releaseDroppedGroups(ctx context.Context, i *api.Instance) error {
+	return s.book.Release(ctx, s.droppedGroups(i)...)
 }
 
 // addressIn is not valid for a claim on a subnet whose addresses the site picks.

@@ -121,11 +121,13 @@ func (p *provisioner) deployFailed(ctx context.Context, i *api.Instance, failure
 
 // judgeHosts follows a good deploy: it clears this host, and quarantines those
 // on which the same spec failed and nothing has succeeded since.
-func (p *provisioner) judgeHosts(ctx context.Context, i *api.Instance) error {
-	_, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
-		h.Status.LastError, h.Status.Quarantine = nil, nil
-		return events.Progressed, nil
-	})
+func (p *provisioner) judgeHosts(ctx context.Context, i *api.Instance) (err error) {
+	if h := p.ownHost(i); h == nil || h.Status.LastError != nil || h.Status.Quarantine != nil {
+		_, err = p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
+			h.Status.LastError, h.Status.Quarantine = nil, nil
+			return events.Progressed, nil
+		})
+	}
 	for _, failure := range failuresOf(i) {
 		if err != nil {
 			break

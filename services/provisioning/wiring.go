@@ -76,12 +76,16 @@ func (p *provisioner) move(ctx context.Context, i *api.Instance, mode api.Wiring
 
 // rewire asks for mode if the host is still in from, and awaits the echo.
 func (p *provisioner) rewire(ctx context.Context, i *api.Instance, from, mode api.WiringMode) (wait reconcile.Result, moved bool) {
-	h, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
-		if modeOf(h) == from && i.Status.Install != nil {
-			askWiring(h, mode, i.Status.Install.Interfaces)
-		}
-		return events.Progressed, nil
-	})
+	// The view is enough to go on waiting. Only the log itself lets a step go on.
+	h, err := p.ownHost(i), error(nil)
+	if h == nil || modeOf(h) != mode || confirmed(h, i, mode) {
+		h, err = p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
+			if modeOf(h) == from && i.Status.Install != nil {
+				askWiring(h, mode, i.Status.Install.Interfaces)
+			}
+			return events.Progressed, nil
+		})
+	}
 	switch {
 	case err != nil:
 		return reconcile.Error(err), false
