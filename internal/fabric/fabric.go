@@ -182,4 +182,7 @@ type Stamped struct {
 	ID string
 	// Where tells the operator how to find it.
 	Where string
+	// External is the address that a translation holds. Of several things with
+	// one translation's stamp, at least one gives it.
+	External netip.Addr
 }

@@ -60,15 +60,12 @@ func (s *networking) allocate(ctx context.Context, e *api.ExternalIP) error {
 	if err != nil {
 		return err
 	}
-	var best *api.ExternalIPPool
+	slices.SortStableFunc(pools, func(a, b *api.ExternalIPPool) int { return s.free(b) - s.free(a) })
 	for _, p := range pools {
-		if s.line.ahead(e, nameOf(p)) < s.free(p) && (best == nil || s.free(p) > s.free(best)) {
-			best = p
+		if s.line.ahead(e, nameOf(p)) >= s.free(p) {
+			continue
 		}
-	}
-	if best != nil {
-		_, err := s.book.TakeAny(ctx, claims.Claim{Of: claims.PartyOf(best), Holder: claims.PartyOf(e)}, addressesOf(best))
-		if !errors.Is(err, claims.ErrFull) {
+		if err := s.takeAddress(ctx, e, p); !errors.Is(err, claims.ErrFull) {
 			return err
 		}
 	}
@@ -77,6 +74,21 @@ func (s *networking) allocate(ctx context.Context, e *api.ExternalIP) error {
 		full = fmt.Sprintf("ExternalIPPool %q is full", nameOf(pools[0]))
 	}
 	return waiting("PoolFull", "%s; addresses that are freed go to the oldest request first", full)
+}
+
+func (s *networking) takeAddress(ctx context.Context, e *api.ExternalIP, p *api.ExternalIPPool) error {
+	r, err := s.pinnedRoute(p)
+	if err != nil {
+		return err
+	}
+	held, err := s.heldByStrays(ctx, r.main())
+	if err != nil {
+		return managerFailed(err, "list the external addresses in use")
+	}
+	addresses := addressesOf(p)
+	addresses.Skip = func(address string) bool { return held[address] }
+	_, err = s.book.TakeAny(ctx, claims.Claim{Of: claims.PartyOf(p), Holder: claims.PartyOf(e)}, addresses)
+	return err
 }
 
 func (s *networking) reportAddress(_ context.Context, e *api.ExternalIP) reconcile.Result {

@@ -38,11 +38,12 @@ func (s *networking) audit(ctx context.Context) error {
 	all := s.quarantined()
 	for i := range s.Managers {
 		m := &s.Managers[i]
-		found, err := s.straysAt(ctx, m)
+		found, err := s.findStrays(ctx, m)
 		if err != nil {
 			return fmt.Errorf("ask the network manager %q what it holds: %w", m.Name, err)
 		}
-		strays[m], all = found, append(all, found...)
+		strays[m] = findingsOf(m, found)
+		all = append(all, strays[m]...)
 	}
 	slices.SortFunc(all, bySubject)
 	err := ledger.Reports(s.Log).Update(ctx, service.Networking, func(*ledger.Report) (*ledger.Report, error) {
@@ -60,7 +61,7 @@ func bySubject(a, b ledger.Finding) int { return cmp.Compare(a.Subject, b.Subjec
 
 // straysAt lists twice, since something may be removed, and its record with
 // it, just after the first list. All that is built holds a claim.
-func (s *networking) straysAt(ctx context.Context, m *fabric.Manager) ([]ledger.Finding, error) {
+func (s *networking) straysAt(ctx context.Context, m *fabric.Manager) ([]fabric.Stamped, error) {
 	auditor, ok := m.Driver.(fabric.Auditor)
 	if !ok {
 		return nil, nil
@@ -85,18 +86,19 @@ func (s *networking) straysAt(ctx context.Context, m *fabric.Manager) ([]ledger.
 		suspects[x] = !recorded(x)
 	}
 	second, err := list()
-	var findings []ledger.Finding
-	for _, x := range second {
-		if suspects[x] {
-			findings = append(findings, ledger.Finding{
-				Subject: fmt.Sprintf("%s %s (%s, manager %s)", x.Kind, x.ID, x.Where, m.Name),
-				Problem: "it has Metalbus's stamp, and the log has no record of it",
-				Advice:  "it is left as it is; restore the log, or remove it by hand once no host depends on it",
-			})
-		}
+	return slices.DeleteFunc(second, func(x fabric.Stamped) bool { return !suspects[x] }), err
+}
+
+func findingsOf(m *fabric.Manager, strays []fabric.Stamped) (findings []ledger.Finding) {
+	for _, x := range strays {
+		findings = append(findings, ledger.Finding{
+			Subject: fmt.Sprintf("%s %s (%s, manager %s)", x.Kind, x.ID, x.Where, m.Name),
+			Problem: "it has Metalbus's stamp, and the log has no record of it",
+			Advice:  "it is left as it is; restore the log, or remove it by hand once no host depends on it",
+		})
 	}
 	slices.SortFunc(findings, bySubject)
-	return findings, err
+	return findings
 }
 
 // quarantined lists the deleted instances that a host may still be wired for.

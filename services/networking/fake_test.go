@@ -233,8 +233,8 @@ func (f *fake) Audit(ctx context.Context) (found []fabric.Stamped, err error) {
 		for id, s := range f.subnets {
 			found = append(found, fabric.Stamped{Kind: "subnet", ID: id, Where: fmt.Sprint("VLAN ", s.Segment)})
 		}
-		for id := range f.translations {
-			found = append(found, fabric.Stamped{Kind: "translation", ID: id})
+		for id, t := range f.translations {
+			found = append(found, fabric.Stamped{Kind: "translation", ID: id, External: t.External})
 		}
 		return nil
 	})

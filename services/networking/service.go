@@ -43,6 +43,7 @@ type networking struct {
 	loops   map[string][]loop // by kind token
 	orphans orphans
 	line    line
+	strays  strayAddresses
 	// admitting is held from the search for an overlap until the claim is stored.
 	admitting sync.Mutex
 	// inForce has, by host name, the generation of each group on its ports, by uid.

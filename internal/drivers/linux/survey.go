@@ -67,6 +67,7 @@ func (f findings) stamps(dir netns.Dir) []fabric.Stamped {
 	}
 	for _, t := range f.translations {
 		add("translation", t.id, "address "+t.external.String())
+		stamps[len(stamps)-1].External = t.external
 	}
 	return stamps
 }

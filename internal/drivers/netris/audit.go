@@ -45,7 +45,11 @@ func (d *Driver) Audit(ctx context.Context) (found []fabric.Stamped, err error) 
 func appendStamped[R row](found []fabric.Stamped, kind, what string, rows table[R]) []fabric.Stamped {
 	for r := range rows.all {
 		if id := stampIn(r.key()); id != "" {
-			found = append(found, fabric.Stamped{Kind: kind, ID: id, Where: fmt.Sprintf("Netris %s %d", what, r.id())})
+			stamped := fabric.Stamped{Kind: kind, ID: id, Where: fmt.Sprintf("Netris %s %d", what, r.id())}
+			if address, ok := any(r).(ipamRow); ok {
+				stamped.External = address.Prefix.prefix().Addr()
+			}
+			found = append(found, stamped)
 		}
 	}
 	return found

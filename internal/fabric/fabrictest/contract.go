@@ -196,6 +196,9 @@ func auditListsEachStamp(w *world) {
 		assert.NotEmpty(w, s.Where, "the operator cannot find %s %s", s.Kind, s.ID)
 	}
 	assert.ElementsMatch(w, want, got)
+	for id, t := range w.translations {
+		assert.True(w, slices.ContainsFunc(found, func(s fabric.Stamped) bool { return s.ID == id && s.External == t.External }), "no stamp gives %s", t.External)
+	}
 }
 
 // portsCanTradePlaces works only if ports leave before any joins.

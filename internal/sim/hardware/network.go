@@ -192,7 +192,7 @@ func (r *Rack) Audit() []fabric.Stamped {
 		found = append(found, fabric.Stamped{Kind: "subnet", ID: id, Where: "simulated subnet " + s.CIDR.String()})
 	}
 	for id, t := range r.translations {
-		found = append(found, fabric.Stamped{Kind: "translation", ID: id, Where: "simulated translation of " + t.External.String()})
+		found = append(found, fabric.Stamped{Kind: "translation", ID: id, Where: "simulated translation of " + t.External.String(), External: t.External})
 	}
 	for _, m := range r.machines {
 		for _, p := range m.Ports {
