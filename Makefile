@@ -5,7 +5,7 @@ TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 ARCH ?= $(shell go env GOARCH)
 
-.PHONY: help build dist image test test-real install-real lint lint-console generate check-generated
+.PHONY: help build dist image test test-real install-real lint lint-console generate check-generated check-api record-api
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -43,8 +43,15 @@ lint-console: $(TOOLS)/typescript-$(TYPESCRIPT_VERSION)/node_modules/.bin/tsc ##
 $(TOOLS)/typescript-$(TYPESCRIPT_VERSION)/node_modules/.bin/tsc:
 	npm install --loglevel=error --no-audit --no-fund --ignore-scripts --prefix $(TOOLS)/typescript-$(TYPESCRIPT_VERSION) typescript@$(TYPESCRIPT_VERSION)
 
-generate: ## Write the schemas and manifests that are made from Go code
+generate: ## Write the schemas, manifests and reference pages that are made from Go code
 	CGO_ENABLED=0 go generate ./...
+	CGO_ENABLED=0 go run ./internal/docgen
 
 check-generated: generate ## Fail if a generated file is out of date
-	@test -z "$$(git status --porcelain -- schemas deploy)" || { git status --short -- schemas deploy; echo 'run `make generate` and commit'; exit 1; }
+	@test -z "$$(git status --porcelain -- schemas deploy docs/reference)" || { git status --short -- schemas deploy docs/reference; echo 'run `make generate` and commit'; exit 1; }
+
+check-api: ## Fail on a break of the public Go API or the schemas
+	CGO_ENABLED=0 go run ./test/apicheck
+
+record-api: ## Record the public Go API and the schemas as check-api's baseline
+	CGO_ENABLED=0 go run ./test/apicheck -record

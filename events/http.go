@@ -7,9 +7,15 @@ const ProblemContentType = "application/problem+json"
 
 // The values of Code that only HTTP gives.
 const (
-	CodeUnauthorized     Code = "Unauthorized"
+	// CodeUnauthorized means that the bearer token is missing, unknown, expired or
+	// revoked. Only over HTTP.
+	CodeUnauthorized Code = "Unauthorized"
+	// CodeMethodNotAllowed means that the route does not take the method. Only over
+	// HTTP.
 	CodeMethodNotAllowed Code = "MethodNotAllowed"
-	CodeTooManyRequests  Code = "TooManyRequests"
+	// CodeTooManyRequests is past a limit on calls or streams: try again later. Only
+	// over HTTP.
+	CodeTooManyRequests Code = "TooManyRequests"
 )
 
 // Problem is every error over HTTP, as RFC 9457 has it.

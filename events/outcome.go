@@ -60,18 +60,37 @@ type Code string
 
 // The values of Code.
 const (
-	CodeMalformed     Code = "Malformed"
-	CodeRequired      Code = "Required"
-	CodeInvalid       Code = "Invalid"
-	CodeUnknownField  Code = "UnknownField"
-	CodeImmutable     Code = "Immutable"
-	CodeTooLarge      Code = "TooLarge"
-	CodeConflict      Code = "Conflict"
-	CodeNotFound      Code = "NotFound"
-	CodeForbidden     Code = "Forbidden"
+	// CodeMalformed is not JSON, not UTF-8, or no CloudEvent.
+	CodeMalformed Code = "Malformed"
+	// CodeRequired means that a field is missing.
+	CodeRequired Code = "Required"
+	// CodeInvalid means that a field has a bad value.
+	CodeInvalid Code = "Invalid"
+	// CodeUnknownField means that a field is not known. The message names the
+	// nearest that is.
+	CodeUnknownField Code = "UnknownField"
+	// CodeImmutable means that the field cannot change, or needs a raised
+	// reinstallTrigger.
+	CodeImmutable Code = "Immutable"
+	// CodeTooLarge is past one of the limits.
+	CodeTooLarge Code = "TooLarge"
+	// CodeConflict means that a precondition failed, the resource is being deleted
+	// or clashes with another, or the request's id was used.
+	CodeConflict Code = "Conflict"
+	// CodeNotFound means that there is no such resource, tenant or digest.
+	CodeNotFound Code = "NotFound"
+	// CodeForbidden is for the operator only, against deletionProtection, or an
+	// image URL that the operator does not allow.
+	CodeForbidden Code = "Forbidden"
+	// CodeQuotaExceeded means that the tenant has as many of the kind as it may. Its
+	// defaults count, and so does what is still being deleted.
 	CodeQuotaExceeded Code = "QuotaExceeded"
+	// CodeCursorExpired means that the events after a cursor are not all kept: list
+	// again.
 	CodeCursorExpired Code = "CursorExpired"
-	CodeUnavailable   Code = "Unavailable"
+	// CodeUnavailable means that there is no answer just now: ask again. A stored
+	// request is never rejected for a fault of Metalbus; it waits.
+	CodeUnavailable Code = "Unavailable"
 )
 
 // OutcomeKey is the last token of the subject on which a request's outcome

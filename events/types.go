@@ -16,57 +16,89 @@ func Type(kind api.Kind, what What) string { return typePrefix + kind.Token() + 
 
 // What can be requested.
 const (
-	Requested         What = "requested"
+	// Requested creates or updates the resource that is its data.
+	Requested What = "requested"
+	// DeletionRequested deletes a resource. Its data, if any, holds preconditions.
 	DeletionRequested What = "deletion-requested"
 )
 
 // What happens to resources of any kind.
 const (
+	// Created means that a request made the resource.
 	Created What = "created"
 	// Updated is a change that a request made.
 	Updated What = "updated"
 	// Progressed is a change of status that has no name of its own.
 	Progressed What = "progressed"
-	Ready      What = "ready"
-	Failed     What = "failed"
-	Deleting   What = "deleting"
-	Deleted    What = "deleted"
+	// Ready means that the resource has reached its goal.
+	Ready What = "ready"
+	// Failed means that nothing more happens without a change. The condition Failed
+	// says why.
+	Failed What = "failed"
+	// Deleting means that deletion was requested.
+	Deleting What = "deleting"
+	// Deleted is the last event of a resource.
+	Deleted What = "deleted"
 	// Overdue is a step that takes longer than expected.
 	Overdue What = "overdue"
 )
 
 // What happens to instances.
 const (
-	HostAssigned         What = "host-assigned"
-	Provisioned          What = "provisioned"
-	DeployFailed         What = "deploy-failed"
-	NetworkAttached      What = "network-attached"
-	PoweredOn            What = "powered-on"
-	PoweredOff           What = "powered-off"
-	AddressDiscovered    What = "address-discovered"
-	Stopped              What = "stopped"
-	HealthChanged        What = "health-changed"
+	// HostAssigned means that a host is claimed for the instance.
+	HostAssigned What = "host-assigned"
+	// Provisioned means that the image is written.
+	Provisioned What = "provisioned"
+	// DeployFailed means that the image could not be written on one host.
+	DeployFailed What = "deploy-failed"
+	// NetworkAttached means that the host's ports are on their subnets.
+	NetworkAttached What = "network-attached"
+	// PoweredOn means that the host is confirmed on.
+	PoweredOn What = "powered-on"
+	// PoweredOff means that the host is confirmed off.
+	PoweredOff What = "powered-off"
+	// AddressDiscovered means that the ports have taken their addresses, or one has
+	// changed.
+	AddressDiscovered What = "address-discovered"
+	// Stopped means that the instance is off, as its runStrategy asks.
+	Stopped What = "stopped"
+	// HealthChanged means that the hardware's health has changed. The condition
+	// Healthy has it.
+	HealthChanged What = "health-changed"
+	// RemediationRequested means that a health policy asks for a repair, or gives
+	// notice of a fault.
 	RemediationRequested What = "remediation-requested"
-	Expiring             What = "expiring"
-	NetworkDetached      What = "network-detached"
-	Wiped                What = "wiped"
+	// Expiring means that the time in expiresAt is near.
+	Expiring What = "expiring"
+	// NetworkDetached means that the host's ports have left the tenant's subnets.
+	NetworkDetached What = "network-detached"
+	// Wiped means that the host's wipe is confirmed.
+	Wiped What = "wiped"
 )
 
 // What happens to hosts, beside HealthChanged and Wiped.
 const (
-	Discovered  What = "discovered"
-	Claimed     What = "claimed"
-	Released    What = "released"
+	// Discovered is the first event of a host that was found in the back end.
+	Discovered What = "discovered"
+	// Claimed means that an instance has taken the host.
+	Claimed What = "claimed"
+	// Released means that the host has no owner any more.
+	Released What = "released"
+	// Quarantined means that the host is out of use until the operator recovers it.
 	Quarantined What = "quarantined"
 	// Vanished is a host in use that the back end no longer has, or no longer
 	// shows as its instance's.
 	Vanished What = "vanished"
-	Removed  What = "removed"
+	// Removed is the last event of a host that has left the back end.
+	Removed What = "removed"
 )
 
-// DriftFound is published on a NetworkClass whose manager holds something of
-// ours that has no record.
-const DriftFound What = "drift-found"
+// What happens to network classes.
+const (
+	// DriftFound means that the class's manager holds something with Metalbus's
+	// stamp and no record.
+	DriftFound What = "drift-found"
+)
 
 // StatusEvents lists what can happen to a resource of the kind.
 func StatusEvents(kind api.Kind) []What {

@@ -88,7 +88,7 @@ func unknownField(path string, parent fields.Field, word string) error {
 
 func writeField(w io.Writer, path string, field fields.Field) error {
 	if path != "" {
-		fmt.Fprintln(w, strings.TrimSpace(fmt.Sprintf("%s (%s)\n\n%s", path, typeOf(field), field.Text())))
+		fmt.Fprintln(w, strings.TrimSpace(fmt.Sprintf("%s (%s)\n\n%s", path, field.Summary(), field.Text())))
 		if len(field.Fields) == 0 {
 			return nil
 		}
@@ -96,16 +96,9 @@ func writeField(w io.Writer, path string, field fields.Field) error {
 	}
 	rows := [][]string{{"NAME", "TYPE", "DESCRIPTION"}}
 	for _, child := range field.Fields {
-		rows = append(rows, []string{child.Name, typeOf(child), child.Text()})
+		rows = append(rows, []string{child.Name, child.Summary(), child.Text()})
 	}
 	return writeTable(w, "", rows)
-}
-
-func typeOf(field fields.Field) string {
-	if field.Required {
-		return field.Type + ", required"
-	}
-	return field.Type
 }
 
 func fieldPaths(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {

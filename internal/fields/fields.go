@@ -49,6 +49,14 @@ func (f Field) Child(name string) (Field, bool) {
 	return f.Fields[i], true
 }
 
+// Summary is the type, and whether the field is required.
+func (f Field) Summary() string {
+	if f.Required {
+		return f.Type + ", required"
+	}
+	return f.Type
+}
+
 // Text is the description, with the values that the field can have.
 func (f Field) Text() string {
 	if len(f.Values) == 0 {

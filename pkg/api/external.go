@@ -16,6 +16,7 @@ func (p *ExternalIPPool) Common() *Status { return &p.Status.Status }
 
 // ExternalIPPoolSpec cannot change.
 type ExternalIPPoolSpec struct {
+	// CIDRs are its ranges, which overlap no other pool's.
 	CIDRs []string `json:"cidrs"`
 	// NetworkClass is the operator's default class when it is empty.
 	NetworkClass string `json:"networkClass,omitempty"`
@@ -69,15 +70,19 @@ func (a *ExternalIPAttachment) Common() *Status { return &a.Status.Status }
 // ExternalIPAttachmentSpec has exactly one of Instance and Endpoint, and
 // cannot change.
 type ExternalIPAttachmentSpec struct {
-	ExternalIP string    `json:"externalIP"`
-	Instance   string    `json:"instance,omitempty"`
-	Endpoint   *Endpoint `json:"endpoint,omitempty"`
+	// ExternalIP names the ExternalIP that is forwarded.
+	ExternalIP string `json:"externalIP"`
+	// Instance names the instance to whose primary address it forwards.
+	Instance string    `json:"instance,omitempty"`
+	Endpoint *Endpoint `json:"endpoint,omitempty"`
 }
 
 // Endpoint is a private address that is no instance's own, such as a
 // cluster's virtual address.
 type Endpoint struct {
-	Subnet  string `json:"subnet"`
+	// Subnet names the subnet that the address is on.
+	Subnet string `json:"subnet"`
+	// Address is reserved, and any host of the subnet may use it.
 	Address string `json:"address"`
 }
 
@@ -100,8 +105,10 @@ func (g *NATGateway) Common() *Status { return &g.Status.Status }
 
 // NATGatewaySpec cannot change.
 type NATGatewaySpec struct {
+	// VirtualNetwork names the network that it serves.
 	VirtualNetwork string `json:"virtualNetwork"`
-	ExternalIP     string `json:"externalIP"`
+	// ExternalIP names the ExternalIP that outbound traffic comes from.
+	ExternalIP string `json:"externalIP"`
 }
 
 // NATGatewayStatus is what is known of a NAT gateway.

@@ -29,7 +29,9 @@ type HealthPolicySpec struct {
 
 // UnhealthyCondition matches one of an instance's conditions.
 type UnhealthyCondition struct {
-	Type   string          `json:"type"`
+	// Type is the condition's, such as Healthy.
+	Type string `json:"type"`
+	// Status is the one that counts as a fault.
 	Status ConditionStatus `json:"status"`
 	// Reason matches any when it is empty.
 	Reason string `json:"reason,omitempty"`

@@ -26,8 +26,11 @@ type HostSpec struct {
 // provisioning unless the field names another.
 type HostStatus struct {
 	Status
-	Backend    string      `json:"backend,omitempty"`
-	ExternalID string      `json:"externalID,omitempty"`
+	// Backend names the driver that found the host.
+	Backend string `json:"backend,omitempty"`
+	// ExternalID is the host's id in the back end.
+	ExternalID string `json:"externalID,omitempty"`
+	// HostType is what instances ask for, such as a resource class of Ironic.
 	HostType   string      `json:"hostType,omitempty"`
 	Interfaces []Interface `json:"interfaces,omitempty"`
 	// Health is the back end's last word, such as OK, Warning or Critical.

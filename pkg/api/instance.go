@@ -22,7 +22,8 @@ type InstanceSpec struct {
 	Image *Image `json:"image,omitempty"`
 	// Template is empty, "noop" to boot the host without writing an image, or one
 	// that the operator allows, which runs as a job after any image is written.
-	Template           string            `json:"template,omitempty"`
+	Template string `json:"template,omitempty"`
+	// TemplateParameters are handed to the template's job.
 	TemplateParameters map[string]string `json:"templateParameters,omitempty"`
 	// SSHKeys are OpenSSH public keys, delivered on the config drive.
 	SSHKeys []string `json:"sshKeys,omitempty"`
@@ -79,6 +80,7 @@ type Image struct {
 
 // NetworkAttachment puts one of the host's interfaces on a subnet.
 type NetworkAttachment struct {
+	// Subnet names one of the tenant's subnets.
 	Subnet string `json:"subnet"`
 	// Interface is needed when there are several attachments.
 	Interface string `json:"interface,omitempty"`

@@ -24,6 +24,7 @@ func (n *VirtualNetwork) Common() *Status { return &n.Status.Status }
 
 // VirtualNetworkSpec cannot change.
 type VirtualNetworkSpec struct {
+	// IPv4CIDR is the range that holds its subnets, such as 10.10.0.0/16.
 	IPv4CIDR string `json:"ipv4CIDR"`
 	// NetworkClass is the operator's default class when it is empty.
 	NetworkClass string `json:"networkClass,omitempty"`
@@ -48,11 +49,13 @@ func (s *Subnet) Common() *Status { return &s.Status.Status }
 
 // SubnetSpec cannot change, except for DNSServers.
 type SubnetSpec struct {
+	// VirtualNetwork names the network that it is part of.
 	VirtualNetwork string `json:"virtualNetwork"`
 	// IPv4CIDR lies inside the network's and overlaps no other subnet of it.
 	IPv4CIDR string `json:"ipv4CIDR"`
 	// DHCP is true by default. Without it, addresses go on the config drive.
-	DHCP       *bool    `json:"dhcp,omitempty"`
+	DHCP *bool `json:"dhcp,omitempty"`
+	// DNSServers are the addresses of the resolvers that hosts are told to use.
 	DNSServers []string `json:"dnsServers,omitempty"`
 }
 
@@ -75,6 +78,8 @@ func (g *SecurityGroup) Common() *Status { return &g.Status }
 
 // SecurityGroupSpec holds a group's rules, which can change at any time.
 type SecurityGroupSpec struct {
+	// VirtualNetwork names the network on whose subnets it can be used. It cannot
+	// change.
 	VirtualNetwork string `json:"virtualNetwork"`
 	// Ingress lists what may come in. Nothing else may.
 	Ingress []Rule `json:"ingress,omitempty"`
@@ -87,9 +92,10 @@ type SecurityGroupSpec struct {
 type Rule struct {
 	// Protocol is tcp, udp, icmp or all.
 	Protocol string `json:"protocol"`
-	// PortFrom and PortTo bound the destination port, for tcp and udp.
+	// PortFrom is the first destination port, for tcp and udp.
 	PortFrom int `json:"portFrom,omitempty"`
-	PortTo   int `json:"portTo,omitempty"`
+	// PortTo is the last destination port.
+	PortTo int `json:"portTo,omitempty"`
 	// CIDR is the other end. Empty is anywhere.
 	CIDR string `json:"cidr,omitempty"`
 }
@@ -106,8 +112,10 @@ func (c *NetworkClass) Common() *Status { return &c.Status.Status }
 
 // NetworkClassSpec names at least one manager. The managers cannot change.
 type NetworkClassSpec struct {
+	// FabricManager names the configured manager that builds networks for hosts.
 	FabricManager string `json:"fabricManager,omitempty"`
-	K8sManager    string `json:"k8sManager,omitempty"`
+	// K8sManager names the configured manager that builds networks for pods.
+	K8sManager string `json:"k8sManager,omitempty"`
 	// Default marks the one class for networks that name none.
 	Default bool `json:"default,omitempty"`
 	// AttachBeforeImaging attaches a host before its image is written, all but

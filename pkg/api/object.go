@@ -31,7 +31,8 @@ func (h *Header) Head() *Header { return h }
 // Metadata identifies a resource.
 type Metadata struct {
 	// Name is a DNS label, unique among the tenant's resources of this kind.
-	Name   string `json:"name,omitempty"`
+	Name string `json:"name,omitempty"`
+	// Tenant owns the resource. It is fleet for the operator's kinds.
 	Tenant string `json:"tenant,omitempty"`
 	// Labels are replaced by an update.
 	Labels map[string]string `json:"labels,omitempty"`
@@ -43,7 +44,8 @@ type Metadata struct {
 	// request it is a precondition.
 	Generation int64 `json:"generation,omitempty"`
 	// Revision rises by exactly one with each event of this uid.
-	Revision  int64     `json:"revision,omitempty"`
+	Revision int64 `json:"revision,omitempty"`
+	// CreatedAt is when the resource was made.
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// Owner is set on what Metalbus made for another resource. It is deleted
 	// with that resource.

@@ -14,6 +14,7 @@ func (p *InstancePool) Common() *Status { return &p.Status.Status }
 
 // InstancePoolSpec says how many members a pool has, and what they are.
 type InstancePoolSpec struct {
+	// HostSets give the number of members on each type of host.
 	HostSets []HostSet `json:"hostSets"`
 	// Instance is the spec of new members. Each takes its hostType from its
 	// host set.
@@ -24,15 +25,20 @@ type InstancePoolSpec struct {
 
 // HostSet is a number of members on one type of host.
 type HostSet struct {
+	// HostType is the class of host that these members run on.
 	HostType string `json:"hostType"`
-	Replicas int    `json:"replicas"`
+	// Replicas is how many there are. It may be 0.
+	Replicas int `json:"replicas"`
 }
 
 // InstancePoolStatus counts a pool's members.
 type InstancePoolStatus struct {
 	Status
-	Wanted  int `json:"wanted"`
-	Ready   int `json:"ready"`
+	// Wanted is the sum of the replicas.
+	Wanted int `json:"wanted"`
+	// Ready counts the members that are ready, or stopped as asked.
+	Ready int `json:"ready"`
+	// Waiting is how many are lacking.
 	Waiting int `json:"waiting"`
 	// Failures counts the rounds of failed members since the pool was last
 	// whole or edited. It sets the back-off.

@@ -22,6 +22,8 @@ type SecretSpec struct {
 
 // SecretKeyRef names one key of a Secret of the same tenant.
 type SecretKeyRef struct {
+	// Name is the Secret's.
 	Name string `json:"name"`
-	Key  string `json:"key"`
+	// Key is one of the keys of its data.
+	Key string `json:"key"`
 }

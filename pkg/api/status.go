@@ -43,10 +43,13 @@ const (
 
 // Condition is one fact about a resource, and why it holds.
 type Condition struct {
-	Type    string          `json:"type"`
-	Status  ConditionStatus `json:"status"`
-	Reason  string          `json:"reason"`
-	Message string          `json:"message"`
+	// Type names the fact, such as Ready.
+	Type   string          `json:"type"`
+	Status ConditionStatus `json:"status"`
+	// Reason is one word for why, which programs can match.
+	Reason string `json:"reason"`
+	// Message says why, for people.
+	Message string `json:"message"`
 	// LastTransitionTime is when Status last changed.
 	LastTransitionTime time.Time `json:"lastTransitionTime"`
 	// LastUpdateTime is when Status or Reason last changed.
