@@ -22,7 +22,6 @@ image: ## Build the OCI image dist/metalbus-image.tar, without Docker (ARCH=amd6
 
 test: ## Run the tests that need only Go
 	test/rig/go-test $(RACE) -timeout 20m -- work
-	$(if $(RACE),CGO_ENABLED=0 test/rig/go-test -timeout 20m -parallel 4 -run EveryEffect -- ./test/crash)
 
 install-real: ## Install the real systems that test-real uses (Debian, root, micromamba)
 	test/rig/install

@@ -81,7 +81,8 @@ func (v *Vault) Get(ctx context.Context, tenant, digest string) ([]byte, error) 
 
 // Remove removes the user's copy of one piece of data.
 func (v *Vault) Remove(ctx context.Context, user api.Owner, digest string) error {
-	if err := v.stream.Purge(ctx, jetstream.WithPurgeSubject(subject(user.Tenant, user.UID, digest))); err != nil {
+	copies := subject(user.Tenant, user.UID, digest)
+	if err := v.log.Around(copies, func() error { return v.stream.Purge(ctx, jetstream.WithPurgeSubject(copies)) }); err != nil {
 		return fmt.Errorf("remove the stored data of %s/%s: %w", user.Tenant, user.Name, err)
 	}
 	return nil

@@ -1,83 +1,192 @@
-// Package crash stops Metalbus at every step, and at random, and checks that
-// nothing is lost or done twice.
+// Package crash strikes Metalbus at every step, and kills it at random, and
+// checks that nothing is lost or done twice.
 package crash
 
 import (
+	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"regexp"
+	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/internal/install"
 	"github.com/metalbus/metalbus/test/site"
 )
 
-func TestMain(m *testing.M) { os.Exit(site.Main(m)) }
+var (
+	soak     = flag.Bool("soak", false, "strike every point with every fault")
+	only     = flag.String("strike", "", "make only the strikes that match this regular expression")
+	seed     = flag.Uint64("seed", 1, "picks the sample of strikes")
+	patience = flag.Duration("patience", site.Patience, "bounds each wait of a life")
+)
 
-// createAndDelete is one whole life. A step that is added to it later is
-// covered without a change here.
-func createAndDelete(t *testing.T, s *site.Site) {
-	before := s.Show("host-1")
-	web := s.Up(site.Instance("web", func(spec *api.InstanceSpec) { spec.UserData, spec.AutoExternalIP = "#cloud-config", true }))
-	require.Equal(t, api.PowerOn, s.Show("host-1").Power)
-	s.Down(web)
-	after := s.Show("host-1")
-	require.Equal(t, [3]int{1, 1, 1}, [3]int{after.Deploys - before.Deploys, after.Boots - before.Boots, after.Wipes - before.Wipes}, "deploys, boots, wipes")
-	require.Equal(t, api.PhaseAvailable, site.Get[*api.Host](s.Admin, "host-1").Status.Phase)
-	require.Empty(t, s.Rack.Translations())
+const (
+	// sampleLives is how many lives a sampled scenario gets.
+	sampleLives = 2
+	// livesOfASite bounds the log, which the checker reads after each life.
+	livesOfASite = 10
+	// tries is how often a strike is armed. Services run side by side, so a life
+	// can have a few effects fewer than the recorded one.
+	tries = 2
+)
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // each restart makes garbage, and little lasts
+	os.Exit(site.Main(m))
 }
 
-func crashable(t *testing.T) (*site.Site, *process) {
-	s := site.Start(t, dev.Options{Hosts: 1, Without: daemon.Services(), Configure: func(c *config.Config) {
-		c.Networking.ResyncInterval = api.Duration(time.Hour)
-	}})
-	p := startProcess(t, s)
-	createAndDelete(t, s) // the first life also has the start's effects
-	return s, p
-}
+func TestAFaultAtAnyStepLosesAndRepeatsNothing(t *testing.T) { strikeEach(t, drivers) }
 
-func TestCrashBeforeAndAfterEveryEffectLosesAndRepeatsNothing(t *testing.T) {
+func strikeEach(t *testing.T, table []driver) {
 	t.Parallel()
-	s, p := crashable(t)
-	p.arm(point{}, "")
-	createAndDelete(t, s)
-	points, _ := p.report()
-	for _, expected := range []point{{"write instance", 12}, {"write secrets", 1}, {"PUT /v1/nodes/NODE/states/provision", 2}, {"POST /sim/wire", 2}} {
-		require.Contains(t, points, expected)
+	for _, d := range table {
+		for _, s := range scenarios {
+			if slices.Contains(d.sampled, s.name) || (*soak || *only != "") && slices.Contains(d.scenarios, s.name) {
+				t.Run(d.name+"/"+s.name, func(t *testing.T) {
+					t.Parallel()
+					(&campaign{driver: d, scenario: s, test: t.Name()}).run(t)
+				})
+			}
+		}
 	}
+}
 
-	var chosen []point
-	for group := range slices.Chunk(points, pointStride) {
-		chosen = append(chosen, group[0])
+// campaign is all the strikes at one scenario on one driver. Each life takes
+// one strike in each of its acts.
+type campaign struct {
+	driver   driver
+	scenario scenario
+	test     string
+
+	// plain and due have an entry for each act.
+	plain []record
+	due   [][]strike
+	armed map[string]int
+
+	points, struck, lives int
+	missed                []string
+}
+
+func (c *campaign) run(t *testing.T) {
+	c.armed = map[string]int{}
+	for n := 1; n == 1 || c.pending() && !t.Failed(); n++ {
+		t.Run(fmt.Sprint("site-", n), c.onASite)
 	}
-	// A site's log grows with each life, so each takes only a share of the points.
-	for share := range slices.Chunk(chosen, 12) {
-		t.Run(fmt.Sprint(share[0]), func(t *testing.T) {
-			t.Parallel()
-			s, p := crashable(t)
-			strikes := 0
-			for _, at := range share {
-				for _, f := range []fault{crashBefore, crashAfter} {
-					t.Log(f, at)
-					p.arm(at, f)
-					createAndDelete(t, s)
-					// Services run side by side, so a life can have a few effects fewer.
-					if _, struck := p.report(); struck {
-						strikes++
-					}
+	t.Logf("%s on %s: %d points, %d strikes in %d lives, %d not reached %q",
+		c.scenario.name, c.driver.name, c.points, c.struck, c.lives, len(c.missed), c.missed)
+	if *only == "" {
+		assert.Positive(t, c.struck)
+	}
+}
+
+func (c *campaign) pending() bool {
+	return !every(c.due, func(strikes []strike) bool { return len(strikes) == 0 })
+}
+
+func (c *campaign) onASite(t *testing.T) {
+	r := startRig(t, c.driver, c.scenario)
+	for _, a := range c.scenario.setUp {
+		r.play(a, strike{})
+	}
+	if c.plain == nil {
+		c.record(r)
+	}
+	for n := 0; n < livesOfASite && c.pending(); n++ {
+		c.live(r)
+	}
+}
+
+// record runs a life without faults, and plans the strikes.
+func (c *campaign) record(r *rig) {
+	own, wanted := regexp.MustCompile(c.driver.own), regexp.MustCompile(*only)
+	random := rand.New(rand.NewPCG(*seed, uint64(len(c.test))))
+	for _, a := range c.scenario.acts {
+		plain, _ := r.play(a, strike{})
+		plain.built = r.built()
+		var due []strike
+		for _, at := range plain.points {
+			if !own.MatchString(at.sort) {
+				continue
+			}
+			c.points++
+			for _, f := range faults {
+				if s := (strike{f, at}); wanted.MatchString(label(a, s)) {
+					due = append(due, s)
 				}
 			}
-			t.Logf("%d crashes at %d points", strikes, len(share))
-			if len(share) > 6 {
-				assert.Positive(t, strikes)
-			}
-		})
+		}
+		if !*soak && *only == "" {
+			due = sample(due, random)
+		}
+		c.plain, c.due = append(c.plain, plain), append(c.due, due)
 	}
+	require.Positive(r.t, c.points, "nothing matches %s: the driver's effects are not seen", own)
 }
+
+// sample picks among the first of each sort of change, which every life has.
+// They are sorted first, since the order of effects varies.
+func sample(all []strike, random *rand.Rand) []strike {
+	all = slices.DeleteFunc(all, func(s strike) bool { return clocked.MatchString(s.sort) || reads.MatchString(s.sort) })
+	slices.SortFunc(all, func(a, b strike) int { return strings.Compare(a.String(), b.String()) })
+	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	all = all[:min(len(all), sampleLives)]
+	if len(all) > 0 {
+		all[0].nth = 1
+	}
+	return all
+}
+
+func label(a act, s strike) string { return a.name + ": " + s.String() }
+
+func (c *campaign) live(r *rig) {
+	var made []string
+	r.output.take()
+	defer func() {
+		if r.t.Failed() {
+			r.t.Logf("the services' log:\n%s\n%s", r.output.take(), c.blame(made))
+		}
+	}()
+	c.lives++
+	for i, a := range c.scenario.acts {
+		var s strike
+		if len(c.due[i]) > 0 {
+			s, c.due[i] = c.due[i][0], c.due[i][1:]
+			made = append(made, label(a, s))
+			c.armed[label(a, s)]++
+		}
+		got, struck := r.play(a, s)
+		r.compare(a, got, c.plain[i])
+		switch {
+		case struck:
+			c.struck++
+		case s == strike{}:
+		case c.armed[label(a, s)] < tries:
+			c.due[i] = append(c.due[i], s)
+		default:
+			c.missed = append(c.missed, label(a, s))
+		}
+	}
+	r.awaitNo(r.leftover)
+	site.Check(r.t, filepath.Join(r.Dir, install.ConfigFile), r.Rack.URL)
+}
+
+// blame says how to repeat a life.
+func (c *campaign) blame(made []string) string {
+	var patterns []string
+	for _, s := range made {
+		patterns = append(patterns, regexp.QuoteMeta(s))
+	}
+	return fmt.Sprintf("scenario %s on driver %s failed with these strikes: %s\nTo repeat: go test%s ./test/crash -run '^%s$' -strike '^(%s)$'",
+		c.scenario.name, c.driver.name, strings.Join(made, "; "), tagFlag, strings.ReplaceAll(c.test, "/", "$/^"), strings.Join(patterns, "|"))
+}
+
+// tagFlag is what `go test` needs to build this binary.
+var tagFlag string

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"testing"
 	"time"
 
@@ -21,10 +20,8 @@ import (
 func TestAClassWithAK8sManagerBuildsInTheClusterToo(t *testing.T) {
 	t.Parallel()
 	cluster := ovnktest.Start(t)
-	settings, err := json.Marshal(cluster.Settings)
-	require.NoError(t, err)
 	s := site.Start(t, dev.Options{Hosts: 1, Configure: func(c *config.Config) {
-		c.NetworkManagers = append(c.NetworkManagers, config.NetworkManager{Name: "ovn", Role: "k8s", Driver: config.Driver{Driver: "ovn-kubernetes", Settings: settings}})
+		c.NetworkManagers = append(c.NetworkManagers, site.OVN(t, "ovn", cluster))
 	}})
 	s.Admin.Apply(site.Named("both", &api.NetworkClass{Spec: api.NetworkClassSpec{FabricManager: "linux", K8sManager: "ovn"}}))
 	network := site.Named("apps", &api.VirtualNetwork{Spec: api.VirtualNetworkSpec{IPv4CIDR: "10.8.0.0/16", NetworkClass: "both"}})

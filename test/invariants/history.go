@@ -1,7 +1,9 @@
 package invariants
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"sync"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventcheck"
@@ -66,8 +68,22 @@ func replay(e Evidence, v *violations) *history {
 	return h
 }
 
+// wellFormed has the digests of events that fit their schema. Finding that out
+// is most of a check's cost, and a test may check one growing log many times.
+var wellFormed sync.Map
+
+func checkForm(raw []byte) (err error) {
+	digest := sha256.Sum256(raw)
+	if _, known := wellFormed.Load(digest); !known {
+		if err = eventcheck.Event(raw); err == nil {
+			wellFormed.Store(digest, true)
+		}
+	}
+	return err
+}
+
 func decode(raw []byte, v *violations) (event events.Event, o api.Object) {
-	err := eventcheck.Event(raw)
+	err := checkForm(raw)
 	if err == nil {
 		err = json.Unmarshal(raw, &event)
 	}

@@ -3,7 +3,6 @@ package jobs
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -35,14 +34,9 @@ var launchers = []string{service.Networking, service.Provisioning}
 func start(t *testing.T) (*site.Site, *awxtest.Server, *simplays.Equipment) {
 	t.Parallel()
 	awx := awxtest.Start(t, "/api/v2/")
-	awx.Add(awxtest.Usable("raid", awxtest.Confirm))
-	awx.Add(awxtest.Usable("unraid", awxtest.Confirm))
 	s := site.Start(t, dev.Options{Hosts: 1, Without: launchers, Configure: func(c *config.Config) {
-		c.Jobs = awx.Config()
+		site.UseJobs(c, awx)
 		c.NATS.LeaseTTL = api.Duration(3 * time.Second) // what a killed service costs
-		c.NetworkManagers[0].Driver = config.Driver{Driver: "jobs", Settings: json.RawMessage(`{"vlans": {"first": 100, "last": 199}, "leaseInterval": "20ms"}`)}
-		c.Networking.LeasePollInterval = api.Duration(20 * time.Millisecond)
-		c.Provisioning.Templates = []config.Template{{Name: "raid", Job: "raid", DeleteJob: "unraid"}}
 	}})
 	return s, awx, simplays.Install(t, awx, s.Rack.URL)
 }

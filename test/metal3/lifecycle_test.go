@@ -5,7 +5,6 @@
 package metal3
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"sync"
@@ -50,10 +49,8 @@ func start(t *testing.T, accept metal3.Accept, without ...string) *rack {
 		// Netris serves no DHCP on the provisioning V-Net.
 		_, _ = r.netris.Lease("host-1", "eth0", r.host.Interfaces[0].MAC)
 	})
-	settings, err := json.Marshal(metal3.Settings{KubeconfigFile: r.cluster.Restricted(), Hosts: metal3.Filter{All: true}, Accept: accept})
-	require.NoError(t, err)
 	r.Site = site.Start(t, dev.Options{Hosts: 1, Without: without, Configure: func(c *config.Config) {
-		c.Backend = config.Driver{Driver: "metal3", Settings: settings}
+		c.Backend = site.Metal3(t, r.cluster, accept)
 		c.NetworkManagers = []config.NetworkManager{r.netris.Manager(c.NetworkManagers[0].Name)}
 		c.NATS.LeaseTTL = api.Duration(3 * time.Second)
 	}})

@@ -44,7 +44,7 @@ func Install(t testing.TB, server *awxtest.Server, rackURL string) *Equipment {
 	t.Cleanup(wait)
 
 	type in = jobnet.Inputs
-	for action, do := range map[string]func(context.Context, in) error{
+	plays := map[string]func(context.Context, in) error{
 		jobs.CreateNetwork: func(ctx context.Context, i in) error { return rack.EnsureNetwork(ctx, fabric.Network(*i.Network)) },
 		jobs.DeleteNetwork: func(ctx context.Context, i in) error { return rack.RemoveNetwork(ctx, i.Network.ID) },
 		jobs.CreateSubnet:  e.createSubnet,
@@ -57,8 +57,10 @@ func Install(t testing.TB, server *awxtest.Server, rackURL string) *Equipment {
 		jobs.DeleteGroup:      func(_ context.Context, i in) error { e.groups.Delete(i.Group.ID); return nil },
 		jobs.CreateAttachment: e.wire,
 		jobs.DeleteAttachment: e.wire,
-	} {
-		server.Add(awxtest.Usable("metalbus-"+action, change(do)))
+	}
+	// In order, so that a template has the same id on every server.
+	for _, action := range slices.Sorted(maps.Keys(plays)) {
+		server.Add(awxtest.Usable("metalbus-"+action, change(plays[action])))
 	}
 	server.Add(awxtest.Usable("metalbus-"+jobs.QueryVLANs, e.query("vlans", func() any { return slices.AppendSeq([]int{}, maps.Keys(e.vlans)) })))
 	server.Add(awxtest.Usable("metalbus-"+jobs.QueryLeases, e.query("leases", func() any { return slices.AppendSeq([]jobnet.Lease{}, maps.Values(e.leases)) })))
