@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/credential"
 )
 
 const secretSize = 32
@@ -41,7 +42,7 @@ func KeysOf(c config.NATS) (*Keys, error) {
 	if !c.HasKey() {
 		return nil, nil
 	}
-	text, err := config.ReadSecret("nats.key", c.KeyFile, c.KeyEnv)
+	text, err := credential.Read("nats.key", c.KeyFile, c.KeyEnv)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-// Package credential reads the secrets and certificates that drivers' settings name.
+// Package credential reads the secrets and certificates that settings name.
 package credential
 
 import (
@@ -6,18 +6,29 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
-	"github.com/metalbus/metalbus/internal/config"
 )
 
-// Read is config.ReadSecret for a secret that must not be empty.
-func Read(key, file, env string) (string, error) {
-	secret, err := config.ReadSecret(key, file, env)
-	if err == nil && secret == "" {
-		err = fmt.Errorf("%sFile: %s is empty", key, file)
+// Read reads the setting <key>Env from the environment if variable is set, and
+// otherwise <key>File. An editor's byte order mark and line end are dropped.
+func Read(key, file, variable string) (string, error) {
+	if variable != "" {
+		if secret := trim(os.Getenv(variable)); secret != "" {
+			return secret, nil
+		}
+		// The name is not repeated: the secret itself may have been put there.
+		return "", fmt.Errorf("%sEnv: the environment variable that it names is not set", key)
 	}
-	return secret, err
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", fmt.Errorf("%sFile: %w", key, err)
+	}
+	if secret := trim(string(data)); secret != "" {
+		return secret, nil
+	}
+	return "", fmt.Errorf("%sFile: %s is empty", key, file)
 }
+
+func trim(text string) string { return strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), "\r\n") }
 
 // CA reads the PEM certificates that a caFile setting names.
 func CA(path string) (*x509.CertPool, error) {
