@@ -2,8 +2,10 @@
 package credential
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 )
@@ -29,6 +31,16 @@ func Read(key, file, variable string) (string, error) {
 }
 
 func trim(text string) string { return strings.TrimRight(strings.TrimPrefix(text, "\ufeff"), "\r\n") }
+
+// Transport trusts the certificates in caFile, or the system's if that is empty.
+func Transport(caFile string) (transport *http.Transport, err error) {
+	transport = http.DefaultTransport.(*http.Transport).Clone()
+	if caFile != "" {
+		transport.TLSClientConfig = &tls.Config{}
+		transport.TLSClientConfig.RootCAs, err = CA(caFile)
+	}
+	return transport, err
+}
 
 // CA reads the PEM certificates that a caFile setting names.
 func CA(path string) (*x509.CertPool, error) {

@@ -3,7 +3,6 @@ package netris
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,15 +44,11 @@ func newClient(s Settings) (*client, error) {
 	if _, err := c.password(); err != nil {
 		return nil, err
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = connections, connections
-	if s.CAFile != "" {
-		pool, err := credential.CA(s.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: pool}
+	transport, err := credential.Transport(s.CAFile)
+	if err != nil {
+		return nil, err
 	}
+	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = connections, connections
 	c.http = http.Client{
 		Transport: lease.Guard(transport), Timeout: time.Duration(s.Timeout),
 		// A redirect could take the password elsewhere, or turn a write into a read.

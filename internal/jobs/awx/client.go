@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,13 +56,9 @@ func New(s Settings, _ *zap.Logger) (*Runner, error) {
 	if s.Timeout < 0 {
 		return nil, errors.New("timeout: must not be negative")
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	if s.CAFile != "" {
-		roots, err := credential.CA(s.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	transport, err := credential.Transport(s.CAFile)
+	if err != nil {
+		return nil, err
 	}
 	return &Runner{settings: s, base: base.JoinPath(cmp.Or(s.BasePath, "/api/v2/")), http: &http.Client{
 		Transport: lease.Guard(transport), Timeout: cmp.Or(time.Duration(s.Timeout), 30*time.Second),
