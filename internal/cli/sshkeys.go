@@ -8,13 +8,10 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/metalbus/metalbus/internal/manifest"
+	"github.com/metalbus/metalbus/internal/textfile"
 )
-
-const maxKeyFileBytes = 1 << 20
 
 // loadKeys reads a .pub or authorized_keys file. Its errors quote nothing of
 // the file, which may be a secret that was named by mistake.
@@ -30,9 +27,9 @@ func loadKeys(path string, in io.Reader) ([]string, error) {
 		defer file.Close()
 		in = file
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxKeyFileBytes+1))
+	text, err := textfile.Read(in, 1, "name a file of public keys")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	keys, err := parseKeys(string(text))
 	if err != nil {
@@ -47,8 +44,6 @@ func isPrivateKey(text string) bool {
 
 func parseKeys(text string) (keys []string, err error) {
 	switch {
-	case len(text) > maxKeyFileBytes:
-		return nil, errors.New("it is larger than 1 MiB, so it is no file of public keys")
 	case isPrivateKey(text):
 		return nil, errors.New("it holds a private key, which must stay with you: name the public one, whose file ends in .pub")
 	case strings.Contains(text, "BEGIN SSH2 PUBLIC KEY"):

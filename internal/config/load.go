@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	documents "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
+
+	"github.com/metalbus/metalbus/internal/textfile"
 )
 
 // DefaultKeyFile is the embedded server's nats.keyFile, beside the configuration.
@@ -69,12 +69,9 @@ func Read(file io.Reader, dir string, into any) error {
 
 // readDocument returns the file's one document that is not blank, or nil.
 func readDocument(file io.Reader) (document any, err error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	text, err := textfile.Read(file, maxFileMiB, "check that it is the right file")
 	if err != nil {
 		return nil, err
-	}
-	if len(text) > maxFileSize {
-		return nil, errors.New("is larger than 1 MiB")
 	}
 	if err := checkSize(text); err != nil {
 		return nil, err

@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	maxFileSize = 1 << 20
-	maxValues   = 100_000
-	maxDepth    = 64
+	maxFileMiB = 1
+	maxValues  = 100_000
+	maxDepth   = 64
 )
 
 // checkSize holds a file to the limits with its aliases expanded. The YAML
 // library's own guard counts aliases, not what they stand for.
 func checkSize(text []byte) error {
-	left := budget{bytes: 2 * maxFileSize, values: maxValues}
+	left := budget{bytes: 2 * maxFileMiB << 20, values: maxValues}
 	for decoder, count := yaml.NewDecoder(bytes.NewReader(text)), 1; count <= 100; count++ {
 		var document yaml.Node
 		err := decoder.Decode(&document)

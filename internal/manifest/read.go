@@ -11,9 +11,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/metalbus/metalbus/internal/textfile"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -77,12 +76,9 @@ func Read(file string, r io.Reader) ([]Document, error) {
 }
 
 func readText(r io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	text, err := textfile.Read(r, maxFileMiB, "split it")
 	if err != nil {
 		return nil, err
-	}
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("larger than %d MiB: split it", maxFileBytes>>20)
 	}
 	if !isText(text) {
 		number := 0

@@ -5,7 +5,7 @@ import (
 )
 
 const (
-	maxFileBytes     = 64 << 20
+	maxFileMiB       = 64
 	maxDocuments     = 100_000
 	maxDocumentBytes = 512 << 10
 	maxValues        = 20_000
