@@ -10,6 +10,7 @@ package fabric
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -64,6 +65,13 @@ type Runner interface {
 // LeaseReader is a manager whose leases ip-discovery has to ask for.
 type LeaseReader interface {
 	Leases(ctx context.Context) ([]Lease, error)
+}
+
+// PacedLeaseReader is a LeaseReader whose reads are costly.
+type PacedLeaseReader interface {
+	LeaseReader
+	// LeaseInterval is the least pause between ip-discovery's reads.
+	LeaseInterval() time.Duration
 }
 
 // Auditor lists what carries a Metalbus stamp, for comparison with the log.

@@ -52,9 +52,6 @@ func (n *Namespace) Do(fn func() error) error {
 	})
 }
 
-// Current opens the namespace that the process runs in.
-func Current() (*Namespace, error) { return OpenPath("/proc/self/ns/net") }
-
 // OpenPath opens the namespace pinned at a path, or fails with ErrNotFound.
 func OpenPath(path string) (*Namespace, error) {
 	file, err := os.Open(path)

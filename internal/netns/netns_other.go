@@ -18,9 +18,6 @@ func Isolate() error { return errNotLinux }
 // Join does nothing: no folder is shared here.
 func Join(Dir) error { return nil }
 
-// Current fails: namespaces need Linux.
-func Current() (*Namespace, error) { return nil, errNotLinux }
-
 // OpenPath fails: namespaces need Linux.
 func OpenPath(string) (*Namespace, error) { return nil, errNotLinux }
 

@@ -19,7 +19,6 @@ import (
 var (
 	hostResource     = schema.GroupVersionResource{Group: "metal3.io", Version: "v1alpha1", Resource: "baremetalhosts"}
 	hardwareResource = hostResource.GroupVersion().WithResource("hardwaredata")
-	secretResource   = schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
 )
 
 // Driver is a backend.Driver for the hosts of one cluster.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/kubeclient"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -91,7 +92,7 @@ func (d *Driver) createSecrets(ctx context.Context, h *bareMetalHost, secrets []
 		object.SetOwnerReferences([]metav1.OwnerReference{
 			{APIVersion: hostResource.GroupVersion().String(), Kind: "BareMetalHost", Name: h.Name, UID: h.UID},
 		})
-		_, err := d.client.Resource(secretResource).Namespace(h.Namespace).Create(ctx, object, metav1.CreateOptions{})
+		_, err := d.client.Resource(kubeclient.Secrets).Namespace(h.Namespace).Create(ctx, object, metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("create the Secret %s for host %s: %w", s.name, h.id(), err)
 		}
@@ -102,7 +103,7 @@ func (d *Driver) createSecrets(ctx context.Context, h *bareMetalHost, secrets []
 func (d *Driver) deleteSecrets(ctx context.Context, h *bareMetalHost, prefixes []string) error {
 	for _, prefix := range prefixes {
 		for _, suffix := range []string{userDataSuffix, metaDataSuffix, networkDataSuffix} {
-			err := d.client.Resource(secretResource).Namespace(h.Namespace).Delete(ctx, prefix+suffix, metav1.DeleteOptions{})
+			err := d.client.Resource(kubeclient.Secrets).Namespace(h.Namespace).Delete(ctx, prefix+suffix, metav1.DeleteOptions{})
 			if err != nil && !errors.Is(notFound(err), backend.ErrNotFound) {
 				return fmt.Errorf("delete the Secret %s of host %s: %w", prefix+suffix, h.id(), err)
 			}
