@@ -21,10 +21,7 @@ import (
 // Settings say what the playbooks do.
 type Settings struct {
 	// VLANs, if set, are given to subnets.
-	VLANs struct {
-		First int `json:"first"`
-		Last  int `json:"last"`
-	} `json:"vlans,omitzero"`
+	VLANs fabric.VLANRange `json:"vlans,omitzero"`
 	// Enforcement is where they apply security groups. It is None by default.
 	Enforcement fabric.Enforcement `json:"enforcement,omitempty"`
 	// SiteAddresses is true if the site's DHCP server picks the addresses.
@@ -52,8 +49,8 @@ var _ interface {
 
 // New checks the settings. It contacts nothing.
 func New(s Settings, _ *zap.Logger) (*Driver, error) {
-	if v := s.VLANs; v != (Settings{}).VLANs && (v.First < 1 || v.First > v.Last || v.Last > 4094) {
-		return nil, fmt.Errorf("vlans: %d to %d is not a range within 1 to 4094", v.First, v.Last)
+	if err := s.VLANs.Check(); err != nil && s.VLANs != (fabric.VLANRange{}) {
+		return nil, fmt.Errorf("vlans: %w", err)
 	}
 	s.Enforcement = cmp.Or(s.Enforcement, fabric.Nowhere)
 	if !slices.Contains([]fabric.Enforcement{fabric.AtPort, fabric.AtGateway, fabric.Nowhere}, s.Enforcement) {

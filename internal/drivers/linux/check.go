@@ -30,7 +30,7 @@ func (s Settings) checkSubnet(subnet fabric.Subnet) error {
 		return fmt.Errorf("gateway %s is not in %s", subnet.Gateway, subnet.CIDR)
 	case slices.ContainsFunc(subnet.DNS, func(a netip.Addr) bool { return !a.Is4() }):
 		return fmt.Errorf("DNS servers %v are not all IPv4", subnet.DNS)
-	case s.Switching != nil && !s.Switching.VLANs.has(subnet.Segment):
+	case s.Switching != nil && !s.Switching.VLANs.Has(subnet.Segment):
 		return fmt.Errorf("VLAN %d is outside switching.vlans (%d to %d)", subnet.Segment, s.Switching.VLANs.First, s.Switching.VLANs.Last)
 	}
 	return errors.Join(checkID(subnet.ID), checkNetwork(subnet.Network))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/drivers/jobswitch"
 	"github.com/metalbus/metalbus/internal/drivers/ovs"
+	"github.com/metalbus/metalbus/internal/fabric"
 )
 
 // DefaultNamespaceDir is where `ip netns` looks, so its commands work on networks.
@@ -44,18 +45,10 @@ type Switching struct {
 	// the gateway's namespace.
 	Trunk ovs.Settings `json:"trunk"`
 	// VLANs are given to subnets.
-	VLANs            VLANRange        `json:"vlans"`
+	VLANs            fabric.VLANRange `json:"vlans"`
 	ProvisioningVLAN int              `json:"provisioningVLAN"`
 	Switches         []SwitchSettings `json:"switches"`
 }
-
-// VLANRange includes both ends.
-type VLANRange struct {
-	First int `json:"first"`
-	Last  int `json:"last"`
-}
-
-func (r VLANRange) has(vlan int) bool { return r.First <= vlan && vlan <= r.Last }
 
 // SwitchSettings is one switch, with exactly one driver.
 type SwitchSettings struct {
@@ -80,8 +73,6 @@ type Isolation struct {
 // IsolateProtected parks ports in a VLAN, as protected ports, between which a
 // switch forwards nothing.
 const IsolateProtected = "protected"
-
-var usableVLANs = VLANRange{First: 1, Last: 4094}
 
 // alwaysBlocked holds what is no unicast host outside, and the clouds' metadata
 // services, since a gateway may itself be a rented machine.
@@ -135,15 +126,15 @@ func (s Switching) problems() []error {
 	add := func(format string, args ...any) {
 		problems = append(problems, fmt.Errorf("switching."+format, args...))
 	}
-	if !usableVLANs.has(s.VLANs.First) || !usableVLANs.has(s.VLANs.Last) || s.VLANs.First > s.VLANs.Last {
-		add("vlans: %d to %d is not a range within 1 to 4094", s.VLANs.First, s.VLANs.Last)
+	if err := s.VLANs.Check(); err != nil {
+		add("vlans: %w", err)
 	}
 	reserved := map[int]string{}
 	reserve := func(field string, vlan int) {
 		switch {
-		case !usableVLANs.has(vlan):
+		case !fabric.UsableVLANs.Has(vlan):
 			add("%s: %d is not a VLAN from 1 to 4094", field, vlan)
-		case s.VLANs.has(vlan):
+		case s.VLANs.Has(vlan):
 			add("%s: VLAN %d lies in the range for subnets", field, vlan)
 		case reserved[vlan] != "":
 			add("%s: VLAN %d is also %s; each needs its own", field, vlan, reserved[vlan])

@@ -17,7 +17,7 @@ import (
 func switchedSettings() Settings {
 	bridge := func() *ovs.Settings { return &ovs.Settings{OVSDB: "unix:/nonexistent/db.sock", Bridge: "br0"} }
 	return Settings{Uplink: "eth0", Blocked: []string{"172.22.0.0/24"}, Switching: &Switching{
-		Trunk: *bridge(), VLANs: VLANRange{First: 100, Last: 199}, ProvisioningVLAN: 10,
+		Trunk: *bridge(), VLANs: fabric.VLANRange{First: 100, Last: 199}, ProvisioningVLAN: 10,
 		Switches: []SwitchSettings{
 			{Name: "Leaf-1", ID: "0A:00:00:00:00:01", Isolation: Isolation{VLAN: 4001}, OVS: bridge()},
 			{Name: "leaf-2", Isolation: Isolation{VLAN: 4002}, OVS: bridge()},
