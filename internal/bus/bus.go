@@ -153,8 +153,8 @@ func logChanges(logger *zap.Logger) nats.Option {
 	}
 }
 
-// Transient reports whether an error comes of NATS being away or busy.
-func Transient(err error) bool {
+// transient reports whether an error comes of NATS being away or busy.
+func transient(err error) bool {
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return false
 	}
@@ -173,13 +173,13 @@ func Transient(err error) bool {
 	return ok && dial.Op == "dial"
 }
 
-// Patiently tries until the error is not Transient, and logs when a wait for
+// Patiently tries until the error is not transient, and logs when a wait for
 // the named thing starts and ends.
 func Patiently(ctx context.Context, logger *zap.Logger, what string, try func() error) error {
 	waited := false
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := try()
-		if err != nil && !Transient(err) {
+		if err != nil && !transient(err) {
 			return struct{}{}, backoff.Permanent(err)
 		}
 		if err != nil && !waited {

@@ -16,8 +16,8 @@ func IsLoopback(host string) bool {
 	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// Exposed reports whether NATS traffic can leave this machine.
-func (n NATS) Exposed() bool {
+// exposed reports whether NATS traffic can leave this machine.
+func (n NATS) exposed() bool {
 	if n.Embedded() {
 		host, _, _ := net.SplitHostPort(n.Listen) // an error leaves no host, which counts as any
 		return !IsLoopback(host)
@@ -29,7 +29,7 @@ func (n NATS) Exposed() bool {
 }
 
 // NeedsTLS reports whether a connection without TLS must be refused.
-func (n NATS) NeedsTLS() bool { return n.Exposed() && !n.Plaintext }
+func (n NATS) NeedsTLS() bool { return n.exposed() && !n.Plaintext }
 
 // HasKey reports whether Metalbus manages the server's accounts.
 func (n NATS) HasKey() bool { return n.KeyFile != "" || n.KeyEnv != "" }
@@ -37,7 +37,7 @@ func (n NATS) HasKey() bool { return n.KeyFile != "" || n.KeyEnv != "" }
 // CheckListener refuses an embedded server that would be open to the network.
 func (n NATS) CheckListener() error {
 	return errors.Join(
-		check(n.HasKey() || !n.Exposed(), "nats.listen: an address beyond loopback needs authentication; set nats.keyFile, which `metalbus init` makes"),
+		check(n.HasKey() || !n.exposed(), "nats.listen: an address beyond loopback needs authentication; set nats.keyFile, which `metalbus init` makes"),
 		check(n.TLSCertFile != "" || !n.NeedsTLS(), "nats.listen: an address beyond loopback needs TLS; set nats.tlsCertFile and nats.tlsKeyFile, "+
 			"which `metalbus init --renew` makes, or else nats.plaintext"),
 		check((n.TLSCertFile == "") == (n.TLSKeyFile == ""), "nats.tlsCertFile: goes together with nats.tlsKeyFile"),

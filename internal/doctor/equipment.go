@@ -17,8 +17,8 @@ import (
 
 const patience = time.Minute
 
-// Examiner is a back end that knows what can be wrong with it.
-type Examiner interface {
+// examiner is a back end that knows what can be wrong with it.
+type examiner interface {
 	Examine(ctx context.Context) []events.Finding
 }
 
@@ -30,8 +30,8 @@ func Backend(ctx context.Context, c *config.Config) []events.Finding {
 	if err != nil {
 		return failed("the back end", err, "mend the configuration")
 	}
-	if examiner, ok := driver.(Examiner); ok {
-		return examiner.Examine(ctx)
+	if e, ok := driver.(examiner); ok {
+		return e.Examine(ctx)
 	}
 	if _, err := driver.List(ctx); err != nil {
 		return failed("the back end", err, "check that it runs, and backend.settings")

@@ -25,14 +25,14 @@ import (
 	"github.com/metalbus/metalbus/internal/sim/store"
 )
 
-// DefaultHosts is the size of a new rack.
-const DefaultHosts = 8
+// defaultHosts is the size of a new rack.
+const defaultHosts = 8
 
 // Options describe a rack.
 type Options struct {
 	// Dir keeps the rack across restarts. Packets needs it.
 	Dir string
-	// Hosts is DefaultHosts for a new rack if 0. A rack can grow, but never shrinks.
+	// Hosts is defaultHosts for a new rack if 0. A rack can grow, but never shrinks.
 	Hosts int
 	// Instant ends every transition before its call is answered. Otherwise each
 	// step of one takes Step, a second by default.
@@ -149,7 +149,7 @@ func (r *Rack) build(ctx context.Context, o Options) error {
 	r.nodes = enrol.Rack{ID: self.ID, BMC: r.URL}
 	return r.db.Update(func() error {
 		r.db.Put("rack", "identity", self)
-		r.hardware.Grow(cmp.Or(o.Hosts, len(r.hardware.Machines()), DefaultHosts))
+		r.hardware.Grow(cmp.Or(o.Hosts, len(r.hardware.Machines()), defaultHosts))
 		if err := r.cable(ctx, o); err != nil {
 			return err
 		}

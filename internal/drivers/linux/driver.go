@@ -68,7 +68,7 @@ type panel interface {
 
 // New checks the settings. It touches nothing until Start.
 func New(settings Settings, log *zap.Logger) (*Driver, error) {
-	settings.NamespaceDir = cmp.Or(settings.NamespaceDir, DefaultNamespaceDir)
+	settings.NamespaceDir = cmp.Or(settings.NamespaceDir, defaultNamespaceDir)
 	blocked, err := settings.blockedRanges()
 	if err := errors.Join(err, settings.validate()); err != nil {
 		return nil, err

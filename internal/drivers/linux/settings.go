@@ -12,8 +12,8 @@ import (
 	"github.com/metalbus/metalbus/internal/fabric"
 )
 
-// DefaultNamespaceDir is where `ip netns` looks, so its commands work on networks.
-const DefaultNamespaceDir = "/run/netns"
+// defaultNamespaceDir is where `ip netns` looks, so its commands work on networks.
+const defaultNamespaceDir = "/run/netns"
 
 // Settings configures the gateway. With Switching it is in switch mode. Without,
 // it is in bridge mode: each host's cable ends in the gateway's namespace, as
@@ -63,16 +63,16 @@ type SwitchSettings struct {
 
 // Isolation is how a switch cuts a port off.
 type Isolation struct {
-	// Method is IsolateProtected, the default.
+	// Method is isolateProtected, the default.
 	Method string `json:"method,omitempty"`
 	// VLAN is used for nothing else. Protection ends at the edge of a switch, so
 	// each switch has its own.
 	VLAN int `json:"vlan"`
 }
 
-// IsolateProtected parks ports in a VLAN, as protected ports, between which a
+// isolateProtected parks ports in a VLAN, as protected ports, between which a
 // switch forwards nothing.
-const IsolateProtected = "protected"
+const isolateProtected = "protected"
 
 // alwaysBlocked holds what is no unicast host outside, and the clouds' metadata
 // services, since a gateway may itself be a rented machine.
@@ -157,8 +157,8 @@ func (s Switching) problems() []error {
 			}
 			known[key] = true
 		}
-		if m := sw.Isolation.Method; m != "" && m != IsolateProtected {
-			add("switches[%d].isolation.method: %q is unknown (there is: %s)", i, m, IsolateProtected)
+		if m := sw.Isolation.Method; m != "" && m != isolateProtected {
+			add("switches[%d].isolation.method: %q is unknown (there is: %s)", i, m, isolateProtected)
 		}
 		reserve(fmt.Sprintf("switches[%d].isolation.vlan", i), sw.Isolation.VLAN)
 		if (sw.OVS == nil) == (sw.Jobs == nil) {

@@ -28,7 +28,7 @@ type Options struct {
 	// Step is how long the hardware takes for each step. With 0 a transition
 	// is over before its call is answered.
 	Step time.Duration
-	// MaxVersion is the highest microversion's minor number; LatestVersion if 0.
+	// MaxVersion is the highest microversion's minor number; latestVersion if 0.
 	MaxVersion int
 	// User, if set, turns on HTTP basic authentication.
 	User, Password string
@@ -48,7 +48,7 @@ type Server struct {
 // way. Call it inside store.DB.Update.
 func Open(opts Options) (*Server, error) {
 	if opts.MaxVersion == 0 {
-		opts.MaxVersion = LatestVersion
+		opts.MaxVersion = latestVersion
 	}
 	s := &Server{opts: opts, nodeOf: map[*hardware.Machine]*row{}, holds: map[holdKey]*hold{}}
 	var errs [3]error
@@ -142,7 +142,7 @@ func (s *Server) Register(mux *http.ServeMux) {
 	mux.HandleFunc("GET /v1", s.serveV1)
 	mux.HandleFunc("GET /v1/{$}", s.serveV1)
 	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
-		s.serve(w, r, route{since: LatestVersion + 1})
+		s.serve(w, r, route{since: latestVersion + 1})
 	})
 }
 

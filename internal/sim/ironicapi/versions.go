@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// LatestVersion is the minor number of the newest microversion.
-	LatestVersion = 115
-	// VersionHeader names the microversion of a request and its answer.
-	VersionHeader = "X-OpenStack-Ironic-API-Version"
+	// latestVersion is the minor number of the newest microversion.
+	latestVersion = 115
+	// versionHeader names the microversion of a request and its answer.
+	versionHeader = "X-OpenStack-Ironic-API-Version"
 )
 
 func versionText(minor int) string { return "1." + strconv.Itoa(minor) }
@@ -21,7 +21,7 @@ func RequestedVersion(r *http.Request) string {
 	if version, ok := strings.CutPrefix(r.Header.Get("OpenStack-API-Version"), "baremetal "); ok {
 		return version
 	}
-	return r.Header.Get(VersionHeader)
+	return r.Header.Get(versionHeader)
 }
 
 func (s *Server) negotiate(w http.ResponseWriter, r *http.Request) (int, error) {
@@ -42,7 +42,7 @@ func (s *Server) negotiate(w http.ResponseWriter, r *http.Request) (int, error) 
 			"Version %s was requested but the minor version is not supported by this service. The supported version range is: [1.1, %s].",
 			asked, newest)}
 	}
-	w.Header().Set(VersionHeader, asked)
+	w.Header().Set(versionHeader, asked)
 	return minor, nil
 }
 

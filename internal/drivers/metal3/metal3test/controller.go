@@ -15,8 +15,8 @@ import (
 	"github.com/metalbus/metalbus/internal/backend/backendtest"
 )
 
-// RetryLimit is how often one image may fail in a row.
-const RetryLimit = 5
+// retryLimit is how often one image may fail in a row.
+const retryLimit = 5
 
 // nodeState is the host's state in Ironic. It changes before the status is saved,
 // and stays changed if that meets a conflict.
@@ -113,7 +113,7 @@ func (h *Host) whileAvailable(o *object) next {
 	if !reflect.DeepEqual(o.Spec.Image, s.LastAttemptedImage) {
 		s.FailCount = 0
 	}
-	if s.FailCount >= RetryLimit {
+	if s.FailCount >= retryLimit {
 		s.fail(provisioningError, "the retry limit is reached")
 		return wait
 	}

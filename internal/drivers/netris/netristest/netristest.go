@@ -28,7 +28,7 @@ import (
 const (
 	User, Password   = "metalbus", "correct horse"
 	SiteID, TenantID = 3, 4
-	DefaultVPC       = 1
+	defaultVPC       = 1
 	ProvisioningVNet = "provisioning"
 )
 
@@ -81,11 +81,11 @@ func Start(t testing.TB, servers int) *Controller {
 	c := &Controller{
 		passwordFile: filepath.Join(t.TempDir(), "netris-password"), sessions: map[string]bool{}, lastID: 100,
 		servers: map[int]*server{}, nats: map[int]*natRule{}, acls: map[int]*acl{},
-		vpcs:        map[int]*vpc{DefaultVPC: {Name: "Default"}},
+		vpcs:        map[int]*vpc{defaultVPC: {Name: "Default"}},
 		optionSets:  map[int]*optionSet{defaultOptions: {Name: "Default", LeaseTime: 86400}},
-		allocations: map[int]*ipamEntry{5: {Name: "public", Prefix: netip.MustParsePrefix(cabling.ExternalCIDR), VPC: ref{ID: DefaultVPC}}},
+		allocations: map[int]*ipamEntry{5: {Name: "public", Prefix: netip.MustParsePrefix(cabling.ExternalCIDR), VPC: ref{ID: defaultVPC}}},
 		subnets:     map[int]*ipamEntry{},
-		vnets:       map[int]*vnet{6: {Name: ProvisioningVNet, VPC: ref{ID: DefaultVPC}, State: "active", Sites: []ref{{ID: SiteID}}, Tags: []string{"site"}, vlan: 6}},
+		vnets:       map[int]*vnet{6: {Name: ProvisioningVNet, VPC: ref{ID: defaultVPC}, State: "active", Sites: []ref{{ID: SiteID}}, Tags: []string{"site"}, vlan: 6}},
 	}
 	require.NoError(t, os.WriteFile(c.passwordFile, []byte(Password+"\n"), 0o600))
 	for n := range servers {

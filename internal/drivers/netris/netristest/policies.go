@@ -58,7 +58,7 @@ func (c *Controller) putNAT(r call) (any, error) {
 	}
 	return save(c, c.nats, r.id(), n, checkSites(n.Site),
 		oneOf("action", n.Action, "DNAT", "SNAT"), oneOf("state", n.State, "enabled", "disabled"), oneOf("protocol", n.Protocol, "all", "tcp", "udp", "icmp"),
-		refuse(!some(c.subnets, func(s *ipamEntry) bool { return s.Purpose == "nat" && s.holds(DefaultVPC, n.external()) }), "%s is no NAT address", n.external()),
+		refuse(!some(c.subnets, func(s *ipamEntry) bool { return s.Purpose == "nat" && s.holds(defaultVPC, n.external()) }), "%s is no NAT address", n.external()),
 		refuse(!some(c.allocations, func(a *ipamEntry) bool { return a.holds(n.VPC.ID, n.private()) }), "%s is not in the VPC", n.private()))
 }
 
