@@ -18,8 +18,8 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 )
 
@@ -95,7 +95,7 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 	if msg.Reply == "" {
 		return
 	}
-	if !admit.IsName(tenant) {
+	if !resource.IsName(tenant) {
 		s.respond(msg, events.Answer{}, events.FieldError{Code: events.CodeInvalid, Message: "the subject names no tenant"})
 		return
 	}

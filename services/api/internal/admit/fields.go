@@ -9,8 +9,6 @@ import (
 	"time"
 	"unicode"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -23,14 +21,11 @@ const maxTrigger = 1<<53 - 1
 
 const hasCredentials = "must not hold a URL with credentials, since events show it"
 
-// IsName reports whether text can name a resource, and so be a subject's token.
-func IsName(text string) bool { return len(text) <= 63 && len(validation.IsDNS1123Label(text)) == 0 }
-
 // Name checks a resource's name, which is required.
 func Name(field, name string, problems *problem.List) {
 	if name == "" {
 		problems.Add(field, events.CodeRequired, "is required")
-	} else if !IsName(name) {
+	} else if !resource.IsName(name) {
 		problems.Add(field, events.CodeInvalid, "must be a DNS label: at most 63 lower-case letters, digits and '-', with a letter or digit at each end")
 	}
 }

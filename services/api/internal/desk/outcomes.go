@@ -12,8 +12,8 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/intake"
 	"github.com/metalbus/metalbus/internal/leader"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
 )
@@ -44,7 +44,7 @@ func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
 		return nil, err
 	}
 	event.CorrelationID, event.TraceParent = outcome.ID, traceParent
-	if admit.IsName(outcome.Name) {
+	if resource.IsName(outcome.Name) {
 		event.Subject = outcome.Name
 	}
 	return json.Marshal(event)

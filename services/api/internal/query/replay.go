@@ -129,7 +129,7 @@ func (a *Answerer) locate(ctx context.Context, reader *history.Reader, tenant, t
 		owed, _ := strconv.ParseUint(cursor.Kind, 10, 64) // 0 in most cursors
 		return place{after: cursor.Seq, owed: min(owed, reader.End), asOf: cursor.Time}, nil
 	}
-	if cursor.Tenant != tenant && tenant != api.Fleet || !admit.IsName(cursor.Tenant) || !admit.IsName(cursor.Kind) || !admit.IsName(cursor.Name) {
+	if cursor.Tenant != tenant && tenant != api.Fleet || !resource.IsName(cursor.Tenant) || !resource.IsName(cursor.Kind) || !resource.IsName(cursor.Name) {
 		return place{}, events.FieldError{Field: "cursor", Code: events.CodeInvalid, Message: "is not a cursor of tenant " + tenant}
 	}
 	key := resource.Key{Tenant: cursor.Tenant, Kind: cursor.Kind, Name: cursor.Name}

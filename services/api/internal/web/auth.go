@@ -11,10 +11,10 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/routes"
 	"github.com/metalbus/metalbus/internal/token"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
@@ -56,7 +56,7 @@ func (s *server) stillIn(c *call) error {
 	if c.tenant == api.Fleet {
 		return nil
 	}
-	if _, exists := eventlog.Get[*api.Tenant](s.Log, api.Fleet, c.tenant); !exists || !admit.IsName(c.tenant) {
+	if _, exists := eventlog.Get[*api.Tenant](s.Log, api.Fleet, c.tenant); !exists || !resource.IsName(c.tenant) {
 		return refuse("", events.CodeNotFound, "tenant %s does not exist", problem.Shown(c.tenant))
 	}
 	return nil
