@@ -10,12 +10,12 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// prefix starts the path of every call.
-const prefix = "/sim/"
+// Prefix starts the path of every call.
+const Prefix = "/sim/"
 
 // LeasesPath streams hardware.HostLeases, one JSON object a line: first all
 // that are held, then each change.
-const LeasesPath = prefix + "leases"
+const LeasesPath = Prefix + "leases"
 
 // Call is a POST, to the path that it names, that takes In and gives Out.
 type Call[In, Out any] string
@@ -25,21 +25,21 @@ type None struct{}
 
 // The calls.
 const (
-	Describe    Call[None, Rack]               = prefix + "describe"
-	Show        Call[string, Host]             = prefix + "show"
-	SetHealth   Call[Health, None]             = prefix + "health"
-	Fail        Call[Fault, None]              = prefix + "fail"
-	Journal     Call[None, []*hardware.Action] = prefix + "journal"
-	EmptyIronic Call[None, None]               = prefix + "empty-ironic"
+	Describe    Call[None, Rack]               = Prefix + "describe"
+	Show        Call[string, Host]             = Prefix + "show"
+	SetHealth   Call[Health, None]             = Prefix + "health"
+	Fail        Call[Fault, None]              = Prefix + "fail"
+	Journal     Call[None, []*hardware.Action] = Prefix + "journal"
+	EmptyIronic Call[None, None]               = Prefix + "empty-ironic"
 
-	EnsureNetwork     Call[fabric.Network, None]     = prefix + "ensure-network"
-	RemoveNetwork     Call[string, None]             = prefix + "remove-network"
-	EnsureSubnet      Call[fabric.Subnet, None]      = prefix + "ensure-subnet"
-	RemoveSubnet      Call[string, None]             = prefix + "remove-subnet"
-	EnsureTranslation Call[fabric.Translation, None] = prefix + "ensure-translation"
-	RemoveTranslation Call[string, None]             = prefix + "remove-translation"
-	Wire              Call[fabric.Wiring, None]      = prefix + "wire"
-	Audit             Call[None, []fabric.Stamped]   = prefix + "audit"
+	EnsureNetwork     Call[fabric.Network, None]     = Prefix + "ensure-network"
+	RemoveNetwork     Call[string, None]             = Prefix + "remove-network"
+	EnsureSubnet      Call[fabric.Subnet, None]      = Prefix + "ensure-subnet"
+	RemoveSubnet      Call[string, None]             = Prefix + "remove-subnet"
+	EnsureTranslation Call[fabric.Translation, None] = Prefix + "ensure-translation"
+	RemoveTranslation Call[string, None]             = Prefix + "remove-translation"
+	Wire              Call[fabric.Wiring, None]      = Prefix + "wire"
+	Audit             Call[None, []fabric.Stamped]   = Prefix + "audit"
 )
 
 // Rack describes a running rack.
