@@ -55,7 +55,7 @@ func judgeEach(c *client.Client, judge func(api.Object) (problem, advice string)
 func judgeHost(o api.Object) (problem, advice string) {
 	status, name := &o.(*api.Host).Status, o.Head().Metadata.Name
 	recovery := "`metalbus host recover " + name + "`"
-	unavailable := resource.Either(status.Unavailable, &api.Notice{})
+	unavailable := cmp.Or(status.Unavailable, &api.Notice{})
 	holder := ""
 	if status.Owner != nil {
 		holder = fmt.Sprintf("; instance %s/%s holds it", status.Owner.Tenant, status.Owner.Name)

@@ -93,11 +93,3 @@ func OwnerUID[T api.Object](o T) []string {
 	}
 	return nil
 }
-
-// Either returns a, or b if a is nil: in a watch, the side that exists.
-func Either[T any](a, b *T) *T {
-	if a != nil {
-		return a
-	}
-	return b
-}

@@ -3,6 +3,7 @@
 package pools
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
@@ -37,7 +38,7 @@ func Run(ctx context.Context, env service.Env) error {
 		return keep
 	}})
 	eventlog.Watch(ctx, env.Log, func(old, now *api.Instance) {
-		member := resource.Either(now, old)
+		member := cmp.Or(now, old)
 		if owner := member.Metadata.Owner; owner != nil && (old == nil || now == nil || old.Status.Phase != now.Status.Phase || protected(old) != protected(now)) {
 			loop.Wake(member.Metadata.Tenant, owner.Name)
 		}

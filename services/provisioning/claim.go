@@ -1,6 +1,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -101,7 +102,7 @@ func (p *provisioner) unclaimNext(ctx context.Context, i *api.Instance, unavaila
 			return p.blocked(i, next.ExternalID, "give back an unused host", err)
 		}
 		_, err = p.updateOwnHost(ctx, i, next, func(h *api.Host) (events.What, error) {
-			h.Status.Unavailable = resource.Either(h.Status.Unavailable, unavailable)
+			h.Status.Unavailable = cmp.Or(h.Status.Unavailable, unavailable)
 			return free(h), nil
 		})
 	}

@@ -68,7 +68,7 @@ type ticket struct {
 }
 
 func ticketOf(i *api.Instance) ticket {
-	return ticket{i.Metadata.UID, resource.Either(i.Status.Remediation, &api.Remediation{}).Serial}
+	return ticket{i.Metadata.UID, cmp.Or(i.Status.Remediation, &api.Remediation{}).Serial}
 }
 
 func newScheduler(ctx context.Context, p *provisioner) *scheduler {

@@ -20,7 +20,7 @@ const reasonSecretMissing = "SecretMissing"
 func (p *provisioner) followSecrets(ctx context.Context) {
 	users := eventlog.NewIndex(ctx, p.Log, resource.SecretTerms[*api.Instance])
 	eventlog.Watch(ctx, p.Log, func(old, now *api.Secret) {
-		meta := resource.Either(now, old).Metadata
+		meta := cmp.Or(now, old).Metadata
 		p.instances.WakeAll(users.Get(resource.SecretTerm(meta.Tenant, meta.Name)))
 		p.scheduler.changed.Raise()
 	})

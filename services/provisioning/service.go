@@ -3,6 +3,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -48,7 +49,7 @@ func Run(ctx context.Context, env service.Env) error {
 	p.surveyor = &surveyor{provisioner: p}
 
 	eventlog.Watch(ctx, env.Log, func(old, now *api.Host) {
-		p.instances.WakeAll(p.byHost.Get(resource.Either(now, old).Metadata.Name))
+		p.instances.WakeAll(p.byHost.Get(cmp.Or(now, old).Metadata.Name))
 	})
 	p.followSecrets(ctx)
 	wakeOwnerOf[*api.ExternalIP](ctx, p)

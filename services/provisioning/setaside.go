@@ -1,6 +1,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,7 +63,7 @@ func (p *provisioner) quarantineHost(ctx context.Context, i *api.Instance) recon
 		case h.Status.LastError != nil && h.Status.LastError.Reason == reasonWipeFailed:
 			return quarantine(h, reasonWipeFailed, fmt.Sprintf("the wipe after instance %s failed: %s", name, h.Status.LastError.Message)), nil
 		}
-		h.Status.Unavailable = resource.Either(h.Status.Unavailable, notice(reasonTaken, takenText))
+		h.Status.Unavailable = cmp.Or(h.Status.Unavailable, notice(reasonTaken, takenText))
 		return quarantine(h, reasonUnconfirmed, fmt.Sprintf("it was taken from instance %s in the back end, so no wipe is confirmed", name)), nil
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -48,7 +49,7 @@ func (d *deploySlots) take(i *api.Instance) bool {
 func (d *deploySlots) follow(old, now *api.Instance) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	owner := resource.OwnerOf(resource.Either(now, old))
+	owner := resource.OwnerOf(cmp.Or(now, old))
 	active := now != nil && !resource.Deleting(now) && now.Status.Install != nil
 	switch {
 	case active && now.Status.Install.State == api.InstallWriting:

@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -65,7 +66,7 @@ func repairing(i *api.Instance, now time.Time, policy *api.HealthPolicy) bool {
 // advance moves the instance's remediation on by one state at most. It
 // returns the event for that, and when to look again.
 func (s situation) advance(i *api.Instance) (what events.What, recheck time.Time) {
-	r := resource.Either(i.Status.Remediation, &api.Remediation{})
+	r := cmp.Or(i.Status.Remediation, &api.Remediation{})
 	var (
 		problem  *fault
 		deadline time.Time

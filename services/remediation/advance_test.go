@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"testing"
 	"time"
 
@@ -126,7 +127,7 @@ func TestAdvance(t *testing.T) {
 			}
 			was := stateOf(i)
 			what, _ := s.advance(i)
-			r := resource.Either(i.Status.Remediation, &api.Remediation{})
+			r := cmp.Or(i.Status.Remediation, &api.Remediation{})
 			assert.Equal(t, c.want, outcome{r.State, r.Attempts, i.Status.Condition(api.ConditionRemediated).Reason})
 			assert.Equal(t, r.State == requested && was != requested && was != api.RemediationNoSpare, what == events.RemediationRequested)
 		})

@@ -93,7 +93,7 @@ func countAll(policies []*api.HealthPolicy, instances []*eventlog.Entry) map[str
 				t.unhealthy++
 			}
 		}
-		t.allowed = resource.Either(p.Spec.MaxUnhealthy, &api.CountOrPercent{Value: 100, Percent: true}).Of(t.selected)
+		t.allowed = cmp.Or(p.Spec.MaxUnhealthy, &api.CountOrPercent{Value: 100, Percent: true}).Of(t.selected)
 		tallies[p.Metadata.Name] = t
 	}
 	return tallies

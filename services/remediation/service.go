@@ -154,7 +154,7 @@ func (r *remedy) round(ctx context.Context) (time.Time, error) {
 }
 
 func lastSweep(log *eventlog.Log) time.Time {
-	return resource.Either(ledger.Sweeps(log).Get(ledger.SweepKey), &ledger.Sweep{}).StartedAt
+	return cmp.Or(ledger.Sweeps(log).Get(ledger.SweepKey), &ledger.Sweep{}).StartedAt
 }
 
 func (r *remedy) freedAt(hostType string) time.Time {

@@ -2,6 +2,7 @@ package crash
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"os"
 	"slices"
@@ -149,7 +150,7 @@ func (r *rig) awaitFree(hosts int) {
 	r.await("the free hosts", func() bool {
 		free := r.hostsIn(api.PhaseAvailable)
 		return len(free) == hosts && every(free, func(h *api.Host) bool {
-			wired := h.Status.IsTrue(api.ConditionWired) && h.Status.Wired.Epoch == resource.Either(h.Status.Wiring, &api.Wiring{}).Epoch
+			wired := h.Status.IsTrue(api.ConditionWired) && h.Status.Wired.Epoch == cmp.Or(h.Status.Wiring, &api.Wiring{}).Epoch
 			return wired && h.Status.Condition(api.ConditionHealthy).Status != api.False
 		})
 	})

@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -76,14 +77,14 @@ func (m *model) compareCounts(instances map[string]*api.Instance, journal []*har
 		}
 	}
 	for uid, i := range instances {
-		c, asked := costs[uid], *resource.Either(m.asked[uid], &work{deploys: 1, boots: 1}) // or a pool's member
+		c, asked := costs[uid], *cmp.Or(m.asked[uid], &work{deploys: 1, boots: 1}) // or a pool's member
 		most := map[hardware.Kind]int{hardware.Deploy: asked.deploys, hardware.Boot: asked.boots}
 		if resource.Deleting(i) {
 			most[hardware.Wipe] = 1
 		}
 		if c.troubled {
 			// Each move to another host, and each repair, has a serial of its own.
-			installs, repairs := int(i.Status.Attempts.Serial), int(resource.Either(i.Status.Remediation, &api.Remediation{}).Serial)
+			installs, repairs := int(i.Status.Attempts.Serial), int(cmp.Or(i.Status.Remediation, &api.Remediation{}).Serial)
 			most = map[hardware.Kind]int{hardware.Deploy: installs, hardware.Boot: asked.boots + repairs, hardware.Wipe: c.count[hardware.Wipe]}
 		}
 		complain := func(format string, args ...any) {

@@ -52,7 +52,7 @@ type wish struct {
 // decide is the design's rules for one request. stored is nil for a free name.
 func decide(stored *wish, r request) (answer, *wish) {
 	refuse := func(code events.Code) (answer, *wish) { return answer{refusal: code}, stored }
-	was := *resource.Either(stored, &wish{})
+	was := *cmp.Or(stored, &wish{})
 	if r.only.UID != "" && r.only.UID != was.uid || r.only.Generation != 0 && r.only.Generation != was.generation {
 		return refuse(events.CodeConflict)
 	}

@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -140,7 +141,7 @@ func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
 	case slices.ContainsFunc(status.Attempts.Failures, func(f api.DeployFailure) bool { return !m.troubled[f.Host] }):
 		return "failed on sound hardware"
 	case resource.AtGoal(i):
-		repair := resource.Either(status.Remediation, &api.Remediation{}).State
+		repair := cmp.Or(status.Remediation, &api.Remediation{}).State
 		if (status.Phase == api.PhaseStopped) != (i.Spec.RunStrategy == api.RunHalted) || status.RestartTrigger != i.Spec.RestartTrigger ||
 			status.Attempts.ReinstallTrigger != i.Spec.ReinstallTrigger || !status.IsTrue(api.ConditionHealthy) || status.NextHost != nil ||
 			repair != "" && repair != api.RemediationCleared {

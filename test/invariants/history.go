@@ -1,6 +1,7 @@
 package invariants
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"sync"
@@ -40,7 +41,7 @@ func replay(e Evidence, v *violations) *history {
 		switch now := now.(type) {
 		case *api.Host:
 			before, _ := before.(*api.Host)
-			h.followHost(resource.Either(before, &api.Host{}), now, v)
+			h.followHost(cmp.Or(before, &api.Host{}), now, v)
 		case *api.Instance:
 			before, _ := before.(*api.Instance)
 			h.followInstance(now)

@@ -1,6 +1,7 @@
 package invariants
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/metalbus/metalbus/internal/resource"
@@ -29,7 +30,7 @@ func newOwners() *owners {
 	}
 }
 
-func ownerUID(h *api.Host) string { return resource.Either(h.Status.Owner, &api.Owner{}).UID }
+func ownerUID(h *api.Host) string { return cmp.Or(h.Status.Owner, &api.Owner{}).UID }
 
 func (h *history) followHost(before, now *api.Host, v *violations) {
 	name, was, is := now.Metadata.Name, ownerUID(before), ownerUID(now)
@@ -69,7 +70,7 @@ func (h *history) followHost(before, now *api.Host, v *violations) {
 	if user := h.dirty[name]; user != "" && user != is {
 		v.add(2, "host %s passed from %s to %s without a confirmed wipe", name, user, is)
 	}
-	if on := resource.Either(now.Status.Wired, &api.Wired{}).Owner; on != nil && on.UID != is {
+	if on := cmp.Or(now.Status.Wired, &api.Wired{}).Owner; on != nil && on.UID != is {
 		v.add(2, "host %s passed from %s to %s without a confirmed detach", name, on.UID, is)
 	}
 }

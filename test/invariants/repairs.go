@@ -1,6 +1,7 @@
 package invariants
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -86,7 +87,7 @@ func (p *policy) setBrake(clock int) {
 }
 
 func recordOf(i *api.Instance) *api.Remediation {
-	return resource.Either(i.Status.Remediation, &api.Remediation{})
+	return cmp.Or(i.Status.Remediation, &api.Remediation{})
 }
 
 // underRepair leaves out a wait for an outside controller, which counts only for a time.
@@ -102,7 +103,7 @@ func underRepair(i *api.Instance) int {
 
 func (r *repairs) followInstance(before, now *api.Instance, at time.Time, v *violations) {
 	r.clock++
-	p := resource.Either(r.patients[now.Metadata.UID], &patient{})
+	p := cmp.Or(r.patients[now.Metadata.UID], &patient{})
 	r.running += underRepair(now) - underRepair(before)
 	if before != nil {
 		r.checkStep(p, before, now, at, v)
