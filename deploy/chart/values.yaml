@@ -17,8 +17,17 @@ secrets:
   # Mounted at /etc/metalbus/network in api, networking and ip-discovery.
   network: ""
   # jobs, if given, is mounted at /etc/metalbus/jobs in provisioning, networking and ip-discovery.
+  # A TLS Secret. With it, the Service RELEASE-api serves the HTTP API and the console.
+  http: ""
 
-# metalbus.yaml. The chart sets what concerns NATS, the probes and the managers' discovery.
+# Without secrets.http or plaintext, only `kubectl port-forward` reaches the HTTP API.
+api:
+  port: 9780
+  serviceType: ClusterIP
+  # Serve without TLS, for an Ingress that has it.
+  plaintext: false
+
+# metalbus.yaml. The chart sets what concerns NATS, the listeners and the managers' discovery.
 # It needs at least backend.settings.
 config: {}
 

@@ -6,6 +6,13 @@ nats:
 http:
   listen: ":9750"
   public: true
+api:
+  http:
+    # This is for `kubectl port-forward`. With the component https, use the lines below.
+    listen: 127.0.0.1:9780
+    # listen: ":9780"
+    # tlsCertFile: /etc/metalbus/http/tls.crt
+    # tlsKeyFile: /etc/metalbus/http/tls.key
 kubernetes:
   discoverManagers: true
 backend:

@@ -51,6 +51,11 @@ backend:
 
 # With one fabric manager here, a default NetworkClass is made for it.
 networkManagers: []
+
+# The HTTP API and the console. Beyond loopback they need tlsCertFile and tlsKeyFile.
+# api:
+#   http:
+#     listen: 127.0.0.1:9780
 `
 
 // plan is Options, checked.

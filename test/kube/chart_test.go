@@ -31,6 +31,8 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"networkManagers: [{name: a, capabilities: 'ipv4,ipv5'}]":                   "capabilities",
 		"networkManagers: [{name: a_b}, {name: a-b}]":                               "clashes",
 		"{networkManagers: [{name: linux}], services: {networking: {replicas: 2}}}": "no standby",
+		"api: {port: 9750}":                                                         "must differ",
+		"{api: {plaintext: true}, secrets: {http: site}}":                           "cannot be combined",
 	} {
 		_, err := c.try("helm", "template", "metalbus", chart, "--values", write(t, values))
 		assert.ErrorContains(t, err, field, values)
@@ -61,17 +63,40 @@ func TestOnlyTheManagerOVNKubernetesBringsRightsInTheWholeCluster(t *testing.T) 
 	assert.Contains(t, c.run("kubectl", "apply", "--dry-run=server", "-f", manifests), "clusterrolebinding")
 }
 
+func TestTheChartOpensTheHTTPAPIOnlyWithTLSOrWhenTold(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	for _, want := range []struct {
+		values, line string
+		service      bool
+	}{
+		{"{}", "listen: 127.0.0.1:9780", false},
+		{"secrets: {http: site}", "tlsKeyFile: /etc/metalbus/http/tls.key", true},
+		{"api: {plaintext: true}", "plaintext: true", true},
+	} {
+		manifests := c.run("helm", "template", "metalbus", chart, "--namespace", c.Namespace, "--values", write(t, want.values))
+		assert.Contains(t, manifests, want.line)
+		applied := c.run("kubectl", "apply", "--dry-run=server", "-f", write(t, manifests))
+		assert.Equal(t, want.service, strings.Contains(applied, "service/metalbus-api"), want.values)
+	}
+}
+
 func TestTheManifestsApplyWithKustomize(t *testing.T) {
 	t.Parallel()
 	c, dir := newCluster(t), t.TempDir()
 	require.NoError(t, os.CopyFS(filepath.Join(dir, "base"), os.DirFS("../../deploy/kubernetes")))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte("{resources: [base], namespace: "+c.Namespace+"}"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte("{resources: [base], components: [base/https], namespace: "+c.Namespace+"}"), 0o600))
 	c.run("kubectl", "apply", "-k", dir)
 	all := c.list(deployments)
 	require.Len(t, all, len(daemon.Services()))
 	for _, d := range all {
 		assert.NoError(t, c.admit(&d), d.GetName())
-		mounted := decode[podSpec](t, at(&d, "spec.template.spec")).Volumes[0].ConfigMap.Name
+		volumes := decode[podSpec](t, at(&d, "spec.template.spec")).Volumes
+		if d.GetName() == "metalbus-api" {
+			assert.Equal(t, "http", volumes[0].Name, "the component's certificate")
+			volumes = volumes[1:]
+		}
+		mounted := volumes[0].ConfigMap.Name
 		assert.Contains(t, at(c.get(kubeclient.ConfigMaps, mounted), "data"), "metalbus.yaml")
 	}
 	eventually(t, func() error {

@@ -10,7 +10,20 @@
 {{- if .Values.secrets.tls }}
 {{- $_ := set $nats "caFile" "/etc/metalbus/tls/ca.pem" }}
 {{- end }}
-{{- $fixed := dict "nats" $nats "http" (dict "listen" (printf ":%d" (int .Values.port)) "public" true) "kubernetes" (dict "discoverManagers" true) }}
+{{- if eq (int .Values.api.port) (int .Values.port) }}
+{{- fail "api.port: must differ from port, where the metrics are" }}
+{{- end }}
+{{- $api := dict "listen" (printf ":%d" (int .Values.api.port)) }}
+{{- if and .Values.secrets.http .Values.api.plaintext }}
+{{- fail "api.plaintext: cannot be combined with secrets.http" }}
+{{- else if .Values.secrets.http }}
+{{- $api = merge $api (dict "tlsCertFile" "/etc/metalbus/http/tls.crt" "tlsKeyFile" "/etc/metalbus/http/tls.key") }}
+{{- else if .Values.api.plaintext }}
+{{- $_ := set $api "plaintext" true }}
+{{- else }}
+{{- $_ := set $api "listen" (print "127.0.0.1" $api.listen) }}
+{{- end }}
+{{- $fixed := dict "nats" $nats "api" (dict "http" $api) "http" (dict "listen" (printf ":%d" (int .Values.port)) "public" true) "kubernetes" (dict "discoverManagers" true) }}
 
 {{- $gateway := merge (dict "enabled" (include "metalbus.usesManager" (list . "linux") | ne "")) .Values.gateway }}
 {{- if and $gateway.enabled (gt (int (dig "networking" "replicas" 1 .Values.services)) 1) }}

@@ -45,6 +45,8 @@ type Secrets struct {
 	Network string `json:"network"`
 	// Jobs has the job runner's token.
 	Jobs string `json:"jobs,omitempty"`
+	// HTTP has the certificate and the key of the HTTP API.
+	HTTP string `json:"http,omitempty"`
 }
 
 // Gateway makes networking's pod the gateway of the linux manager.

@@ -169,6 +169,7 @@ func (in Installation) mountFiles(name string, p *pod) (sources []Source) {
 		{"backend", Source{Secret: true, Name: in.Secrets.Backend}, daemon.NeedsBackend(name)},
 		{"network", Source{Secret: true, Name: in.Secrets.Network}, daemon.NeedsManagers(name)},
 		{"jobs", Source{Secret: true, Name: in.Secrets.Jobs}, daemon.NeedsJobs(name)},
+		{"http", Source{Secret: true, Name: in.Secrets.HTTP}, name == service.API},
 	} {
 		if m.used && m.source.Name != "" {
 			p.attach(m.source.volume(m.folder), mount{MountPath: mountRoot + m.folder, ReadOnly: true})

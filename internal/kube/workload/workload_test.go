@@ -45,7 +45,7 @@ func TestOnlyTheGatewayHasPrivileges(t *testing.T) {
 }
 
 func TestAServiceGetsOnlyTheSecretsAndRightsThatItUses(t *testing.T) {
-	specs, names := render(t, "secrets: {backend: ironic, network: switches}")
+	specs, names := render(t, "secrets: {backend: ironic, network: switches, http: site}")
 	holders := map[string][]string{}
 	for name, spec := range specs {
 		for _, v := range spec.Template.Spec.Volumes {
@@ -59,6 +59,7 @@ func TestAServiceGetsOnlyTheSecretsAndRightsThatItUses(t *testing.T) {
 	assert.ElementsMatch(t, []string{"provisioning", "health-watcher"}, holders["backend"])
 	assert.ElementsMatch(t, []string{"api", "networking", "ip-discovery"}, holders["network"])
 	assert.ElementsMatch(t, holders["network"], holders["token"])
+	assert.Equal(t, []string{"api"}, holders["http"])
 }
 
 func TestAServicesOwnSettingReplacesTheDefault(t *testing.T) {
