@@ -3,7 +3,9 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -17,6 +19,8 @@ import (
 type Catalog struct {
 	mu      sync.RWMutex
 	shelves map[shelf]map[string]api.Object
+	// order has each kind's keys by tenant and name, so that a page costs what it holds.
+	order   map[string][]resource.Key
 	removed func(resource.Key)
 	newest  map[shelf]uint64
 }
@@ -60,10 +64,14 @@ func (c *Catalog) Put(o api.Object) {
 	key := resource.KeyOf(o)
 	at := shelf{key.Tenant, key.Kind}
 	if c.shelves == nil {
-		c.shelves = map[shelf]map[string]api.Object{}
+		c.shelves, c.order = map[shelf]map[string]api.Object{}, map[string][]resource.Key{}
 	}
 	if c.shelves[at] == nil {
 		c.shelves[at] = map[string]api.Object{}
+	}
+	if c.shelves[at][key.Name] == nil {
+		i, _ := c.locate(key)
+		c.order[key.Kind] = slices.Insert(c.order[key.Kind], i, key)
 	}
 	c.shelves[at][key.Name] = o
 }
@@ -82,6 +90,9 @@ func (c *Catalog) remove(key resource.Key) {
 	at := shelf{key.Tenant, key.Kind}
 	if delete(c.shelves[at], key.Name); len(c.shelves[at]) == 0 {
 		delete(c.shelves, at)
+	}
+	if i, found := c.locate(key); found {
+		c.order[key.Kind] = slices.Delete(c.order[key.Kind], i, i+1)
 	}
 	if c.removed != nil {
 		c.removed(key)
@@ -107,6 +118,38 @@ func (c *Catalog) Names(tenant string, kind api.Kind) []string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return slices.Sorted(maps.Keys(c.shelves[shelf{tenant, kind.Token()}]))
+}
+
+func (c *Catalog) locate(key resource.Key) (int, bool) {
+	return slices.BinarySearchFunc(c.order[key.Kind], key, func(a, b resource.Key) int {
+		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// After yields the keys of last's kind that come after it, by tenant and name.
+// It holds no lock while it yields.
+func (c *Catalog) After(last resource.Key) iter.Seq[resource.Key] {
+	return func(yield func(resource.Key) bool) {
+		for keys := c.someAfter(last); len(keys) > 0; keys = c.someAfter(keys[len(keys)-1]) {
+			for _, key := range keys {
+				if !yield(key) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Catalog) someAfter(last resource.Key) []resource.Key {
+	const batch = 64
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	i, found := c.locate(last)
+	if found {
+		i++
+	}
+	rest := c.order[last.Kind][i:]
+	return slices.Clone(rest[:min(len(rest), batch)])
 }
 
 // Get returns the tenant's T of that name.

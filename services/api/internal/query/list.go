@@ -1,16 +1,12 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
-	"strings"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -28,35 +24,29 @@ func (a *Answerer) list(ctx context.Context, tenant string, q events.Question) (
 	if err != nil {
 		return events.Answer{}, err
 	}
-	last := resource.Key{Tenant: page.Tenant, Name: page.Name}
-	entries := slices.DeleteFunc(a.entries(tenant, kind, q.AllTenants), func(e *eventlog.Entry) bool {
-		return !e.Exists() || byName(e.Key, last) <= 0 ||
-			q.Name != "" && e.Key.Name != q.Name || !resource.Matches(q.Labels, e.Object.Head().Metadata.Labels)
-	})
-	slices.SortFunc(entries, func(a, b *eventlog.Entry) int { return byName(a.Key, b.Key) })
+	last := resource.Key{Tenant: tenant, Kind: kind.Token(), Name: page.Name}
+	if q.AllTenants {
+		last.Tenant = page.Tenant
+	}
 
 	answer := events.Answer{Items: []json.RawMessage{}, Cursor: eventlog.Cursor{Log: page.Log, Time: page.Time, Seq: page.Seq}.String()}
 	bytes := 0
-	for i, entry := range entries {
-		if bytes += len(entry.JSON); i == q.Limit || i > 0 && bytes > a.PageBytes {
+	for key := range a.Catalog.After(last) {
+		if key.Tenant != tenant && !q.AllTenants {
+			break
+		}
+		entry := a.Log.Peek(key)
+		if !entry.Exists() || q.Name != "" && key.Name != q.Name || !resource.Matches(q.Labels, entry.Object.Head().Metadata.Labels) {
+			continue
+		}
+		if bytes += len(entry.JSON); len(answer.Items) == q.Limit || len(answer.Items) > 0 && bytes > a.PageBytes {
 			answer.Next = page.String()
 			break
 		}
 		answer.Items = append(answer.Items, entry.JSON)
-		page.Tenant, page.Name = entry.Key.Tenant, entry.Key.Name
+		page.Tenant, page.Name = key.Tenant, key.Name
 	}
 	return answer, nil
-}
-
-// entries costs a tenant nothing for what others have.
-func (a *Answerer) entries(tenant string, kind api.Kind, allTenants bool) (entries []*eventlog.Entry) {
-	if allTenants {
-		return a.Log.Entries(kind)
-	}
-	for _, name := range a.Catalog.Names(tenant, kind) {
-		entries = append(entries, a.Log.Peek(resource.Key{Tenant: tenant, Kind: kind.Token(), Name: name}))
-	}
-	return entries
 }
 
 // pageStart waits for a view that has every acknowledged write. So does a later
@@ -71,8 +61,4 @@ func (a *Answerer) pageStart(ctx context.Context, token string) (eventlog.Cursor
 		err = a.Log.Sync(ctx)
 	}
 	return page, err
-}
-
-func byName(a, b resource.Key) int {
-	return cmp.Or(strings.Compare(a.Tenant, b.Tenant), strings.Compare(a.Name, b.Name))
 }
