@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
@@ -80,7 +81,7 @@ func isolate(out io.Writer, noPackets bool) bool {
 
 func printNextSteps(out io.Writer, d *dev.Dev, without []string) {
 	in := func(name string) string { return shellWord(filepath.Join(d.Dir, name)) }
-	fmt.Fprintf(out, `Metalbus is ready, with %d hosts of type small. In another terminal, try:
+	fmt.Fprintf(out, `Metalbus is ready, with %s of type small. In another terminal, try:
 
   export %s=%s NATS_URL=%s NATS_CREDS=%s
   nats sub 'metalbus.status.demo.>'
@@ -90,7 +91,7 @@ func printNextSteps(out io.Writer, d *dev.Dev, without []string) {
   metalbus get hosts --context %s
   metalbus sim health host-1 Critical --context %[7]s
 
-`, len(d.Rack.Hosts()), contextVariable, in(dev.ContextFile), d.Tenant.URL, shellWord(d.Tenant.Creds), sampleRequest, in(install.OperatorFile))
+`, english.Plural(len(d.Rack.Hosts()), "host", ""), contextVariable, in(dev.ContextFile), d.Tenant.URL, shellWord(d.Tenant.Creds), sampleRequest, in(install.OperatorFile))
 	fmt.Fprintf(out, `Or use HTTP:
 
   curl -H 'Authorization: Bearer %[2]s' %[1]s/v1/tenants/demo/instances

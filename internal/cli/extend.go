@@ -39,7 +39,7 @@ func (e *extendRun) parse(args []string) (err error) {
 			return err
 		}
 		if !slices.Contains(e.kinds, kind) {
-			return fmt.Errorf("only instances and pools expire, not %s", plural(kind))
+			return fmt.Errorf("only instances and pools expire, not %s", kind.Plural())
 		}
 		e.kinds, args = []api.Kind{kind}, args[1:]
 	}

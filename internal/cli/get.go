@@ -120,9 +120,9 @@ func (g *getRun) run(ctx context.Context, s *session) error {
 
 func (g *getRun) sayNone(s *session) {
 	if g.selector.Empty() {
-		fmt.Fprintf(s.err, "There are no %s.\n", plural(g.kind))
+		fmt.Fprintf(s.err, "There are no %s.\n", g.kind.Plural())
 	} else {
-		fmt.Fprintf(s.err, "No %s match %s.\n", plural(g.kind), g.selector)
+		fmt.Fprintf(s.err, "No %s match %s.\n", g.kind.Plural(), g.selector)
 	}
 }
 

@@ -32,7 +32,7 @@ func (r *instanceRun) command(verb, short, goal string) *cobra.Command {
 func (r *instanceRun) parse(args []string) error {
 	if kind, err := parseKind(args[0]); err == nil && len(args) > 1 {
 		if kind != instanceKind {
-			return fmt.Errorf("this is done to instances, not to %s; if %s is an instance's name, put the word instance first", plural(kind), args[0])
+			return fmt.Errorf("this is done to instances, not to %s; if %s is an instance's name, put the word instance first", kind.Plural(), args[0])
 		}
 		args = args[1:]
 	}

@@ -45,7 +45,7 @@ func (c *scaleRun) parse(args []string) error {
 	}
 	if kind, err := parseKind(args[0]); err == nil && len(args) > 2 && !strings.Contains(args[1], "=") {
 		if kind != poolKind {
-			return fmt.Errorf("only an InstancePool can be scaled, not %s", plural(kind))
+			return fmt.Errorf("only an InstancePool can be scaled, not %s", kind.Plural())
 		}
 		args = args[1:]
 	}

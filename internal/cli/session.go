@@ -27,22 +27,11 @@ func parseKind(word string) (api.Kind, error) {
 		return poolKind, nil
 	}
 	for _, kind := range api.Kinds() {
-		if lower == kind.Token() || lower == plural(kind) {
+		if lower == kind.Token() || lower == kind.Plural() {
 			return kind, nil
 		}
 	}
 	return api.Kind{}, usageError("%w", manifest.UnknownKind(word))
-}
-
-func plural(kind api.Kind) string {
-	token := kind.Token()
-	switch {
-	case strings.HasSuffix(token, "cy"):
-		return strings.TrimSuffix(token, "y") + "ies"
-	case strings.HasSuffix(token, "s"):
-		return token + "es"
-	}
-	return token + "s"
 }
 
 // session is a client command's connection, and decides whom it acts for.

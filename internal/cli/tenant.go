@@ -26,12 +26,12 @@ var tenantKind = api.KindOf(&api.Tenant{})
 func tenantCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tenant",
-		Short: "Create tenants, and give and revoke their credentials",
+		Short: "Create tenants, and give and revoke their credentials and tokens",
 		Long: `These commands are the operator's. They use the context in --context or
 $` + contextVariable + `, else ` + filepath.Join(defaultDir, install.OperatorFile) + `, or log in with the key of --config.
 To list, edit and delete tenants, use get, apply and delete.`,
 	}
-	cmd.AddCommand(createTenantCommand(), credentialsCommand(), revokeCommand())
+	cmd.AddCommand(createTenantCommand(), credentialsCommand(), tokenCommand(), tokensCommand(), revokeCommand())
 	return cmd
 }
 
@@ -52,6 +52,9 @@ func operatorCommand(cmd *cobra.Command, run func(context.Context, *tenantRun) e
 	configFile := cmd.Flags().String("config", "", "log in with the key of this configuration `FILE`, in place of a context")
 	timeout := cmd.Flags().Duration("timeout", time.Minute, "give up after this long")
 	cmd.Args = cobra.ExactArgs(1)
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = namesOf(1, tenantKind)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		r := &tenantRun{cmd: cmd, name: args[0], from: cmp.Or(*configFile, contextPath(cmd, filepath.Join(defaultDir, install.OperatorFile)))}
 		if len(validation.IsDNS1123Label(r.name)) > 0 {
@@ -97,6 +100,9 @@ func (r *tenantRun) loadConfig() error {
 }
 
 func (r *tenantRun) connect() error {
+	if r.client != nil {
+		return nil
+	}
 	var options []nats.Option
 	if r.keys != nil {
 		creds, err := r.keys.Credentials(bus.Fleet())

@@ -131,6 +131,8 @@ func createTenantCommand() *cobra.Command {
 client, and NAME.json, for --context. A name that is taken is refused, so that
 nobody is let into another's tenant by mistake.`,
 		Example: "  metalbus tenant create acme --quota instance=10,externalip=2",
+
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	i.addFlags(cmd)
 	asked := cmd.Flags().StringToInt("quota", nil, "the most resources of a kind, as `KIND=N`; may be repeated")

@@ -15,17 +15,20 @@ import (
 func revokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revoke NAME",
-		Short: "Revoke a tenant's credentials, and end their connections",
-		Long: `Revokes all the credentials that the tenant has now, or only those that are named.
-The tenant's resources stay, and "metalbus tenant credentials" gives new access.`,
+		Short: "Revoke a tenant's credentials and tokens, and end their connections",
+		Long: `Revokes all the credentials and tokens that the tenant has now, or only those
+that are named. The tenant's resources stay, and new ones can be made.`,
 		Example: `  metalbus tenant revoke acme
-  metalbus tenant revoke acme --creds acme.read-only.creds`,
+  metalbus tenant revoke acme --creds acme.read-only.creds
+  metalbus tenant revoke acme --token 3f2a9c0d5e6b7a18`,
 	}
 	files := cmd.Flags().StringArray("creds", nil, "revoke only this .creds `FILE`; may be repeated")
 	users := cmd.Flags().StringArray("user", nil, "revoke only the user with this public `KEY`; may be repeated")
+	tokens := cmd.Flags().StringArray("token", nil, "revoke only the bearer token with this `ID`; may be repeated")
 	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
-		if r.name == api.Fleet {
-			return usageError("the operator's credentials cannot be revoked; issue them with --expires")
+		onlyTokens := len(*tokens) > 0 && len(*files)+len(*users) == 0
+		if r.name == api.Fleet && !onlyTokens {
+			return usageError("the operator's credentials cannot be revoked; issue them with --expires. Its tokens can, with --token")
 		}
 		for _, file := range *files {
 			user, err := userOf(file, r.name)
@@ -33,6 +36,9 @@ The tenant's resources stay, and "metalbus tenant credentials" gives new access.
 				return usageError("--creds %s: %w", file, err)
 			}
 			*users = append(*users, user)
+		}
+		if err := r.revokeTokens(ctx, *tokens); err != nil || onlyTokens {
+			return err
 		}
 		if err := r.connect(); err != nil {
 			return err
@@ -49,7 +55,7 @@ The tenant's resources stay, and "metalbus tenant credentials" gives new access.
 			return err
 		}
 		if len(*users) == 0 {
-			fmt.Fprintf(cmd.OutOrStdout(), "tenant %s: all credentials revoked; for new ones, run `metalbus tenant credentials %[1]s`\n", r.name)
+			fmt.Fprintf(cmd.OutOrStdout(), "tenant %s: all credentials and tokens revoked; for new ones, run `metalbus tenant credentials %[1]s` or `metalbus tenant token %[1]s`\n", r.name)
 		}
 		for _, user := range *users {
 			fmt.Fprintf(cmd.OutOrStdout(), "tenant %s: user %s revoked\n", r.name, user)
