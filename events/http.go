@@ -56,6 +56,11 @@ type Pending struct {
 	Key string `json:"key"`
 }
 
+// Capacities is the answer to QueryCapacity over HTTP.
+type Capacities struct {
+	Capacity []Capacity `json:"capacity"`
+}
+
 // Findings is the answer to QueryFindings over HTTP.
 type Findings struct {
 	Findings []Finding `json:"findings"`

@@ -83,9 +83,12 @@ func TestRestartFindsEverythingAsItWas(t *testing.T) {
 	require.NoError(t, first.Close())
 
 	// Another test may take the port meanwhile, so only the intent is certain.
-	var wanted string
-	second := start(t, dev.Options{Dir: dir, Configure: func(c *config.Config) { wanted = "nats://" + c.NATS.Listen }})
-	assert.Equal(t, first.Tenant.URL, wanted)
+	var wanted, wantedHTTP string
+	second := start(t, dev.Options{Dir: dir, Configure: func(c *config.Config) {
+		wanted, wantedHTTP = "nats://"+c.NATS.Listen, "http://"+c.API.HTTP.Listen
+	}})
+	assert.Equal(t, []string{first.Tenant.URL, first.Tenant.HTTPURL}, []string{wanted, wantedHTTP})
+	assert.Equal(t, []string{first.Tenant.Token, first.Operator.Token}, []string{second.Tenant.Token, second.Operator.Token})
 	assert.Len(t, second.Rack.Hosts(), 2)
 	after := awaitInstance(t, second)
 	assert.Equal(t, before.Metadata.UID, after.Metadata.UID)

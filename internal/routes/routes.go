@@ -24,6 +24,7 @@ const (
 	Outcome  Operation = "outcome"
 	Stream   Operation = "stream"
 	Findings Operation = "findings"
+	Capacity Operation = "capacity"
 	Act      Operation = "act"
 )
 
@@ -76,6 +77,8 @@ func All() []Route {
 			Summary: "Follow the tenant's events"},
 		{ID: "streamAllEvents", Method: http.MethodGet, Path: "/v1/events", Operation: Stream, Query: streamQuery,
 			Summary: "Follow every tenant's events"},
+		{ID: "getCapacity", Method: http.MethodGet, Path: tenant + "/capacity", Operation: Capacity, Audience: Tenant,
+			Summary: "Count the free hosts of each type"},
 		{ID: "listFindings", Method: http.MethodGet, Path: "/v1/findings", Operation: Findings,
 			Summary: "Read what the last comparison of the log with the equipment found"},
 	}

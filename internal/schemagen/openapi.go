@@ -38,7 +38,7 @@ func (r *reflector) openAPI() (json.RawMessage, error) {
 			"schemas":         r.components(),
 			"parameters":      httpParameters(),
 			"responses": object{
-				"Problem": reply("The call failed: 400, 401, 403, 404, 405, 409, 410, 413, 422, 429 or 503.", events.ProblemContentType, component("Problem")),
+				"Problem": reply("The call failed: 400, 401, 403, 404, 405, 409, 410, 412, 413, 422, 429 or 503.", events.ProblemContentType, component("Problem")),
 				"Pending": reply("The request is stored and will be handled. Its outcome will be at Location.", jsonType, component("Pending")),
 			},
 		},
@@ -56,7 +56,8 @@ func (r *reflector) components() map[string]*schema {
 		all[name] = s
 	}
 	for _, value := range []any{
-		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Event{}, events.Outcome{}, events.DeletionRequest{},
+		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Capacities{},
+		events.Event{}, events.Outcome{}, events.DeletionRequest{},
 	} {
 		add(reflect.TypeOf(value).Name(), r.Reflect(value))
 	}
@@ -129,6 +130,8 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 		responses = object{"200": reply("The token's holder.", jsonType, component("Identity"))}
 	case routes.Findings:
 		responses = object{"200": reply("The findings.", jsonType, component("Findings"))}
+	case routes.Capacity:
+		responses = object{"200": reply("The counts, by host type.", jsonType, component("Capacities"))}
 	case routes.Get:
 		responses = object{"200": reply("The resource.", jsonType, kind)}
 	case routes.List:
@@ -140,7 +143,7 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 		responses = object{"200": reply("Server-sent events: id is the cursor, and data a structured CloudEvent. "+
 			"A stream that has to end says why in an event of the type problem.", "text/event-stream", object{"type": "string"})}
 	case routes.Apply:
-		headers, body = writing, object{"required": true, "content": object{jsonType: object{"schema": kind}}}
+		headers, body = append(writing, "If-None-Match"), object{"required": true, "content": object{jsonType: object{"schema": kind}}}
 		responses = object{
 			"200": reply("The resource, updated or unchanged; or what would come of a dry run.", jsonType, object{"oneOf": []object{kind, component("Outcome")}}),
 			"201": reply("The new resource.", jsonType, kind), "202": pending,
@@ -182,6 +185,7 @@ func httpParameters() object {
 		{"query", "force", "boolean", "End without confirmation from the hardware. For the operator only."},
 		{"header", "Last-Event-ID", "string", "Takes the place of cursor."},
 		{"header", "Idempotency-Key", "string", "A repeat with the same key and body has no further effect."},
+		{"header", "If-None-Match", "string", "With *, only create: a resource that exists gives 412."},
 		{"header", "traceparent", "string", "The W3C trace context that the resulting events carry."},
 		{"header", "ce-specversion", "string", "In binary mode, 1.0."},
 		{"header", "ce-id", "string", "In binary mode, the event's id."},

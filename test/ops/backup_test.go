@@ -71,6 +71,7 @@ func TestBackupEraseRestoreBringsAllBackAndTouchesNoHost(t *testing.T) {
 	site.Run(t, "restore", file, "--config", configFile)
 
 	s = site.Start(t, dev.Options{Dir: dir})
+	assert.Equal(t, oldLogin.Token, s.Tenant.Token, "dev keeps a token only if it still works")
 	oldLogin.URL = s.Tenant.URL
 	user := site.Login(t, oldLogin)
 	assert.Equal(t, before, history(t, s.Admin)[:len(before)])

@@ -17,10 +17,12 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/sim/control"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/invariants"
 )
 
@@ -44,6 +46,13 @@ func Start(t *testing.T, opts dev.Options) *Site {
 		opts.Logger = Logger(t)
 	}
 	opts.Instant = true
+	configure := opts.Configure
+	opts.Configure = func(c *config.Config) {
+		c.API.HTTP.Wait = api.Duration(Patience) // a loaded machine must not turn an answer into 202
+		if configure != nil {
+			configure(c)
+		}
+	}
 	starting, started := context.WithTimeout(t.Context(), Patience)
 	defer started()
 	life, stop := context.WithCancel(context.Background())

@@ -38,7 +38,9 @@ type Request struct {
 	Delete bool
 	// Operator allows force and metadata.owner.
 	Operator bool
-	Data     []byte
+	// CreateOnly refuses to update.
+	CreateOnly bool
+	Data       []byte
 }
 
 // Facts are the circumstances of one decision.
@@ -122,10 +124,17 @@ func (r *review) apply() Decision {
 	return r.conclude(next)
 }
 
+// Taken is the problem of a request that may only create what already exists.
+func Taken(target Target) events.FieldError {
+	return events.FieldError{Field: "metadata.name", Code: events.CodeConflict, Message: target.String() + " already exists: choose another name"}
+}
+
 // mayApply is false if the resource is in no state to be written at all.
 func (r *review) mayApply(next api.Object) bool {
 	tenant, known := catalog.Get[*api.Tenant](r.Catalog, api.Fleet, r.Tenant)
 	switch {
+	case r.Stored != nil && r.CreateOnly:
+		r.List = append(r.List, Taken(r.Target))
 	case r.Stored != nil && resource.Deleting(r.Stored) && !revokes(next, r.Stored):
 		r.Add("metadata.name", events.CodeConflict, "%s is being deleted: wait until it is gone, then apply again", r.Target)
 	case r.Stored != nil:

@@ -24,7 +24,8 @@ import (
 )
 
 const (
-	maxBytes = 512 << 10
+	// MaxBytes bounds a request's body.
+	MaxBytes = 512 << 10
 	// maxScanned is how far an oversized request is searched for its id. It is
 	// NATS's default max_payload, which a cluster may have raised to 64 MiB.
 	maxScanned = 1 << 20
@@ -34,7 +35,7 @@ const (
 
 // Envelope is as much of a request as could be read.
 type Envelope struct {
-	ID, Source, Type string
+	ID, Source, Type, Subject string
 	// TraceParent is empty unless it is well formed.
 	TraceParent string
 	Data        []byte
@@ -45,7 +46,7 @@ var traceParent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-
 
 // CheckSize refuses a body that is over the limit.
 func CheckSize(body []byte, problems *problem.List) {
-	if len(body) > maxBytes {
+	if len(body) > MaxBytes {
 		problems.Add("", events.CodeTooLarge, "the request has %d bytes; the limit is 512 KiB", len(body))
 	}
 }
@@ -68,7 +69,7 @@ func Open(header map[string][]string, body []byte) Envelope {
 	if readable {
 		e.check(attributes)
 	}
-	e.ID, e.Source, e.Type = attributes["id"], attributes["source"], attributes["type"]
+	e.ID, e.Source, e.Type, e.Subject = attributes["id"], attributes["source"], attributes["type"], attributes["subject"]
 	for _, trace := range []string{plain["traceparent"], attributes["traceparent"]} {
 		if traceParent.MatchString(trace) {
 			e.TraceParent = trace

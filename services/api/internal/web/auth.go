@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/metalbus/metalbus/events"
@@ -30,6 +31,9 @@ func (s *server) letIn(c *call) error {
 	}
 	if c.token = strings.TrimSpace(text); !token.WellFormed(c.token) {
 		return errBadToken
+	}
+	if !s.NATS.IsConnected() {
+		return nats.ErrDisconnected
 	}
 	// A token that was made or revoked a moment ago, on any replica, counts.
 	if err := s.view.sync(c.Context()); err != nil {

@@ -20,6 +20,9 @@ import (
 
 // request takes a CloudEvent, structured or binary, and answers with its outcome.
 func (s *server) request(c *call) error {
+	if _, err := c.createOnly(); err != nil {
+		return err
+	}
 	header, err := eventHeader(c.Header)
 	if err != nil {
 		return err
@@ -30,7 +33,7 @@ func (s *server) request(c *call) error {
 	}
 	kind, name := cmp.Or(c.route.Kind.Token(), c.PathValue("kind")), c.PathValue("name")
 	if name == "" {
-		if kind, name, err = addressee(header, body); err != nil {
+		if kind, name, err = addressee(envelope.Open(header, body)); err != nil {
 			return err
 		}
 	}
@@ -75,8 +78,7 @@ func isDefaultType(contentType string) bool {
 }
 
 // addressee finds the resource of an event whose path does not name it.
-func addressee(header nats.Header, body []byte) (kind, name string, err error) {
-	opened := envelope.Open(header, body)
+func addressee(opened envelope.Envelope) (kind, name string, err error) {
 	if len(opened.Problems) > 0 {
 		return "", "", badCall(opened.Problems)
 	}
@@ -86,9 +88,7 @@ func addressee(header nats.Header, body []byte) (kind, name string, err error) {
 	}
 	var data struct{ Metadata struct{ Name string } }
 	_ = json.Unmarshal(opened.Data, &data) // the data's faults belong in the outcome
-	var structured struct{ Subject string }
-	_ = json.Unmarshal(body, &structured)
-	if name = cmp.Or(header.Get("Ce-Subject"), structured.Subject, data.Metadata.Name); name == "" {
+	if name = cmp.Or(opened.Subject, data.Metadata.Name); name == "" {
 		return "", "", refuse("subject", events.CodeRequired, "name the resource in subject or in data.metadata.name")
 	}
 	return kind, name, nil

@@ -15,12 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/routes"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/envelope"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
-const maxBody = 512 << 10
-
-var errTooLarge = refuse("", events.CodeTooLarge, "the request is larger than the limit of %d KiB", maxBody>>10)
+var errTooLarge = refuse("", events.CodeTooLarge, "the request is larger than the limit of %d KiB", envelope.MaxBytes>>10)
 
 // readQuery refuses what it does not know: a misspelt dryRun must not be a real one.
 func readQuery(raw string, known []string) (url.Values, error) {
@@ -77,11 +78,24 @@ func (c *call) labels(name string, problems *problem.List) map[string]string {
 	return wanted
 }
 
+func (c *call) target() admit.Target {
+	return admit.Target{Tenant: c.tenant, Kind: c.route.Kind, Name: c.PathValue("name")}
+}
+
+// createOnly refuses the conditions that it cannot honour, rather than drop them.
+func (c *call) createOnly() (bool, error) {
+	unless := c.Header.Get("If-None-Match")
+	if c.Header.Get("If-Match") != "" || unless != "" && (unless != "*" || c.route.Operation != routes.Apply) {
+		return false, refuse("", events.CodeInvalid, "resources have no entity tags: the preconditions are metadata.uid, metadata.generation, and If-None-Match: * on PUT")
+	}
+	return unless != "", nil
+}
+
 func (c *call) body() ([]byte, error) {
-	if c.ContentLength > maxBody {
+	if c.ContentLength > envelope.MaxBytes {
 		return nil, errTooLarge
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, maxBody))
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.Body, envelope.MaxBytes))
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return nil, errTooLarge
 	}

@@ -104,3 +104,11 @@ func (s *server) findings(c *call) error {
 	}
 	return err
 }
+
+func (s *server) capacity(c *call) error {
+	answer, err := s.ask(c, events.QueryCapacity, events.Question{})
+	if err == nil {
+		writeJSON(c.w, http.StatusOK, events.Capacities{Capacity: answer.Capacity})
+	}
+	return err
+}

@@ -91,6 +91,7 @@ var operations = map[routes.Operation]func(*server, *call) error{
 	routes.List:     (*server).list,
 	routes.Outcome:  (*server).outcome,
 	routes.Findings: (*server).findings,
+	routes.Capacity: (*server).capacity,
 	routes.Stream:   (*server).stream,
 	routes.Apply:    (*server).apply,
 	routes.Delete:   (*server).delete,
@@ -131,7 +132,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[s
 
 func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 	parts := strings.Split(r.URL.Path, "/")
-	word, words := parts[2], []string{"events", "requests"}
+	word, words := parts[2], []string{"events", "requests", "capacity", "findings", "whoami"}
 	if word == "tenants" && len(parts) > 4 {
 		word = parts[4]
 	}

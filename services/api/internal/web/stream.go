@@ -79,10 +79,8 @@ func (s *server) awaitChange(c *call, changed reconcile.Signal) error {
 		case <-check:
 			err = s.stillIn(c)
 		case <-beat:
-			// A replica that has lost NATS must not look like a quiet system.
-			if err = s.view.sync(c.Context()); err == nil {
-				err = send(c.w, []byte(": alive\n\n"))
-			}
+			// The replay that follows keeps the cursor young, and tells an outage from a quiet system.
+			return send(c.w, []byte(": alive\n\n"))
 		}
 		if err != nil {
 			return err

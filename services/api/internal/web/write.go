@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
@@ -12,6 +13,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -35,6 +37,10 @@ func (s *server) apply(c *call) error {
 }
 
 func (s *server) check(c *call, data []byte) error {
+	createOnly, err := c.createOnly()
+	if err != nil {
+		return err
+	}
 	if len(data) > 0 && !json.Valid(data) { // a query could not carry it
 		var problems problem.List
 		document.Parse("data", data, &problems)
@@ -47,6 +53,9 @@ func (s *server) check(c *call, data []byte) error {
 	}
 	if len(answer.Outcome.Errors) > 0 {
 		return rejected(answer.Outcome.Errors)
+	}
+	if createOnly && answer.Outcome.Result != events.ResultCreated {
+		return refusal{http.StatusPreconditionFailed, problem.List{admit.Taken(c.target())}}
 	}
 	writeJSON(c.w, http.StatusOK, answer.Outcome)
 	return nil
@@ -83,6 +92,9 @@ func (s *server) delete(c *call) error {
 }
 
 func (s *server) act(c *call) error {
+	if c.who.ReadOnly {
+		return errReadOnly
+	}
 	answer, err := s.ask(c, events.QueryGet, events.Question{Kind: c.route.Kind.Token(), Name: c.PathValue("name")})
 	if err != nil {
 		return err
@@ -105,10 +117,11 @@ func (s *server) act(c *call) error {
 
 // change makes a request of a REST call, and answers with the resource.
 func (s *server) change(c *call, what events.What, data []byte) error {
-	if c.Header.Get("If-Match")+c.Header.Get("If-None-Match") != "" {
-		return refuse("", events.CodeInvalid, "resources have no entity tags: the preconditions are metadata.uid and metadata.generation")
+	createOnly, err := c.createOnly()
+	if err != nil {
+		return err
 	}
-	target := admit.Target{Tenant: c.tenant, Kind: c.route.Kind, Name: c.PathValue("name")}
+	target := c.target()
 	header := nats.Header{
 		"ce-specversion": {"1.0"}, "ce-type": {events.Type(target.Kind, what)},
 		"ce-source": {source}, "ce-id": {cmp.Or(c.Header.Get("Idempotency-Key"), uuid.NewString())},
@@ -116,7 +129,13 @@ func (s *server) change(c *call, what events.What, data []byte) error {
 	if trace := c.Header.Get("Traceparent"); trace != "" {
 		header.Set("traceparent", trace)
 	}
+	if createOnly {
+		header.Set(desk.CreateOnlyHeader, "true")
+	}
 	v, err := s.submit(c, target.Kind.Token(), target.Name, header, data)
+	if slices.Contains(v.outcome.Errors, admit.Taken(target)) {
+		return refusal{http.StatusPreconditionFailed, v.outcome.Errors}
+	}
 	if err != nil {
 		return err
 	}
