@@ -127,6 +127,9 @@ func FuzzRequestEnvelope(f *testing.F) {
 			require.Equal(t, attribute, envelope.Echo(attribute), "an outcome can name the request")
 		}
 		event := map[string]any{"specversion": "1.0", "id": opened.ID, "source": opened.Source, "type": opened.Type, "traceparent": opened.TraceParent, "data_base64": opened.Data}
+		if opened.Subject != "" {
+			event["subject"] = opened.Subject
+		}
 		again := envelope.Open(nil, []byte(encode(t, event)))
 		require.Equal(t, string(opened.Data), string(again.Data))
 		again.Data = opened.Data
