@@ -1,16 +1,22 @@
 package api
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/leader/leadertest"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/query"
@@ -58,4 +64,40 @@ func TestServerThatIsBehindDoesNotHideAnOutcome(t *testing.T) {
 	event, err := (&desk.Desk{JetStream: cluster}).Outcome(t.Context(), "demo", events.OutcomeKey(testSource, answered.ID, false))
 	require.NoError(t, err)
 	assert.NotNil(t, event)
+}
+
+// overtaken lets something be stored just before a barrier that it is armed for.
+type overtaken struct {
+	jetstream.JetStream
+	first atomic.Pointer[func()]
+}
+
+type armed struct{}
+
+func (o *overtaken) Publish(ctx context.Context, subject string, data []byte, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	if ctx.Value(armed{}) != nil {
+		if first := o.first.Swap(nil); first != nil {
+			(*first)()
+		}
+	}
+	return o.JetStream.Publish(ctx, subject, data, opts...)
+}
+
+func TestWriteThatIsStoredLateIsNotRejectedForTheQuotaThatItTook(t *testing.T) {
+	s := newSite(t)
+	s.apply("fleet.tenant.demo", `{"spec": {"quota": {"Instance": 0}}}`)
+	js := &overtaken{JetStream: s.JS}
+	log, err := eventlog.Open(t.Context(), js, eventlog.Options{})
+	require.NoError(t, err)
+	js.first.Store(new(func() {
+		ctx := eventlog.WithCause(t.Context(), eventlog.Cause{Request: events.OutcomeKey(testSource, "1", false) + "-receipt"})
+		_, err := s.Log.Save(ctx, s.Log.Peek(resource.KeyFor[*api.Instance]("demo", "web")), &api.Instance{}, events.Created)
+		assert.NoError(t, err)
+	}))
+	front := &desk.Desk{Log: log, Vault: s.vault, JetStream: s.JS, Rules: &admit.Rules{Catalog: catalog.Follow(t.Context(), log)}}
+	retry := desk.Submission{Tenant: "demo", Kind: "instance", Name: "web", Receipt: "receipt", Body: request("1", "demo.instance.web", events.Requested, noop).Data}
+	next := s.outcomes("demo")
+	require.NoError(t, front.Submit(context.WithValue(t.Context(), armed{}, true), []desk.Submission{retry}, func(int, desk.Reply) error { return nil }))
+	assert.Nil(t, js.first.Load())
+	assert.Empty(t, next().Errors)
 }

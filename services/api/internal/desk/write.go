@@ -33,6 +33,8 @@ func (d *Desk) carryOut(ctx context.Context, request admit.Request, cause eventl
 		switch {
 		case err != nil:
 			return decision, err
+		case d.Log.Peek(prev.Key).Cause.Request == cause.Request:
+			continue // an attempt that timed out was stored after all
 		case len(decision.Problems) > 0 && !prev.Exists() && holdsSecrets(request.Kind):
 			// An earlier attempt may have stored data for a resource that will now never be.
 			return decision, d.Vault.RemoveAll(ctx, api.Owner{Tenant: request.Tenant, Name: request.Name, UID: uid})
