@@ -15,6 +15,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/leader"
+	"github.com/metalbus/metalbus/internal/lease"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -31,6 +33,7 @@ var ErrNotFound = errors.New("no stored data has this digest")
 
 // Vault is a handle on the stored data.
 type Vault struct {
+	js     jetstream.JetStream
 	log    *eventlog.Log
 	stream jetstream.Stream
 	key    []byte
@@ -47,7 +50,7 @@ func Open(ctx context.Context, js jetstream.JetStream, log *eventlog.Log, replic
 	if err != nil {
 		return nil, fmt.Errorf("open the stream %s: %w", Stream, err)
 	}
-	v := &Vault{log: log, stream: stream}
+	v := &Vault{js: js, log: log, stream: stream}
 	if v.key, err = v.read(ctx, keySubject); errors.Is(err, ErrNotFound) {
 		if err = v.create(ctx, keySubject, []byte(rand.Text()+rand.Text())); err == nil {
 			v.key, err = v.read(ctx, keySubject)
@@ -81,6 +84,9 @@ func (v *Vault) Get(ctx context.Context, tenant, digest string) ([]byte, error) 
 
 // Remove removes the user's copy of one piece of data.
 func (v *Vault) Remove(ctx context.Context, user api.Owner, digest string) error {
+	if err := lease.Check(ctx); err != nil {
+		return err
+	}
 	copies := subject(user.Tenant, user.UID, digest)
 	if err := v.log.Around(copies, func() error { return v.stream.Purge(ctx, jetstream.WithPurgeSubject(copies)) }); err != nil {
 		return fmt.Errorf("remove the stored data of %s/%s: %w", user.Tenant, user.Name, err)
@@ -96,14 +102,18 @@ func subject(tenant, uid, digest string) string { return prefix + tenant + "." +
 // create leaves a subject alone that already has data.
 func (v *Vault) create(ctx context.Context, subject string, data []byte) error {
 	_, err := v.log.Append(ctx, &nats.Msg{Subject: subject, Data: data}, 0)
-	if errors.Is(err, eventlog.ErrConflict) {
-		return nil
+	if !errors.Is(err, eventlog.ErrConflict) {
+		return err
+	}
+	// In a cluster the other write may be under way, and may yet be lost.
+	if _, err = v.read(ctx, subject); errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("store data: %w", leader.ErrBehind)
 	}
 	return err
 }
 
 func (v *Vault) read(ctx context.Context, subject string) ([]byte, error) {
-	msg, err := v.stream.GetLastMsgForSubject(ctx, subject)
+	msg, err := leader.Last(ctx, v.js, v.stream, subject)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, ErrNotFound
 	}

@@ -3,9 +3,11 @@ package vault_test
 import (
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/vault"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -37,4 +39,16 @@ func TestDataStaysWithinItsTenantAndGoesWithItsLastUser(t *testing.T) {
 	require.NoError(t, first.RemoveAll(ctx, users[1]))
 	_, err = first.Get(ctx, "acme", digest)
 	assert.ErrorIs(t, err, vault.ErrNotFound)
+}
+
+func TestWriteThatIsOnlyUnderWayDoesNotCountAsStored(t *testing.T) {
+	bus := logtest.New(t)
+	_, err := vault.Open(t.Context(), bus.JS, bus.Log, 1)
+	require.NoError(t, err)
+	const writeInFlight = 10164
+	log := bus.Open(t, eventlog.Options{Around: func(string, func() error) error { return &jetstream.APIError{ErrorCode: writeInFlight} }})
+	v, err := vault.Open(t.Context(), bus.JS, log, 1)
+	require.NoError(t, err)
+	_, err = v.Put(t.Context(), api.Owner{Tenant: "acme", UID: "1"}, []byte("data"))
+	assert.Error(t, err)
 }
