@@ -24,17 +24,30 @@ func TestDeposedLeaderNeitherHidesAResourceNorTurnsItBack(t *testing.T) {
 	created := log.Peek(web).Seq
 	require.NoError(t, raise(t.Context(), log))
 
-	cluster.Lag(created-1, 1, 1)
-	entry, err := log.Read(t.Context(), web)
-	require.NoError(t, err)
-	assert.Greater(t, entry.Seq, created)
-
-	for _, upTo := range []uint64{created - 1, created} {
-		cluster.Lag(upTo, 100, 0)
-		_, err = log.Read(t.Context(), web)
-		assert.ErrorIs(t, err, leader.ErrBehind)
-		assert.True(t, log.Peek(web).Exists(), "the view keeps it")
+	for _, lag := range []struct {
+		upTo        uint64
+		gets, infos int
+	}{{created - 1, 1, 1}, {created, 1, 0}} {
+		cluster.Lag(lag.upTo, lag.gets, lag.infos)
+		entry, err := log.Read(t.Context(), web)
+		require.NoError(t, err)
+		assert.Greater(t, entry.Seq, created, "%+v", lag)
 	}
+	cluster.Lag(created-1, 100, 0)
+	_, err = log.Read(t.Context(), web)
+	assert.ErrorIs(t, err, leader.ErrBehind)
+	assert.True(t, log.Peek(web).Exists(), "the view keeps it")
+}
+
+func TestLeaderThatHasYetToStoreWhatTheViewHasDoesNotHideIt(t *testing.T) {
+	bus := logtest.New(t)
+	cluster := &leadertest.Cluster{JetStream: bus.JS}
+	log, err := eventlog.Open(t.Context(), cluster, eventlog.Options{})
+	require.NoError(t, err)
+	logtest.Create(t, log, "acme", "web", &api.Instance{})
+	cluster.Stall(log.Peek(web).Seq - 1)
+	_, err = eventlog.Fetch[*api.Instance](t.Context(), log, "acme", "web")
+	assert.NoError(t, err)
 }
 
 func TestOnlyALeaderThatHearsFromAMajorityIsBelieved(t *testing.T) {

@@ -95,14 +95,14 @@ func (s *store) Peek(key resource.Key) *Entry { return s.view.entry(key) }
 // Entries returns the view's entries of one kind, tombstones included.
 func (s *store) Entries(kind api.Kind) []*Entry { return s.view.entries(kind.Token()) }
 
-// Read returns key's entry from the stream's leader.
+// Read returns key's entry from the stream's leader, and never one older than the view's.
 func (s *store) Read(ctx context.Context, key resource.Key) (*Entry, error) {
 	cached := s.Peek(key)
-	msg, err := s.current(ctx, Subject(key))
+	msg, behind, err := s.lastSince(ctx, Subject(key), cached.Seq)
 	if err != nil {
 		return nil, err
 	}
-	if msg.seq == cached.Seq {
+	if behind || msg.seq == cached.Seq {
 		s.view.told()
 		return cached, nil
 	}

@@ -170,14 +170,18 @@ func (s *store) last(ctx context.Context, subject string) (message, error) {
 	return message{subject: subject, seq: msg.Sequence, stored: msg.Time, data: msg.Data}, nil
 }
 
-// current is last, and never older than the view.
-func (s *store) current(ctx context.Context, subject string) (message, error) {
-	known := s.view.seq(subject)
-	msg, err := s.last(ctx, subject)
-	if err == nil && msg.seq != 0 && msg.seq < known {
-		return message{}, fmt.Errorf("read %s: %w", subject, leader.ErrBehind)
+// lastSince is last for a subject that the view has at sequence known. behind
+// says that the view is newer than the answer: the leader may be deposed, or
+// slower to store a write than the copy that the view follows.
+func (s *store) lastSince(ctx context.Context, subject string, known uint64) (msg message, behind bool, err error) {
+	if msg, err = s.last(ctx, subject); err != nil || msg.seq != 0 || known == 0 {
+		return msg, msg.seq < known, err
 	}
-	return msg, err
+	info, err := leader.Info(ctx, s.js, Stream, jetstream.WithSubjectFilter(subject))
+	if err != nil {
+		return msg, false, fmt.Errorf("read %s: %w", subject, err)
+	}
+	return msg, info.State.LastSeq < known || len(info.State.Subjects) > 0, nil
 }
 
 // message is one stored message.

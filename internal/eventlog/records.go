@@ -85,9 +85,13 @@ func (r Records[T]) Update(ctx context.Context, key string, change func(*T) (*T,
 		} else if confirmed {
 			return verdict
 		}
-		current, err := r.log.current(ctx, prev.subject)
+		known := r.log.view.record(r.family, key)
+		current, behind, err := r.log.lastSince(ctx, prev.subject, known.seq)
 		if err != nil {
 			return err
+		}
+		if behind {
+			current = known
 		}
 		r.log.view.put(current)
 		if current.seq == prev.seq && !changed {

@@ -38,6 +38,9 @@ func TestServerThatIsBehindNeitherExpiresACursorNorMovesItPastAnEvent(t *testing
 	first, err := replay("")
 	require.NoError(t, err)
 	create("second")
+	cluster.Stall(1)
+	_, err = replay(first.Cursor)
+	require.NoError(t, err)
 
 	for _, cursor := range []string{first.Cursor, first.Events[0].Cursor} {
 		for _, lag := range []struct{ gets, infos int }{{0, 1}, {1, 0}, {100, 0}, {100, 1}} {

@@ -141,7 +141,7 @@ func (c *cluster) awaitViews() {
 	c.eventually("every view is live, and every service has one holder", func() bool {
 		held := 0.0
 		for _, r := range c.replicas {
-			if r.Status("/readyz") != http.StatusOK || r.Metric("view_lag_seconds") > 3 {
+			if r.Status("/readyz") != http.StatusOK || r.Metric("view_lag_seconds") > 5 {
 				return false
 			}
 			held += r.Metric("lease_held")

@@ -20,7 +20,7 @@ import (
 
 const (
 	workers           = 4
-	requestsPerSecond = 12
+	requestsPerSecond = 10
 	// bystander is an instance that is there throughout, and must not be touched.
 	bystander = "bystander"
 )

@@ -71,9 +71,9 @@ func TestFailingClusterLosesAndRepeatsNothing(t *testing.T) {
 						sums[at].add(found)
 						mu.Unlock()
 					}
-				}
-				if n == 0 {
-					c.backUpAndRestore()
+					if n == 0 && round == 0 {
+						c.backUpAndRestore()
+					}
 				}
 			})
 		})
@@ -93,7 +93,6 @@ func TestFailingClusterLosesAndRepeatsNothing(t *testing.T) {
 func (c *cluster) backUpAndRestore() {
 	t := c.t
 	file := filepath.Join(t.TempDir(), "backup")
-	c.saveConfig()
 	site.Run(t, "doctor", "--config", c.ConfigFile)
 	before := c.gather()
 

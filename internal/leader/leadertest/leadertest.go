@@ -5,6 +5,7 @@ package leadertest
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,6 +18,7 @@ type Cluster struct {
 	mu          sync.Mutex
 	upTo        uint64
 	gets, infos int
+	stalled     bool
 }
 
 // Lag lets a copy that ends at sequence upTo answer the next reads of a message,
@@ -24,7 +26,23 @@ type Cluster struct {
 func (c *Cluster) Lag(upTo uint64, gets, infos int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.upTo, c.gets, c.infos = upTo, gets, infos
+	c.upTo, c.gets, c.infos, c.stalled = upTo, gets, infos, false
+}
+
+// Stall plays a true leader that has stored nothing after sequence upTo yet.
+func (c *Cluster) Stall(upTo uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.upTo, c.gets, c.infos, c.stalled = upTo, math.MaxInt, 0, true
+}
+
+func (c *Cluster) describe(info *jetstream.StreamInfo) *jetstream.StreamInfo {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if info.Config.Replicas = 3; c.stalled {
+		info.State.LastSeq, info.State.Subjects = c.upTo, nil
+	}
+	return info
 }
 
 func (c *Cluster) lagging(left *int) (upTo uint64, lags bool) {
@@ -40,8 +58,7 @@ func (c *Cluster) Stream(ctx context.Context, name string) (jetstream.Stream, er
 	if err != nil {
 		return nil, err
 	}
-	info := s.CachedInfo()
-	info.Config.Replicas = 3
+	info := c.describe(s.CachedInfo())
 	if upTo, lags := c.lagging(&c.infos); lags {
 		info.State.LastSeq, info.Cluster = upTo, &jetstream.ClusterInfo{Replicas: []*jetstream.PeerInfo{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
 	}
@@ -51,6 +68,14 @@ func (c *Cluster) Stream(ctx context.Context, name string) (jetstream.Stream, er
 type stream struct {
 	jetstream.Stream
 	cluster *Cluster
+}
+
+func (s *stream) Info(ctx context.Context, opts ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
+	info, err := s.Stream.Info(ctx, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return s.cluster.describe(info), nil
 }
 
 func (s *stream) GetMsg(ctx context.Context, seq uint64, opts ...jetstream.GetMsgOpt) (*jetstream.RawStreamMsg, error) {

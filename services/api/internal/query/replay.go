@@ -14,6 +14,10 @@ import (
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
+// pageTime ends a page early. An asker that gave up on a slow one would ask for
+// it again, and never get on.
+const pageTime = 2 * time.Second
+
 // place is how far a replay has come.
 type place struct {
 	after uint64
@@ -55,7 +59,7 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 		since = asker.Metadata.CreatedAt
 	}
 
-	answer, at := events.Answer{Events: []events.Event{}}, from
+	answer, at, began := events.Answer{Events: []events.Event{}}, from, time.Now()
 	for read, bytes := 0, 0; ; read++ {
 		event, err := reader.Next(ctx, filter, at.after)
 		if err != nil {
@@ -65,7 +69,7 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 			at = place{after: a.skipOthers(filter, at.after), asOf: now}
 			break
 		}
-		if bytes += event.Bytes; read == q.Limit || read > 0 && bytes > a.PageBytes {
+		if bytes += event.Bytes; read == q.Limit || read > 0 && (bytes > a.PageBytes || time.Since(began) > pageTime) {
 			answer.More = true
 			break
 		}
@@ -122,7 +126,13 @@ func (a *Answerer) locate(ctx context.Context, reader *history.Reader, tenant, t
 	if err != nil {
 		return place{}, err
 	}
-	if cursor.Seq > reader.End {
+	// A view, which gives out cursors too, can be ahead of the leader's store.
+	if cursor.Seq > max(reader.End, a.Log.Position()) {
+		if err := a.Log.Sync(ctx); err != nil {
+			return place{}, err
+		}
+	}
+	if cursor.Seq > max(reader.End, a.Log.Position()) {
 		return place{}, expired("cursor", "it lies beyond the end of the log, which may have been restored")
 	}
 	if cursor.Name == "" {
