@@ -2,16 +2,15 @@ package backup
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/metalbus/metalbus/internal/intake"
 	"github.com/metalbus/metalbus/internal/leader"
 )
 
@@ -88,33 +87,16 @@ func (s *source) catchUp(ctx context.Context, visit func(*message) error) error 
 	return nil
 }
 
-// after gives nil at the end. It asks the API itself, because the client
-// refuses a message whose header a tenant has garbled.
+// after gives nil at the end.
 func (s *source) after(ctx context.Context, seq uint64) (*message, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	var answer struct {
-		Error   *jetstream.APIError `json:"error"`
-		Message struct {
-			message
-			RawHeader []byte `json:"hdrs"`
-		} `json:"message"`
-	}
-	question := fmt.Appendf(nil, `{"seq": %d, "next_by_subj": ">"}`, seq+1)
-	reply, err := s.js.Conn().RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+s.name, question)
-	if err == nil {
-		if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil {
-			err = answer.Error
-		}
-	}
+	msg, err := intake.After(ctx, s.js.Conn(), s.name, seq)
 	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) && tenantOf(s.name) != "" {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the stream %s after %d: %w", s.name, seq, err)
 	}
-	msg := &answer.Message.message
-	msg.Stream = s.name
-	msg.Header, _ = nats.DecodeHeadersMsg(answer.Message.RawHeader) // api, too, reads a garbled one as none
-	return msg, nil
+	return &message{Stream: s.name, Seq: msg.Sequence, Subject: msg.Subject, Header: msg.Header, Data: msg.Data}, nil
 }

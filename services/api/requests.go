@@ -195,7 +195,7 @@ func (q *queue) takeOldest(ctx context.Context) (took bool, err error) {
 }
 
 // paced waits for the first request's turn, and gives with it those whose turn has come too.
-func (q *queue) paced(ctx context.Context, waiting []*storedRequest) (requests []desk.Submission, err error) {
+func (q *queue) paced(ctx context.Context, waiting []*jetstream.RawStreamMsg) (requests []desk.Submission, err error) {
 	for n, msg := range waiting {
 		request := submission(q.tenant, msg)
 		switch {
