@@ -92,6 +92,15 @@ func TestJobIsAdoptedCanceledAndMissed(t *testing.T) {
 	assert.Empty(t, id)
 }
 
+func TestOversizedResultIsNotReadWhole(t *testing.T) {
+	b := newBed(t)
+	b.settings.Program = b.write("program", "#!/bin/sh\ndd if=/dev/null of=\"$METALBUS_RESULT\" bs=1048576 seek=64\n")
+	status := b.end(b.launch(b.runner(), "", "{}"), false)
+	require.Nil(t, status.Failure)
+	assert.Equal(t, jobs.MaxArtifactBytes+1, len(status.Artifacts))
+	assert.ErrorContains(t, status.Artifacts.Decode("leases", new(any)), "more than 8 MiB")
+}
+
 func TestMissingPlaybookOrProgramIsNamed(t *testing.T) {
 	b := newBed(t)
 	_, err := b.runner().Resolve(t.Context(), "absent")
