@@ -71,6 +71,9 @@ type liveView struct {
 	widths     []int
 }
 
+// room is kept for the columns whose text is sure to grow.
+var room = map[string]int{"PHASE": len(api.PhaseProvisioning), "ADDRESS": len("255.255.255.255"), "EXTERNAL": len("255.255.255.255")}
+
 type shownResource struct {
 	revision int64
 	cells    []string
@@ -93,7 +96,10 @@ func (v *liveView) show(items ...client.Resource) error {
 				return err
 			}
 		case v.widths == nil:
-			v.widths, rows = make([]int, len(table[0])), table
+			for _, title := range table[0] {
+				v.widths = append(v.widths, room[title])
+			}
+			rows = table
 		case !slices.Equal(last.cells, withoutAge):
 			rows = append(rows, table[1])
 		}

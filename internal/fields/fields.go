@@ -99,8 +99,8 @@ func read(name string, s *jsonschema.Schema, definitions jsonschema.Definitions)
 		f.Values = append(f.Values, fmt.Sprint(value))
 	}
 	f.Description = cmp.Or(description, s.Description, f.Description)
-	// A Go comment opens with the field's name in Go.
-	if first, rest, _ := strings.Cut(f.Description, " "); strings.EqualFold(first, name) {
+	// A Go comment opens with the Go name of the field or its type, such as InstanceSpec.
+	if first, rest, _ := strings.Cut(f.Description, " "); strings.HasSuffix(strings.ToLower(first), strings.ToLower(name)) {
 		f.Description = name + " " + rest
 	}
 	return f

@@ -30,7 +30,7 @@ func (k *keeper) report(_ context.Context, pool *api.InstancePool) reconcile.Res
 	unready := k.count(pool)
 	status := &pool.Status
 	if resource.Deleting(pool) {
-		return reconcile.Waiting("DeletingMembers", "waiting for %s to be deleted", memberCount(k.members.Count(pool.Metadata.UID)))
+		return reconcile.Waiting("DeletingMembers", "%s left to delete", memberCount(k.members.Count(pool.Metadata.UID)))
 	}
 	if surplus := status.Ready + len(unready) - status.Wanted; surplus > 0 {
 		if !k.hasItsSize(pool) {
@@ -42,7 +42,7 @@ func (k *keeper) report(_ context.Context, pool *api.InstancePool) reconcile.Res
 		status.Failures = 0
 		// Until they are gone they hold their hosts, and count against the quota.
 		if leaving := k.members.Count(pool.Metadata.UID) - status.Ready; leaving > 0 {
-			return reconcile.Waiting("DeletingMembers", "waiting for %s to be deleted", memberCount(leaving))
+			return reconcile.Waiting("DeletingMembers", "%s left to delete", memberCount(leaving))
 		}
 		return reconcile.Done("MembersReady", "%d of %d members are ready", status.Ready, status.Wanted)
 	}
