@@ -140,7 +140,7 @@ func (p *provisioner) reportHost(_ context.Context, i *api.Instance) reconcile.R
 // that waits on it.
 func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error) reconcile.Result {
 	if errors.Is(err, backend.ErrBusy) {
-		p.watcher.await(hostID, waiter)
+		p.watcher.await(hostID, waiter, "")
 		return reconcile.Pause()
 	}
 	if reason := lastingReason(err); reason != "" {
@@ -168,14 +168,18 @@ func lastingReason(err error) string {
 }
 
 // act makes a call that changes hardware. It returns whether the goal is
-// confirmed, and otherwise arranges for the waiter to be woken.
-func (p *provisioner) act(waiter api.Object, hostID string, call func() (bool, error)) (bool, error) {
+// confirmed, and otherwise arranges for the waiter to be woken. Until then a
+// step that other events wake does not repeat the same action.
+func (p *provisioner) act(waiter api.Object, hostID, action string, call func() (bool, error)) (bool, error) {
+	if p.watcher.noNews(hostID, waiter, action) {
+		return false, nil
+	}
 	if err := p.CheckLease(); err != nil {
 		return false, err
 	}
 	done, err := call()
 	if !done && err == nil {
-		p.watcher.await(hostID, waiter)
+		p.watcher.await(hostID, waiter, action)
 	}
 	return done && err == nil, err
 }

@@ -82,7 +82,7 @@ func (p *provisioner) writeImage(ctx context.Context, i *api.Instance) reconcile
 		return reconcile.Retry(err, "ConfigDriveFailed", "cannot put the config drive together")
 	}
 	id := i.Status.Host.ExternalID
-	done, err := p.act(i, id, func() (bool, error) { return p.Hosts.Deploy(ctx, id, resource.OwnerOf(i), deployment) })
+	done, err := p.act(i, id, fmt.Sprint("deploy ", deployment.Serial), func() (bool, error) { return p.Hosts.Deploy(ctx, id, resource.OwnerOf(i), deployment) })
 	var failure *backend.Failure
 	switch {
 	case errors.As(err, &failure):

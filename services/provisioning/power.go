@@ -54,7 +54,7 @@ func (p *provisioner) powerHost(ctx context.Context, waiter api.Object, id strin
 }
 
 func (p *provisioner) switchPower(waiter api.Object, id string, want api.Power, call func() (bool, error)) (reconcile.Result, error) {
-	done, err := p.act(waiter, id, call)
+	done, err := p.act(waiter, id, "power "+word(want), call)
 	if done {
 		p.surveyor.confirmPower(id, want)
 		return reconcile.Next(), nil

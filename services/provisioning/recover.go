@@ -119,7 +119,7 @@ func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Re
 	case beginWipe(h) != nil:
 		return reconcile.Waiting("Detaching", "the ports are being moved to the provisioning network")
 	}
-	done, err := p.act(h, id, func() (bool, error) { return p.Hosts.Wipe(ctx, id, stamp, firstWipe+h.Status.RecoverTrigger) })
+	done, err := p.act(h, id, "wipe", func() (bool, error) { return p.Hosts.Wipe(ctx, id, stamp, firstWipe+h.Status.RecoverTrigger) })
 	var failure *backend.Failure
 	switch {
 	case errors.As(err, &failure):

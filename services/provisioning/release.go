@@ -44,7 +44,7 @@ func (p *provisioner) wipe(ctx context.Context, i *api.Instance) reconcile.Resul
 	}
 	if h.Status.Wipe != api.WipeConfirmed {
 		id := h.Status.ExternalID
-		done, err := p.act(i, id, func() (bool, error) { return p.Hosts.Wipe(ctx, id, resource.OwnerOf(i), firstWipe) })
+		done, err := p.act(i, id, "wipe", func() (bool, error) { return p.Hosts.Wipe(ctx, id, resource.OwnerOf(i), firstWipe) })
 		var failure *backend.Failure
 		switch {
 		case errors.As(err, &failure):

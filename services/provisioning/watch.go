@@ -30,16 +30,21 @@ type watcher struct {
 }
 
 type waiter struct {
+	errand
 	wake  func()
 	since time.Time
+	woken bool
 }
+
+// errand is who waits for which action, if for any.
+type errand struct{ uid, action string }
 
 func newWatcher(p *provisioner) *watcher {
 	return &watcher{provisioner: p, asked: reconcile.NewSignal(), waiting: map[string]*waiter{}}
 }
 
 // await wakes o, an instance or a host, whenever the host has changed, until it is at rest.
-func (w *watcher) await(hostID string, o api.Object) {
+func (w *watcher) await(hostID string, o api.Object, action string) {
 	wake, meta := w.instances.Wake, o.Head().Metadata
 	if _, isHost := o.(*api.Host); isHost {
 		wake = w.hosts.Wake
@@ -47,8 +52,16 @@ func (w *watcher) await(hostID string, o api.Object) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.active = time.Now()
-	w.waiting[hostID] = &waiter{wake: func() { wake(meta.Tenant, meta.Name) }, since: w.active}
+	w.waiting[hostID] = &waiter{errand: errand{meta.UID, action}, wake: func() { wake(meta.Tenant, meta.Name) }, since: w.active}
 	w.asked.Raise()
+}
+
+// noNews is true while o waits for the action, and is yet to be woken.
+func (w *watcher) noNews(hostID string, o api.Object, action string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	waiter := w.waiting[hostID]
+	return waiter != nil && !waiter.woken && waiter.errand == errand{o.Head().Metadata.UID, action}
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -86,19 +99,21 @@ func (w *watcher) poll(ctx context.Context) (time.Duration, error) {
 	return min(longest, time.Since(w.active)/4), nil
 }
 
-// notify wakes those of waiting, which began before the look, that have something to look at.
+// notify wakes those that have something to look at. It ends only the waits of
+// waiting, which began before the look.
 func (w *watcher) notify(waiting map[string]*waiter, busy map[string]string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for id, waiter := range waiting {
+	for id, before := range waiting {
+		waiter := w.waiting[id]
 		state, isBusy := busy[id]
 		// A lock that turned an action away may have come and gone between two looks.
 		overdue := time.Since(waiter.since) > time.Duration(w.Config.Provisioning.InventoryInterval)
 		if !isBusy || state != w.states[id] || overdue {
-			waiter.since = time.Now()
+			waiter.since, waiter.woken = time.Now(), true
 			waiter.wake()
 		}
-		if !isBusy && w.waiting[id] == waiter {
+		if !isBusy && waiter == before {
 			delete(w.waiting, id)
 		}
 	}

@@ -4,11 +4,16 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/dev"
+	"github.com/metalbus/metalbus/internal/sim/ironicapi"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
 
@@ -42,4 +47,29 @@ func TestAnIdleFleetCostsIronicOnlyAFewLists(t *testing.T) {
 			require.FailNow(t, "Ironic was never left with the lists alone", seen)
 		}
 	}
+}
+
+func TestEventsDuringADeployCostIronicNoCalls(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 1, Configure: func(c *config.Config) { c.Provisioning.InventoryInterval = api.Duration(time.Hour) }})
+	var reads atomic.Int64
+	s.Rack.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		// Only an action's read asks for this field.
+		if strings.Contains(r.URL.Query().Get("fields"), "instance_info") {
+			reads.Add(1)
+		}
+		next.ServeHTTP(w, r)
+	})
+	_, release := s.Rack.Hold("host-1", ironicapi.Deploying)
+	web := site.Instance("web")
+	s.Apply(web)
+	require.Eventually(t, func() bool { return s.Show("host-1").Deploys == 1 }, site.Patience, 10*time.Millisecond)
+
+	before := reads.Load()
+	for n := range 10 {
+		web.Metadata.Labels = map[string]string{"edit": fmt.Sprint(n)}
+		s.Apply(web)
+	}
+	require.Equal(t, before, reads.Load())
+	release()
+	site.Await(s.User, "web", ready)
 }

@@ -62,6 +62,11 @@ func (t *table) unknown(names []string) string {
 	return ""
 }
 
+type link struct {
+	Href string `json:"href"`
+	Rel  string `json:"rel"`
+}
+
 // render gives the named fields of a row, or all, as the call's microversion has them.
 func (t *table) render(c *call, r *row, names []string) record {
 	if names == nil {
@@ -80,7 +85,7 @@ func (t *table) render(c *call, r *row, names []string) record {
 	if c.version < 2 && out["provision_state"] == available {
 		out["provision_state"] = nil
 	}
-	out["links"] = []record{{"href": c.link(t.plural + "/" + r.uuid()), "rel": "self"}}
+	out["links"] = []link{{Href: c.link(t.plural + "/" + r.uuid()), Rel: "self"}}
 	return out
 }
 
