@@ -23,7 +23,7 @@ var (
 )
 
 // fixedSeeds have every sort of operation between them.
-var fixedSeeds = []uint64{1, 2, 3}
+var fixedSeeds = []uint64{89, 115}
 
 func TestRandomHistoriesAgreeWithTheModel(t *testing.T) {
 	t.Parallel()

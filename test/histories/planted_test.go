@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -51,17 +50,20 @@ func gather(t *testing.T, s *site.Site) invariants.Evidence {
 	return site.Gather(t, s.Daemon.Bus.JS, s.Config, s.Rack.URL)
 }
 
+// expected gives, by invariant, what its violations must say between them.
+type expected = map[int][]string
+
 // caught words its failure so that it is not taken for a breach by the product.
-func caught(t *testing.T, e invariants.Evidence, invariant int, words ...string) {
+func caught(t *testing.T, e invariants.Evidence, want expected) {
 	t.Helper()
-	var found strings.Builder
+	found := map[int]string{}
 	for _, v := range invariants.Violations(e) {
-		if v.Invariant == invariant {
-			fmt.Fprintln(&found, v.What)
-		}
+		found[v.Invariant] += v.What + "\n"
 	}
-	for _, expected := range words {
-		assert.Contains(t, found.String(), expected, "under number %d", invariant)
+	for invariant, all := range want {
+		for _, words := range all {
+			assert.Contains(t, found[invariant], words, "under number %d", invariant)
+		}
 	}
 }
 
@@ -111,7 +113,7 @@ func TestCheckerCatchesAClaimWithoutCompareAndSet(t *testing.T) {
 	require.NoError(t, invariants.Check(gather(t, s)))
 	_, err := s.Daemon.Bus.JS.PublishMsg(s.Ctx(), late.Load())
 	require.NoError(t, err)
-	caught(t, gather(t, s), 1, "went straight from")
+	caught(t, gather(t, s), expected{1: {"went straight from"}})
 }
 
 // wipeSkipper lets a host go as if it had been wiped.
@@ -125,7 +127,7 @@ func TestCheckerCatchesAReleaseBeforeTheWipe(t *testing.T) {
 	noImage := func(spec *api.InstanceSpec) { spec.Template, spec.Image = api.TemplateNoop, nil }
 	s.Down(s.Up(site.Instance("first", noImage)))
 	s.Up(site.Instance("second"))
-	caught(t, gather(t, s), 2, "without a wipe")
+	caught(t, gather(t, s), expected{2: {"without a wipe"}})
 }
 
 // neighbourDeployer claims and images another host than it is told to.
@@ -148,7 +150,7 @@ func TestCheckerCatchesADeployOnTheWrongHost(t *testing.T) {
 	neighbour.Store(s.Rack.NodeID("host-2"))
 	s.Apply(site.Instance("web"))
 	site.Await(s.User, "web", site.Says[*api.Instance](api.ConditionProvisioned, "ImageWritten"))
-	caught(t, gather(t, s), 3, "host-2 had a deploy for demo/web, which never claimed it")
+	caught(t, gather(t, s), expected{3: {"host-2 had a deploy for demo/web, which never claimed it"}})
 }
 
 // miswirer changes each port before it is set.
@@ -180,7 +182,7 @@ func TestCheckerCatchesAPortLeftOnTheProvisioningNetwork(t *testing.T) {
 	s.Up(site.Instance("web", func(spec *api.InstanceSpec) {
 		spec.NetworkAttachments = []api.NetworkAttachment{{Subnet: "default", Interface: "eth1"}}
 	}))
-	caught(t, gather(t, s), 4, "runs a tenant's system on the provisioning network", "on a tenant's subnet and on the provisioning network")
+	caught(t, gather(t, s), expected{4: {"runs a tenant's system on the provisioning network", "on a tenant's subnet and on the provisioning network"}})
 }
 
 func TestCheckerCatchesTwoTenantsOnOneSegment(t *testing.T) {
@@ -200,7 +202,7 @@ func TestCheckerCatchesTwoTenantsOnOneSegment(t *testing.T) {
 	other.Up(site.Instance("web", func(spec *api.InstanceSpec) {
 		spec.NetworkAttachments = []api.NetworkAttachment{{Subnet: "default", Address: gateway + "00"}}
 	}))
-	caught(t, gather(t, s), 4, "tenants demo and other share the segment", "of other/web, is on subnet demo/default")
+	caught(t, gather(t, s), expected{4: {"tenants demo and other share the segment", "of other/web, is on subnet demo/default"}})
 }
 
 // hoarder removes no translation.
@@ -211,7 +213,7 @@ func (hoarder) RemoveTranslation(context.Context, string) error { return nil }
 func TestCheckerCatchesATranslationThatOutlivesItsInstance(t *testing.T) {
 	s := plant(t, 1, service.Networking, replacingManager(func(d *simnet.Driver) fabric.Networks { return hoarder{d} }))
 	s.Down(s.Up(site.Instance("web", func(spec *api.InstanceSpec) { spec.AutoExternalIP = true })))
-	caught(t, gather(t, s), 5, "the translation of a deleted resource remains")
+	caught(t, gather(t, s), expected{5: {"the translation of a deleted resource remains"}})
 }
 
 func TestCheckerCatchesAWaitWithoutAnExplanation(t *testing.T) {
@@ -222,7 +224,7 @@ func TestCheckerCatchesAWaitWithoutAnExplanation(t *testing.T) {
 	}))
 	s.Apply(site.Instance("web", func(spec *api.InstanceSpec) { spec.HostType = "huge" }))
 	site.Await(s.User, "web", site.Says[*api.Instance](api.ConditionReady, "NoHostAvailable"))
-	caught(t, gather(t, s), 6, "instance demo/web is not ready and does not say why")
+	caught(t, gather(t, s), expected{6: {"instance demo/web is not ready and does not say why"}})
 }
 
 // chatterer reports another word for the same health at each sweep.
@@ -245,7 +247,7 @@ func TestCheckerCatchesAnEventAtEverySweep(t *testing.T) {
 	caught(t, site.GatherIdle(t, s.Daemon.Bus.JS, s.Config, s.Rack.URL, func() {
 		seen := site.Get[*api.Host](s.Admin, "host-1").Metadata.Revision
 		site.Await(s.Admin, "host-1", func(h *api.Host) bool { return h.Metadata.Revision > seen+1 })
-	}), 7, "the idle system wrote")
+	}), expected{7: {"the idle system wrote"}})
 }
 
 func TestCheckerCatchesRemediationThatIgnoresItsLimits(t *testing.T) {
@@ -264,5 +266,5 @@ func TestCheckerCatchesRemediationThatIgnoresItsLimits(t *testing.T) {
 	flap("Critical", func(i *api.Instance) bool { return i.Status.RepairDone == 1 })
 	flap("OK", func(i *api.Instance) bool { return i.Status.Remediation.State == "" })
 	flap("Critical", func(i *api.Instance) bool { return i.Status.Remediation.Serial == 2 })
-	caught(t, gather(t, s), 8, "2 repairs run at once, and 1 may", "is at attempt 2 of 1")
+	caught(t, gather(t, s), expected{8: {"2 repairs run at once, and 1 may", "is at attempt 2 of 1"}})
 }

@@ -52,7 +52,9 @@ func checkLosses(e Evidence, h *history, r *rack, v *violations) {
 		stored[uid] = true
 	}
 	for _, thing := range e.Fabric {
-		built[thing.ID] = true
+		if thing.Kind != "port" { // which has the stamp of its subnet
+			built[thing.ID] = true
+		}
 	}
 	for uid, o := range h.last {
 		if !h.steady(o) {
@@ -87,6 +89,10 @@ func (h *history) managerOf(o api.Object) string {
 			class = network.Status.NetworkClass
 		}
 	}
+	return h.managerOfClass(class)
+}
+
+func (h *history) managerOfClass(class string) string {
 	if c, ok := find[*api.NetworkClass](h, api.Fleet, class); ok {
 		return c.Spec.FabricManager
 	}

@@ -40,11 +40,28 @@ func checkGoals(e Evidence, h *history, r *rack, v *violations) {
 				checkInstance(o, nodes[o.Status.Host.ExternalID], r.machines[o.Status.Host.Name], v)
 			}
 		case *api.ExternalIPAttachment, *api.NATGateway:
-			if e.Manager != "" && status.Phase == api.PhaseReady && !forwarded[uid] {
+			if e.Manager != "" && h.forwarderOf(o) == e.Manager && status.Phase == api.PhaseReady && !forwarded[uid] {
 				v.add(6, "%s is ready, and the network manager forwards nothing for it", key)
 			}
 		}
 	}
+}
+
+// forwarderOf names the fabric manager of the external address that o uses.
+func (h *history) forwarderOf(o api.Object) string {
+	var address string
+	switch o := o.(type) {
+	case *api.ExternalIPAttachment:
+		address = o.Spec.ExternalIP
+	case *api.NATGateway:
+		address = o.Spec.ExternalIP
+	}
+	if ip, ok := find[*api.ExternalIP](h, o.Head().Metadata.Tenant, address); ok {
+		if pool, ok := find[*api.ExternalIPPool](h, api.Fleet, ip.Status.Pool); ok {
+			return h.managerOfClass(pool.Status.NetworkClass)
+		}
+	}
+	return ""
 }
 
 func checkInstance(i *api.Instance, node backend.Host, m machine, v *violations) {

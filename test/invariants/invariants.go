@@ -52,7 +52,8 @@ type Violation struct {
 
 func (v Violation) Error() string { return fmt.Sprintf("invariant %d: %s", v.Invariant, v.What) }
 
-// Violations returns all that the evidence shows, in time linear in its size.
+// Violations returns all that the evidence shows. For a given set of health
+// policies it takes time linear in the evidence.
 func Violations(e Evidence) []Violation {
 	var v violations
 	log := replay(e, &v)
