@@ -75,8 +75,11 @@ func (p *provisioner) writeImage(ctx context.Context, i *api.Instance) reconcile
 		return stall(i)
 	}
 	deployment, err := p.deployment(ctx, i)
-	if wait, lacking := awaitSecret(err); lacking {
-		return wait
+	if _, lacking := awaitSecret(err); lacking || errors.Is(err, errNoAddress) {
+		// The tenant can make this wait last, so it must hold no deploy slot. The
+		// serial stays, and a deploy that has begun is not repeated.
+		i.Status.Install.State = api.InstallPlanned
+		return reconcile.Again()
 	}
 	if err != nil {
 		return reconcile.Retry(err, "ConfigDriveFailed", "cannot put the config drive together")
