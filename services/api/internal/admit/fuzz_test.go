@@ -3,6 +3,8 @@ package admit
 import (
 	"encoding/base64"
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -12,7 +14,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -51,43 +55,126 @@ func requireFitToShow(t *testing.T, problems problem.List) {
 	}
 }
 
-func FuzzRequestData(f *testing.F) {
-	for i, kind := range api.Kinds() {
-		data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(fuzzed[kind.Token()], "\t", " ")))
-		require.NoError(f, err)
-		require.Empty(f, newWorld(f).apply(kind.Token()+" h1", string(data)).Problems, kind.Name)
-		f.Add(uint8(i), false, data)
-	}
-	f.Add(uint8(0), true, []byte(`{"force": true, "metadata": {"uid": "u", "generation": 1}}`))
-	f.Add(uint8(0), false, []byte(`{"`+password+`": 1, "spec": {"runStrategy": "`+password+`", "expiresAt": "`+password+`", "sshKeys": [null, "`+password+`"]}, "spec": 1}`))
+// The modes of a fuzzed request.
+const (
+	creates = iota
+	updates
+	deletes
+	modes
+)
 
+// trial is a kind's valid request, and the resource that it makes.
+type trial struct {
+	*world
+	aim    Target
+	data   []byte
+	stored api.Object
+}
+
+func newTrials(f *testing.F) (trials []trial) {
 	// Decide changes neither the catalog nor the vault, so one world serves all.
 	w := newWorld(f)
-	f.Fuzz(func(t *testing.T, kind uint8, deletion bool, data []byte) {
-		aim := target(api.Kinds()[int(kind)%len(api.Kinds())].Token() + " h1")
-		decide := func(data string, stored api.Object) Decision {
-			return w.Decide(Request{Target: aim, Delete: deletion, Data: []byte(data)}, Facts{Stored: stored, UID: "uid-h1", Now: now, Vault: w.vault})
-		}
-		first := decide(string(data), w.Catalog.Lookup(aim.Key()))
-		require.Equal(t, first, decide(string(data), w.Catalog.Lookup(aim.Key())), "one request has one verdict")
-		if len(first.Problems) > 0 {
-			requireFitToShow(t, first.Problems)
-			for _, p := range first.Problems {
-				require.NotEmpty(t, p.Field, p.Message)
-			}
-			return
-		}
+	for _, kind := range api.Kinds() {
+		data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(fuzzed[kind.Token()], "\t", " ")))
+		require.NoError(f, err)
+		r := trial{world: w, aim: target(kind.Token() + " h1"), data: data, stored: kind.New()}
+		made := r.judge(string(data), false, w.Catalog.Lookup(r.aim.Key()))
+		require.Empty(f, made.Problems, kind.Name)
+		require.NoError(f, json.Unmarshal([]byte(encode(f, made.Object)), r.stored))
+		trials = append(trials, r)
+	}
+	return trials
+}
 
-		require.True(t, json.Valid(data))
-		text, stored := encode(t, first.Object), aim.Kind.New()
-		require.NoError(t, json.Unmarshal([]byte(text), stored))
-		meta := stored.Head().Metadata
-		require.Equal(t, []any{aim.Tenant, aim.Name, "uid-h1", (*api.OwnerRef)(nil), (*api.Deletion)(nil)}, []any{meta.Tenant, meta.Name, meta.UID, meta.Owner, meta.Deletion})
-		require.Empty(t, secretsIn(stored))
-		again := decide(text, stored)
-		require.Empty(t, again.Problems, "what was stored can be sent back: %s", text)
-		require.Equal(t, events.ResultUnchanged, again.Result, text)
+func (r trial) judge(data string, deletion bool, stored api.Object) Decision {
+	return r.Decide(Request{Target: r.aim, Delete: deletion, Data: []byte(data)}, Facts{Stored: stored, UID: "uid-h1", Now: now, Vault: r.vault})
+}
+
+func FuzzRequestData(f *testing.F) {
+	trials := newTrials(f)
+	for i, r := range trials {
+		f.Add(uint8(i), uint8(creates), r.data)
+	}
+	f.Add(uint8(0), uint8(deletes), []byte(`{"force": false, "metadata": {"uid": "uid-h1", "generation": 1}}`))
+	f.Add(uint8(0), uint8(updates), []byte(`{"`+password+`": 1, "spec": {"runStrategy": "`+password+`", "expiresAt": "`+password+`", "sshKeys": [null, "`+password+`"]}, "spec": 1}`))
+	f.Fuzz(func(t *testing.T, kind, mode uint8, data []byte) {
+		trials[int(kind)%len(trials)].try(t, mode%modes, string(data))
 	})
+}
+
+// FuzzRequestField replaces one value of a valid request, and so reaches the
+// rules more often than a change to the text, which mostly spoils the JSON.
+func FuzzRequestField(f *testing.F) {
+	trials := newTrials(f)
+	for i, value := range []string{`null`, `""`, `0`, `-1`, `1e400`, `9223372036854775807`, `true`, `[]`, `[null]`, `{}`, `{"": ""}`, `"\ud800\n"`, `0.0.0.0/0`, password} {
+		f.Add(uint8(i), uint8(i), uint8(i), value)
+	}
+	f.Fuzz(func(t *testing.T, kind, mode, place uint8, value string) {
+		r := trials[int(kind)%len(trials)]
+		var request, replacement any = nil, value
+		if json.Valid([]byte(value)) {
+			replacement = json.RawMessage(value)
+		}
+		require.NoError(t, json.Unmarshal(r.data, &request))
+		places := setters(request)
+		places[int(place)%len(places)](replacement)
+		r.try(t, mode%deletes, encode(t, request))
+	})
+}
+
+// setters has one for each value inside parent.
+func setters(parent any) (all []func(any)) {
+	switch parent := parent.(type) {
+	case []any:
+		for i, item := range parent {
+			all = append(append(all, func(value any) { parent[i] = value }), setters(item)...)
+		}
+	case map[string]any:
+		for _, name := range slices.Sorted(maps.Keys(parent)) {
+			all = append(append(all, func(value any) { parent[name] = value }), setters(parent[name])...)
+		}
+	}
+	return all
+}
+
+func (r trial) try(t *testing.T, mode uint8, data string) {
+	before := r.stored
+	if mode == creates {
+		before = r.Catalog.Lookup(r.aim.Key())
+	}
+	was := encode(t, before)
+	first := r.judge(data, mode == deletes, before)
+	require.Equal(t, first, r.judge(data, mode == deletes, before), "one request has one verdict")
+	require.Equal(t, was, encode(t, before), "the view's copy is not changed")
+	if len(first.Problems) > 0 {
+		requireFitToShow(t, first.Problems)
+		for _, p := range first.Problems {
+			require.NotEmpty(t, p.Field, p.Message)
+		}
+		return
+	}
+
+	text, stored := encode(t, first.Object), r.aim.Kind.New()
+	require.NoError(t, json.Unmarshal([]byte(text), stored))
+	meta := stored.Head().Metadata
+	require.Equal(t, []any{r.aim.Tenant, r.aim.Name, "uid-h1", (*api.OwnerRef)(nil)}, []any{meta.Tenant, meta.Name, meta.UID, meta.Owner})
+	require.Equal(t, []bool{mode == deletes, false}, []bool{resource.Deleting(stored), resource.Forced(stored)})
+	require.Empty(t, secretsIn(stored))
+	if mode == deletes {
+		return
+	}
+	for _, again := range []string{text, withoutPreconditions(t, data)} {
+		decision := r.judge(again, false, stored)
+		require.Empty(t, decision.Problems, "a request can be repeated, and what it stored sent back: %s", again)
+		require.Equal(t, events.ResultUnchanged, decision.Result, again)
+	}
+}
+
+func withoutPreconditions(t *testing.T, data string) string {
+	var problems problem.List
+	given := document.Parse("data", []byte(data), &problems)
+	delete(given.Object("metadata"), "generation")
+	return encode(t, given)
 }
 
 func secretsIn(o api.Object) any {
