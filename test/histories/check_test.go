@@ -79,7 +79,9 @@ func (m *model) compareCounts(instances map[string]*api.Instance, journal []*har
 	for uid, i := range instances {
 		c, asked := costs[uid], *cmp.Or(m.asked[uid], &work{deploys: 1, boots: 1}) // or a pool's member
 		most := map[hardware.Kind]int{hardware.Deploy: asked.deploys, hardware.Boot: asked.boots}
-		if resource.Deleting(i) {
+		if resource.Forced(i) {
+			most[hardware.Wipe] = 2 // its own may have gone unconfirmed, and then a recovery wipes again
+		} else if resource.Deleting(i) {
 			most[hardware.Wipe] = 1
 		}
 		if c.troubled {

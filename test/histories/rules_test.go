@@ -119,15 +119,15 @@ var forgeries = []struct {
 		f.Events = append(f.Events, []byte(`{}`))
 	}, expected{5: {"without a deletion"}, 7: {"went from revision", "begins again", "not well formed"}}},
 	{func(f *forgery) {
-		for _, name := range []string{"a", "b", "a"} {
+		for _, name := range []string{"a", "b"} {
 			forge(f, name, func(i *api.Instance) {
 				i.Spec.RunStrategy = api.RunHalted
 				resource.SetCondition(i, api.Condition{Type: api.ConditionHealthy, Status: api.False, Reason: "CriticalError", Message: "forged"})
 			})
 		}
-		f.repair("a", api.Remediation{Strategy: api.StrategyReboot})
-		f.repair("b", api.Remediation{Strategy: api.StrategyReplace})
-		forge(f, "b", func(b *api.Instance) { b.Status.Leaving = api.LeavingReplaced })
+		f.repair("b", api.Remediation{Strategy: api.StrategyReboot})
+		f.repair("a", api.Remediation{Strategy: api.StrategyReplace})
+		forge(f, "a", func(a *api.Instance) { a.Status.Leaving = api.LeavingReplaced })
 	}, expected{8: {"over the maxUnhealthy", "though it is halted", "never asked for", "its tenant's consent"}}},
 }
 
@@ -143,6 +143,7 @@ func TestEveryRuleOfTheCheckerCanFail(t *testing.T) {
 		return site.Count(all, site.In[*api.ExternalIPAttachment](api.PhaseReady)) == 1
 	})
 	sound, last := gather(t, s), map[resource.Key]events.Event{}
+	require.NoError(t, invariants.Check(sound))
 	sound.Idle, sound.Later = true, nil
 	for _, raw := range sound.Events {
 		var event events.Event

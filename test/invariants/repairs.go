@@ -38,8 +38,9 @@ type policy struct {
 type patient struct {
 	*api.Instance
 	// done counts the repairs that were carried out and may not be forgotten yet.
-	done   int
-	seenAt int
+	done int
+	// suspectAt is when its fault last began to wait for a sweep to confirm it.
+	suspectAt int
 }
 
 func newRepairs(limits config.Remediation) *repairs {
@@ -113,10 +114,19 @@ func (r *repairs) followInstance(before, now *api.Instance, at time.Time, v *vio
 		policy.count(now, 1)
 		policy.setBrake(r.clock)
 	}
-	p.Instance, p.seenAt = now, r.clock
+	if p.Instance = now; before != nil && awaitsSweep(before, now) {
+		p.suspectAt = r.clock
+	}
 	if r.patients[now.Metadata.UID] = p; resource.Deleted(now) {
 		delete(r.patients, now.Metadata.UID)
 	}
+}
+
+func awaitsSweep(before, now *api.Instance) bool {
+	changed := func(condition string) bool {
+		return before.Status.Condition(condition).Reason != now.Status.Condition(condition).Reason
+	}
+	return changed(api.ConditionHealthy) || changed(api.ConditionRemediated) && now.Status.Condition(api.ConditionRemediated).Reason == "Confirming"
 }
 
 func (r *repairs) checkStep(p *patient, before, now *api.Instance, at time.Time, v *violations) {
@@ -160,8 +170,8 @@ func (r *repairs) checkRequest(p *patient, i *api.Instance, v *violations) {
 	if most := r.limits.MaxRepairs; most > 0 && r.running > most {
 		v.add(8, "with that of %s, %d repairs run at once, and %d may", key, r.running, most)
 	}
-	// What the log held before the instance's last event, remediation has seen.
-	if policy := r.policies[asked.Policy]; policy != nil && policy.brakedAt != 0 && policy.brakedAt < p.seenAt {
+	// Remediation's view may lag, but not by a whole sweep.
+	if policy := r.policies[asked.Policy]; policy != nil && policy.brakedAt != 0 && policy.brakedAt <= p.suspectAt {
 		v.add(8, "%s gets a %s while %d are unhealthy, which is over the maxUnhealthy of policy %s", key, asked.Strategy, policy.unhealthy, asked.Policy)
 	}
 	if asked.Strategy == api.StrategyReboot && i.Spec.RunStrategy == api.RunHalted {
