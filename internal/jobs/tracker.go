@@ -160,12 +160,14 @@ func (t *Tracker) Forget(ctx context.Context, key Key) error {
 }
 
 // Asked decodes the inputs of the key's last job, however it ended. It leaves
-// into as it is if there was none.
-func (t *Tracker) Asked(key Key, into any) error {
-	if last := t.records.Get(string(key)); last != nil {
-		return json.Unmarshal(last.Launch.Inputs, into)
+// into as it is if there was none. Like open, it does not go by the view.
+func (t *Tracker) Asked(ctx context.Context, key Key, into any) error {
+	var last *record
+	err := t.records.Update(ctx, string(key), func(stored *record) (*record, error) { last = stored; return stored, nil })
+	if err != nil || last == nil {
+		return err
 	}
-	return nil
+	return json.Unmarshal(last.Launch.Inputs, into)
 }
 
 // Doubt makes the key's job run again, if it had succeeded before its work was

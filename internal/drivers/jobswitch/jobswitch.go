@@ -79,9 +79,9 @@ func (s *Switch) key(port string) jobs.Key {
 // Port launches nothing. It gives what the port was last asked to be, also while
 // that job runs or has failed, so the caller goes on to SetPort and adopts it.
 // A port that was never set is in no VLAN.
-func (s *Switch) Port(_ context.Context, name string) (fabric.SwitchPort, error) {
+func (s *Switch) Port(ctx context.Context, name string) (fabric.SwitchPort, error) {
 	asked := Inputs{Port: &Setting{}}
-	err := s.tracker.Asked(s.key(name), &asked)
+	err := s.tracker.Asked(ctx, s.key(name), &asked)
 	port := fabric.SwitchPort{Name: name, VLAN: asked.Port.VLAN}
 	if asked.Port.SubnetID != "" {
 		port.HostID, port.SubnetID = asked.Port.HostID, asked.Port.SubnetID

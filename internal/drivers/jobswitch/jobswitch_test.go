@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/drivers"
 	"github.com/metalbus/metalbus/internal/drivers/jobswitch"
+	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/jobs"
@@ -62,4 +65,33 @@ func TestPortIsSetAgainOnlyAfterDriftAndNeverForAnotherHost(t *testing.T) {
 	assert.Equal(t, 100, sweep()[0].VLAN)
 	require.NoError(t, sw.SetPort(t.Context(), "p1", fabric.Access{HostID: "a"}))
 	assert.Contains(t, server.Jobs("port")[2].Variables, `"vlan":4094,"isolated":true`)
+}
+
+// A port that seemed to be elsewhere would be isolated again first.
+func TestPortIsKnownAfterTheAnswerToItsRecordWasLost(t *testing.T) {
+	server := awxtest.Start(t, "/api/v2/")
+	server.Add(awxtest.Usable("metalbus-"+jobs.SetSwitchPort, awxtest.Confirm))
+	following, fallBehind := context.WithCancel(t.Context())
+	defer fallBehind()
+	var lose atomic.Bool
+	log, err := eventlog.Open(following, logtest.New(t).JS, eventlog.Options{Around: func(_ string, write func() error) error {
+		if err := write(); err != nil || !lose.Load() {
+			return err
+		}
+		return context.DeadlineExceeded
+	}})
+	require.NoError(t, err)
+	fallBehind()
+	require.Eventually(t, func() bool { return !log.Live() }, logtest.Patience, time.Millisecond)
+	tracker, err := drivers.Jobs(jobs.Options{Config: server.Config(), Log: log, CheckLease: func() error { return nil }}, nil, zap.NewNop())
+	require.NoError(t, err)
+	sw, err := jobswitch.New(jobswitch.Settings{Host: "leaf-1"}, 4094)
+	require.NoError(t, err)
+	require.NoError(t, sw.UseJobs("linux", tracker))
+
+	lose.Store(true)
+	require.ErrorIs(t, sw.SetPort(t.Context(), "p1", fabric.Access{VLAN: 100, HostID: "a", SubnetID: "s"}), context.DeadlineExceeded)
+	port, err := sw.Port(t.Context(), "p1")
+	require.NoError(t, err)
+	assert.Equal(t, fabric.SwitchPort{Name: "p1", VLAN: 100, HostID: "a", SubnetID: "s"}, port)
 }
