@@ -41,7 +41,8 @@ func (r *rig) play(a act, s strike) (_ record, struck bool) {
 
 	boots := a.adds.boots + a.adds.deploys*r.bootsOfADeploy
 	want := tally{r.counted.deploys + a.adds.deploys, r.counted.boots + boots, r.counted.wipes + a.adds.wipes}
-	if r.counted = r.tally(); r.counted.boots >= want.boots-a.mayBootLess {
+	before := r.counted
+	if r.counted = r.tally(); a.atMost && (struck || r.counted.boots > before.boots) {
 		want.boots = min(want.boots, r.counted.boots)
 	}
 	require.Equal(r.t, want, r.counted, "the back end's own count, since the site began")

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -79,6 +80,7 @@ func (r *run) proxy(driver, address string, next http.RoundTripper) (string, err
 	server := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(to) },
 		Transport: wire{run: r, driver: driver, next: next},
+		ErrorLog:  log.New(io.Discard, "", 0), // each crash breaks a stream
 		ErrorHandler: func(w http.ResponseWriter, request *http.Request, err error) {
 			switch {
 			case errors.Is(err, errFailed):

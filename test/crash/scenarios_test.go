@@ -29,8 +29,8 @@ type act struct {
 	do   func(*rig)
 	// adds is all that it may do to the hardware.
 	adds tally
-	// mayBootLess allows for a repair that a fault has cost one of its attempts.
-	mayBootLess int
+	// atMost makes its boots a limit: a fault may use up an attempt at a repair.
+	atMost bool
 	// removes is true if it leaves less on the equipment.
 	removes bool
 }
@@ -51,7 +51,7 @@ var scenarios = []scenario{
 	{name: "instance", hosts: 1, acts: []act{creation, deletion}},
 	{name: "reinstall", hosts: 1, setUp: []act{creation}, acts: []act{{name: "reinstall", do: reinstall, adds: deployed}}},
 	{name: "reboot", hosts: 1, sweeps: true, setUp: []act{creation, {do: policy(api.StrategyReboot)}}, acts: []act{
-		{name: "reboot", do: sicken, adds: tally{boots: retryLimit}, mayBootLess: 1},
+		{name: "reboot", do: sicken, adds: tally{boots: retryLimit}, atMost: true},
 		{name: "heal", do: heal},
 	}},
 	{name: "replace", hosts: 2, sweeps: true, setUp: []act{creation, {do: policy(api.StrategyReplace)}}, acts: []act{

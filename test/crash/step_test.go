@@ -3,9 +3,10 @@
 package crash
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -107,7 +108,6 @@ func (c *campaign) onASite(t *testing.T) {
 // record runs a life without faults, and plans the strikes.
 func (c *campaign) record(r *rig) {
 	own, wanted := regexp.MustCompile(c.driver.own), regexp.MustCompile(*only)
-	random := rand.New(rand.NewPCG(*seed, uint64(len(c.test))))
 	for _, a := range c.scenario.acts {
 		plain, _ := r.play(a, strike{})
 		plain.built = r.built()
@@ -124,24 +124,26 @@ func (c *campaign) record(r *rig) {
 			}
 		}
 		if !*soak && *only == "" {
-			due = sample(due, random)
+			due = c.sample(due)
 		}
 		c.plain, c.due = append(c.plain, plain), append(c.due, due)
 	}
 	require.Positive(r.t, c.points, "nothing matches %s: the driver's effects are not seen", own)
 }
 
-// sample picks among the first of each sort of change, which every life has.
-// They are sorted first, since the order of effects varies.
-func sample(all []strike, random *rand.Rand) []strike {
-	all = slices.DeleteFunc(all, func(s strike) bool { return clocked.MatchString(s.sort) || reads.MatchString(s.sort) })
-	slices.SortFunc(all, func(a, b strike) int { return strings.Compare(a.String(), b.String()) })
-	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-	all = all[:min(len(all), sampleLives)]
-	if len(all) > 0 {
-		all[0].nth = 1
+// sample ranks changes by a hash, so that an effect more or less in the record
+// does not change the choice. One is the first of its sort, which every life reaches.
+func (c *campaign) sample(all []strike) []strike {
+	rank := func(s strike) []byte {
+		sum := sha256.Sum256(fmt.Append(nil, *seed, c.test, len(c.due), s))
+		return sum[:]
 	}
-	return all
+	all = slices.DeleteFunc(all, func(s strike) bool { return clocked.MatchString(s.sort) || reads.MatchString(s.sort) })
+	slices.SortFunc(all, func(a, b strike) int { return bytes.Compare(rank(a), rank(b)) })
+	if i := slices.IndexFunc(all, func(s strike) bool { return s.nth == 1 }); i > 0 {
+		all[0], all[i] = all[i], all[0]
+	}
+	return all[:min(len(all), sampleLives)]
 }
 
 func label(a act, s strike) string { return a.name + ": " + s.String() }
