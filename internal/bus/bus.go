@@ -153,13 +153,17 @@ func logChanges(logger *zap.Logger) nats.Option {
 	}
 }
 
+// errSlowLogin matches what a server says when a busy machine has delayed a
+// login. The library has no name for it, and compares the text.
+var errSlowLogin = errors.New("nats: authentication timeout")
+
 // transient reports whether an error comes of NATS being away or busy.
 func transient(err error) bool {
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return false
 	}
 	for _, cause := range []error{
-		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoServers, nats.ErrNoResponders,
+		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoServers, nats.ErrNoResponders, errSlowLogin,
 		nats.ErrReconnectBufExceeded, nats.ErrDisconnected, jetstream.ErrNoStreamResponse,
 	} {
 		if errors.Is(err, cause) {
