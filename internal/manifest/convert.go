@@ -24,6 +24,8 @@ type converter struct {
 	aliasBudget, documentBudget int
 	values, openAliases         int
 	fieldTypes                  map[reflect.Type]map[string]reflect.Type
+	// allText spares the look for a resource's kind the reading of numbers.
+	allText bool
 }
 
 func newConverter(fileBytes int) *converter {
@@ -79,6 +81,9 @@ func (c *converter) value(node *yaml.Node, t reflect.Type, depth int) (any, erro
 			itemType = t.Elem()
 		}
 		return c.items(node.Content, itemType, depth+1)
+	}
+	if c.allText {
+		return scalar(node, reflect.String), nil
 	}
 	return scalar(node, kindOf(t)), nil
 }

@@ -98,6 +98,7 @@ func isText(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text,
 // document converts twice, since the kind decides how the rest is read.
 func (c *converter) document(node *yaml.Node) (Document, error) {
 	untyped := *c
+	untyped.allText = true
 	value, err := untyped.convert(node, nil)
 	if err != nil {
 		return Document{}, err
