@@ -28,7 +28,7 @@ var fixedSeeds = []uint64{89, 115}
 func TestRandomHistoriesAgreeWithTheModel(t *testing.T) {
 	t.Parallel()
 	total := &tally{counts: map[string]int{}}
-	t.Cleanup(func() { t.Log(total) })
+	t.Cleanup(func() { fmt.Println("The random histories had:", total) })
 	one := func(seed uint64) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { runHistory(t, seed, total) })
 	}
@@ -51,7 +51,6 @@ func TestRandomHistoriesAgreeWithTheModel(t *testing.T) {
 			})
 		}
 		workers.Wait()
-		fmt.Println(total)
 	}
 }
 

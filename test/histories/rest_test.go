@@ -157,7 +157,7 @@ func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
 		}) {
 			return "waits beside a free host"
 		}
-	case !onBack(i) || m.hasBack(i.Metadata.Tenant) || reason != "NetworkMissing" && reason != "Attaching":
+	case !onBack(i) || m.hasBack(i.Metadata.Tenant) || !slices.Contains([]string{"NetworkMissing", "AwaitingAddresses", "Attaching"}, reason):
 		return "has no cause to wait"
 	}
 	return ""
