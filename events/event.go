@@ -16,6 +16,10 @@ import (
 // ContentType is the Content-Type header of a structured CloudEvent.
 const ContentType = "application/cloudevents+json"
 
+// CreateOnlyHeader, on a request's NATS message, has the request rejected with
+// CodeConflict if its resource exists.
+const CreateOnlyHeader = "Metalbus-Create-Only"
+
 // Event is a CloudEvent 1.0 in its structured JSON form.
 type Event struct {
 	SpecVersion     string    `json:"specversion"`

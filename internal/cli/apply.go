@@ -17,6 +17,7 @@ type applyRun struct {
 	documents []manifest.Document
 	dryRun    bool
 	output    format
+	options   []client.Option
 }
 
 func addFileFlag(cmd *cobra.Command, files *[]string) {
@@ -67,7 +68,7 @@ func (a *applyRun) run(ctx context.Context, s *session) error {
 		if result.target = t; a.dryRun {
 			result.outcome, err = t.client.Check(ctx, t.kind, t.name, data)
 		} else {
-			result.outcome, err = t.client.ApplyJSON(ctx, t.kind, t.name, data)
+			result.outcome, err = t.client.ApplyJSON(ctx, t.kind, t.name, data, a.options...)
 		}
 		if rejected := (*client.RejectedError)(nil); errors.As(err, &rejected) && rejected.Name == "" {
 			err = fmt.Errorf("%s: %w", a.documents[i].Place, err)

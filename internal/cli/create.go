@@ -79,5 +79,7 @@ func (c *createRun) run(ctx context.Context, s *session) error {
 		return err
 	}
 	fmt.Fprint(s.err, c.system.note)
+	// Someone else may create it meanwhile.
+	c.options = []client.Option{client.CreateOnly()}
 	return c.applyRun.run(ctx, s)
 }

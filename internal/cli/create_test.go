@@ -71,7 +71,7 @@ func TestCreateNamesTheFlagThatIsMissingOrWrong(t *testing.T) {
 func TestKeyFilesAreReadHoweverTheyAreSaved(t *testing.T) {
 	first, _ := newKey(t)
 	second, _ := newKey(t)
-	for way, saved := range savedInOtherWays(t, "# ours\n"+first+"\n\n  "+second+" \n") {
+	for way, saved := range savedInOtherWays(t, "# ours\n"+first+"\n\n  "+strings.ReplaceAll(second, " ", "\u00a0")+" \n") {
 		if way == "blank documents" {
 			continue // YAML's
 		}

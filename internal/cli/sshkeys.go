@@ -49,8 +49,9 @@ func parseKeys(text string) (keys []string, err error) {
 	case strings.Contains(text, "BEGIN SSH2 PUBLIC KEY"):
 		return nil, errors.New("it is in the SSH2 format, as PuTTY saves it: convert it with `ssh-keygen -i -f FILE`")
 	}
-	// Files that were joined have a byte order mark on a later line too.
-	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(text)
+	// Files that were joined have a byte order mark on a later line too, and a
+	// key that was copied from a web page may have no-break spaces.
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\u00a0", " ").Replace(text)
 	for i, line := range strings.Split(lines, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue

@@ -15,19 +15,28 @@ import (
 )
 
 // Option sets an attribute of a request.
-type Option func(*events.Event)
+type Option func(*draft)
+
+// draft is a request before it is sent.
+type draft struct {
+	events.Event
+	header nats.Header
+}
+
+// CreateOnly has the request rejected with CodeConflict if the resource exists.
+func CreateOnly() Option { return func(d *draft) { d.header.Set(events.CreateOnlyHeader, "true") } }
 
 // WithSource names who asks. The default is "/metalbus/client".
-func WithSource(source string) Option { return func(e *events.Event) { e.Source = source } }
+func WithSource(source string) Option { return func(d *draft) { d.Source = source } }
 
 // WithID sets the request's id, which is random by default. A request that
 // repeats a source and an id gets the first outcome again, and has no effect.
 // With another body it is rejected, or gets that outcome if the rejection is late.
-func WithID(id string) Option { return func(e *events.Event) { e.ID = id } }
+func WithID(id string) Option { return func(d *draft) { d.ID = id } }
 
 // WithTraceParent sets the W3C trace context that the resulting events carry.
 func WithTraceParent(traceParent string) Option {
-	return func(e *events.Event) { e.TraceParent = traceParent }
+	return func(d *draft) { d.TraceParent = traceParent }
 }
 
 // Apply creates or updates o, and returns once that is accepted. Where
@@ -80,8 +89,9 @@ func (c *Client) request(ctx context.Context, kind api.Kind, name string, what e
 		refusal := events.FieldError{Code: events.CodeForbidden, Message: "these credentials are read-only"}
 		return events.Outcome{}, &RejectedError{Kind: kind.Token(), Name: name, Errors: []events.FieldError{refusal}}
 	}
-	event, err := events.New("/metalbus/client", events.Type(kind, what), data)
-	if err != nil {
+	event := draft{header: nats.Header{"Content-Type": {events.ContentType}}}
+	var err error
+	if event.Event, err = events.New("/metalbus/client", events.Type(kind, what), data); err != nil {
 		return events.Outcome{}, err
 	}
 	// A repeat must have the same body, so it carries no time.
@@ -114,16 +124,16 @@ func (c *Client) request(ctx context.Context, kind api.Kind, name string, what e
 
 // store publishes the request until a stream acknowledges it. It may be stored
 // twice, which has the effect of once.
-func (c *Client) store(ctx context.Context, kind api.Kind, name string, event events.Event) error {
+func (c *Client) store(ctx context.Context, kind api.Kind, name string, event draft) error {
 	subject := events.RequestSubject
 	if c.operator {
 		subject = events.OperatorSubject
 	}
-	body, err := json.Marshal(event)
+	body, err := json.Marshal(event.Event)
 	if err != nil {
 		return err
 	}
-	msg := &nats.Msg{Subject: subject(c.tenant, kind.Token(), name), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: body}
+	msg := &nats.Msg{Subject: subject(c.tenant, kind.Token(), name), Header: event.header, Data: body}
 	return c.call(ctx, msg, func(reply []byte) error {
 		var ack struct {
 			Stream string         `json:"stream"`

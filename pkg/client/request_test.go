@@ -174,3 +174,11 @@ func TestRetriesSendTheSameRequest(t *testing.T) {
 	assert.Equal(t, first, <-bodies)
 	assert.Contains(t, first, outcome.ID)
 }
+
+func TestCreateOnlyNeverUpdates(t *testing.T) {
+	ctx, _, c := setup(t)
+	_, err := c.Apply(ctx, instance("web-1"), client.CreateOnly())
+	require.NoError(t, err)
+	_, err = c.Apply(ctx, instance("web-1"), client.CreateOnly())
+	assert.True(t, client.HasCode(err, events.CodeConflict), err)
+}

@@ -113,7 +113,7 @@ func follow(t *testing.T, guide string, withTools bool) {
 		case needsTools.MatchString(typed) != withTools:
 		case words[0] == "make":
 			// It cannot run inside the tests, which it runs or builds.
-			assert.Contains(t, strings.Split(read(t, root+"/.ci/run"), "\n"), "step "+strings.Join(words, " "))
+			assert.Regexp(t, `(?m)^[^#\n]*\b`+regexp.QuoteMeta(strings.Join(words, " "))+`( |$)`, read(t, root+"/.ci/run"))
 		case comment == "keeps running":
 			finally = append(finally, r.leaveRunning(typed, c.shows))
 		default:

@@ -17,9 +17,6 @@ import (
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
-// CreateOnlyHeader makes a request fail if its resource exists.
-const CreateOnlyHeader = "Metalbus-Create-Only"
-
 // Desk is safe for concurrent use.
 type Desk struct {
 	Log        *eventlog.Log
@@ -108,7 +105,7 @@ func (d *Desk) Check(ctx context.Context, tenant, kind, name string, data []byte
 // address holds the envelope against where it was sent.
 func address(s Submission, opened envelope.Envelope) (admit.Request, problem.List) {
 	target, misaimed := admit.Aim(s.Tenant, s.Kind, s.Name)
-	request := admit.Request{Target: target, Operator: s.Operator, CreateOnly: len(s.Header[CreateOnlyHeader]) > 0, Data: opened.Data}
+	request := admit.Request{Target: target, Operator: s.Operator, CreateOnly: len(s.Header[events.CreateOnlyHeader]) > 0, Data: opened.Data}
 	problems := append(opened.Problems, misaimed...)
 	if misaimed.Has("kind") || opened.Type == "" {
 		return request, problems

@@ -13,7 +13,6 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -130,7 +129,7 @@ func (s *server) change(c *call, what events.What, data []byte) error {
 		header.Set("traceparent", trace)
 	}
 	if createOnly {
-		header.Set(desk.CreateOnlyHeader, "true")
+		header.Set(events.CreateOnlyHeader, "true")
 	}
 	v, err := s.submit(c, target.Kind.Token(), target.Name, header, data)
 	if slices.Contains(v.outcome.Errors, admit.Taken(target)) {
