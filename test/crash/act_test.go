@@ -57,10 +57,16 @@ func (r *rig) play(a act, s strike) (_ record, struck bool) {
 
 // compare holds what an act has left against the same act without a fault.
 func (r *rig) compare(a act, got, plain record) {
-	require.Equal(r.t, plain.launched, got.launched, "the jobs, by template")
+	for _, template := range keys(got.launched, plain.launched) {
+		have, want := got.launched[template], plain.launched[template]
+		// A reinstall keeps the address, so its translation may be left in place meanwhile.
+		if a.name != "reinstall" || !strings.HasSuffix(template, "-nat") || have > 1 {
+			require.Equal(r.t, want, have, "jobs of the template %s", template)
+		}
+	}
 	r.awaitNo(func() string {
 		built := r.built()
-		for _, kind := range slices.Concat(slices.Collect(maps.Keys(built)), slices.Collect(maps.Keys(plain.built))) {
+		for _, kind := range keys(built, plain.built) {
 			if have, want := built[kind], plain.built[kind]; a.removes && have > want || !a.removes && have < want {
 				return fmt.Sprintf("the equipment has %d of %q, and %d without a fault", have, kind, want)
 			}
@@ -91,4 +97,8 @@ func count(kinds []string) map[string]int {
 		counts[kind]++
 	}
 	return counts
+}
+
+func keys(a, b map[string]int) []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 }

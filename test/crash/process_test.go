@@ -179,12 +179,12 @@ func (r *run) after(sort string) error {
 	return r.strikeAt(at, crashAfter, loseAnswer, errLost)
 }
 
-// strikeAt needs the lock.
+// strikeAt needs the lock. Two effects at once can step over a number.
 func (r *run) strikeAt(at point, crash, spoil fault, spoilt error) error {
 	switch {
 	case r.dead:
 		return errDead
-	case r.struck || r.target.point != at:
+	case r.struck || r.target.sort != at.sort || at.nth < r.target.nth:
 	case r.target.fault == crash:
 		r.struck, r.dead = true, true
 		r.kill()
