@@ -2,6 +2,7 @@ package networking
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -13,6 +14,10 @@ import (
 // itemForwarding is the claim on an instance that its one attachment holds.
 // The instance's addresses are not released while it stands.
 const itemForwarding = "forwarding"
+
+// errSayFirst saves that an attachment no longer forwards before that is made
+// so. A slow removal would otherwise leave its instance ready meanwhile.
+var errSayFirst = errors.New("the status must be saved first")
 
 func (s *networking) planForwarding(a *api.ExternalIPAttachment) []reconcile.Step[*api.ExternalIPAttachment] {
 	return lifeCycle[*api.ExternalIPAttachment]{
@@ -29,6 +34,9 @@ func (s *networking) forward(ctx context.Context, a *api.ExternalIPAttachment) r
 		aim = s.aimAtEndpoint
 	}
 	sub, target, err := aim(ctx, a)
+	if errors.Is(err, errSayFirst) {
+		return resultOf(err).After(0)
+	}
 	if err != nil {
 		return resultOf(err)
 	}
@@ -79,10 +87,13 @@ func (s *networking) aimAtInstance(ctx context.Context, a *api.ExternalIPAttachm
 		sub, err = s.claimedSubnet(a, primary)
 		return sub, target, err
 	}
+	if a.Status.TargetAddress != "" {
+		a.Status.ExternalAddress, a.Status.TargetAddress = "", ""
+		return sub, target, errors.Join(waiting("Detaching", "spec.instance: %q has lost its primary address", nameOf(i)), errSayFirst)
+	}
 	if err = s.untranslate(ctx, a); err != nil {
 		return sub, target, err
 	}
-	a.Status.ExternalAddress, a.Status.TargetAddress = "", ""
 	return sub, target, waiting("WaitingForAddress", "spec.instance: %q has no primary address yet", nameOf(i))
 }
 
