@@ -89,6 +89,9 @@ func reinstallCommand() *cobra.Command {
 		fields := map[string]any{"reinstallTrigger": i.Spec.ReinstallTrigger + 1}
 		if system.image != nil {
 			fields["image"] = system.image
+			if i.Spec.Template == api.TemplateNoop { // it would leave the image unwritten
+				fields["template"] = ""
+			}
 		}
 		if len(system.keys) > 0 {
 			fields["sshKeys"] = system.keys

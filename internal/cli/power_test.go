@@ -22,6 +22,7 @@ func TestPowerCommandsAndReinstallChangeOnlyTheirOwnFields(t *testing.T) {
 		{"restart a a", func(s *api.InstanceSpec) { s.RestartTrigger = 5 }},
 		{"reinstall a --image oci://registry.example/a --ssh-key -", func(s *api.InstanceSpec) {
 			s.ReinstallTrigger, s.Image, s.SSHKeys = 1, &api.Image{URL: "oci://registry.example/a"}, []string{key}
+			s.Template = "" // noop writes no image
 		}},
 		{"reinstall a", func(s *api.InstanceSpec) { s.ReinstallTrigger = 2 }},
 	} {
