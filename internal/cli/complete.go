@@ -71,6 +71,10 @@ func simHostNames(cmd *cobra.Command, args []string, typed string) ([]string, co
 	return offer(askQuietly(cmd, simContext, listNames(hostKind)), nil, typed)
 }
 
+func tenantNames(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return namesOf(1, api.KindOf(&api.Tenant{}))(cmd, nil, typed)
+}
+
 func hostTypes(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	return offer(askQuietly(cmd, defaultContext, func(ctx context.Context, s *session) (types []string) {
 		all, _ := s.client.Capacity(ctx)

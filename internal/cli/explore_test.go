@@ -128,6 +128,7 @@ func TestCompletionOffersKindsAndNamesAndIsSilentWithoutAServer(t *testing.T) {
 	}
 	for line, want := range map[string]string{
 		"events instance ": "web-1 web-2 wiki", "restart --tenant acme ": "wiki", "host cordon ": "host-1", "sim show ": "host-1",
+		"get instance wiki --tenant a": "acme",
 	} {
 		assert.Equal(t, strings.Fields(want), operator.completions(line), line)
 	}

@@ -48,6 +48,7 @@ type session struct {
 // first, so that a mistake in them is reported without a server.
 func clientCommand(cmd *cobra.Command, prepare func(args []string) error, run func(context.Context, *session) error) *cobra.Command {
 	tenant := cmd.Flags().String("tenant", "", "act for this `TENANT`, with the operator's context")
+	_ = cmd.RegisterFlagCompletionFunc("tenant", tenantNames) // the flag exists
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// An interrupt does not end a read of stdin, so it must not wait for one.
 		prepared := make(chan error, 1)
