@@ -80,6 +80,7 @@ func TestRequestsOverHTTP(t *testing.T) {
 			{post, envelope + `"io.metalbus.secret.requested"}`, "", 400, "subject"},
 			{post, envelope + `"io.metalbus.sekret.requested", "subject": "b"}`, "", 400, "type"},
 			{post, envelope + `"io.metalbus.secret.ready", "subject": "b"}`, "", 422, "type"},
+			{"POST " + secrets + "/a", envelope + `"io.metalbus.secret.deletion-requested", "subject": "b"}`, "", 400, "subject"},
 			{post, aSecret, "ce-id: a%0D%0ANats-Rollup:%20all", 400, "id"},
 		} {
 			got := demo.must(c.status, c.line, c.body, strings.FieldsFunc(c.header, func(r rune) bool { return r == '\n' })...)
@@ -88,6 +89,8 @@ func TestRequestsOverHTTP(t *testing.T) {
 			assert.Equal(t, c.field, problem.Errors[0].Field, "%s: %s", c.line, got.body)
 		}
 		assert.Nil(t, site.Get[*api.Secret](s.User, "a").Metadata.Deletion)
+		assert.Contains(t, demo.must(400, "PUT "+secrets+"/b", "spec: {data: {k: v}}").body, "YAML")
+		assert.Contains(t, demo.must(405, "POST "+secrets, aSecret).body, "use PUT")
 	})
 
 	t.Run("the CloudEvents SDK is understood in both modes", func(t *testing.T) {

@@ -49,7 +49,7 @@ func (r *review) identity(head *api.Header) {
 	}
 	agrees := func(field, given, addressed string) {
 		if given != "" && given != addressed {
-			r.Add(field, events.CodeInvalid, "differs from the request's subject, which says %s", addressed)
+			r.Add(field, events.CodeInvalid, "differs from where the request was sent, which says %s", addressed)
 		}
 	}
 	if !strings.EqualFold(head.Kind, r.Kind.Name) {

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
@@ -32,10 +33,13 @@ func (s *server) request(c *call) error {
 		return err
 	}
 	kind, name := cmp.Or(c.route.Kind.Token(), c.PathValue("kind")), c.PathValue("name")
-	if name == "" {
-		if kind, name, err = addressee(envelope.Open(header, body)); err != nil {
+	switch opened := envelope.Open(header, body); {
+	case name == "":
+		if kind, name, err = addressee(opened); err != nil {
 			return err
 		}
+	case resource.IsName(opened.Subject) && opened.Subject != name: // an event about one resource must not delete another
+		return refuse("subject", events.CodeInvalid, "names %s, but the path names %s", opened.Subject, problem.Shown(name))
 	}
 	v, err := s.submit(c, kind, name, header, body)
 	switch {

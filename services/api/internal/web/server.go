@@ -107,6 +107,9 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[s
 	if !known {
 		allowed := strings.Join(slices.Sorted(maps.Keys(byMethod)), ", ")
 		w.Header().Set("Allow", allowed)
+		if list := byMethod[http.MethodGet]; list.Operation == routes.List {
+			allowed += "; to create or delete a resource, use PUT or DELETE on " + routes.TenantPath("{tenant}") + "/" + list.Kind.Plural() + "/{name}"
+		}
 		return refuse("", events.CodeMethodNotAllowed, "this path takes %s", allowed)
 	}
 	c := &call{Request: r, w: w, route: route}

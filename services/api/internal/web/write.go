@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
@@ -29,6 +30,8 @@ func (s *server) apply(c *call) error {
 		return err
 	case len(problems) > 0:
 		return badCall(problems)
+	case len(data) > 0 && data[0] != '{' && utf8.Valid(data):
+		return refuse("data", events.CodeMalformed, "must be a JSON object: convert a YAML manifest first, or send it with `metalbus apply`")
 	case dryRun:
 		return s.check(c, data)
 	}
