@@ -36,9 +36,16 @@ export function healthOf(resource) {
 /** The operator's own label wins over the one that was discovered. @param {Host} host */
 export const rackOf = ({ metadata: { labels } }) => labels?.rack ?? labels?.["metalbus.io/rack"] ?? "";
 
-/** Whether a new instance could be given the host. @param {Host} host */
-export const isFree = (host) =>
-  host.status.phase === "Available" && !host.spec.cordoned && conditionOf(host, "Healthy")?.status !== "False" && conditionOf(host, "Wired")?.status !== "False";
+/** Why no new instance is given the host, or "" if it is free. @param {Host} host @returns {string} */
+export function obstacleOf(host) {
+  const { owner, quarantine, unavailable } = host.status;
+  if (owner) return "In use";
+  if (quarantine) return "Quarantined";
+  if (unavailable) return "Unavailable";
+  if (host.spec.cordoned) return "Cordoned";
+  if (conditionOf(host, "Healthy")?.status === "False") return "Unhealthy";
+  return conditionOf(host, "Wired")?.status === "False" ? "Ports cannot be set" : "";
+}
 
 /** @type {{type: string, status: string, reason?: RegExp, as: Status}[]} */
 const troubling = [

@@ -17,7 +17,7 @@ const newFields = () => ({
   "spec.hostType": field("Host type", h("input", { name: "hostType", required: true, list: "host-types" }), "A class of server that your operator offers, such as small."),
   "spec.image.url": field("Image URL", h("input", { name: "image", required: true, inputmode: "url" }), "A disk image, at an http, https or oci address."),
   "spec.image.checksum": field("Checksum", h("input", { name: "checksum" })),
-  "spec.sshKeys": field("SSH public keys", h("textarea", { name: "sshKeys", rows: 2 }), "One on each line."),
+  "spec.sshKeys": field("SSH key", h("textarea", { name: "sshKeys", rows: 2 }), "A public key, or several with one on each line."),
   "spec.userData": field("User data", h("textarea", { name: "userData", rows: 3 }), "For cloud-init. It cannot be read back."),
 });
 
@@ -30,6 +30,7 @@ export function createPage({ api, who, store, signal }) {
   const [name, hostType, image, checksum, sshKeys, userData] = Object.values(fields);
   const tenant = field("Tenant", h("select", { name: "tenant" }));
   const external = h("input", { type: "checkbox", name: "external" });
+  const more = h("details", {}, h("summary", {}, "Add user data"), h("div", { class: "stack" }, userData.element));
   const [types, failure, submit] = [h("datalist", { id: "host-types" }), h("div", { class: "notices" }), h("button", { class: "primary" }, "Create")];
 
   function explainChecksum() {
@@ -60,18 +61,29 @@ export function createPage({ api, who, store, signal }) {
     if (derived) byField.delete("spec.image.checksum");
     for (const [path, { setError }] of Object.entries(fields)) setError(byField.get(path)?.map((error) => error.message).join("; ") ?? "");
     patch(failure, byField.get(undefined)?.map((error) => notice("bad", "Not created", error.field && `${error.field}: `, error.message)));
+    more.open ||= byField.has("spec.userData");
     Object.values(fields).find(({ control }) => control.ariaInvalid === "true")?.control.focus();
+  }
+
+  /** What keeps the form from being sent. The API checks the rest. @param {{tenant: string, name: string}} wanted */
+  function objections({ tenant, name }) {
+    const missing = Object.entries(fields).filter(([, { control, value }]) => control.required && value() === "");
+    if (missing.length > 0) return missing.map(([path]) => ({ field: path, message: "is required" }));
+    // A browser would take these for steps in the request's path.
+    if (/^\.\.?$/.test(name)) return [{ field: "metadata.name", message: "must begin with a letter or a digit" }];
+    // The same request would update an instance that exists.
+    if (store.get("Instance", tenant, name)) return [{ field: "metadata.name", message: "is taken by another instance" }];
+    if (store.state === "lost") return [{ field: "", message: "The console is disconnected, and cannot tell whether the name is free." }];
+    return tenant ? [] : [{ field: "", message: "There is no tenant to create it for." }];
   }
 
   /** @param {Event} event */
   async function onsubmit(event) {
     event.preventDefault();
     const wanted = request();
-    const missing = Object.entries(fields).filter(([, { control, value }]) => control.required && value() === "");
-    showErrors(missing.map(([path]) => ({ field: path, message: "is required" })));
-    if (missing.length > 0) return;
-    // A browser would take these for steps in the request's path.
-    if (/^\.\.?$/.test(wanted.name)) return showErrors([{ field: "metadata.name", message: "must begin with a letter or a digit" }]);
+    const errors = objections(wanted);
+    showErrors(errors);
+    if (errors.length > 0) return;
     submit.disabled = true;
     try {
       await create(api, wanted);
@@ -97,7 +109,7 @@ export function createPage({ api, who, store, signal }) {
     h("form", { class: "card", novalidate: true, onsubmit },
       who.operator && tenant.element, name.element, hostType.element, types, image.element,
       h("fieldset", {}, h("legend", {}, "Optional"),
-        checksum.element, sshKeys.element, userData.element, h("label", { class: "check" }, external, "Give it an external address")),
+        checksum.element, sshKeys.element, h("label", { class: "check" }, external, "Give it an external address"), more),
       failure,
       h("div", { class: "actions" }, submit, h("a", { class: "button", href: "#/instances" }, "Cancel"))));
   return { title, element, draw };

@@ -1,6 +1,6 @@
 // The operator's overview: capacity, what needs attention, and every host.
 
-import { isFree, phaseNamed, rackOf, troublesOf } from "../data/status.js";
+import { obstacleOf, phaseNamed, rackOf, troublesOf } from "../data/status.js";
 import { byName, tenantKinds } from "../data/store.js";
 import { h, patch } from "../ui/dom.js";
 import { clock, count, number } from "../ui/format.js";
@@ -67,14 +67,16 @@ function legendOf(hosts) {
 function capacity(hosts) {
   const types = [...Map.groupBy(hosts, (host) => host.status.hostType ?? "")].sort(([a], [b]) => byName(a, b));
   return card("Free capacity", types.length === 0 && empty("No hosts"), types.map(([type, all]) => {
-    const [free, used] = [all.filter(isFree).length, all.filter((host) => host.status.owner).length];
+    const byObstacle = Map.groupBy(all, obstacleOf);
+    const [free, used] = ["", "In use"].map((obstacle) => byObstacle.get(obstacle)?.length ?? 0);
+    const others = [...byObstacle].filter(([obstacle]) => obstacle).sort(([, a], [, b]) => b.length - a.length);
     const meter = h("div", { class: "meter" }, h("span", { "data-tone": "free" }), h("span", { "data-tone": "used" }));
     meter.style.setProperty("--free", String(free / all.length));
     meter.style.setProperty("--used", String(used / all.length));
     return h("div", { class: "capacity", "data-key": type },
       h("p", {}, h("span", {}, type || "No type"), " ", h("span", { class: "faint" }, h("strong", {}, number(free)), ` of ${number(all.length)} free`)),
       meter,
-      h("p", { class: "faint" }, `${number(used)} in use, ${number(all.length - free - used)} out of service`));
+      h("ul", {}, others.map(([obstacle, { length }]) => h("li", {}, obstacle, " ", h("span", {}, number(length))))));
   }));
 }
 

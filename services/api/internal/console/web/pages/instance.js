@@ -69,7 +69,8 @@ export function instancePage(context, tenant, name) {
     if (!instance) {
       return patch(element, fault === undefined || events.length > 0 ? empty("Loading…") : empty(`There is no instance ${name}`, fault, listLink()));
     }
-    const own = events[0]?.data.metadata.uid === instance.metadata.uid ? events : [];
+    // Either stream may be ahead, and the page shows one moment.
+    const own = events.filter(({ data: { metadata } }) => metadata.uid === instance.metadata.uid && metadata.revision <= instance.metadata.revision);
     const absent = own.length === 0 && empty(fault ? "The history cannot be read" : "Loading…");
     patch(element,
       head(context, instance),
@@ -79,7 +80,7 @@ export function instancePage(context, tenant, name) {
       h("div", { class: "columns" },
         h("div", { class: "stack" },
           card("Timeline", absent || timeline(own, fault ? store.lostAt : Date.now())),
-          card("Events", absent || eventTable(own.slice(-eventsShown)),
+          card("Events", absent || eventTable(own, eventsShown),
             own.length > eventsShown && h("button", { class: "more", onclick: showMore }, `Show earlier events (${number(own.length - eventsShown)})`)),
           instance.status.phase !== "Deleted" && conditionsCard(instance)),
         h("div", { class: "stack" },
@@ -94,11 +95,13 @@ const listLink = () => h("a", { href: "#/instances" }, "Instances");
 function head(context, instance) {
   const { metadata, status } = instance;
   const gone = status.phase === "Deleted";
+  const state = conditionOf(instance, "Ready")?.message;
+  const toldBelow = troublesOf(instance).some(({ message }) => message === state);
   return heading({
     title: metadata.name,
     up: listLink(),
     beside: [badge(phaseOf(instance)), !gone && badge(healthOf(instance))],
-    below: gone ? "This instance is gone. What follows is its history." : conditionOf(instance, "Ready")?.message,
+    below: gone ? "This instance is gone. What follows is its history." : !toldBelow && state,
     actions: !metadata.deletion && actions(context, instance),
   });
 }

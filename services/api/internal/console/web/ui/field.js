@@ -18,9 +18,9 @@ export function field(label, control, hintText) {
     hint,
     element: h("div", { class: "field" }, h("label", { for: id }, label), control, error, hint),
     value: () => control.value.trim(),
-    /** @param {string} message "" clears the error. */
+    /** @param {string} message It continues the label, as the API's messages do. "" clears the error. */
     setError(message) {
-      patch(error, message);
+      patch(error, message && `${label} ${message}`);
       control.setAttribute("aria-invalid", String(message !== ""));
     },
   };

@@ -59,7 +59,7 @@ export class Grid {
       moved ||= !cell || rackOf(cell.host) !== rackOf(host);
       const element = cell?.element ?? h("a", { class: "cell", href: hostAddress(name), tabindex: -1 });
       this.#cells.set(name, { host, element });
-      this.#paint(element, host);
+      if (restyled || element.ariaLabel !== describe(host)) this.#paint(element, host);
     }
     if (moved) this.#arrange(hosts);
   }

@@ -1,7 +1,7 @@
 // An instance's history: its steps with their durations, and its events.
 
 import { runsOf, whatOf } from "../data/runs.js";
-import { conditionOf, phaseOf } from "../data/status.js";
+import { phaseOf } from "../data/status.js";
 import { h } from "./dom.js";
 import { clock, duration } from "./format.js";
 import { badge, code, table } from "./parts.js";
@@ -19,8 +19,8 @@ export function timeline(events, now) {
   const [runs, instance] = [runsOf(events).slice(-runsShown), events.at(-1)?.data];
   const latest = runs.at(-1);
   if (instance && latest && !latest.ended && isUnderway(instance)) {
-    const start = latest.steps.at(-1)?.end ?? latest.start;
-    latest.steps.push({ tone: "busy", word: "In progress", start, end: Math.max(start, now) });
+    const [start, { tone }] = [latest.steps.at(-1)?.end ?? latest.start, phaseOf(instance)];
+    latest.steps.push({ tone, word: tone === "busy" ? "In progress" : "Waiting", start, end: Math.max(start, now) });
   }
   return runs.reverse().map(runChart);
 }
@@ -43,14 +43,17 @@ function stepRow(step, origin, total) {
     badge(step), h("span", { class: "track" }, bar), h("span", { class: "took" }, step.start !== undefined && duration(end - start)));
 }
 
-/** Newest first. @param {CloudEvent<Instance>[]} events */
-export function eventTable(events) {
-  return table(["Time", "Event", "State"], events.toReversed().map((event) => ({
+/** The latest events, newest first. @param {CloudEvent<Instance>[]} events @param {number} limit */
+export function eventTable(events, limit) {
+  const from = Math.max(0, events.length - limit);
+  return table(["Time", "Event", "Change"], events.slice(from).map((event, i) => ({
     key: event.id,
-    cells: [
-      h("time", { datetime: event.time, title: event.time }, clock(event.time)),
-      code(whatOf(event)),
-      conditionOf(event.data, whatOf(event) === "health-changed" ? "Healthy" : "Ready")?.message,
-    ],
-  })));
+    cells: [h("time", { datetime: event.time, title: event.time }, clock(event.time)), code(whatOf(event)), news(event.data, events[from + i - 1]?.data)],
+  })).reverse());
+}
+
+/** What the conditions say now that they did not before. @param {Instance} instance @param {Instance} [before] */
+function news(instance, before) {
+  const said = (/** @type {Instance | undefined} */ one) => one?.status.conditions?.map(({ message }) => message) ?? [];
+  return [...new Set(said(instance))].filter((message) => !said(before).includes(message)).join("; ");
 }
