@@ -38,14 +38,16 @@ export async function follow(api, { path, signal, begin, onEvent, onState }) {
       }
       onState("The stream of events has ended.");
     } catch (error) {
-      if (!(error instanceof Problem)) throw error;
-      if (error.status === 410) cursor = undefined;
-      if (!signal.aborted) onState(error.message);
-    } finally {
-      watch.stop();
+      // Even after a fault of its own, the page must not go on looking live.
+      const problem = error instanceof Problem ? error : new Problem(0, "The console cannot read what Metalbus sent.");
+      if (problem !== error) reportError(error);
+      if (problem.status === 410) cursor = undefined;
+      if (!signal.aborted) onState(problem.message);
     }
+    const cut = watch.signal.aborted;
+    watch.stop();
     await new Promise((resume) => setTimeout(resume, pause));
-    if (document.hidden && watch.signal.aborted) await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
+    if (cut && document.hidden) await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
   }
 }
 
@@ -58,7 +60,11 @@ function watchdog() {
     if (!document.hidden) seen = now;
     if (now - heard > maxSilence || now - seen > maxHidden) control.abort();
   }, 5_000);
-  return { signal: control.signal, feed: () => void (heard = performance.now()), stop: () => clearInterval(timer) };
+  function stop() {
+    clearInterval(timer);
+    control.abort();
+  }
+  return { signal: control.signal, feed: () => void (heard = performance.now()), stop };
 }
 
 /**

@@ -65,7 +65,7 @@ export function instancePage(context, tenant, name) {
   let shown;
   function draw() {
     // The store may learn of a deletion before the history does.
-    const instance = (shown = current() ?? shown);
+    const instance = (shown = current() ?? (events.length > 0 ? shown : undefined));
     if (!instance) {
       return patch(element, fault === undefined || events.length > 0 ? empty("Loading…") : empty(`There is no instance ${name}`, fault, listLink()));
     }
