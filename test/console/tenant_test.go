@@ -26,6 +26,7 @@ func TestTenantTakesAnInstanceThroughItsLifeWithNoReload(t *testing.T) {
 	b.click("a", "Create instance")
 	b.fill("#name", "web")
 	assert.Equal(t, 3, eval[int](b, `document.querySelectorAll("form [required]").length`))
+	b.sees("#hostType-hint", "small (1 free)")
 	b.fill("#hostType", "small")
 	b.fill("#image", site.Image.URL)
 	b.sees("#checksum-hint", "http://127.0.0.1:9/SHA256SUMS")

@@ -71,10 +71,10 @@ export class Api {
     });
   }
 
-  /** @param {string} method @param {string} path @param {object} [body] */
-  async send(method, path, body) {
+  /** @param {string} method @param {string} path @param {object} [body] @param {Record<string, string>} [headers] */
+  async send(method, path, body, headers) {
     const { status } = await this.open(path, {
-      method, body: JSON.stringify(body), headers: { "Content-Type": "application/json" }, signal: AbortSignal.timeout(patience),
+      method, body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers }, signal: AbortSignal.timeout(patience),
     });
     if (status === 202) throw new Problem(status, "The request is stored, but Metalbus has yet to decide it. If it is accepted, it takes effect later.");
   }

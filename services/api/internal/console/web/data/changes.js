@@ -18,7 +18,7 @@ function update(api, instance, fields) {
 const raised = (trigger = 0) => trigger + 1;
 
 /** @param {Api} api @param {{tenant: string, name: string, spec: object}} instance */
-export const create = (api, { tenant, name, spec }) => api.send("PUT", pathOf(tenant, "instances", name), { spec });
+export const create = (api, { tenant, name, spec }) => api.send("PUT", pathOf(tenant, "instances", name), { spec }, { "If-None-Match": "*" });
 
 /** @param {Api} api @param {Instance} instance @param {boolean} on */
 export const setPower = (api, instance, on) => update(api, instance, { runStrategy: on ? "Always" : "Halted" });

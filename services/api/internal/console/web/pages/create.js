@@ -1,6 +1,6 @@
 // The form that creates an instance.
 
-import { Problem } from "../data/api.js";
+import { pathOf, Problem } from "../data/api.js";
 import { create } from "../data/changes.js";
 import { h, patch } from "../ui/dom.js";
 import { field } from "../ui/field.js";
@@ -14,7 +14,7 @@ const checksumBeside = (image) => (/^https?:/.test(image) && URL.canParse(image)
 /** The fields, by the path that the API's errors give. */
 const newFields = () => ({
   "metadata.name": field("Name", h("input", { name: "name", required: true, "data-first": true }), "Lower-case letters, digits and hyphens. It is the host name too."),
-  "spec.hostType": field("Host type", h("input", { name: "hostType", required: true, list: "host-types" }), "A class of server that your operator offers, such as small."),
+  "spec.hostType": field("Host type", h("input", { name: "hostType", required: true, list: "host-types" }), "A class of server that your operator offers."),
   "spec.image.url": field("Image URL", h("input", { name: "image", required: true, inputmode: "url" }), "A disk image, at an http, https or oci address."),
   "spec.image.checksum": field("Checksum", h("input", { name: "checksum" })),
   "spec.sshKeys": field("SSH key", h("textarea", { name: "sshKeys", rows: 2 }), "A public key, or several with one on each line."),
@@ -71,9 +71,6 @@ export function createPage({ api, who, store, signal }) {
     if (missing.length > 0) return missing.map(([path]) => ({ field: path, message: "is required" }));
     // A browser would take these for steps in the request's path.
     if (/^\.\.?$/.test(name)) return [{ field: "metadata.name", message: "must begin with a letter or a digit" }];
-    // The same request would update an instance that exists.
-    if (store.get("Instance", tenant, name)) return [{ field: "metadata.name", message: "is taken by another instance" }];
-    if (store.state === "lost") return [{ field: "", message: "The console is disconnected, and cannot tell whether the name is free." }];
     return tenant ? [] : [{ field: "", message: "There is no tenant to create it for." }];
   }
 
@@ -90,6 +87,7 @@ export function createPage({ api, who, store, signal }) {
       if (!signal.aborted) location.hash = instanceAddress(wanted);
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
+      if (error.status === 412) return showErrors([{ field: "metadata.name", message: "is taken by another instance" }]);
       showErrors(error.errors.length > 0 ? error.errors : [{ field: "", message: error.message }]);
     } finally {
       submit.disabled = false;
@@ -97,11 +95,18 @@ export function createPage({ api, who, store, signal }) {
   }
 
   function draw() {
-    const known = who.operator ? store.all("Host").map(({ status }) => status.hostType) : store.all("Instance").map(({ spec }) => spec.hostType);
-    patch(types, [...new Set(known)].map((type) => type && h("option", { value: type })));
     patch(tenant.control, store.all("Tenant").map(({ metadata }) => h("option", { "data-key": metadata.name }, metadata.name)));
   }
 
+  async function suggestHostTypes() {
+    /** @type {{capacity: {hostType: string, free: number}[]}} */
+    const { capacity } = await api.get(pathOf(who.tenant, "capacity"));
+    const offered = capacity.filter((type) => type.hostType);
+    patch(types, offered.map((type) => h("option", { value: type.hostType })));
+    patch(hostType.hint, `There are: ${offered.map((type) => `${type.hostType} (${type.free} free)`).join(", ") || "none yet"}.`);
+  }
+
+  suggestHostTypes().catch((/** @type {Error} */ error) => patch(hostType.hint, `The types on offer cannot be read: ${error.message}`));
   image.control.addEventListener("input", explainChecksum);
   explainChecksum();
   const element = h("div", { class: "stack narrow" },
