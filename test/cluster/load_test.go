@@ -30,7 +30,6 @@ var instanceKind = api.KindOf(&api.Instance{})
 // load takes instances through their lives until it is told to finish.
 type load struct {
 	c     *cluster
-	name  string
 	pace  *rate.Limiter
 	group *errgroup.Group
 	// ctx ends when a worker fails.
@@ -46,7 +45,7 @@ type load struct {
 }
 
 func (c *cluster) startLoad(name string) *load {
-	l := &load{c: c, name: name, pace: rate.NewLimiter(requestsPerSecond, 1), last: time.Now()}
+	l := &load{c: c, pace: rate.NewLimiter(requestsPerSecond, 1), last: time.Now()}
 	l.group, l.ctx = errgroup.WithContext(c.t.Context())
 	for worker := range workers {
 		l.group.Go(func() error {

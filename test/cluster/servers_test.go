@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -52,7 +53,7 @@ func planServers(t *testing.T) (servers []*server, urls []string) {
 // configure gives each server the file of `metalbus init`, with a name and a cluster block.
 func configure(t *testing.T, servers []*server, keys *bus.Keys) {
 	// A server also dials what the others advertise, which would get around the links.
-	nowhere := newLink(t, "")
+	nowhere := refusingAddress(t)
 	for _, s := range servers {
 		routes := []string{"nats-route://" + s.routeAddress}
 		for _, peer := range servers {
@@ -64,9 +65,21 @@ func configure(t *testing.T, servers []*server, keys *bus.Keys) {
 		text, err := keys.ServerConfig(bus.ServerPlace{Listen: s.address, StoreDir: s.storeDir})
 		require.NoError(t, err)
 		text += fmt.Sprintf("server_name: %s\ncluster {\n  name: metalbus\n  listen: %q\n  advertise: %q\n  routes: [\"%s\"]\n}\n",
-			s.name, s.routeAddress, nowhere.address, strings.Join(routes, `", "`))
+			s.name, s.routeAddress, nowhere, strings.Join(routes, `", "`))
 		require.NoError(t, os.WriteFile(s.configFile, []byte(text), 0o600))
 	}
+}
+
+// refusingAddress holds a port without listening on it.
+func refusingAddress(t *testing.T) string {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	require.NoError(t, err)
+	syscall.CloseOnExec(socket)
+	t.Cleanup(func() { syscall.Close(socket) })
+	require.NoError(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := syscall.Getsockname(socket)
+	require.NoError(t, err)
+	return fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
 }
 
 // link passes connections on to a server's route port. While it is cut it holds
@@ -79,7 +92,6 @@ type link struct {
 	open map[net.Conn]bool
 }
 
-// newLink makes a link that hangs up at once if target is empty.
 func newLink(t *testing.T, target string) *link {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -99,9 +111,6 @@ func newLink(t *testing.T, target string) *link {
 
 func (l *link) carry(near net.Conn, target string) {
 	defer near.Close()
-	if target == "" {
-		return
-	}
 	far, err := net.Dial("tcp", target)
 	if err != nil {
 		return

@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/leader"
 	"github.com/metalbus/metalbus/internal/sim/control"
 	"github.com/metalbus/metalbus/test/invariants"
 )
@@ -47,9 +48,7 @@ func gather(t testing.TB, js jetstream.JetStream, c *config.Config, simURL strin
 	e.Events, e.Claims, read = readLog(ctx, t, js, 0)
 	watch()
 
-	secrets, err := js.Stream(ctx, "METALBUS_SECRETS")
-	require.NoError(t, err)
-	info, err := secrets.Info(ctx, jetstream.WithSubjectFilter("metalbus.secrets.*.*.*"))
+	info, err := leader.Info(ctx, js, "METALBUS_SECRETS", jetstream.WithSubjectFilter("metalbus.secrets.*.*.*"))
 	require.NoError(t, err)
 	for subject := range info.State.Subjects {
 		e.SecretUsers = append(e.SecretUsers, strings.Split(subject, ".")[3])
