@@ -36,6 +36,7 @@ type cluster struct {
 	replicas []*replica // in pairs
 	pastLogs string
 	js       jetstream.JetStream
+	as       client.Context
 	user     *site.User
 }
 
@@ -75,7 +76,7 @@ func start(t *testing.T) *cluster {
 
 	operator, as := c.Admit(t, tenant)
 	operator.Reach(operator.Apply(site.Named("default", &api.ExternalIPPool{Spec: api.ExternalIPPoolSpec{CIDRs: []string{c.rack.ExternalCIDR}}})))
-	c.user = site.Login(t, as)
+	c.as, c.user = as, site.Login(t, as)
 	outcome, err := c.user.Client.Apply(c.user.Ctx(), site.Instance(bystander), client.WithID(bystander))
 	require.NoError(t, err)
 	c.user.Reach(outcome)

@@ -115,6 +115,8 @@ func (c *cluster) backUpAndRestore() {
 	c.startReplicas()
 	c.whole()
 	assert.Len(t, c.gather().Events, len(before.Events))
+	// The empty servers refused the tenant's connection, which has given up.
+	c.user = site.Login(t, c.as)
 	again, err := c.user.Client.Apply(c.user.Ctx(), site.Instance(bystander), client.WithID(bystander))
 	require.NoError(t, err)
 	assert.Equal(t, events.ResultCreated, again.Result, "a repeat gets the first outcome")
