@@ -30,7 +30,7 @@ test-real: install-real ## Start the real systems and run the tests that need th
 	test/rig/test-real $(RACE)
 
 lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console ## Run go vet, golangci-lint (needs micromamba) and lint-console
-	CGO_ENABLED=0 go vet -tags real work
+	CGO_ENABLED=0 go vet -tags real,bench work
 	CGO_ENABLED=0 GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $< run ./... ./test/...
 
 $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint:

@@ -48,10 +48,10 @@ func hasRow(rows [][]string, row []string) bool {
 func fieldRows(prefix string, parent fields.Field) (rows [][]string) {
 	for _, field := range parent.Fields {
 		path := prefix + field.Name
-		switch {
-		case path == "kind":
+		switch path {
+		case "kind":
 			continue
-		case path == "spec.instance":
+		case "spec.instance":
 			rows = append(rows, []string{code(path), "the `spec` of an " + link("Instance"), prose(field.Text())})
 			continue
 		}

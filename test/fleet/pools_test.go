@@ -46,7 +46,7 @@ func TestPoolKeepsItsSizeAndDeletesOnlyItsMembers(t *testing.T) {
 	operate(t, s.Dir, "scale", "workers", "2", "--wait")
 	awaitNames(s.User, "workers-1", "workers-3", "workers-4")
 	operate(t, s.Dir, "scale", "workers", "1", "--wait")
-	_, err := s.User.Client.Get(t.Context(), api.KindOf(stranger), "workers-4")
+	_, err := s.Client.Get(t.Context(), api.KindOf(stranger), "workers-4")
 	assert.True(t, client.HasCode(err, events.CodeNotFound), "the wait ends only when the member is gone: %v", err)
 	awaitNames(s.User, "workers-1", "workers-3")
 

@@ -116,7 +116,7 @@ type feed struct {
 
 func (c caller) follow(path string, headers ...string) feed {
 	c.t.Helper()
-	response := c.send("GET "+path, "", headers...) //nolint:bodyclose // the feed closes it
+	response := c.send("GET "+path, "", headers...)
 	c.t.Cleanup(func() { response.Body.Close() })
 	require.Equal(c.t, http.StatusOK, response.StatusCode, path)
 	return feed{t: c.t, Closer: response.Body, lines: bufio.NewReader(response.Body)}
