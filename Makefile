@@ -6,6 +6,7 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 ARCH ?= $(shell go env GOARCH)
 
 .PHONY: help build dist image test test-real install-real lint lint-console generate check-generated check-api record-api
+.PHONY: soak soak-steps soak-histories soak-cluster soak-input bench
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -28,6 +29,24 @@ install-real: ## Install the real systems that test-real uses (Debian, root, mic
 
 test-real: install-real ## Start the real systems and run the tests that need them
 	test/rig/test-real $(RACE)
+
+soak: soak-steps soak-histories soak-cluster soak-input ## Run the long fault tests, which are these four
+
+soak-steps: install-real ## Strike every step with every fault
+	test/rig/with-real go test -tags real ./test/crash -run 'AnyStepLoses|OnRealSystems' -v -parallel 6 -timeout 90m -soak
+
+soak-histories: ## Run random histories with fresh seeds for 30 minutes
+	go test ./test/histories -run RandomHistories -v -timeout 45m -soak 30m
+
+soak-cluster: ## Put NATS clusters under load through every fault
+	go test ./test/cluster -count 1 -v -timeout 30m -soak
+
+soak-input: ## Fuzz each reader of outside input for a minute
+	test/rig/fuzz 1m
+
+bench: install-real ## Measure speed and memory against their baselines
+	go test -tags bench ./test/bench -run '^$$' -bench . -benchtime 1x -timeout 90m
+	go test -p 1 -run '^$$' -bench Refuse -benchmem ./services/api ./internal/manifest ./internal/config ./internal/drivers/jobnet
 
 lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console ## Run go vet, golangci-lint (needs micromamba) and lint-console
 	CGO_ENABLED=0 go vet -tags real,bench work
