@@ -118,5 +118,5 @@ marked Disputed, and left as it is: "metalbus doctor" lists them.`,
 }
 
 func contents(s backup.Summary) string {
-	return fmt.Sprintf("%s and %s, as of %s", english.Plural(int(s.Events), "event", ""), english.Plural(s.Requests, "waiting request", ""), s.Time.Format(time.RFC3339))
+	return fmt.Sprintf("%s and %s, as of %s", english.Plural(s.Events, "event", ""), english.Plural(s.Requests, "waiting request", ""), s.Time.Format(time.RFC3339))
 }
