@@ -104,7 +104,7 @@ func TestStoppedStoreKeepsItsWaitingRequestsInABackup(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
 
-	assert.Contains(t, site.Run(t, "backup", file, "--config", configFile), " 1 waiting requests")
+	assert.Contains(t, site.Run(t, "backup", file, "--config", configFile), " 1 waiting request,")
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, "store")))
 	site.Run(t, "restore", file, "--config", configFile)
 	site.Await(site.Start(t, dev.Options{Dir: dir}).User, "web", site.In[*api.Instance](api.PhaseReady))

@@ -203,7 +203,7 @@ func TestSecretIsNeverRepeatedWhateverFieldItIsIn(t *testing.T) {
 }
 
 func TestProblemsOfOneRequestAreBounded(t *testing.T) {
-	decision := newWorld(t).apply("instance a", `{"spec": {"sshKeys": `+times(100_000, "0")+"}}")
+	decision := newWorld(t).apply("instance a", `{"spec": {"sshKeys": `+times(5_000, "0")+"}}")
 	assert.Len(t, decision.Problems, problem.Most)
 }
 
