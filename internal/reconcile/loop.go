@@ -4,6 +4,7 @@ package reconcile
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -114,6 +115,9 @@ func (l *Loop[T]) Run(ctx context.Context) {
 			defer func() { l.working.Add(-1); l.queue.Done(key); <-slots }()
 			l.work(ctx, key)
 		})
+		// Most passes only compute. Started all at once, as after a restart, they
+		// would stand in line before every answer from NATS.
+		runtime.Gosched()
 	}
 }
 
