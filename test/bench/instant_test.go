@@ -3,6 +3,9 @@
 package bench
 
 import (
+	"encoding/json"
+	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -13,6 +16,8 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/daemon"
+	"github.com/metalbus/metalbus/internal/dev"
+	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/test/site"
 )
 
@@ -20,7 +25,7 @@ const (
 	samples = 101
 	// spareHosts stay free beside a burst's.
 	spareHosts = 8
-	idleWindow = 30 * time.Second
+	idleWindow = time.Minute
 )
 
 func BenchmarkOneRequest(b *testing.B) {
@@ -47,21 +52,48 @@ func BenchmarkLargeFleet(b *testing.B) {
 	compare(b, "time-against-a-tenth", "s", took.Seconds(), smallTook.Seconds())
 	compare(b, "memory-against-a-tenth", "MiB", large.mebibytes("VmHWM"), smallPeak)
 	compare(b, "one-more", "ms", milliseconds(medianOf(samples, large.requestOne)), milliseconds(alone))
-	watchIdle(b, large)
+	watchIdle(b, "idle-with-the-rack", large)
 	large.stop()
 	restart(b, dir)
+	if !*inProcess {
+		watchIdle(b, "idle", serveAlone(b, large))
+	}
 }
 
-// watchIdle's memory includes the simulated rack, which is in the same process.
-func watchIdle(b *testing.B, r rack) {
+func watchIdle(b *testing.B, name string, r rack) {
 	operator := connect(b, r.Operator)
 	before := r.heard.Load()
 	time.Sleep(idleWindow)
-	b.Run("idle", func(b *testing.B) {
+	b.Run(name, func(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(float64(r.heard.Load()-before+operator.heard.Load()), "events")
 		b.ReportMetric(r.mebibytes("VmRSS"), "MiB")
+		b.ReportMetric(r.mebibytes("VmHWM"), "peak-MiB")
 	})
+}
+
+// serveAlone runs NATS and all services on the store of a dev that has stopped,
+// with the default intervals. The rack is in this process, so its memory is not counted.
+func serveAlone(b *testing.B, stopped rack) rack {
+	hardware, err := sim.Start(b.Context(), sim.Options{Dir: filepath.Join(stopped.Dir, "rack"), Instant: true})
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, hardware.Close()) })
+	c, err := config.Load(stopped.ConfigFile)
+	require.NoError(b, err)
+	c.NATS = dev.OwnStore(stopped.ConfigFile, c.NATS)
+	defaults := config.Default()
+	c.Health, c.Provisioning, c.Networking = defaults.Health, defaults.Provisioning, defaults.Networking
+	text, err := json.Marshal(c)
+	require.NoError(b, err)
+	file := filepath.Join(b.TempDir(), "metalbus.yaml")
+	require.NoError(b, os.WriteFile(file, text, 0o600))
+
+	process := *stopped.DevProcess
+	process.Process = site.SpawnServe(b, file).Process
+	r := rack{tenant: connect(b, process.Tenant), DevProcess: &process}
+	r.named = stopped.named
+	r.requestOne()
+	return r
 }
 
 // restart times a process with all services, from its start until it has
@@ -72,6 +104,7 @@ func restart(b *testing.B, dir string) {
 		flags = append(flags, "--without", name)
 	}
 	r := startRack(b, dir, *fleetSize+spareHosts, flags...)
+	defer r.stop()
 	c, err := config.Load(r.ConfigFile)
 	require.NoError(b, err)
 	services, err := bus.Open(b.Context(), c.NATS, zap.NewNop())
