@@ -35,6 +35,8 @@ func newDeploySlots(ctx context.Context, p *provisioner) *deploySlots {
 }
 
 // take gives the instance a slot, or queues it and wakes it when it has one.
+// Call it only after a read of the log, which waits until follow has seen the
+// instance as the caller has it; else follow would drop it from the queue.
 func (d *deploySlots) take(i *api.Instance) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -40,9 +40,9 @@ func (s *server) stream(c *call) error {
 	}
 	c.w.Header().Set("X-Accel-Buffering", "no")
 	begin(c.w, http.StatusOK, "text/event-stream")
-	for err == nil {
+	for woken := false; err == nil; {
 		if err = send(c.w, frames(page.Events)); err == nil && !page.More {
-			err = s.awaitChange(c, changed)
+			woken, err = awaitChange(c, changed, woken, s.stillIn)
 		}
 		if question.Cursor = page.Cursor; err == nil {
 			page, err = s.replay(c, question)
@@ -67,25 +67,27 @@ func (s *server) replay(c *call, question events.Question) (events.Answer, error
 	return page, s.stillIn(c)
 }
 
-func (s *server) awaitChange(c *call, changed reconcile.Signal) error {
+// awaitChange returns when a replay is due, and says whether a change woke it.
+// The view can have an event before the leader does, so the replay after a
+// wake-up may lack it: unless another change comes, it is repeated once.
+func awaitChange(c *call, changed reconcile.Signal, repeat bool, stillIn func(*call) error) (woken bool, err error) {
 	reconcile.Sleep(c.Context(), gather)
-	for beat, check := time.Tick(heartbeat), time.Tick(tokenCheck); ; {
-		var err error
+	for beat, check := time.Tick(heartbeat), time.Tick(tokenCheck); err == nil; {
 		select {
 		case <-changed:
-			return nil
+			return true, nil
 		case <-c.Context().Done():
 			err = c.Context().Err()
 		case <-check:
-			err = s.stillIn(c)
+			if err = stillIn(c); repeat {
+				return false, err
+			}
 		case <-beat:
 			// The replay that follows keeps the cursor young, and tells an outage from a quiet system.
-			return send(c.w, []byte(": alive\n\n"))
-		}
-		if err != nil {
-			return err
+			return false, send(c.w, []byte(": alive\n\n"))
 		}
 	}
+	return false, err
 }
 
 func frames(page []events.Event) []byte {
