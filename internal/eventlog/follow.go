@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/leader"
 )
 
 const (
@@ -197,7 +199,7 @@ func (v *view) watchPulse(ctx context.Context) error {
 // write lies beyond. It writes a barrier, or asks where a full stream ends.
 func (v *view) mark(ctx context.Context) (uint64, error) {
 	const streamFull = 10077
-	call, cancel := context.WithTimeout(ctx, callTimeout)
+	call, cancel := leader.Bound(ctx)
 	defer cancel()
 	seen := v.highest.Load()
 	ack, err := v.store.js.Publish(call, barrierSubject, nil)

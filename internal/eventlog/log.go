@@ -24,7 +24,6 @@ const (
 	eventPrefix  = "metalbus.events."
 	recordPrefix = "metalbus.internal."
 	historyDepth = 1000
-	callTimeout  = 10 * time.Second
 )
 
 var (
@@ -132,7 +131,7 @@ func (s *store) Position() uint64 { return s.view.position.Load() }
 func (s *store) Append(ctx context.Context, msg *nats.Msg, after uint64) (uint64, error) {
 	var seq uint64
 	err := s.opts.Around(msg.Subject, func() error {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		ctx, cancel := leader.Bound(ctx)
 		defer cancel()
 		ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
 		if err == nil {
@@ -158,8 +157,6 @@ func isConflict(err error) bool {
 // last reads a subject's last message from the stream's leader. An empty
 // subject gives sequence 0.
 func (s *store) last(ctx context.Context, subject string) (message, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	msg, err := leader.Last(ctx, s.js, s.stream, subject)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return message{subject: subject}, nil

@@ -25,12 +25,20 @@ const (
 	pause    = 100 * time.Millisecond
 )
 
+// Bound limits one call. A call to a leader that has died is never answered, and
+// the library's own timeout does not apply where ctx has a later deadline.
+func Bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, patience)
+}
+
 // ErrBehind passes once the cluster has settled, like the error that it wraps.
 var ErrBehind = fmt.Errorf("%w: only a server that may be behind has answered", jetstream.ErrNoStreamResponse)
 
 // Info describes a stream as a leader does that cannot have been replaced.
 func Info(ctx context.Context, js jetstream.JetStream, name string, opts ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
 	return backoff.Retry(ctx, func() (*jetstream.StreamInfo, error) {
+		ctx, cancel := Bound(ctx)
+		defer cancel()
 		stream, err := js.Stream(ctx, name) // Info writes to its handle, so none is shared
 		if err != nil {
 			return nil, backoff.Permanent(err)
@@ -68,6 +76,8 @@ func HasQuorum(c *jetstream.ClusterInfo) bool {
 // Last reads a subject's last message. jetstream.ErrMsgNotFound is certain. A
 // message may be one that has a successor, which a compare-and-set finds out.
 func Last(ctx context.Context, js jetstream.JetStream, stream jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	ctx, cancel := Bound(ctx)
+	defer cancel()
 	config := &stream.CachedInfo().Config
 	msg, err := stream.GetLastMsgForSubject(ctx, subject)
 	if config.Replicas <= 1 || !errors.Is(err, jetstream.ErrMsgNotFound) {

@@ -87,6 +87,8 @@ func (v *Vault) Remove(ctx context.Context, user api.Owner, digest string) error
 	if err := lease.Check(ctx); err != nil {
 		return err
 	}
+	ctx, cancel := leader.Bound(ctx)
+	defer cancel()
 	copies := subject(user.Tenant, user.UID, digest)
 	if err := v.log.Around(copies, func() error { return v.stream.Purge(ctx, jetstream.WithPurgeSubject(copies)) }); err != nil {
 		return fmt.Errorf("remove the stored data of %s/%s: %w", user.Tenant, user.Name, err)

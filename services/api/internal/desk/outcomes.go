@@ -63,6 +63,8 @@ func (d *Desk) storeOutcome(ctx context.Context, tenant, key, digest string, eve
 func (d *Desk) storedOutcome(ctx context.Context, tenant, key string) (*jetstream.RawStreamMsg, error) {
 	stream, known := d.streams.Load(tenant)
 	if !known {
+		ctx, cancel := leader.Bound(ctx)
+		defer cancel()
 		var err error
 		if stream, err = d.JetStream.Stream(ctx, intake.OutcomeStream(tenant)); err != nil {
 			return nil, fmt.Errorf("open the outcomes of tenant %s: %w", tenant, err)
