@@ -132,7 +132,8 @@ func (c *ironicClient) send(ctx context.Context, method, path string, body, answ
 	_, err := backoff.Retry(ctx, func() (none struct{}, err error) {
 		//nolint:bodyclose // gophercloud closes it
 		_, err = c.api.Request(ctx, method, c.meter.url+"/v1/nodes"+path, &gophercloud.RequestOpts{JSONBody: body, JSONResponse: answer})
-		if err != nil && !gophercloud.ResponseCodeIs(err, http.StatusConflict) {
+		// Ironic resets some connections of a burst, and the meter then answers 502.
+		if err != nil && !gophercloud.ResponseCodeIs(err, http.StatusConflict) && !gophercloud.ResponseCodeIs(err, http.StatusBadGateway) {
 			err = backoff.Permanent(err)
 		}
 		return none, err
