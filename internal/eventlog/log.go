@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -65,8 +64,6 @@ type store struct {
 	opts   Options
 	format format
 	view   *view
-	// sole has, by key, the uid that was found to have its subject to itself.
-	sole sync.Map
 }
 
 // Open creates the stream if need be, checks its format version and loads the

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/metalbus/metalbus/internal/leader"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -31,27 +33,43 @@ func (s *store) Purge(ctx context.Context, cutoff time.Time) (int, error) {
 	if err := s.view.dropExpired(cutoff, purge); err != nil {
 		return purged, err
 	}
-	for _, kind := range api.Kinds() {
-		for _, e := range s.Entries(kind) {
-			seq, err := s.expiredBefore(ctx, e, cutoff)
-			if err == nil && seq != 0 {
-				err = purge(Subject(e.Key), seq)
-			}
-			if err != nil {
-				return purged, err
-			}
+	reused, err := s.reusedNames(ctx)
+	if err != nil {
+		return purged, err
+	}
+	for _, e := range reused {
+		seq, err := s.expiredBefore(ctx, e, cutoff)
+		if err == nil && seq != 0 {
+			err = purge(Subject(e.Key), seq)
+		}
+		if err != nil {
+			return purged, err
 		}
 	}
 	return purged, nil
+}
+
+// reusedNames gives the entries whose subject has more events than they have
+// revisions. It goes by counts, since to read each subject's first event would
+// make NATS load the whole log into memory.
+func (s *store) reusedNames(ctx context.Context) ([]*Entry, error) {
+	var entries []*Entry // taken before the counts, so a write meanwhile can only add a name
+	for _, kind := range api.Kinds() {
+		entries = append(entries, s.Entries(kind)...)
+	}
+	info, err := leader.Info(ctx, s.js, Stream, jetstream.WithSubjectFilter(eventPrefix+">"))
+	if err != nil {
+		return nil, fmt.Errorf("count the events of each resource: %w", err)
+	}
+	return slices.DeleteFunc(entries, func(e *Entry) bool {
+		return info.State.Subjects[Subject(e.Key)] <= uint64(e.Object.Head().Metadata.Revision)
+	}), nil
 }
 
 // expiredBefore finds the last tombstone from before cutoff that an earlier
 // resource of e's name left, or gives 0.
 func (s *store) expiredBefore(ctx context.Context, e *Entry, cutoff time.Time) (seq uint64, err error) {
 	uid := e.Object.Head().Metadata.UID
-	if sole, _ := s.sole.Load(e.Key); sole == uid {
-		return 0, nil
-	}
 	for after := uint64(0); ; {
 		msg, err := s.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(Subject(e.Key)))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -66,9 +84,6 @@ func (s *store) expiredBefore(ctx context.Context, e *Entry, cutoff time.Time) (
 		}
 		meta := old.Object.Head().Metadata
 		switch {
-		case meta.UID == uid && after == 0:
-			s.sole.Store(e.Key, uid)
-			return 0, nil
 		case meta.UID == uid || meta.CreatedAt.After(cutoff):
 			return seq, nil
 		case !old.Exists() && !meta.Deletion.FinishedAt.After(cutoff):
@@ -94,7 +109,6 @@ func (v *view) dropExpired(cutoff time.Time, first func(subject string, seq uint
 				return err
 			}
 			v.forget(e.Key, e.Seq)
-			v.store.sole.Delete(e.Key)
 		}
 	}
 	for _, msg := range v.removedRecords(cutoff) {

@@ -29,6 +29,34 @@ func TestNameThatIsUsedAgainLosesItsOldHistoryAfterRetention(t *testing.T) {
 	}
 }
 
+func TestPurgeReadsOnlyTheHistoryOfNamesThatWereUsedAgain(t *testing.T) {
+	bus := logtest.New(t)
+	logtest.Create(t, bus.Log, "acme", "db", &api.Instance{})
+	logtest.Create(t, bus.Log, "acme", "web", &api.Instance{})
+	logtest.Edit(t, bus.Log, "acme", "web", bury)
+	logtest.Create(t, bus.Log, "acme", "web", &api.Instance{})
+	for range 5 {
+		require.NoError(t, raise(t.Context(), bus.Log))
+	}
+	reads, err := bus.NATS.SubscribeSync("$JS.API.STREAM.MSG.GET." + eventlog.Stream)
+	require.NoError(t, err)
+
+	purged, err := bus.Log.Purge(t.Context(), time.Now().Add(time.Hour))
+	require.NoError(t, err)
+	assert.Equal(t, 1, purged)
+
+	require.NoError(t, bus.NATS.Flush())
+	count, _, err := reads.Pending()
+	require.NoError(t, err)
+	require.NotZero(t, count)
+	for range count {
+		read, err := reads.NextMsgWithContext(t.Context())
+		require.NoError(t, err)
+		assert.NotContains(t, string(read.Data), "instance.db")
+	}
+	assert.Len(t, bus.History(t, web), 6)
+}
+
 func TestViewOfAStoreThatWasReplacedNeverSyncsAgain(t *testing.T) {
 	bus := logtest.New(t)
 	logtest.Create(t, bus.Log, "acme", "web", &api.Instance{})
