@@ -37,7 +37,7 @@ func Main(m *testing.M) int {
 
 func program(name, pkg string) func(testing.TB) string {
 	build := sync.OnceValues(func() ([]byte, error) {
-		cmd := exec.Command("go", "build", "-o", filepath.Join(programs, name), pkg)
+		cmd := exec.Command("go", "build", "-ldflags=-w", "-o", filepath.Join(programs, name), pkg)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 		return cmd.CombinedOutput()
 	})
