@@ -48,14 +48,15 @@ func BenchmarkRealIronic(b *testing.B) {
 		compare(b, "deploy-"+name+"-calls", "calls/instance", measured[i].calls, base[i].calls)
 	}
 
-	ironicHealth(b, own, rack, address)
-
 	idle := map[string]*ironicSite{"idle": own}
 	for _, hosts := range []int{*fleetSize / 10, *fleetSize} {
 		simulated := ironicRack(b, sim.Options{Hosts: hosts})
 		idle[fmt.Sprint("idle-simulated-", hosts)] = ironicServe(b, simulated, ironicCount(b, simulated.URL))
 	}
 	ironicWatchIdle(b, idle)
+
+	// Health comes last: sweeps that a burst has slowed lengthen the pause that follows it.
+	ironicHealth(b, own, rack, address)
 }
 
 func ironicReport(b *testing.B, name string, byUnit map[string]float64) {
