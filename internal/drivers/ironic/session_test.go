@@ -1,6 +1,7 @@
 package ironic_test
 
 import (
+	"context"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -130,7 +131,7 @@ func TestARequestThatHangsEndsAtTheTimeout(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	defer server.Close()
 	_, err := newDriver(t, ironic.Settings{URL: server.URL, Timeout: api.Duration(20 * time.Millisecond)}).List(t.Context())
-	require.ErrorContains(t, err, "Timeout")
+	require.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
 func TestAServerThatIsNotIronicNeverLooksLikeAnEmptyOne(t *testing.T) {
