@@ -1,6 +1,9 @@
 package events
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Query is a question that the api service answers, by request and reply. The
 // request is a Question and the reply an Answer.
@@ -82,6 +85,23 @@ type Capacity struct {
 type Finding struct {
 	// Subject says what it is about, such as "VLAN 104 on switch tor-1".
 	Subject string `json:"subject"`
-	Problem string `json:"problem"`
-	Advice  string `json:"advice"`
+	// Reason is one word for programs, such as Quarantined.
+	Reason   string   `json:"reason,omitempty"`
+	Severity Severity `json:"severity,omitempty"`
+	// Since is when it began, or else when it was first seen.
+	Since   time.Time `json:"since,omitzero"`
+	Problem string    `json:"problem"`
+	Advice  string    `json:"advice"`
+	// Action is the command that mends it, where there is one.
+	Action string `json:"action,omitempty"`
 }
+
+// Severity is how soon a finding needs a person.
+type Severity string
+
+// The values of Severity.
+const (
+	// SeverityCritical is for data, isolation or service that is at risk now.
+	SeverityCritical Severity = "critical"
+	SeverityWarning  Severity = "warning"
+)

@@ -57,11 +57,17 @@ type Claims interface {
 	// become free, and the owner can still power, wipe and release it. It works
 	// in maintenance, and does nothing on a host that is not the owner's.
 	SetAside(ctx context.Context, id string, owner api.Owner) error
+	// Sign puts a word in the owner's stamp, which Host.Signature then gives. An
+	// installation that finds a word it never wrote knows of another.
+	Sign(ctx context.Context, id string, owner api.Owner, signature string) error
 }
 
 // Actions change the hardware. In maintenance they give ErrMaintenance, or
 // ErrBMCLost, unless the goal is already confirmed.
 type Actions interface {
+	// CheckImage gives a *Failure if the back end can tell that d would fail. It
+	// leaves the host's power and disks alone, so the old system runs meanwhile.
+	CheckImage(ctx context.Context, id string, owner api.Owner, d Deployment) error
 	// Deploy writes the image once for each d.Serial, without starting it. On
 	// a host that holds an earlier serial it rewrites the root disk only. A
 	// deploy that failed, or can never start, gives a *Failure for that serial.
@@ -69,6 +75,9 @@ type Actions interface {
 	// SetPower is done when the back end confirms the state. An attempt that
 	// failed gives one error, and the next call tries again.
 	SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (done bool, err error)
+	// Shutdown asks the running system to shut down, and is done when the host
+	// is off. The caller keeps the time limit, and then calls SetPower.
+	Shutdown(ctx context.Context, id string, owner api.Owner) (done bool, err error)
 	// HoldOff is SetPower(api.PowerOff) as the first half of a restart, which the
 	// next SetPower ends. A back end may tell that from a stop.
 	HoldOff(ctx context.Context, id string, owner api.Owner) (done bool, err error)
@@ -97,6 +106,9 @@ type Host struct {
 	Selected bool
 	// Idle is true in the state from which a host can be deployed.
 	Idle bool
+	// Unusable says why no instance could work on the host, in words that
+	// follow a count, such as "that cannot be powered off".
+	Unusable string
 	// State is the back end's own word, for messages.
 	State string
 	Power api.Power
@@ -110,6 +122,13 @@ type Host struct {
 	// has acted since. A restored record is compared with them.
 	Serial    int64
 	WipeBegun bool
+	// Signature is the last one that Sign put in the stamp.
+	Signature string
+	// Altered says what someone else did to a host that holds the stamp's
+	// finished Deploy, such as "it was undeployed".
+	Altered string
+	// Erased is the evidence of the stamp's last Wipe, once that is done.
+	Erased *api.Erasure
 	// Foreign is true if someone else holds the host. It overrides Stamp.
 	Foreign bool
 }

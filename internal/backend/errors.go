@@ -18,9 +18,27 @@ var (
 // Failure is a deploy or wipe that the back end has given up on.
 type Failure struct {
 	// Cause is fit for the tenant: it names no address or credential.
-	Cause string
+	Cause string `json:"cause"`
 	// Detail is the back end's own text, for the operator.
-	Detail string
+	Detail string `json:"detail"`
+	// Blame is empty where the back end's text does not tell.
+	Blame Blame `json:"blame,omitempty"`
+	// Untouched is true if the host was never booted for this deploy, so that
+	// its disks hold what they held.
+	Untouched bool `json:"untouched,omitempty"`
+	// Stray is true if the host was booted and its agent never called back. It
+	// may be running what was on its disk.
+	Stray bool `json:"stray,omitempty"`
 }
+
+// Blame is what a failure is evidence against.
+type Blame string
+
+// The values of Blame.
+const (
+	// BlameImage is for anything that the tenant gave. No other host would do better.
+	BlameImage Blame = "image"
+	BlameHost  Blame = "host"
+)
 
 func (f *Failure) Error() string { return f.Cause }

@@ -2,9 +2,11 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/urlprefix"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -74,4 +76,24 @@ func defaultAPI() API {
 		Requests:       Rate{PerSecond: 50, Burst: 1000},
 		Queries:        Rate{PerSecond: 200, Burst: 2000},
 	}
+}
+
+func (a API) validate() error {
+	var prefixes []error
+	for i, prefix := range a.ImagePrefixes {
+		if err := urlprefix.Check(prefix); err != nil {
+			prefixes = append(prefixes, fmt.Errorf("api.imagePrefixes[%d]: %w", i, err))
+		}
+	}
+	return errors.Join(
+		notNegative("api.defaultQuota", a.DefaultQuota),
+		positive("api.requestBytes", a.RequestBytes),
+		positive("api.outcomeBytes", a.OutcomeBytes),
+		positive("api.requests.perSecond", a.Requests.PerSecond),
+		positive("api.requests.burst", a.Requests.Burst),
+		positive("api.queries.perSecond", a.Queries.PerSecond),
+		positive("api.queries.burst", a.Queries.Burst),
+		errors.Join(prefixes...),
+		validateDefaults(a.DefaultNetwork, a.DefaultSubnet),
+	)
 }

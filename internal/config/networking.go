@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"time"
 
 	"github.com/metalbus/metalbus/pkg/api"
@@ -25,4 +26,13 @@ func defaultNetworking() Networking {
 		ResyncInterval:    api.Duration(5 * time.Minute),
 		CallTimeout:       api.Duration(10 * time.Minute),
 	}
+}
+
+func (n Networking) validate() error {
+	return errors.Join(
+		positive("networking.leaseDeadline", n.LeaseDeadline),
+		positive("networking.leasePollInterval", n.LeasePollInterval),
+		positive("networking.resyncInterval", n.ResyncInterval),
+		positive("networking.callTimeout", n.CallTimeout),
+	)
 }

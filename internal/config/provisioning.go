@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"time"
 
 	"github.com/metalbus/metalbus/pkg/api"
@@ -31,4 +32,14 @@ func defaultProvisioning() Provisioning {
 		ForceGrace:        api.Duration(5 * time.Second),
 		PowerOffGrace:     api.Duration(10 * time.Second),
 	}
+}
+
+func (p Provisioning) validate() error {
+	return errors.Join(
+		positive("provisioning.maxDeploys", p.MaxDeploys),
+		positive("provisioning.inventoryInterval", p.InventoryInterval),
+		positive("provisioning.pollInterval", p.PollInterval),
+		notNegative("provisioning.forceGrace", p.ForceGrace),
+		notNegative("provisioning.powerOffGrace", p.PowerOffGrace),
+	)
 }

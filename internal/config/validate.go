@@ -2,12 +2,9 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
-
-	"github.com/metalbus/metalbus/internal/urlprefix"
 )
 
 // Validate reports every bad field at once. Drivers check their own settings.
@@ -16,35 +13,14 @@ func (c *Config) Validate() error {
 	for _, reason := range slices.Sorted(maps.Keys(c.Janitor.Expected)) {
 		expected = append(expected, positive("janitor.expected."+reason, c.Janitor.Expected[reason]))
 	}
-	var prefixes []error
-	for i, prefix := range c.API.ImagePrefixes {
-		if err := urlprefix.Check(prefix); err != nil {
-			prefixes = append(prefixes, fmt.Errorf("api.imagePrefixes[%d]: %w", i, err))
-		}
-	}
 	return errors.Join(
 		c.NATS.validate(),
 		c.HTTP.validate(),
 		c.API.HTTP.validate(),
 		positive("retention", c.Retention),
-		notNegative("api.defaultQuota", c.API.DefaultQuota),
-		positive("api.requestBytes", c.API.RequestBytes),
-		positive("api.outcomeBytes", c.API.OutcomeBytes),
-		positive("api.requests.perSecond", c.API.Requests.PerSecond),
-		positive("api.requests.burst", c.API.Requests.Burst),
-		positive("api.queries.perSecond", c.API.Queries.PerSecond),
-		positive("api.queries.burst", c.API.Queries.Burst),
-		errors.Join(prefixes...),
-		validateDefaults(c.API.DefaultNetwork, c.API.DefaultSubnet),
-		positive("provisioning.maxDeploys", c.Provisioning.MaxDeploys),
-		positive("provisioning.inventoryInterval", c.Provisioning.InventoryInterval),
-		positive("provisioning.pollInterval", c.Provisioning.PollInterval),
-		notNegative("provisioning.forceGrace", c.Provisioning.ForceGrace),
-		notNegative("provisioning.powerOffGrace", c.Provisioning.PowerOffGrace),
-		positive("networking.leaseDeadline", c.Networking.LeaseDeadline),
-		positive("networking.leasePollInterval", c.Networking.LeasePollInterval),
-		positive("networking.resyncInterval", c.Networking.ResyncInterval),
-		positive("networking.callTimeout", c.Networking.CallTimeout),
+		c.API.validate(),
+		c.Provisioning.validate(),
+		c.Networking.validate(),
 		c.validateJobs(),
 		positive("health.interval", c.Health.Interval),
 		positive("remediation.maxRepairs", c.Remediation.MaxRepairs),

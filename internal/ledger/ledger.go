@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/fabric"
 )
@@ -32,18 +31,4 @@ const SweepKey = "last"
 // Sweeps are written by health-watcher for remediation.
 func Sweeps(log *eventlog.Log) eventlog.Records[Sweep] {
 	return eventlog.NewRecords[Sweep](log, "sweep")
-}
-
-// Finding is a difference between the log and the equipment that Metalbus
-// does not mend unasked.
-type Finding = events.Finding
-
-// Report is what one service's last comparison found.
-type Report struct {
-	Findings []Finding `json:"findings"`
-}
-
-// Reports are written under the name of the service that looked, for `metalbus doctor`.
-func Reports(log *eventlog.Log) eventlog.Records[Report] {
-	return eventlog.NewRecords[Report](log, "report")
 }

@@ -87,6 +87,21 @@ func (d measured) SetAside(ctx context.Context, id string, owner api.Owner) (err
 	return d.driver.SetAside(ctx, id, owner)
 }
 
+func (d measured) Sign(ctx context.Context, id string, owner api.Owner, signature string) (err error) {
+	defer d.measure("sign", time.Now(), &err)
+	return d.driver.Sign(ctx, id, owner, signature)
+}
+
+func (d measured) CheckImage(ctx context.Context, id string, owner api.Owner, what backend.Deployment) (err error) {
+	defer d.measure("check_image", time.Now(), &err)
+	return d.driver.CheckImage(ctx, id, owner, what)
+}
+
+func (d measured) Shutdown(ctx context.Context, id string, owner api.Owner) (_ bool, err error) {
+	defer d.measure("set_power", time.Now(), &err)
+	return d.driver.Shutdown(ctx, id, owner)
+}
+
 func (d measured) Deploy(ctx context.Context, id string, owner api.Owner, what backend.Deployment) (_ bool, err error) {
 	defer d.measure("deploy", time.Now(), &err)
 	return d.driver.Deploy(ctx, id, owner, what)

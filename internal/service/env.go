@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/access"
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
@@ -64,6 +65,9 @@ type Env struct {
 	Jobs *jobs.Tracker
 	// CountNetworkCall, if set, is told how each call to a manager ended.
 	CountNetworkCall func(error)
+	// StoreFindings is for api. It looks at NATS and the disk when it is called,
+	// since a store in trouble cannot be relied on to hold a report.
+	StoreFindings func(context.Context) []events.Finding
 	// Accounts is for api alone, which so is their only writer.
 	Accounts Accounts
 }

@@ -102,6 +102,17 @@ const (
 type Wipe struct {
 	Owner      Owner     `json:"owner"`
 	FinishedAt time.Time `json:"finishedAt"`
+	Erasure
+}
+
+// Erasure is what a wipe is known to have done.
+type Erasure struct {
+	// Steps are the back end's cleaning steps that ran, such as deploy.erase_devices.
+	Steps []string `json:"steps,omitempty"`
+	// Disks are those that the steps erased, where the back end names them.
+	Disks []string `json:"disks,omitempty"`
+	// Unproven is true if the operator has accepted less than a full erase.
+	Unproven bool `json:"unproven,omitempty"`
 }
 
 // Notice is something about a host that the operator should know.

@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // InstanceStatus is what is known of an instance. Each field has one writer,
 // which is provisioning unless the field names another.
 type InstanceStatus struct {
@@ -17,6 +19,8 @@ type InstanceStatus struct {
 	Leaving Leaving `json:"leaving,omitempty"`
 	// Power is the last confirmed power state.
 	Power Power `json:"power,omitempty"`
+	// Boot is the system's latest start, or its next while the host is off.
+	Boot *Boot `json:"boot,omitempty"`
 	// RestartTrigger is the last one that was carried out.
 	RestartTrigger int64 `json:"restartTrigger,omitempty"`
 	// RepairDone is the serial of the last repair that was carried out.
@@ -33,6 +37,9 @@ type InstanceStatus struct {
 	PrimaryAddress string `json:"primaryAddress,omitempty"`
 	// AddressesOf is the hand-over in which ip-discovery saw the addresses.
 	AddressesOf *Handover `json:"addressesOf,omitempty"`
+	// AliveIn is the serial of the last boot for which ip-discovery has looked
+	// for a sign of life from the installed system, and is content.
+	AliveIn int64 `json:"aliveIn,omitempty"`
 
 	// Remediation is written by the service of that name.
 	Remediation *Remediation `json:"remediation,omitempty"`
@@ -124,6 +131,13 @@ const (
 	PowerOn  Power = "On"
 	PowerOff Power = "Off"
 )
+
+// Boot is one start of an instance's system.
+type Boot struct {
+	Serial int64 `json:"serial"`
+	// NotBefore is a time at which the system before it had stopped.
+	NotBefore time.Time `json:"notBefore"`
+}
 
 // Handover identifies one wiring of one host.
 type Handover struct {

@@ -46,9 +46,7 @@ func (s *networking) audit(ctx context.Context) error {
 		all = append(all, strays[m]...)
 	}
 	slices.SortFunc(all, bySubject)
-	err := ledger.Reports(s.Log).Update(ctx, service.Networking, func(*ledger.Report) (*ledger.Report, error) {
-		return &ledger.Report{Findings: all}, nil
-	})
+	err := ledger.Publish(ctx, s.Log, service.Networking, all)
 	for _, class := range eventlog.List[*api.NetworkClass](s.Log) {
 		if r, unknown := dispatch(s.Managers, class); unknown == nil {
 			err = errors.Join(err, s.reportDrift(ctx, class, slices.Concat(strays[r.fabric], strays[r.k8s])))

@@ -33,7 +33,9 @@ func (p *provisioner) setPower(ctx context.Context, i *api.Instance) reconcile.R
 	}
 	result := reconcile.Done("Powered"+string(want), "the host is %s", word(want))
 	if i.Status.Power != want {
-		i.Status.Power = want
+		if i.Status.Power = want; want == api.PowerOff {
+			nextBoot(i)
+		}
 		return result.As(map[api.Power]events.What{api.PowerOn: events.PoweredOn, api.PowerOff: events.PoweredOff}[want])
 	}
 	return result
@@ -85,12 +87,21 @@ func (p *provisioner) powerOff(ctx context.Context, i *api.Instance) (wait recon
 
 func recordOff(i *api.Instance) (wait reconcile.Result, off bool) {
 	wasOn := i.Status.Power == api.PowerOn
+	if i.Status.Power != api.PowerOff {
+		nextBoot(i)
+	}
 	i.Status.Power = api.PowerOff
 	if !wasOn {
 		return reconcile.Next(), true
 	}
 	resource.RemoveCondition(i, api.ConditionPowerSynced)
 	return reconcile.Waiting("PoweredOff", "the host has been powered off").As(events.PoweredOff).After(0), false
+}
+
+// nextBoot is called when the host is seen to be off, so that no sign of life
+// from before counts for the next start.
+func nextBoot(i *api.Instance) {
+	i.Status.Boot = &api.Boot{Serial: cmp.Or(i.Status.Boot, &api.Boot{}).Serial + 1, NotBefore: resource.Now()}
 }
 
 func noRestartAsked(i *api.Instance) bool {

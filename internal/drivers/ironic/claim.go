@@ -76,6 +76,17 @@ func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) error
 	return err
 }
 
+// Sign implements backend.Claims.
+func (d *Driver) Sign(ctx context.Context, id string, owner api.Owner, signature string) error {
+	n, _, err := d.readOwned(ctx, id, owner)
+	if err != nil {
+		return err
+	}
+	// Only this key is patched, so a mark that is written meanwhile stays.
+	_, err = d.patch(ctx, n.UUID, []edit{set(stampPath+"/signature", signature)})
+	return err
+}
+
 // unstamp lists the edits that remove what we put on the node, and nothing that
 // someone else now relies on.
 func (n *node) unstamp(uid string) []edit {

@@ -12,12 +12,9 @@ import (
 
 // failure is a backend.Failure as the stamp keeps it, since Ironic forgets
 // last_error at its next power sync.
-type failure struct {
-	Cause  string `json:"cause"`
-	Detail string `json:"detail"`
-}
+type failure backend.Failure
 
-func (f *failure) err() error { return &backend.Failure{Cause: f.Cause, Detail: f.Detail} }
+func (f *failure) err() error { return new(backend.Failure(*f)) }
 
 // A cause is a fixed sentence, so nothing of Ironic's text reaches a tenant.
 type cause struct {

@@ -2,6 +2,7 @@ package ironic
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -15,6 +16,14 @@ import (
 
 // driveKey is where Ironic keeps the config drive, once a deploy has begun.
 const driveKey = "configdrive"
+
+// CheckImage implements backend.Actions.
+func (d *Driver) CheckImage(_ context.Context, _ string, owner api.Owner, want backend.Deployment) error {
+	if _, f := configDrive(owner, want); f != nil {
+		return f.err()
+	}
+	return nil
+}
 
 // imageInfo is an image as instance_info describes it.
 func imageInfo(image api.Image) map[string]string {

@@ -79,7 +79,7 @@ func (d *Driver) host(n *node) backend.Host {
 		}
 	}
 	if s := n.stamp(); s != nil {
-		host.Stamp, host.WipeBegun = &s.Owner, s.Wipe != nil
+		host.Stamp, host.WipeBegun, host.Signature = &s.Owner, s.Wipe != nil, s.Signature
 		if s.Deploy != nil {
 			host.Serial = s.Deploy.Number
 		}

@@ -11,6 +11,15 @@ import (
 
 // SetPower implements backend.Actions.
 func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (bool, error) {
+	return d.switchPower(ctx, id, owner, want, "")
+}
+
+// Shutdown implements backend.Actions.
+func (d *Driver) Shutdown(ctx context.Context, id string, owner api.Owner) (bool, error) {
+	return d.switchPower(ctx, id, owner, api.PowerOff, "soft ")
+}
+
+func (d *Driver) switchPower(ctx context.Context, id string, owner api.Owner, want api.Power, manner string) (bool, error) {
 	target, known := powerStates[want]
 	if !known {
 		return false, fmt.Errorf("node %s: %q is no power state", id, want)
@@ -43,7 +52,7 @@ func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want 
 			return false, unlessBusy(err)
 		}
 	}
-	err = d.send(ctx, request{version: versionPower, method: http.MethodPut, path: "nodes/" + id + "/states/power", body: map[string]string{"target": target}})
+	err = d.send(ctx, request{version: versionPower, method: http.MethodPut, path: "nodes/" + id + "/states/power", body: map[string]string{"target": manner + target}})
 	if err == nil {
 		d.powerAsked.Store(id, owner.UID+target)
 	}

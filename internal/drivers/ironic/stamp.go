@@ -27,6 +27,8 @@ type stamp struct {
 	Swapping bool  `json:"swapping,omitempty"`
 	Deploy   *mark `json:"deploy,omitempty"`
 	Wipe     *mark `json:"wipe,omitempty"`
+	// Signature is the word that Sign was last given.
+	Signature string `json:"signature,omitempty"`
 }
 
 // mark is written before a deploy or wipe is asked for. Comparing the node

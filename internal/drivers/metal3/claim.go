@@ -51,6 +51,17 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error 
 	})
 }
 
+// Sign implements backend.Claims.
+func (d *Driver) Sign(ctx context.Context, id string, owner api.Owner, signature string) error {
+	return d.change(ctx, id, func(t *draft) error {
+		if !t.host.ownedBy(owner) {
+			return fmt.Errorf("host %s: %w", id, backend.ErrNotOurs)
+		}
+		t.marks.Signature = signature
+		return nil
+	})
+}
+
 // SetAside implements backend.Claims. An owner may hold any number of hosts,
 // so only the tenant's data has to go.
 func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) error {

@@ -8,6 +8,11 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// CheckImage implements backend.Actions.
+func (d *Driver) CheckImage(_ context.Context, _ string, _ api.Owner, want backend.Deployment) error {
+	return refusal(want)
+}
+
 // Deploy implements backend.Actions, except that Metal3 starts the image.
 func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (bool, error) {
 	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.deploy(want) })

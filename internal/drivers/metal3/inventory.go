@@ -129,6 +129,7 @@ func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
 	}
 	if host.Stamp != nil {
 		m := h.marks()
+		host.Signature = m.Signature
 		if host.WipeBegun = m.Wipe != nil; m.Deploy != nil {
 			host.Serial = m.Deploy.Number
 		}

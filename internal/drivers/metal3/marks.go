@@ -26,6 +26,8 @@ type marks struct {
 	// Unclean is true while the disks may hold data that a deprovisioning would
 	// not clean, because Metal3 does not count the host as provisioned.
 	Unclean bool `json:"unclean,omitempty"`
+	// Signature is the word that Sign was last given.
+	Signature string `json:"signature,omitempty"`
 }
 
 // run is one deploy or wipe.

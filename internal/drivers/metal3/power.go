@@ -15,6 +15,11 @@ func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want 
 	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.powerOff(false) })
 }
 
+// Shutdown implements backend.Actions. Metal3 asks the system first whenever `online` is unset.
+func (d *Driver) Shutdown(ctx context.Context, id string, owner api.Owner) (bool, error) {
+	return d.SetPower(ctx, id, owner, api.PowerOff)
+}
+
 // HoldOff implements backend.Actions.
 func (d *Driver) HoldOff(ctx context.Context, id string, owner api.Owner) (bool, error) {
 	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.powerOff(true) })
