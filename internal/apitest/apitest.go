@@ -16,6 +16,7 @@ import (
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/urlprefix"
 	"github.com/metalbus/metalbus/internal/vault"
 	"github.com/metalbus/metalbus/pkg/api"
 	apiservice "github.com/metalbus/metalbus/services/api"
@@ -46,9 +47,11 @@ func New(t testing.TB, tenants ...string) *API {
 
 // Start starts the service again after Stop.
 func (a *API) Start(t testing.TB) {
+	c := config.Default()
+	c.API.ImagePrefixes = []string{urlprefix.Any}
 	a.Stop = logtest.Run(t, func(ctx context.Context) error {
 		return apiservice.Run(ctx, service.Env{
-			Config: config.Default(), Logger: zap.NewNop(), NATS: a.NATS, Log: a.Log.As(service.API), Vault: a.Vault,
+			Config: c, Logger: zap.NewNop(), NATS: a.NATS, Log: a.Log.As(service.API), Vault: a.Vault,
 			CheckLease: func() error { return nil },
 			Accounts:   &bus.Bus{},
 		})

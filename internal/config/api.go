@@ -27,8 +27,8 @@ type API struct {
 	// Requests and Queries slow a tenant that sends more of them.
 	Requests Rate `json:"requests"`
 	Queries  Rate `json:"queries"`
-	// ImagePrefixes, if there are any, are the only places from which images
-	// and checksum files may be fetched.
+	// ImagePrefixes are the only places from which images and checksum files
+	// may be fetched. "*" is any place.
 	ImagePrefixes []string `json:"imagePrefixes,omitempty"`
 }
 

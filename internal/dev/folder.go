@@ -18,6 +18,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/install"
+	"github.com/metalbus/metalbus/internal/urlprefix"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -87,6 +88,7 @@ func (d *Dev) configuration() *config.Config {
 		c.API.HTTP.Listen = last
 	}
 	c.API.DefaultQuota = 1_000_000
+	c.API.ImagePrefixes = []string{urlprefix.Any}
 	c.API.Requests, c.API.Queries = config.Rate{PerSecond: 500, Burst: 20_000}, config.Rate{PerSecond: 2000, Burst: 20_000}
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)

@@ -52,10 +52,14 @@ backend:
 # With one fabric manager here, a default NetworkClass is made for it.
 networkManagers: []
 
-# The HTTP API and the console. Beyond loopback they need tlsCertFile and tlsKeyFile.
-# api:
-#   http:
-#     listen: 127.0.0.1:9780
+api:
+  # Where the back end may fetch images and checksum files for tenants, such as
+  # [https://images.example/public/]. With none, no image is allowed. ["*"] allows
+  # any URL, those of the management network too.
+  imagePrefixes: []
+  # The HTTP API and the console. Beyond loopback they need tlsCertFile and tlsKeyFile.
+  # http:
+  #   listen: 127.0.0.1:9780
 `
 
 // plan is Options, checked.

@@ -10,6 +10,9 @@ import (
 	"strings"
 )
 
+// Any, in place of a prefix, allows every URL.
+const Any = "*"
+
 var defaultPorts = map[string]string{"http": "80", "https": "443", "oci": "443"}
 
 // place is a URL with one meaning.
@@ -42,8 +45,8 @@ func parse(text string) (place, bool) {
 
 // Check refuses text that cannot be a prefix. It never repeats the text.
 func Check(prefix string) error {
-	if _, ok := parse(prefix); !ok || strings.ContainsAny(prefix, "?*") {
-		return errors.New("must be an http, https or oci URL such as https://images.example/public/, with no credentials, query, wildcard or dot segment")
+	if _, ok := parse(prefix); prefix != Any && (!ok || strings.ContainsAny(prefix, "?*")) {
+		return errors.New(`must be an http, https or oci URL such as https://images.example/public/, with no credentials, query, wildcard or dot segment, or "*" alone for any URL`)
 	}
 	return nil
 }
@@ -51,6 +54,9 @@ func Check(prefix string) error {
 // Allows reports whether text has the scheme, host and port of one of the
 // prefixes, and a path that begins with whole segments of that one's.
 func Allows(prefixes []string, text string) bool {
+	if slices.Contains(prefixes, Any) {
+		return true
+	}
 	target, ok := parse(text)
 	return ok && slices.ContainsFunc(prefixes, func(text string) bool {
 		prefix, ok := parse(text)

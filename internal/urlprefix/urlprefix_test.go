@@ -46,3 +46,10 @@ func TestPrefixIsAPlainURL(t *testing.T) {
 		assert.Error(t, urlprefix.Check(prefix), prefix)
 	}
 }
+
+func TestNoPrefixAllowsNothingAndAStarAllowsAll(t *testing.T) {
+	const text = "http://bmc.example/a/../b"
+	assert.False(t, urlprefix.Allows(nil, text))
+	assert.True(t, urlprefix.Allows([]string{prefixes[0], urlprefix.Any}, text))
+	assert.NoError(t, urlprefix.Check(urlprefix.Any))
+}

@@ -36,7 +36,7 @@ type Site struct {
 	Unchecked bool
 }
 
-// Start runs a site until the test ends. Its rack is instant.
+// Start runs a site until the test ends. Its rack is instant, and its limits are dev's.
 func Start(t *testing.T, opts dev.Options) *Site {
 	t.Helper()
 	if opts.Dir == "" {

@@ -27,7 +27,7 @@ type Rules struct {
 	DefaultQuota int
 	// Templates are those that the operator allows, beside noop.
 	Templates []string
-	// ImagePrefixes restrict image and checksum URLs, unless there are none.
+	// ImagePrefixes are all that image and checksum URLs may lie under.
 	ImagePrefixes []string
 }
 

@@ -52,7 +52,7 @@ type world struct {
 
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, vault: memoryVault{}, now: now, Rules: Rules{
-		Catalog: &catalog.Catalog{}, DefaultQuota: 10,
+		Catalog: &catalog.Catalog{}, DefaultQuota: 10, ImagePrefixes: []string{"*"},
 		Managers: []fabric.Manager{{Name: "linux", Role: fabric.RoleFabric}, {Name: "ovn", Role: fabric.RoleK8s}},
 	}}
 	w.must("tenant demo", "spec: {}")
