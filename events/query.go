@@ -23,8 +23,8 @@ const (
 	// QueryCheck takes Kind, Name and Request, and gives as Outcome what would
 	// come of the request. It changes nothing.
 	QueryCheck Query = "check"
-	// QueryFindings is the operator's. It gives the first Findings of the last
-	// comparison of the log with the equipment, and More if there are others.
+	// QueryFindings is the operator's. It gives the first Findings, the
+	// critical ones before the rest, and More if there are others.
 	QueryFindings Query = "findings"
 	// QueryCapacity gives the Capacity of each host type.
 	QueryCapacity Query = "capacity"
@@ -81,7 +81,7 @@ type Capacity struct {
 	NotFree map[string]int `json:"notFree,omitempty"`
 }
 
-// Finding is a problem that Metalbus does not mend unasked.
+// Finding is something that needs a person.
 type Finding struct {
 	// Subject says what it is about, such as "VLAN 104 on switch tor-1".
 	Subject string `json:"subject"`

@@ -53,15 +53,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: More than a quarter of the calls to network managers fail. Run metalbus doctor.
-      - alert: MetalbusHostsCritical
-        expr: sum(metalbus_hosts{health="Critical", phase="Claimed"}) > 0
-        for: 15m
-        labels: {severity: warning}
+      - alert: MetalbusNeedsYou
+        expr: sum by (reason) (metalbus_findings{severity="critical"}) > 0
+        for: 5m
+        labels: {severity: critical}
         annotations:
-          summary: Instances run on hosts whose hardware is critical. Run metalbus get hosts.
-      - alert: MetalbusHostsQuarantined
-        expr: sum(metalbus_hosts{phase="Quarantined"}) > 0
+          summary: "There are critical findings of the reason {{ $labels.reason }}. Run metalbus doctor."
+      - alert: MetalbusWarns
+        expr: sum by (reason) (metalbus_findings{severity="warning"}) > 0
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Hosts wait in quarantine. Run metalbus doctor.
+          summary: "Findings of the reason {{ $labels.reason }} have lasted an hour. Run metalbus doctor."

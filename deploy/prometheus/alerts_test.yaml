@@ -94,26 +94,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "More than a quarter of the calls to network managers fail. Run metalbus doctor."}
-  - name: only critical hosts in use count
+  - name: a critical finding alerts soon, and a warning only if it lasts
     interval: 1m
     input_series:
-      - {series: 'metalbus_hosts{phase="Available", health="Critical"}', values: 1x40}
-      - {series: 'metalbus_hosts{phase="Claimed", health="Critical"}', values: 0x19 1x20}
+      - {series: 'metalbus_findings{severity="critical", reason="CriticalError"}', values: 1x70}
+      - {series: 'metalbus_findings{severity="warning", reason="WipeFailed"}', values: 1x70}
     alert_rule_test:
-      - {alertname: MetalbusHostsCritical, eval_time: 19m}
-      - alertname: MetalbusHostsCritical
-        eval_time: 38m
+      - {alertname: MetalbusNeedsYou, eval_time: 3m}
+      - alertname: MetalbusNeedsYou
+        eval_time: 8m
         exp_alerts:
-          - exp_labels: {severity: warning}
-            exp_annotations: {summary: "Instances run on hosts whose hardware is critical. Run metalbus get hosts."}
-  - name: a host stays in quarantine
-    interval: 1m
-    input_series:
-      - {series: 'metalbus_hosts{phase="Quarantined", health="OK"}', values: 1x70}
-    alert_rule_test:
-      - {alertname: MetalbusHostsQuarantined, eval_time: 30m}
-      - alertname: MetalbusHostsQuarantined
+          - exp_labels: {severity: critical, reason: CriticalError}
+            exp_annotations: {summary: "There are critical findings of the reason CriticalError. Run metalbus doctor."}
+      - {alertname: MetalbusWarns, eval_time: 30m}
+      - alertname: MetalbusWarns
         eval_time: 65m
         exp_alerts:
-          - exp_labels: {severity: warning}
-            exp_annotations: {summary: "Hosts wait in quarantine. Run metalbus doctor."}
+          - exp_labels: {severity: warning, reason: WipeFailed}
+            exp_annotations: {summary: "Findings of the reason WipeFailed have lasted an hour. Run metalbus doctor."}

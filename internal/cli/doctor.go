@@ -4,21 +4,19 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/doctor"
 	"github.com/metalbus/metalbus/internal/install"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
-
-// check is one thing that doctor looks at. An error means that it could not look.
-type check struct {
-	name string
-	run  func(context.Context) ([]events.Finding, error)
-}
 
 func doctorCommand() *cobra.Command {
 	var (
@@ -28,11 +26,9 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Explain what needs the operator, and how to mend it",
-		Long: `Lists hosts that are orphaned, vanished, duplicate, disputed or quarantined, what
-the fabric holds without a record, deletions that are blocked, steps that are
-overdue, and policies whose brake is on. With --config, or with metalbus.yaml
-beside the context file, it first checks NATS's durability, the back end's version,
-authentication and cleaning, and the network managers' equipment.
+		Long: `Asks the running services what needs the operator: in the store, the back end,
+the networks and the hosts, and among the tenants' resources. If they do not answer,
+and --config or a metalbus.yaml beside the context file says where NATS is, it looks there.
 It changes nothing, and exits with 1 if it finds anything.`,
 		Example: `  metalbus doctor --context .metalbus/operator.json
   metalbus doctor --config /etc/metalbus/metalbus.yaml`,
@@ -43,25 +39,14 @@ It changes nothing, and exits with 1 if it finds anything.`,
 				dir = filepath.Dir(configFile)
 			}
 			path := contextPath(cmd, filepath.Join(dir, install.OperatorFile))
-			checks, err := siteChecks(configFile, path)
+			findings, err := askForFindings(cmd.Context(), path)
+			if err != nil && (configFile != "" || exitCode(err) != exitUsage) {
+				findings, err = explainSilence(cmd.Context(), err, configFile, path)
+			}
 			if err != nil {
 				return err
 			}
-			c, err := connectAsOperator(path)
-			if checks == nil && err == nil {
-				fmt.Fprintln(cmd.ErrOrStderr(), "NATS, the back end and the network managers are checked only with --config.")
-			}
-			switch {
-			case err == nil:
-				defer c.Close()
-				checks = append(checks, fleetChecks(c)...)
-			case checks == nil || configFile == "" && exitCode(err) == exitUsage:
-				return err
-			default:
-				// The other checks may well say why.
-				checks = append(checks, check{"resources", func(context.Context) ([]events.Finding, error) { return nil, err }})
-			}
-			return examine(cmd.Context(), cmd.OutOrStdout(), output, checks)
+			return showFindings(cmd.OutOrStdout(), output, findings)
 		},
 	}
 	output.addFlag(cmd)
@@ -84,36 +69,66 @@ func connectAsOperator(path string) (*client.Client, error) {
 	return c, nil
 }
 
-// examine stops at a check that cannot look: the next would wait as long in vain.
-func examine(ctx context.Context, out io.Writer, output format, checks []check) error {
-	all := []events.Finding{}
-	for _, c := range checks {
-		findings, err := c.run(ctx)
-		if err != nil {
-			return fmt.Errorf("check %s: %w", c.name, err)
-		}
-		if all = append(all, findings...); output == "" {
-			writeFindings(out, c.name, findings)
+func askForFindings(ctx context.Context, contextFile string) ([]events.Finding, error) {
+	c, err := connectAsOperator(contextFile)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	findings, more, err := c.Findings(ctx)
+	if more {
+		findings = append(findings, events.Finding{
+			Subject: "the installation", Reason: "MoreFindings", Severity: events.SeverityWarning,
+			Problem: "there are more findings than these", Advice: "mend these, and ask again",
+		})
+	}
+	return findings, err
+}
+
+// explainSilence looks at NATS itself, if there is a configuration to go by.
+func explainSilence(ctx context.Context, silence error, configFile, contextFile string) ([]events.Finding, error) {
+	if configFile == "" {
+		configFile = filepath.Join(filepath.Dir(contextFile), install.ConfigFile)
+		if _, err := os.Stat(configFile); err != nil {
+			return nil, silence // an operator's own machine has only the context
 		}
 	}
-	if output != "" {
-		if err := output.write(out, all); err != nil {
+	c, err := config.Load(configFile)
+	if err != nil {
+		return nil, usageError("%w", err)
+	}
+	return append(doctor.NATS(ctx, c), events.Finding{
+		Subject: "the services", Reason: "NoAnswer", Severity: events.SeverityCritical,
+		Problem: "they cannot be asked: " + silence.Error(), Advice: "start `metalbus serve`, and read its log",
+	}), ctx.Err()
+}
+
+func showFindings(out io.Writer, output format, findings []events.Finding) error {
+	switch {
+	case output != "":
+		if err := output.write(out, append([]events.Finding{}, findings...)); err != nil {
 			return err
 		}
+	case len(findings) == 0:
+		fmt.Fprintln(out, "ok: nothing needs you")
+	default:
+		for _, f := range findings {
+			writeFinding(out, f)
+		}
 	}
-	if len(all) > 0 {
+	if len(findings) > 0 {
 		return &exitError{code: exitOther}
 	}
 	return nil
 }
 
-func writeFindings(out io.Writer, name string, findings []events.Finding) {
-	if len(findings) == 0 {
-		fmt.Fprintf(out, "%s: ok\n", name)
-		return
+func writeFinding(out io.Writer, f events.Finding) {
+	since := ""
+	if !f.Since.IsZero() {
+		since = ", since " + f.Since.Format(time.RFC3339)
 	}
-	fmt.Fprintf(out, "%s: %d to look at\n", name, len(findings))
-	for _, f := range findings {
-		fmt.Fprintf(out, "  %s: %s\n    what to do: %s\n", printable(f.Subject), printable(f.Problem), printable(f.Advice))
+	fmt.Fprintf(out, "%s: %s\n  %s (%s%s)\n  what to do: %s\n", printable(f.Subject), printable(f.Problem), f.Severity, f.Reason, since, printable(f.Advice))
+	if f.Action != "" {
+		fmt.Fprintf(out, "  command: %s\n", printable(f.Action))
 	}
 }

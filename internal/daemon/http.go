@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/findings"
 	"github.com/metalbus/metalbus/internal/service"
 )
 
@@ -82,6 +83,7 @@ func (d *Daemon) measure(ctx context.Context, name string, env *service.Env) err
 	case service.Provisioning:
 		d.metrics.Fleet(ctx, d.Log)
 	case service.API:
+		d.metrics.Findings(ctx, findings.Source{Log: d.Log, Store: env.StoreFindings}.List)
 		return d.metrics.Requests(ctx, d.Bus.Conn)
 	}
 	return nil

@@ -23,7 +23,7 @@ func All() []Action {
 	return []Action{
 		{"cordon", "Keep new instances off a host; one that runs there stays", "cordoned", setCordoned(true)},
 		{"uncordon", "Let new instances use a host again", "uncordoned", setCordoned(false)},
-		{"recover", "Wipe a quarantined host and make it available", "is being recovered", raiseRecoverTrigger},
+		{"recover", "Wipe a quarantined host and make it available, or drop the record of one that is gone", "is being recovered", raiseRecoverTrigger},
 		{"resume", "Act on the record of a host that a restore left disputed", "is being resumed", raiseResumeTrigger},
 	}
 }
@@ -43,7 +43,8 @@ func raiseRecoverTrigger(host *api.Host) (map[string]any, error) {
 	if resource.Disputed(host) {
 		return nil, refusal("it is disputed since a restore: `metalbus host resume` comes first")
 	}
-	if host.Status.Quarantine == nil {
+	gone := host.Status.Owner == nil && resource.Unavailable(host, resource.ReasonMissing)
+	if host.Status.Quarantine == nil && !gone {
 		return nil, refusal("it is %s, not quarantined, so there is nothing to recover", host.Status.Phase)
 	}
 	return map[string]any{"recoverTrigger": max(host.Spec.RecoverTrigger, host.Status.RecoverTrigger) + 1}, nil

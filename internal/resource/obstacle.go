@@ -6,10 +6,6 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// ReasonMaintenance is why a host is unavailable that the operator has in
-// maintenance in the back end.
-const ReasonMaintenance = "Maintenance"
-
 // The obstacles that pass by themselves.
 const (
 	ObstacleClaimed = "claimed"
@@ -29,8 +25,10 @@ func Obstacle(h *api.Host) string {
 		return ObstacleClaimed
 	case status.Quarantine != nil:
 		return "quarantined"
-	case status.Unavailable != nil && status.Unavailable.Reason == ReasonMaintenance:
+	case Unavailable(h, ReasonMaintenance):
 		return "in maintenance"
+	case Unavailable(h, ReasonUnusable):
+		return status.Unavailable.Message
 	case status.Unavailable != nil:
 		return "unavailable"
 	case IsSet(h.Spec.Cordoned):

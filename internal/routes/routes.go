@@ -80,7 +80,7 @@ func All() []Route {
 		{ID: "getCapacity", Method: http.MethodGet, Path: tenant + "/capacity", Operation: Capacity, Audience: Tenant,
 			Summary: "Count the free hosts of each type"},
 		{ID: "listFindings", Method: http.MethodGet, Path: "/v1/findings", Operation: Findings,
-			Summary: "Read what the last comparison of the log with the equipment found"},
+			Summary: "List what needs the operator"},
 	}
 	for _, kind := range api.Kinds() {
 		all = append(all, ofKind(kind)...)

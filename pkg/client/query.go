@@ -63,8 +63,8 @@ func (c *Client) List(ctx context.Context, kind api.Kind, options ListOptions) (
 	}
 }
 
-// Findings gives the operator what the last comparison of the log with the
-// equipment found. If more is true, there are others than these.
+// Findings gives the operator what needs a person, the critical first.
+// If more is true, there are others than these.
 func (c *Client) Findings(ctx context.Context) (findings []events.Finding, more bool, err error) {
 	answer, err := c.ask(ctx, events.QueryFindings, events.Question{})
 	return answer.Findings, answer.More, err

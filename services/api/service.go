@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/internal/access"
+	"github.com/metalbus/metalbus/internal/findings"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/internal/token"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -38,7 +39,7 @@ func Run(ctx context.Context, env service.Env) error {
 		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: env.Config.API.DefaultQuota, Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
-		Log: env.Log, JetStream: js, Desk: front, Catalog: resources,
+		Log: env.Log, JetStream: js, Desk: front, Catalog: resources, Findings: findings.Source{Log: env.Log, Store: env.StoreFindings},
 		Retention: time.Duration(env.Config.Retention), PageBytes: int(min(env.NATS.MaxPayload(), 1<<20) / 2),
 	})
 	if err != nil {

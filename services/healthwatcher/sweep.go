@@ -7,11 +7,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/findings"
 	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
 )
 
 // upgradePause is how long a back end without health is left alone.
@@ -49,6 +52,9 @@ func (s *sweeper) sweep(ctx context.Context) (time.Duration, error) {
 		r.health, r.complete = health, true
 	}
 	s.deliver(r)
+	if err := s.report(ctx, err); err != nil {
+		return s.interval, err
+	}
 
 	switch {
 	case errors.Is(err, backend.ErrNoHealth):
@@ -64,4 +70,22 @@ func (s *sweeper) sweep(ctx context.Context) (time.Duration, error) {
 	}
 	s.unsupported = false
 	return s.pace.After(took, s.interval), nil
+}
+
+// report says when health cannot be read, once for each outage.
+func (s *sweeper) report(ctx context.Context, cause error) error {
+	stale := cause != nil && !errors.Is(cause, backend.ErrNoHealth)
+	last := ledger.Reports(s.log).Get(service.HealthWatcher)
+	if reported := last != nil && len(last.Findings) > 0; reported == stale {
+		return nil
+	}
+	var all []events.Finding
+	if stale {
+		all = append(all, events.Finding{
+			Subject: "the back end", Reason: findings.ReasonHealthStale, Severity: events.SeverityCritical,
+			Problem: "hardware health cannot be read, so what is shown is stale and no repair starts: " + cause.Error(),
+			Advice:  "check that health-watcher reaches the back end, and backend.settings",
+		})
+	}
+	return ledger.Publish(ctx, s.log, service.HealthWatcher, all)
 }

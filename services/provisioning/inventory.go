@@ -1,10 +1,12 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"regexp"
 	"strings"
@@ -33,12 +35,12 @@ type inventory struct {
 	*provisioner
 	byID  map[string]*eventlog.Entry
 	names map[string]bool
-	// inUse has the name of each host that may hold a tenant's system, by MAC.
-	inUse map[string]string
+	// inUse has the hosts that may hold a tenant's system.
+	inUse machines
 }
 
 func (p *provisioner) beginInventory() *inventory {
-	inv := &inventory{provisioner: p, byID: map[string]*eventlog.Entry{}, names: map[string]bool{}, inUse: map[string]string{}}
+	inv := &inventory{provisioner: p, byID: map[string]*eventlog.Entry{}, names: map[string]bool{}, inUse: newMachines()}
 	for _, entry := range p.Log.Entries(api.KindOf(&api.Host{})) {
 		if !entry.Exists() {
 			continue
@@ -46,9 +48,7 @@ func (p *provisioner) beginInventory() *inventory {
 		h := entry.Object.(*api.Host)
 		inv.byID[h.Status.ExternalID], inv.names[h.Metadata.Name] = entry, true
 		if h.Status.Owner != nil || h.Status.Quarantine != nil {
-			for _, port := range h.Status.Interfaces {
-				inv.inUse[port.MAC] = h.Metadata.Name
-			}
+			inv.inUse.add(h)
 		}
 	}
 	return inv
@@ -72,27 +72,59 @@ func (inv *inventory) update(ctx context.Context, hosts []backend.Host, interfac
 			return err
 		})
 	}
+	absent := maps.Clone(inv.byID)
 	for _, found := range hosts {
-		if prev := inv.byID[found.ID]; prev != nil {
-			delete(inv.byID, found.ID)
-			if inv.outdated(prev.Object.(*api.Host), found, interfaces[found.ID]) {
-				h := prev.Copy().(*api.Host)
-				save(prev, h, inv.describe(h, found, interfaces[found.ID]))
-			}
-		} else if found.Selected {
+		delete(absent, found.ID)
+	}
+	formerRecord := formerRecords(absent)
+	for _, found := range hosts {
+		ports, prev := interfaces[found.ID], inv.byID[found.ID]
+		if prev == nil && found.Selected {
+			prev = formerRecord(found, ports)
+		}
+		switch {
+		case prev != nil && inv.outdated(prev.Object.(*api.Host), found, ports):
+			h := prev.Copy().(*api.Host)
+			save(prev, h, inv.describe(h, found, ports))
+		case prev == nil && found.Selected:
 			h := inv.newHost(found)
-			inv.describe(h, found, interfaces[found.ID])
+			inv.describe(h, found, ports)
 			if prev := inv.Log.Peek(resource.KeyOf(h)); !prev.Exists() {
 				save(prev, h, events.Discovered)
 			}
 		}
 	}
-	for _, prev := range inv.byID {
-		h := prev.Copy().(*api.Host)
-		save(prev, h, describeMissing(h))
+	// A record outlives its node: a short list must not lose the operator's
+	// cordon and labels, and an empty database must not free anything.
+	for _, prev := range absent {
+		if !resource.Unavailable(prev.Object.(*api.Host), resource.ReasonMissing) {
+			h := prev.Copy().(*api.Host)
+			setUnavailable(h, resource.ReasonMissing, "the back end no longer has it; it is left as it is")
+			save(prev, h, events.Vanished)
+		}
 	}
 	err = writers.Wait()
 	return err == nil && !overtaken.Load(), err
+}
+
+// formerRecords returns a function that finds, and takes out of absent, the
+// record of a free host that has been enrolled anew, by its ports or its name.
+func formerRecords(absent map[string]*eventlog.Entry) func(backend.Host, []api.Interface) *eventlog.Entry {
+	byPorts, byName := newMachines(), map[string]*api.Host{}
+	for _, entry := range absent {
+		if h := entry.Object.(*api.Host); h.Status.Owner == nil && h.Status.Quarantine == nil && offTenantNetworks(h) {
+			byPorts.add(h)
+			byName[h.Metadata.Name] = h
+		}
+	}
+	return func(found backend.Host, ports []api.Interface) *eventlog.Entry {
+		h, _ := byPorts.find(ports)
+		if h = cmp.Or(h, byName[found.Name]); h == nil {
+			return nil
+		}
+		defer delete(absent, h.Status.ExternalID)
+		return absent[h.Status.ExternalID]
+	}
 }
 
 // outdated spares the many hosts that have not changed a deep copy and their encoding.
@@ -155,10 +187,12 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 	for key, value := range found.Facts {
 		labels[factPrefix+key] = value
 	}
-	h.Metadata.Labels, h.Status.HostType = labels, found.Type
+	h.Metadata.Labels, h.Status.HostType, h.Status.ExternalID = labels, found.Type, found.ID
 	// Networking needs every port that it may have attached, to detach it.
 	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && echoed(h) && len(interfaces) > 0 {
 		h.Status.Interfaces = interfaces
+	} else {
+		h.Status.Interfaces = withNewCards(h.Status.Interfaces, interfaces)
 	}
 	what := events.Progressed
 	if stamp := found.Stamp; stamp != nil && !found.Foreign && h.Status.Owner == nil && h.Status.Quarantine == nil {
@@ -200,8 +234,12 @@ func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, m
 		return reasonBMCLost, "the back end cannot reach its BMC"
 	case found.Maintenance:
 		return reasonMaintenance, "it is in maintenance in the back end"
+	case h.Status.Owner != nil && !recovering(h) && found.Altered != "":
+		return resource.ReasonAltered, found.Altered
 	case h.Status.Owner != nil || h.Status.Quarantine != nil:
 		return "", ""
+	case found.Unusable != "" && found.Selected:
+		return resource.ReasonUnusable, found.Unusable
 	case !found.Idle || !found.Selected:
 		return reasonNotFree, "its state in the back end is " + found.State
 	}
@@ -213,22 +251,10 @@ func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, m
 
 // duplicate says which host in use a free one may be a second record of.
 func (inv *inventory) duplicate(h *api.Host) string {
-	for _, port := range h.Status.Interfaces {
-		if other := inv.inUse[port.MAC]; other != "" {
-			return fmt.Sprintf("it has the MAC address %s of host %s, which may hold a tenant's system", port.MAC, other)
-		}
+	if other, mac := inv.inUse.find(h.Status.Interfaces); other != nil {
+		return fmt.Sprintf("it has the MAC address %s of host %s, which may hold a tenant's system", mac, other.Metadata.Name)
 	}
 	return ""
-}
-
-// describeMissing removes a free host. One that may hold a tenant's system
-// keeps its record: a back end's empty database must not free anything.
-func describeMissing(h *api.Host) events.What {
-	if h.Status.Owner == nil && h.Status.Quarantine == nil && offTenantNetworks(h) {
-		return remove(h)
-	}
-	setUnavailable(h, reasonMissing, "the back end no longer has it; it is left as it is")
-	return events.Vanished
 }
 
 func setUnavailable(h *api.Host, reason, message string) {

@@ -74,6 +74,9 @@ func noRecoveryAsked(h *api.Host) bool { return h.Spec.RecoverTrigger <= h.Statu
 
 func takeUpRecovery(_ context.Context, h *api.Host) reconcile.Result {
 	h.Status.RecoverTrigger = h.Spec.RecoverTrigger
+	if h.Status.Phase == api.PhaseUnavailable && resource.Unavailable(h, resource.ReasonMissing) && offTenantNetworks(h) {
+		return reconcile.Next().As(remove(h))
+	}
 	if h.Status.Phase != api.PhaseQuarantined {
 		return reconcile.Waiting("NotQuarantined", "the host is %s, and only a quarantined one is recovered", h.Status.Phase)
 	}

@@ -62,6 +62,9 @@ func (p *provisioner) review(ctx context.Context) error {
 			return err
 		}
 	}
+	if _, err := p.newSignature(ctx, hosts); err != nil {
+		return err
+	}
 	p.Logger.Info("compared the restored hosts with the back end", zap.Int("disputed", disputed))
 	return ledger.Restores(p.Log).Update(ctx, ledger.RestoreKey, func(last *ledger.Restore) (*ledger.Restore, error) {
 		last.Reviewed = true

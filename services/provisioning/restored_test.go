@@ -61,3 +61,26 @@ func TestRestoredHostIsDisputedUnlessItsRecordStillHolds(t *testing.T) {
 		assert.Contains(t, why, c.why, name)
 	}
 }
+
+func TestOnlyAStampThatIsAheadOfItsRecordCastsDoubtOnTheLog(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*evidence)
+		ahead  bool
+	}{
+		"unchanged":           {func(*evidence) {}, false},
+		"switched off":        {func(e *evidence) { e.found.Power = api.PowerOff }, false},
+		"not stamped yet":     {func(e *evidence) { e.found.Stamp = nil }, false},
+		"reinstall not begun": {func(e *evidence) { e.instance.Status.Attempts.Serial = 2 }, false},
+		"wiped as recorded":   {func(e *evidence) { e.found.WipeBegun, e.instance.Metadata.Deletion = true, &api.Deletion{} }, false},
+		"known orphan":        {func(e *evidence) { e.host.Status.Owner, e.host.Status.Quarantine = nil, &api.Notice{} }, false},
+		"free in the record":  {func(e *evidence) { e.host.Status.Owner, e.instance = nil, nil }, true},
+		"another's now":       {func(e *evidence) { e.found.Stamp.UID = "later" }, true},
+		"reinstalled":         {func(e *evidence) { e.found.Serial = 2 }, true},
+		"being wiped":         {func(e *evidence) { e.found.WipeBegun = true }, true},
+	} {
+		e := agreeingEvidence()
+		e.instance.Status.Attempts.Serial = 1
+		c.change(&e)
+		assert.Equal(t, c.ahead, e.aheadOfRecord() != "", name)
+	}
+}

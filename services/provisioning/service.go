@@ -46,7 +46,8 @@ func Run(ctx context.Context, env service.Env) error {
 	p.scheduler = newScheduler(ctx, p)
 	p.deploys = newDeploySlots(ctx, p)
 	p.watcher = newWatcher(p)
-	p.surveyor = &surveyor{provisioner: p}
+	p.surveyor = &surveyor{provisioner: p, tried: make(chan struct{})}
+	p.CheckLease = p.surveyor.mayAct(env.CheckLease)
 
 	eventlog.Watch(ctx, env.Log, func(old, now *api.Host) {
 		p.instances.WakeAll(p.byHost.Get(cmp.Or(now, old).Metadata.Name))
@@ -59,7 +60,9 @@ func Run(ctx context.Context, env service.Env) error {
 		return nil
 	}
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.scheduler.run, p.watcher.run, p.surveyor.run} {
+	running.Go(func() { p.surveyor.run(ctx) })
+	<-p.surveyor.tried
+	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.scheduler.run, p.watcher.run} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

@@ -2,19 +2,38 @@ package provisioning
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/findings"
+	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// surveysPerExamination spares the back end: what is wrong with its set-up seldom changes.
+const surveysPerExamination = 4
+
 // surveyor reads the whole fleet now and then, for the inventory and to notice
-// power that was switched behind our back.
+// what was done behind our back.
 type surveyor struct {
 	*provisioner
 	pace reconcile.Pace
+	// tried is closed after the first survey, however that ends.
+	tried chan struct{}
+	// trusted is true once the log has been found to agree with the stamps.
+	trusted   atomic.Bool
+	signature string
+	// surveys counts those since the back end last failed, and examined is what
+	// the last examination found.
+	surveys  int
+	examined []events.Finding
+	outage   []events.Finding
 
 	mu   sync.Mutex
 	seen map[string]sighting
@@ -26,27 +45,117 @@ type sighting struct {
 }
 
 func (s *surveyor) run(ctx context.Context) {
-	reconcile.Periodic{Name: "reading the hosts", Logger: s.Logger, Work: s.survey}.Run(ctx)
+	asked := reconcile.NewSignal()
+	ledger.Comparisons(s.Log).Watch(ctx, func(_ string, old, now *ledger.Comparison) {
+		if old != nil && now != nil && now.Asked > old.Asked {
+			asked.Raise()
+		}
+	})
+	firstDone := sync.OnceFunc(func() { close(s.tried) })
+	defer firstDone()
+	reconcile.Periodic{Name: "reading the hosts", Logger: s.Logger, Wake: asked, Work: func(ctx context.Context) (time.Duration, error) {
+		defer firstDone()
+		return s.survey(ctx, firstDone)
+	}}.Run(ctx)
 }
 
-func (s *surveyor) survey(ctx context.Context) (time.Duration, error) {
+// mayAct adds to checkLease that no hardware is changed on a log that has not
+// been compared with the stamps.
+func (s *surveyor) mayAct(checkLease func() error) func() error {
+	return func() error {
+		if !s.trusted.Load() {
+			return errors.New("the event log has yet to be compared with the back end")
+		}
+		return checkLease()
+	}
+}
+
+// survey calls compared as soon as the log may be acted on.
+func (s *surveyor) survey(ctx context.Context, compared func()) (time.Duration, error) {
 	usual, soon := time.Duration(s.Config.Provisioning.InventoryInterval), time.Duration(s.Config.Provisioning.PollInterval)
+	question := ledger.Comparisons(s.Log).Get(ledger.ComparisonKey)
 	records, started := s.beginInventory(), time.Now()
 	hosts, err := s.Hosts.List(ctx)
 	if err != nil {
+		return soon, s.reportOutage(ctx, err)
+	}
+	if err := s.compare(ctx, records, hosts); err != nil {
+		s.trusted.Store(false)
 		return soon, err
 	}
+	compared()
 	s.notice(hosts)
 	interfaces, err := s.Hosts.Interfaces(ctx)
 	if err != nil {
-		return soon, err
+		return soon, s.reportOutage(ctx, err)
 	}
 	took := time.Since(started)
 	complete, err := records.update(ctx, hosts, interfaces)
-	if !complete {
+	if err != nil {
+		return soon, err
+	}
+	if complete {
+		err = s.answer(ctx, question)
+	}
+	records.sign(ctx, hosts, s.signature)
+	if err = errors.Join(err, s.report(ctx, records, hosts, interfaces)); err != nil || !complete {
 		usual = min(usual, soon)
 	}
 	return s.pace.After(took, usual), err
+}
+
+func (s *surveyor) compare(ctx context.Context, records *inventory, hosts []backend.Host) (err error) {
+	if err := records.checkSignatures(ctx, hosts); err != nil || s.trusted.Load() {
+		return err
+	}
+	if err := records.checkStamps(ctx, hosts); err != nil {
+		return err
+	}
+	s.signature, err = s.newSignature(ctx, hosts)
+	s.trusted.Store(err == nil)
+	return err
+}
+
+// answer lets go on those who had asked for a comparison when the survey began.
+func (s *surveyor) answer(ctx context.Context, question *ledger.Comparison) error {
+	if question != nil && question.Answered >= question.Asked {
+		return nil
+	}
+	return ledger.Comparisons(s.Log).Update(ctx, ledger.ComparisonKey, func(now *ledger.Comparison) (*ledger.Comparison, error) {
+		if now == nil {
+			return &ledger.Comparison{}, nil
+		}
+		if question != nil {
+			now.Answered = max(now.Answered, question.Asked)
+		}
+		return now, nil
+	})
+}
+
+func (s *surveyor) report(ctx context.Context, records *inventory, hosts []backend.Host, interfaces map[string][]api.Interface) error {
+	if s.surveys%surveysPerExamination == 0 {
+		s.examined = backend.Examine(ctx, s.Hosts)
+	}
+	s.surveys, s.outage = s.surveys+1, nil
+	all := append([]events.Finding{}, s.examined...)
+	for _, found := range hosts {
+		if entry := records.byID[found.ID]; entry != nil {
+			all = append(all, recabled(entry.Object.(*api.Host), interfaces[found.ID])...)
+		}
+	}
+	return ledger.Publish(ctx, s.Log, service.Provisioning+".backend", all)
+}
+
+// reportOutage keeps to an outage's first error, so that a retry writes nothing.
+func (s *surveyor) reportOutage(ctx context.Context, cause error) error {
+	if s.surveys = 0; s.outage == nil {
+		s.outage = []events.Finding{{
+			Subject: "the back end", Reason: findings.ReasonBackendUnreachable, Severity: events.SeverityCritical,
+			Problem: "its hosts cannot be read, so their health is stale and none can be imaged, powered or wiped: " + cause.Error(),
+			Advice:  "check that it runs, and the address and login in backend.settings; a power call that fails now is not a BMC's fault",
+		}}
+	}
+	return errors.Join(cause, ledger.Publish(ctx, s.Log, service.Provisioning+".backend", s.outage))
 }
 
 // notice wakes the owner of each host whose power or maintenance has changed.

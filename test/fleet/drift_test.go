@@ -1,9 +1,6 @@
 package fleet
 
 import (
-	"encoding/json"
-	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,30 +52,14 @@ func TestEmptiedIronicFreesNothingAndDoctorExplains(t *testing.T) {
 	s := start(t, dev.Options{Hosts: 3})
 	web, db := s.Up(site.Instance("web")), s.Up(site.Instance("db"))
 	require.NoError(t, s.Rack.EmptyIronic())
-	all := site.AwaitAll(s.Admin, func(all hosts) bool { return len(all) == 2 && site.Count(all, unavailableFor("Missing")) == 2 })
+	all := site.AwaitAll(s.Admin, func(all hosts) bool { return site.Count(all, unavailableFor("Missing")) == 3 })
 	assert.Equal(t, 1, times(s.Admin, all["host-1"], events.Vanished))
 	assert.True(t, ready(site.Await(s.User, "web", site.Says[*api.Instance](api.ConditionHostManageable, "Missing"))))
 	assert.Regexp(t, `host host-1: it has vanished .* demo/web`, complaints(t, s.Dir))
 
 	// The operator enrols one machine under a new id, and the other under its old one.
-	enrol := func(fields, mac string) {
-		var node struct{ UUID string }
-		require.NoError(t, json.Unmarshal(s.Ironic(http.MethodPost, "nodes", `{"driver": "fake-hardware", "resource_class": "small", `+fields+`}`), &node))
-		s.Ironic(http.MethodPost, "ports", fmt.Sprintf(`{"node_uuid": %q, "address": %q}`, node.UUID, mac))
-		for _, verb := range []string{"manage", "provide"} {
-			s.Ironic(http.MethodPut, "nodes/"+node.UUID+"/states/provision", `{"target": "`+verb+`"}`)
-		}
-	}
-	var filter struct {
-		Nodes struct{ Extra json.RawMessage }
-	}
-	require.NoError(t, json.Unmarshal(s.Config.Backend.Settings, &filter))
-	extra := `"extra": {}`
-	if filter.Nodes.Extra != nil {
-		extra = `"extra": ` + string(filter.Nodes.Extra)
-	}
-	enrol(`"name": "again", `+extra, web.Status.NetworkAttachments[0].MAC)
-	enrol(`"uuid": "`+db.Status.Host.ExternalID+`", `+extra, db.Status.NetworkAttachments[0].MAC)
+	enrol(t, s, `"name": "again"`, web.Status.NetworkAttachments[0].MAC)
+	enrol(t, s, `"uuid": "`+db.Status.Host.ExternalID+`"`, db.Status.NetworkAttachments[0].MAC)
 	site.Await(s.Admin, "again", unavailableFor("Duplicate"))
 	site.Await(s.Admin, "host-2", unavailableFor("TakenByAnother"))
 	s.Apply(site.Instance("newcomer"))

@@ -57,7 +57,7 @@ func TestReplacementWaitsForASpareAndKeepsNameAndAddresses(t *testing.T) {
 	operate(t, s.Dir, "host", "recover", "host-1")
 	hostIn(s.Admin, "host-1", api.PhaseAvailable)
 	assert.Equal(t, [2][3]int{{1, 1, 1}, {1, 1, 0}}, [2][3]int{counts(s, "host-1"), counts(s, "host-2")})
-	assert.Contains(t, operate(t, s.Dir, "doctor"), "hosts: ok")
+	assert.Contains(t, operate(t, s.Dir, "doctor"), "ok: nothing needs you")
 	s.Down(after)
 }
 

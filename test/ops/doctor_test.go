@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,10 +18,7 @@ import (
 func TestDoctorFindsNothingWrongWithDev(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})
-	output := site.Run(t, "doctor", "--context", s.Dir+"/operator.json")
-	for _, line := range []string{"NATS: ok", "back end: ok", "network managers: ok", "hosts: ok"} {
-		assert.Contains(t, output, line)
-	}
+	assert.Contains(t, site.Run(t, "doctor", "--context", s.Dir+"/operator.json"), "ok: nothing needs you")
 }
 
 func TestDoctorSaysHowToMendNATSAndIronic(t *testing.T) {
@@ -39,16 +37,26 @@ func TestDoctorSaysHowToMendNATSAndIronic(t *testing.T) {
 	in.startNATS()
 	site.SpawnServe(t, in.configFile)
 
-	output := fails(t, "doctor", "--config", in.configFile)
-	for _, advice := range []string{"set `sync_interval: always`", "older than 1.109", "node host-2: automated cleaning is off"} {
-		assert.Contains(t, output, advice)
-	}
+	in.doctorSays("set `sync_interval: always`", "older than 1.109", "node host-2: automated cleaning is off")
 }
 
-func TestDoctorGoesOnWithoutNATSAndNamesARefusedLogin(t *testing.T) {
+// doctorSays waits, since the services look in their own time.
+func (in *installation) doctorSays(all ...string) {
+	in.t.Helper()
+	require.EventuallyWithT(in.t, func(c *assert.CollectT) {
+		output, err := site.Command(in.t, site.Binary(in.t), "doctor", "--config", in.configFile).CombinedOutput()
+		assert.Error(c, err)
+		for _, text := range all {
+			assert.Contains(c, string(output), text)
+		}
+	}, site.Patience, 500*time.Millisecond)
+}
+
+func TestDoctorLooksAtNATSWhenNothingAnswersAndThenNamesARefusedLogin(t *testing.T) {
 	t.Parallel()
 	in := initialise(t, sim.Options{Hosts: 1, User: "metalbus", Password: "secret"})
-	output := fails(t, "doctor", "--config", in.configFile)
-	assert.Contains(t, output, "NATS with JetStream does not answer")
-	assert.Contains(t, output, "it refuses the login")
+	in.doctorSays("NATS with JetStream does not answer", "the services: they cannot be asked")
+	in.startNATS()
+	site.SpawnServe(t, in.configFile)
+	in.doctorSays("BackendUnreachable", "401")
 }

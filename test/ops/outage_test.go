@@ -59,7 +59,7 @@ func TestLosingIronicNeedsNoRestartAndFloodsNoLog(t *testing.T) {
 			r.Metric(`backend_calls_total{call="claim",result="error"`) > 3*instances
 	})
 	assert.Equal(t, http.StatusOK, r.Status("/readyz"))
-	assert.Contains(t, fails(t, "doctor", "--config", in.configFile), "check that it runs")
+	in.doctorSays("BackendUnreachable", "check that it runs")
 
 	in.rack.Intercept(nil)
 	site.AwaitAll(user, func(all map[string]*api.Instance) bool {

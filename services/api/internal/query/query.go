@@ -10,6 +10,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/findings"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
@@ -27,6 +28,7 @@ type Answerer struct {
 	JetStream jetstream.JetStream
 	Desk      *desk.Desk
 	Catalog   *catalog.Catalog
+	Findings  findings.Source
 	Retention time.Duration
 	// PageBytes bounds the items or events of an answer that has more than one.
 	PageBytes int

@@ -41,7 +41,7 @@ export function obstacleOf(host) {
   const { owner, quarantine, unavailable } = host.status;
   if (owner) return "In use";
   if (quarantine) return "Quarantined";
-  if (unavailable) return "Unavailable";
+  if (unavailable) return unavailable.reason === "Unusable" ? `Hosts ${unavailable.message}` : "Unavailable";
   if (host.spec.cordoned) return "Cordoned";
   if (conditionOf(host, "Healthy")?.status === "False") return "Unhealthy";
   return conditionOf(host, "Wired")?.status === "False" ? "Ports cannot be set" : "";

@@ -7,7 +7,7 @@ import { follow } from "./stream.js";
 /** @import { Kinds, Resource, Who } from "./types.js" */
 
 /** @type {(keyof Kinds)[]} */
-export const tenantKinds = ["Instance", "VirtualNetwork", "Subnet", "ExternalIP", "ExternalIPAttachment", "NATGateway"];
+const tenantKinds = ["Instance", "VirtualNetwork", "Subnet", "ExternalIP", "ExternalIPAttachment", "NATGateway"];
 
 /** Orders host-2 before host-10. */
 export const byName = new Intl.Collator("en", { numeric: true }).compare;

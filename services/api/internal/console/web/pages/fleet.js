@@ -1,7 +1,8 @@
 // The operator's overview: capacity, what needs attention, and every host.
 
-import { obstacleOf, phaseNamed, rackOf, troublesOf } from "../data/status.js";
-import { byName, tenantKinds } from "../data/store.js";
+import { followFindings } from "../data/findings.js";
+import { obstacleOf, phaseNamed, rackOf } from "../data/status.js";
+import { byName } from "../data/store.js";
 import { h, patch } from "../ui/dom.js";
 import { clock, count, number } from "../ui/format.js";
 import { describe, Grid } from "../ui/grid.js";
@@ -9,21 +10,20 @@ import { badge, card, empty, heading, hostAddress, instanceAddress, table } from
 import { recoverButton } from "./host.js";
 
 /** @import { Context, Page } from "../shell.js" */
-/** @import { Tone, Trouble } from "../data/status.js" */
-/** @import { Host, Resource } from "../data/types.js" */
+/** @import { Findings } from "../data/findings.js" */
+/** @import { Host } from "../data/types.js" */
 
 const phases = ["Available", "Claimed", "Wiping", "Quarantined", "Unavailable"];
-/** @type {Tone[]} */
-const worstFirst = ["bad", "critical", "warning", "off"];
 
 /** @param {Context} context @returns {Page} */
 export function fleetPage(context) {
   const { store, redraw } = context;
   const [top, legend, none, grid] = [h("div", { class: "stack" }), h("ul", { class: "legend" }), h("div"), new Grid()];
   const filter = h("input", { type: "search", placeholder: "Filter by name, rack, state or tenant", "aria-label": "Filter hosts", oninput: redraw });
-  let troublesShown = 5;
+  const findings = followFindings(context.api, context.signal, redraw);
+  let findingsShown = 5;
   const showMore = () => {
-    troublesShown += 50;
+    findingsShown += 50;
     redraw();
   };
 
@@ -32,7 +32,7 @@ export function fleetPage(context) {
     const shown = words ? hosts.filter((host) => matches(host, words)) : hosts;
     patch(top,
       heading({ title: "Fleet", below: `${count(hosts.length, "host")}, ${count(store.all("Instance").length, "instance")}` }),
-      h("div", { class: "overview" }, capacity(hosts), attention(context, troublesShown, showMore)));
+      h("div", { class: "overview" }, capacity(hosts), attention(context, findings, findingsShown, showMore)));
     patch(legend, legendOf(shown));
     patch(none, hosts.length === 0
       ? empty("No hosts yet", "Hosts appear here once the back end has them.")
@@ -80,35 +80,23 @@ function capacity(hosts) {
   }));
 }
 
-/** @param {Context} context @param {number} limit @param {() => void} showMore */
-function attention(context, limit, showMore) {
-  /** @type {{resource: Resource, trouble: Trouble}[]} */
-  const found = [];
-  for (const kind of [/** @type {const} */ ("Host"), ...tenantKinds]) {
-    for (const resource of context.store.all(kind)) {
-      // An instance's health is its host's, which is listed.
-      const trouble = troublesOf(resource).find(({ word }) => kind === "Host" || (word !== "Warning" && word !== "Critical"));
-      if (trouble) found.push({ resource, trouble });
-    }
-  }
-  if (found.length === 0) return card("Needs attention", empty("Nothing is stuck, quarantined or unhealthy"));
-  found.sort((a, b) => worstFirst.indexOf(a.trouble.tone) - worstFirst.indexOf(b.trouble.tone));
-  const rows = found.slice(0, limit).map(({ resource, trouble }) => ({
-    key: resource.metadata.uid,
-    cells: [
-      linkTo(resource),
-      badge(trouble),
-      h("span", {}, trouble.message, " ", h("span", { class: "faint" }, `(${trouble.reason}, since ${clock(trouble.since)})`)),
-      resource.kind === "Host" && recoverButton(context, resource),
-    ],
-  }));
-  return card("Needs attention", table(["What", "State", "Why", "Action"], rows),
-    found.length > limit && h("button", { class: "more", onclick: showMore }, `Show more (${number(found.length - limit)} left)`));
-}
-
-/** @param {Resource} resource */
-function linkTo({ kind, metadata }) {
-  if (kind === "Host") return h("a", { href: hostAddress(metadata.name) }, metadata.name);
-  const name = `${metadata.tenant}/${metadata.name}`;
-  return kind === "Instance" ? h("a", { href: instanceAddress(metadata) }, name) : `${kind} ${name}`;
+/** @param {Context} context @param {Findings} findings @param {number} limit @param {() => void} showMore */
+function attention(context, { all, fault }, limit, showMore) {
+  if (fault || !all) return card("Needs attention", fault ? empty("Cannot tell", fault) : empty("Loading…"));
+  if (all.length === 0) return card("Needs attention", empty("Nothing is stuck, quarantined or unhealthy"));
+  const rows = all.slice(0, limit).map(({ subject, reason, severity, since, problem, advice }) => {
+    const [, kind, tenant = "fleet", name] = subject.match(/^(host|instance) (?:([a-z0-9-]+)\/)?([a-z0-9-]+)$/) ?? [];
+    const host = kind === "host" && context.store.get("Host", tenant, name);
+    return {
+      key: `${subject} ${reason}`,
+      cells: [
+        kind ? h("a", { href: kind === "host" ? hostAddress(name) : instanceAddress({ tenant, name }) }, subject.slice(kind.length + 1)) : subject,
+        badge(severity === "critical" ? { tone: "critical", word: "Critical" } : { tone: "warning", word: "Warning" }),
+        h("span", {}, problem, " ", h("span", { class: "faint" }, since ? `(${reason}, since ${clock(since)})` : `(${reason})`)),
+        (host && recoverButton(context, host)) || h("span", { class: "faint" }, advice),
+      ],
+    };
+  });
+  return card("Needs attention", table(["What", "Severity", "Why", "Action"], rows),
+    all.length > limit && h("button", { class: "more", onclick: showMore }, `Show more (${number(all.length - limit)} left)`));
 }

@@ -15,7 +15,7 @@ export function hostPage(context, name) {
   const element = h("div", { class: "stack" });
   const draw = () => {
     const host = context.store.get("Host", "fleet", name);
-    patch(element, host ? content(context, host) : empty(`There is no host ${name}`, "It may have left the back end.", fleetLink()));
+    patch(element, host ? content(context, host) : empty(`There is no host ${name}`, "Its record may have been dropped.", fleetLink()));
   };
   return { title: name, element, draw };
 }
