@@ -69,7 +69,7 @@ func TestACopyOnTheSameBackEndIsNoticedByBothAndNeitherActs(t *testing.T) {
 	other.doctorSays("AnotherInstallation")
 
 	copied.Kill()
-	site.Run(t, "store", "accept", "--context", in.path("operator.json"))
+	site.Run(t, "store", "accept", "AnotherInstallation", "--context", in.path("operator.json"))
 	in.login("acme.json").Up(site.Instance("web", func(spec *api.InstanceSpec) { spec.RunStrategy = api.RunHalted }))
 	shown, err := in.rack.Show("host-1")
 	require.NoError(t, err)
@@ -94,7 +94,7 @@ func TestASnapshotOfTheWholeMachineIsToldByTheStampsAndRewiresNothing(t *testing
 
 	site.SpawnServe(t, snapshot.configFile)
 	snapshot.doctorSays("StampsDisagree", "other/second")
-	site.Run(t, "store", "accept", "--context", snapshot.path("operator.json"))
+	site.Run(t, "store", "accept", "StampsDisagree", "--context", snapshot.path("operator.json"))
 	site.Await(snapshot.login("operator.json"), "host-1", resource.Disputed)
 	site.Await(snapshot.login("acme.json"), "first", site.Says[*api.Instance](api.ConditionReady, resource.ReasonDisputed))
 	assert.Equal(t, wired, in.rack.Machines()[0].Ports[0].Subnet)
