@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -119,7 +120,7 @@ func (r *restorer) put(ctx context.Context, m *message) (err error) {
 	maps.DeleteFunc(m.Header, func(key string, _ []string) bool { return strings.HasPrefix(key, "Nats-") })
 	msg := &nats.Msg{Subject: m.Subject, Header: m.Header, Data: m.Data}
 	switch {
-	case m.Seq <= r.end.Answered[m.Stream], m.Stream == vault.Stream && r.end.Removed[m.Seq], ledger.NamesPositions(m.Subject):
+	case m.Seq <= r.end.Answered[m.Stream], m.Stream == vault.Stream && r.end.Removed[m.Seq], ledger.DescribesStore(m.Subject):
 		return nil
 	case m.Stream == eventlog.Stream:
 		if msg, err = r.log.Adapt(msg); msg == nil {
@@ -169,5 +170,5 @@ func (r *restorer) finish(ctx context.Context) error {
 			return fmt.Errorf("update the stream %s: %w", config.Name, err)
 		}
 	}
-	return r.log.Finish(ctx, ledger.RestoreFamily, ledger.RestoreKey, ledger.Restore{AsOf: r.end.Time})
+	return r.log.Finish(ctx, ledger.RestoreFamily, ledger.RestoreKey, ledger.Restore{AsOf: r.end.Time, ChosenAt: time.Now().UTC()})
 }

@@ -8,10 +8,13 @@ import (
 	"github.com/metalbus/metalbus/internal/eventlog"
 )
 
-// Restore is written by a restore, and completed by provisioning.
+// Restore is written by a restore or at the end of a Doubt, and completed by provisioning.
 type Restore struct {
 	// AsOf is when the backup was made. The equipment may have moved on since.
 	AsOf time.Time `json:"asOf"`
+	// ChosenAt is when the operator chose this state of the log. What was known
+	// of the store before then no longer counts as lost.
+	ChosenAt time.Time `json:"chosenAt,omitzero"`
 	// Reviewed is true once each host that disagrees with its record is disputed.
 	Reviewed bool `json:"reviewed,omitempty"`
 }
@@ -44,8 +47,8 @@ func AwaitReview(ctx context.Context, log *eventlog.Log) bool {
 	return ctx.Err() == nil
 }
 
-// NamesPositions is true for the subjects of records that hold positions in
-// the log, and so mean nothing in a restored one.
-func NamesPositions(subject string) bool {
-	return strings.HasPrefix(subject, "metalbus.internal.sweep.")
+// DescribesStore is true for the subjects of records about one store, such as
+// positions in its log, which mean nothing in a restored one.
+func DescribesStore(subject string) bool {
+	return strings.HasPrefix(subject, "metalbus.internal.sweep.") || strings.HasPrefix(subject, "metalbus.internal.full.")
 }
