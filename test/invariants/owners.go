@@ -83,6 +83,10 @@ func (h *history) followInstance(i *api.Instance) {
 	if staying(i) && i.Status.Install.State != api.InstallPlanned {
 		h.dirty[i.Status.Host.Name] = i.Metadata.UID
 	}
+	// The rack's journal tells whether that is true.
+	if i.Status.Leaving == "Untouched" && i.Status.Host != nil && h.dirty[i.Status.Host.Name] == i.Metadata.UID {
+		delete(h.dirty, i.Status.Host.Name)
+	}
 }
 
 // holdings lists what o shows as its own, and no other may.
