@@ -50,7 +50,9 @@ type Claims interface {
 	// already the owner's gives ErrNotOurs.
 	Claim(ctx context.Context, id string, owner api.Owner) error
 	// Release removes all that Claim and Deploy put on a host that was wiped,
-	// or never used. With no stamp of the owner's there, it does nothing.
+	// or never used, as after a first deploy that failed Untouched. It gives
+	// ErrBusy while the back end undoes that deploy. With no stamp of the owner's
+	// there, it does nothing.
 	Release(ctx context.Context, id string, owner api.Owner) error
 	// SetAside keeps the stamp on a host that stays unwiped, but lets the owner
 	// claim another: a back end may allow an owner only one. The host does not
@@ -67,6 +69,7 @@ type Claims interface {
 type Actions interface {
 	// CheckImage gives a *Failure if the back end can tell that d would fail. It
 	// leaves the host's power and disks alone, so the old system runs meanwhile.
+	// It gives ErrBusy until the back end has judged.
 	CheckImage(ctx context.Context, id string, owner api.Owner, d Deployment) error
 	// Deploy writes the image once for each d.Serial, without starting it. On
 	// a host that holds an earlier serial it rewrites the root disk only. A
@@ -76,7 +79,8 @@ type Actions interface {
 	// failed gives one error, and the next call tries again.
 	SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (done bool, err error)
 	// Shutdown asks the running system to shut down, and is done when the host
-	// is off. The caller keeps the time limit, and then calls SetPower.
+	// is off. The caller keeps the time limit, and then calls SetPower. A BMC
+	// that cannot ask gives ErrPower.
 	Shutdown(ctx context.Context, id string, owner api.Owner) (done bool, err error)
 	// HoldOff is SetPower(api.PowerOff) as the first half of a restart, which the
 	// next SetPower ends. A back end may tell that from a stop.
@@ -106,6 +110,9 @@ type Host struct {
 	Selected bool
 	// Idle is true in the state from which a host can be deployed.
 	Idle bool
+	// Used is true if the back end shows that the host has ever been deployed. It
+	// does not tell whether the disks were erased since.
+	Used bool
 	// Unusable says why no instance could work on the host, in words that
 	// follow a count, such as "that cannot be powered off".
 	Unusable string

@@ -10,7 +10,9 @@ var (
 	ErrNotOurs     = errors.New("the host is not this owner's in the back end")
 	ErrMaintenance = errors.New("the host is in maintenance")
 	ErrBMCLost     = errors.New("the back end cannot reach the host's BMC")
-	// ErrBusy is a passing lock, met by Claim or Release.
+	// ErrPower is a request for power that the back end took and the BMC failed.
+	ErrPower = errors.New("the host's BMC did not carry out the request")
+	// ErrBusy is a passing lock, or work under way, met by a method that has no done.
 	ErrBusy     = errors.New("the back end has the host locked")
 	ErrNoHealth = errors.New("this version of the back end does not report health")
 )

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -47,15 +46,17 @@ func simHealthCommand() *cobra.Command {
 
 func simFailCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "fail HOST deploy|wipe|power|none",
-		Short:   "Make a host's deploys, wipes or power actions fail",
-		Long:    "Make a host's deploys, wipes or power actions fail, until another fault or none is set.",
+		Use:   "fail HOST deploy|wipe|power|pxe|boot|shutdown|none",
+		Short: "Make a host's deploys, wipes, power actions or boots fail",
+		Long: "Make a host's deploys, wipes or power actions fail, until another fault or none is set.\n" +
+			"With pxe it starts from its disk in place of the ramdisk, with boot its system does not start,\n" +
+			"and with shutdown its system ignores the power button.",
 		Example: "  metalbus sim fail host-1 wipe\n  metalbus sim fail host-1 none",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			fault := hardware.Fault(args[1])
-			if !slices.Contains(hardware.Faults, fault) {
-				return usageError("%q is no fault: use deploy, wipe, power or none", fault)
+			if err := fault.Check(); err != nil {
+				return usageError("%v", err)
 			}
 			_, err := callRack(cmd, control.Fail, control.Fault{Host: args[0], Fault: fault})
 			return err

@@ -18,6 +18,7 @@ const provision = "/v1/nodes/host-1/states/provision"
 func TestDeployBootsUnlessToldNotTo(t *testing.T) {
 	rack, c := start(t, sim.Options{})
 	c.claim("host-1", instanceA, image)
+	c.patch("host-1", add("/driver_info/deploy_forces_oob_reboot", true))
 	c.must("PUT", provision, object{"target": "active", "configdrive": object{"user_data": "a\r\n<b>"}, "deploy_steps": withoutBoot})
 	c.has("host-1", object{
 		"provision_state": "active", "target_provision_state": nil, "power_state": "power off",
@@ -72,24 +73,56 @@ func TestJournalNamesTheOwnerOfEachAction(t *testing.T) {
 }
 
 func TestFailedDeployKeepsTheClaimAndLosesItsErrorAtTheNextSync(t *testing.T) {
-	for name, url := range map[string]string{"host": image, "image": "http://127.0.0.1:1/broken.qcow2"} {
-		t.Run(name, func(t *testing.T) {
-			rack, c := start(t, sim.Options{})
-			if url == image {
-				require.NoError(t, rack.Fail("host-1", hardware.FailDeploy))
-			}
-			c.claim("host-1", instanceA, url)
-			c.move("host-1", "active")
-			c.has("host-1", object{"provision_state": "deploy failed", "target_provision_state": "active", "instance_uuid": instanceA})
-			assert.Contains(t, c.node("host-1")["last_error"], "write_image")
-			assert.Equal(t, control.Host{Power: "Off", Deploys: 1}, show(t, rack, "host-1"))
+	for url, want := range map[string]struct {
+		text string
+		host control.Host
+	}{
+		"http://127.0.0.1:1/huge.qcow2":   {"Cannot grow device files", control.Host{Power: "On", Deploys: 1}},
+		"http://127.0.0.1:1/broken.qcow2": {"Failed to prepare to deploy: Validation of image href", control.Host{Power: "Off"}},
+	} {
+		rack, c := start(t, sim.Options{})
+		c.claim("host-1", instanceA, url)
+		c.move("host-1", "active")
+		c.has("host-1", object{"provision_state": "deploy failed", "target_provision_state": "active", "instance_uuid": instanceA})
+		assert.Contains(t, c.node("host-1")["last_error"], want.text)
+		assert.Equal(t, want.host, show(t, rack, "host-1"))
 
-			require.NoError(t, rack.SyncIronic())
-			c.has("host-1", object{"provision_state": "deploy failed", "last_error": nil})
-			c.move("host-1", "deleted")
-			assert.Equal(t, 1, show(t, rack, "host-1").Wipes)
-		})
+		require.NoError(t, rack.SyncIronic())
+		c.has("host-1", object{"provision_state": "deploy failed", "last_error": nil})
+		c.move("host-1", "deleted")
+		assert.Equal(t, 1, show(t, rack, "host-1").Wipes)
 	}
+}
+
+func TestOnlyAFullEraseRemovesATenantsMarks(t *testing.T) {
+	rack, c := start(t, sim.Options{})
+	c.claim("host-1", instanceA, image)
+	c.move("host-1", "active")
+	c.move("host-1", "deleted")
+	assert.Equal(t, [2][]string{{instanceA}, {instanceA}}, rack.Machines()[0].Marks)
+
+	c.move("host-1", "manage")
+	c.must("PUT", provision, object{"target": "clean", "clean_steps": []object{{"interface": "deploy", "step": "erase_devices"}}})
+	assert.Zero(t, rack.Machines()[0].Marks)
+}
+
+func TestAFailedNetworkBootStartsWhatIsOnTheDisk(t *testing.T) {
+	rack, c := start(t, sim.Options{})
+	c.claim("host-1", instanceA, image)
+	c.move("host-1", "active")
+	require.NoError(t, rack.Fail("host-1", hardware.FailPXE))
+	c.move("host-1", "deleted")
+	c.has("host-1", object{"provision_state": "clean wait"})
+	assert.Equal(t, hardware.System, rack.Machines()[0].Running)
+}
+
+func TestIronicStartsAHostWhoseAgentPoweredOffUnrecorded(t *testing.T) {
+	rack, c := start(t, sim.Options{})
+	c.claim("host-1", instanceA, image)
+	c.must("PUT", provision, object{"target": "active", "deploy_steps": withoutBoot})
+	assert.Equal(t, control.Host{Power: "Off", Deploys: 1}, show(t, rack, "host-1"))
+	require.NoError(t, rack.SyncIronic())
+	assert.Equal(t, control.Host{Power: "On", Deploys: 1, Boots: 1}, show(t, rack, "host-1"))
 }
 
 func TestFailedWipeSetsMaintenanceAndKeepsTheDisk(t *testing.T) {

@@ -1,7 +1,9 @@
 package hardware
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/metalbus/metalbus/internal/sim/store"
 )
@@ -15,7 +17,8 @@ type Kind string
 // The values of Kind.
 const (
 	// Deploy is the start of an attempt.
-	Deploy     Kind = "deploy"
+	Deploy Kind = "deploy"
+	// Wipe is a cleaning that erased anything, be it only the partition tables.
 	Wipe       Kind = "wipe"
 	WipeFailed Kind = "wipe-failed"
 	// Boot follows the PowerOn that starts a System.
@@ -35,12 +38,28 @@ type Actor struct {
 	Extra map[string]any `json:"extra,omitempty"`
 }
 
+// owner is the uid in Metalbus's stamp, which a spare's instance_uuid only stands in for.
+func (a Actor) owner() string {
+	stamp, _ := a.Extra["metalbus"].(map[string]any)
+	uid, _ := stamp["uid"].(string)
+	return cmp.Or(uid, a.Instance)
+}
+
 // Action is an entry in the journal.
 type Action struct {
-	Seq  int64  `json:"seq"`
-	Host string `json:"host"`
-	Kind Kind   `json:"kind"`
+	Seq  int64     `json:"seq"`
+	Host string    `json:"host"`
+	Kind Kind      `json:"kind"`
+	At   time.Time `json:"at"`
 	Actor
+	// Steps are those of a Wipe.
+	Steps []string `json:"steps,omitempty"`
+	// Graceful marks a PowerOff that the system made itself.
+	Graceful bool `json:"graceful,omitempty"`
+	// Fallthrough marks a Boot in place of the ramdisk.
+	Fallthrough bool `json:"fallthrough,omitempty"`
+	// Remains are the instances whose data is on any drive just after.
+	Remains []string `json:"remains,omitempty"`
 	// DiskOf is the instance whose data the disk held just before.
 	DiskOf string `json:"diskOf,omitempty"`
 	// Running and Places, which is eth0's first, are as they were just after.
@@ -48,9 +67,13 @@ type Action struct {
 	Places  []Place  `json:"places,omitempty"`
 }
 
-func (m *Machine) record(by Actor, kind Kind) {
+func (m *Machine) record(by Actor, kind Kind) { m.recordAs(&Action{Actor: by, Kind: kind}) }
+
+// recordAs completes action with the state of the machine.
+func (m *Machine) recordAs(action *Action) {
 	r := m.rack
-	action := &Action{Seq: 1, Host: m.Name, Kind: kind, Actor: by, DiskOf: m.Disk.Instance, Running: m.Running}
+	action.Seq, action.Host, action.At = 1, m.Name, time.Now().UTC()
+	action.DiskOf, action.Running, action.Remains = m.Disk.Instance, m.Running, m.Remains()
 	if m.Handover != nil {
 		action.Places = m.places()
 	}

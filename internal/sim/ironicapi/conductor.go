@@ -17,7 +17,7 @@ func (s *Server) advance(n *row) {
 	for len(n.Steps) > 0 {
 		st := steps[n.Steps[len(n.Steps)-1]]
 		s.enter(n, st)
-		if s.held(n, st) {
+		if st.waits && !s.callsBack(n) || s.held(n, st) {
 			return
 		}
 		if s.opts.Step > 0 {
@@ -91,7 +91,9 @@ func (s *Server) fail(n *row, state, format string, args ...any) {
 }
 
 func (s *Server) complain(n *row, format string, args ...any) {
-	s.set(n, record{"last_error": fmt.Sprintf(format, args...)})
+	text := fmt.Sprintf(format, args...)
+	s.note(n, "ERROR", text)
+	s.set(n, record{"last_error": text})
 	n.syncTimer = nil // a new error gets the whole delay
 	s.syncLater(n)
 }

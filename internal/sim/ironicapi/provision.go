@@ -2,7 +2,6 @@ package ironicapi
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -10,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
-
-	"github.com/metalbus/metalbus/internal/sim/hardware"
 )
 
 // The provision states.
@@ -78,7 +75,7 @@ func (s *Server) provision(c *call, n *row) (any, error) {
 	if err := cmp.Or(checkConfigDrive(c, args["configdrive"]), checkDeploySteps(c, args["deploy_steps"]), checkUnlocked(n)); err != nil {
 		return nil, err
 	}
-	if err := v.start(s, c, n, args); err != nil {
+	if err := v.start(s, c, n, args); err != nil || target == "abort" && len(n.Steps) > 0 {
 		return nil, err
 	}
 	s.advance(n)
@@ -105,12 +102,24 @@ func (s *Server) provide(_ *call, n *row, _ record) error {
 		return invalid("The providing operation can't be performed on node %s because it is retired.", n.uuid())
 	}
 	s.begin(n, "start cleaning", available)
+	if s.cleanAutomatically(n) == "" {
+		n.Steps = nil
+	}
 	return nil
 }
 
 func (s *Server) cleanByHand(_ *call, n *row, args record) error {
-	if steps, _ := args["clean_steps"].([]any); len(steps) == 0 {
+	steps, _ := args["clean_steps"].([]any)
+	switch {
+	case len(steps) == 0:
 		return invalid(`"clean_steps" is required when setting target provision state to clean`)
+	case n.Fields.flag("maintenance"):
+		return invalid("The cleaning operation can't be performed on node %s because it's in maintenance mode.", n.uuid())
+	}
+	n.CleanSteps = nil
+	for _, step := range steps {
+		fields, _ := step.(map[string]any)
+		n.CleanSteps = append(n.CleanSteps, record(fields).text("interface")+"."+record(fields).text("step"))
 	}
 	s.begin(n, "start cleaning", manageable)
 	return nil
@@ -120,11 +129,16 @@ func (s *Server) abort(c *call, n *row, _ record) error {
 	if n.state() == deployWait && c.version < 110 {
 		return errNotAcceptable
 	}
-	n.Steps = nil
-	if n.state() == deployWait {
-		s.failDeploy(n, "Deploy aborted by request")
-	} else {
-		s.fail(n, cleanFailed, "By request, the clean operation was aborted")
+	// No step for which a deploy waits can be aborted: Ironic only notes the wish.
+	if n.state() == cleanWait {
+		n.Steps = nil
+		_ = s.run(n, "") // Ironic tries
+		text := "By request, the clean operation was aborted"
+		if step := n.Fields.object("clean_step"); step != nil {
+			text += fmt.Sprintf(` during or after the completion of step "deploy.%s"`, step.text("step"))
+		}
+		s.fail(n, cleanFailed, "%s", text)
+		s.set(n, record{"clean_step": nil})
 	}
 	return nil
 }
@@ -150,11 +164,6 @@ func (s *Server) deploy(_ *call, n *row, args record) error {
 		info = info.with("configdrive", drive)
 		s.set(n, record{"instance_info": map[string]any(info)})
 	}
-	disk := hardware.Disk{Instance: n.Fields.text("instance_uuid"), Image: image}
-	if drive := info["configdrive"]; drive != nil {
-		disk.ConfigDrive, _ = json.Marshal(drive) // it came from JSON
-	}
-	s.machine(n).BeginDeploy(actor(n), disk)
 	steps, _ := args["deploy_steps"].([]any)
 	n.Boot = !slices.ContainsFunc(steps, func(v any) bool {
 		step := record(v.(map[string]any))
@@ -222,7 +231,7 @@ func checkDeploySteps(c *call, value any) error {
 
 // powerSteps gives the step for each power target.
 var powerSteps = map[string]string{
-	"power on": powerOn, "power off": powerOff, "rebooting": "reboot", "soft power off": powerOff, "soft rebooting": "reboot",
+	"power on": powerOn, "power off": powerOff, "rebooting": "reboot", softPowerOff: softPowerOff, "soft rebooting": "reboot",
 }
 
 func (s *Server) power(c *call, n *row) (any, error) {
@@ -237,12 +246,14 @@ func (s *Server) power(c *call, n *row) (any, error) {
 		return nil, errNotAcceptable
 	case step == "" || n.state() == cleaning || n.state() == cleanWait:
 		return nil, wrongState(target, n)
+	case strings.HasSuffix(target, "off") && n.Fields.flag("disable_power_off"):
+		return nil, conflict("Failed to set node power state to %s.", target)
 	}
 	if err := checkUnlocked(n); err != nil {
 		return nil, err
 	}
 	n.Steps = append(n.Steps, step)
-	s.set(n, record{"target_power_state": powerState(step != powerOff), "last_error": nil})
+	s.set(n, record{"target_power_state": powerState(!strings.HasSuffix(target, "off")), "last_error": nil})
 	s.advance(n)
 	return nil, nil
 }

@@ -107,6 +107,8 @@ func (s *Server) routes() []route {
 		{"PATCH /v1/nodes/{node}", 1, []string{"reset_interfaces"}, ok, s.onNode(s.patchNode)},
 		{"DELETE /v1/nodes/{node}", 1, nil, deleted, s.onNode(s.deleteNode)},
 		{"GET /v1/nodes/{node}/states", 1, nil, ok, s.onNode(s.states)},
+		{"GET /v1/nodes/{node}/history", 78, []string{"detail", "limit", "sort_dir"}, ok, s.onNode(s.history)},
+		{"GET /v1/nodes/{node}/inventory", 81, nil, ok, s.onNode(s.inventory)},
 		{"PUT /v1/nodes/{node}/states/provision", 1, nil, accepted, s.onNode(s.provision)},
 		{"PUT /v1/nodes/{node}/states/power", 1, nil, accepted, s.onNode(s.power)},
 		{"PUT /v1/nodes/{node}/maintenance", 1, nil, accepted, s.onNode(s.setMaintenance)},

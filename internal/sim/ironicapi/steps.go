@@ -1,14 +1,13 @@
 package ironicapi
 
 import (
-	"cmp"
-
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 )
 
 const (
-	powerOn  = "power on"
-	powerOff = "power off"
+	powerOn      = "power on"
+	powerOff     = "power off"
+	softPowerOff = "soft power off"
 )
 
 // step is a stretch of the conductor's work. The node shows state while it
@@ -32,6 +31,7 @@ var steps = map[string]step{
 	"end cleaning":    {state: cleaning, run: (*Server).endCleaning},
 	powerOn:           {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, powerOn) }},
 	powerOff:          {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, powerOff) }},
+	softPowerOff:      {stage: MidPower, run: (*Server).shutDown},
 	"reboot":          {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, "rebooting") }},
 }
 
@@ -48,6 +48,7 @@ func (s *Server) run(n *row, next hardware.Software) error {
 		return err
 	}
 	s.set(n, record{"power_state": powerState(next != "")})
+	s.remember(n, "agent_url", nil)
 	return nil
 }
 
@@ -58,91 +59,6 @@ func (s *Server) verify(n *row) string {
 		s.settle(n, manageable)
 	}
 	return ""
-}
-
-func (s *Server) startDeploying(n *row) string {
-	if err := s.run(n, hardware.Agent); err != nil {
-		return s.failDeploy(n, "Deploy step deploy.deploy failed: "+err.Error())
-	}
-	return "write image"
-}
-
-func (s *Server) writeImage(n *row) string {
-	if err := cmp.Or(s.machine(n).CallBack(), s.machine(n).WriteImage()); err != nil {
-		return s.failDeploy(n, "Deploy step deploy.write_image failed on node "+n.uuid()+". "+err.Error())
-	}
-	return "end deploying"
-}
-
-func (s *Server) endDeploying(n *row) string {
-	var next hardware.Software
-	if n.Boot {
-		next = hardware.System
-	}
-	if err := s.run(n, next); err != nil {
-		return s.failDeploy(n, "Deploy step deploy.tear_down_agent failed: "+err.Error())
-	}
-	s.settle(n, active)
-	return ""
-}
-
-func (s *Server) failDeploy(n *row, cause string) string {
-	_ = s.run(n, "") // Ironic tries, and reports the first failure
-	s.fail(n, deployFailed, "%s", cause)
-	return ""
-}
-
-// tearDown gives up the claim even if it fails.
-func (s *Server) tearDown(n *row) string {
-	err := s.run(n, "")
-	s.set(n, record{"instance_uuid": nil, "instance_info": nil, "instance_name": nil})
-	if err != nil {
-		s.fail(n, errored, "Failed to tear down: %v", err)
-		return ""
-	}
-	return "start cleaning"
-}
-
-// startCleaning plays a conductor whose own automated_clean is off.
-func (s *Server) startCleaning(n *row) string {
-	if n.Fields["target_provision_state"] == available && !n.Fields.flag("automated_clean") {
-		s.settle(n, afterCleaning(n))
-		return ""
-	}
-	if err := s.run(n, hardware.Agent); err != nil {
-		s.fail(n, cleanFailed, "Failed to prepare node %s for cleaning: %v", n.uuid(), err)
-		return ""
-	}
-	return "erase"
-}
-
-func (s *Server) erase(n *row) string {
-	if err := s.machine(n).CallBack(); err != nil {
-		s.fail(n, cleanFailed, "Timeout reached while cleaning the node: %v", err)
-		return ""
-	}
-	if err := s.machine(n).Erase(actor(n)); err != nil {
-		s.fail(n, cleanFailed, "Agent returned error for clean step erase_devices on node %s: %v", n.uuid(), err)
-		s.set(n, record{"maintenance": true, "fault": "clean failure", "maintenance_reason": n.Fields["last_error"]})
-		return ""
-	}
-	return "end cleaning"
-}
-
-func (s *Server) endCleaning(n *row) string {
-	if err := s.run(n, ""); err != nil {
-		s.fail(n, cleanFailed, "Failed to tear down from cleaning for node %s, reason: %v", n.uuid(), err)
-	} else {
-		s.settle(n, afterCleaning(n))
-	}
-	return ""
-}
-
-func afterCleaning(n *row) string {
-	if n.Fields.flag("retired") {
-		return manageable
-	}
-	return n.Fields.text("target_provision_state")
 }
 
 func (s *Server) switchPower(n *row, action string) string {
@@ -161,4 +77,43 @@ func (s *Server) switchPower(n *row, action string) string {
 	}
 	s.set(n, record{"target_power_state": nil})
 	return ""
+}
+
+func (s *Server) shutDown(n *row) string {
+	if err := s.machine(n).Shutdown(actor(n)); err != nil {
+		s.complain(n, "Failed to change power state to 'power off' by 'soft power off': %v", err)
+	} else if m := s.linked(n); m != nil && m.Running != "" {
+		s.complain(n, "Failed to change power state to 'power off' by 'soft power off': Failed to set node power state to power off.")
+	} else {
+		s.set(n, record{"power_state": powerOff})
+	}
+	s.set(n, record{"target_power_state": nil})
+	return ""
+}
+
+// remember sets or, with nil, removes a key of the node's driver_internal_info.
+func (s *Server) remember(n *row, key string, value any) {
+	if info := n.Fields.object("driver_internal_info"); value != nil || info[key] != nil {
+		s.set(n, record{"driver_internal_info": info.with(key, value)})
+	}
+}
+
+// callsBack plays the agent's first heartbeat. After a failed network boot there
+// is none, and the node waits for as long as its caller lets it.
+func (s *Server) callsBack(n *row) bool {
+	m := s.linked(n)
+	switch {
+	case m != nil && m.Fault == hardware.FailPXE && m.Running != hardware.Agent:
+		return false
+	case m == nil || m.CallBack() != nil:
+		return true
+	}
+	s.remember(n, "agent_url", "https://"+m.Name+":9999")
+	if n.state() == cleanWait {
+		s.remember(n, "agent_cached_clean_steps_refreshed", s.now())
+		s.set(n, record{"clean_step": map[string]any{"interface": "deploy", "step": "erase_devices"}})
+	} else {
+		s.remember(n, "agent_cached_deploy_steps_refreshed", s.now())
+	}
+	return true
 }

@@ -15,20 +15,22 @@ const powerFailure = "power failure"
 // machine is the hardware behind a node.
 type machine interface {
 	Run(hardware.Actor, hardware.Software) error
-	BeginDeploy(hardware.Actor, hardware.Disk)
+	Shutdown(hardware.Actor) error
+	BeginDeploy(hardware.Actor)
 	CallBack() error
-	WriteImage() error
-	Erase(hardware.Actor) error
+	WriteImage(hardware.Actor, hardware.Write) error
+	Erase(hardware.Actor, []string) error
 }
 
 // noMachine stands behind a plain fake-hardware node: everything succeeds.
 type noMachine struct{}
 
-func (noMachine) Run(hardware.Actor, hardware.Software) error { return nil }
-func (noMachine) BeginDeploy(hardware.Actor, hardware.Disk)   {}
-func (noMachine) CallBack() error                             { return nil }
-func (noMachine) WriteImage() error                           { return nil }
-func (noMachine) Erase(hardware.Actor) error                  { return nil }
+func (noMachine) Run(hardware.Actor, hardware.Software) error     { return nil }
+func (noMachine) Shutdown(hardware.Actor) error                   { return nil }
+func (noMachine) BeginDeploy(hardware.Actor)                      {}
+func (noMachine) CallBack() error                                 { return nil }
+func (noMachine) WriteImage(hardware.Actor, hardware.Write) error { return nil }
+func (noMachine) Erase(hardware.Actor, []string) error            { return nil }
 
 func (s *Server) machine(n *row) machine {
 	if m := s.linked(n); m != nil {
@@ -50,6 +52,10 @@ func (s *Server) linked(n *row) *hardware.Machine {
 func (s *Server) link(n *row) {
 	if m := s.linked(n); m != nil {
 		s.nodeOf[m] = n
+		// A machine has an agent, unless its node says otherwise.
+		if n.Fields["deploy_interface"] == nil {
+			n.Fields["deploy_interface"] = "direct"
+		}
 	}
 }
 

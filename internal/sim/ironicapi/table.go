@@ -42,6 +42,10 @@ type row struct {
 	Steps []string `json:"steps,omitempty"`
 	// Boot is true if the deploy under way ends by starting the system.
 	Boot bool `json:"boot,omitempty"`
+	// CleanSteps are those of the cleaning under way.
+	CleanSteps []string `json:"cleanSteps,omitempty"`
+	// History has the latest entries of the node's history, oldest first.
+	History []record `json:"history,omitempty"`
 	// SyncDue is true if the next power sync has something to do.
 	SyncDue bool `json:"syncDue,omitempty"`
 

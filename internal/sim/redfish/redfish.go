@@ -145,7 +145,10 @@ func (b BMC) reset(m *hardware.Machine, r request) (object, error) {
 	next := hardware.System
 	switch r.ResetType {
 	case "ForceRestart", "GracefulRestart":
-	case "ForceOff", "GracefulShutdown":
+	case "GracefulShutdown":
+		defer b.Rack.Changed(m)
+		return nil, m.Shutdown(hardware.Actor{})
+	case "ForceOff":
 		next = ""
 	case "On", "ForceOn":
 		if m.Running != "" {
