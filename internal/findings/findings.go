@@ -55,7 +55,7 @@ func doubts(log *eventlog.Log) (all []events.Finding) {
 		all = append(all, events.Finding{
 			Subject: "the store", Reason: reason, Severity: events.SeverityCritical, Since: doubt.Since,
 			Problem: doubt.Problem + "; nothing is erased, expired, powered or rewired",
-			Advice:  "stop any copy of this installation; then restore a newer backup, or accept the store as it is and revoke again what was revoked since",
+			Advice:  ledger.DoubtAdvice,
 			Action:  "metalbus store accept " + reason,
 		})
 	}
