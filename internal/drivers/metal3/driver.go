@@ -77,3 +77,8 @@ func (d *Driver) MissingConsent(imaged bool) error {
 	}
 	return d.accept.require(skipsCleaning)
 }
+
+// AcceptsUnprovenWipe implements backend.Driver.
+func (d *Driver) AcceptsUnprovenWipe() bool {
+	return d.accept.MetadataOnlyCleaning || d.accept.NoCleaningAfterNoop
+}
