@@ -76,17 +76,26 @@ func (p permit) withReplies(udpPorts portRange) (permits []permit) {
 	return permits
 }
 
+// established is 1 only where the mirror image is wanted and has no SYN. For
+// another protocol it too mirrors, as reverse does, and Netris's own client sends 0.
+func (p permit) established() number {
+	if p.reverse && p.protocol == "tcp" {
+		return 1
+	}
+	return 0
+}
+
 // aclOwner starts the name of each of a port's entries.
 func aclOwner(port number) string { return fmt.Sprintf("%sport-%d", namePrefix, port) }
 
 func (p permit) name(port, vpc number) string {
-	sum := sha256.Sum256(fmt.Append(nil, vpc, p.protocol, p.src, p.dst, p.srcPorts, p.dstPorts, p.reverse))
+	sum := sha256.Sum256(fmt.Append(nil, vpc, p.protocol, p.src, p.dst, p.srcPorts, p.dstPorts, p.reverse, p.established()))
 	return fmt.Sprintf("%s_%x", aclOwner(port), sum[:8])
 }
 
 func (p permit) body(name string, vpc number) object {
 	body := object{
-		"name": name, "vpc": reference(vpc), "action": "permit", "proto": p.protocol, "established": 1, "reverse": "no",
+		"name": name, "vpc": reference(vpc), "action": "permit", "proto": p.protocol, "established": p.established(), "reverse": "no",
 		"src_prefix": p.src, "src_port_from": fmt.Sprint(p.srcPorts.from), "src_port_to": fmt.Sprint(p.srcPorts.to), "src_port_group": 0,
 		"dst_prefix": p.dst, "dst_port_from": fmt.Sprint(p.dstPorts.from), "dst_port_to": fmt.Sprint(p.dstPorts.to), "dst_port_group": 0,
 		"comment": "", "valid_until": nil,
@@ -104,17 +113,18 @@ func (p permit) body(name string, vpc number) object {
 // aclRow is an entry as it is read, which is not as it is written.
 type aclRow struct {
 	named
-	Action    word   `json:"action"`
-	Protocol  word   `json:"protocol"`
-	Reverse   word   `json:"reverse"`
-	Src       word   `json:"src_prefix"`
-	SrcLength number `json:"src_length"`
-	SrcFrom   number `json:"src_port_from"`
-	SrcTo     number `json:"src_port_to"`
-	Dst       word   `json:"dst_prefix"`
-	DstLength number `json:"dst_length"`
-	DstFrom   number `json:"dst_port_from"`
-	DstTo     number `json:"dst_port_to"`
+	Action      word   `json:"action"`
+	Protocol    word   `json:"protocol"`
+	Reverse     word   `json:"reverse"`
+	Established number `json:"established"`
+	Src         word   `json:"src_prefix"`
+	SrcLength   number `json:"src_length"`
+	SrcFrom     number `json:"src_port_from"`
+	SrcTo       number `json:"src_port_to"`
+	Dst         word   `json:"dst_prefix"`
+	DstLength   number `json:"dst_length"`
+	DstFrom     number `json:"dst_port_from"`
+	DstTo       number `json:"dst_port_to"`
 }
 
 func (r aclRow) key() string {
@@ -130,5 +140,5 @@ func (r aclRow) is(want permit) bool {
 	if got.hasPorts() {
 		got.srcPorts, got.dstPorts = portRange{r.SrcFrom, r.SrcTo}, portRange{r.DstFrom, r.DstTo}
 	}
-	return r.Action == "permit" && got == want
+	return r.Action == "permit" && got == want && (want.reverse || r.Established == 0)
 }

@@ -10,7 +10,7 @@ import (
 // Audit lists stamped VPCs, V-Nets and their ports, NAT rules and external addresses.
 func (d *Driver) Audit(ctx context.Context) (found []fabric.Stamped, err error) {
 	p := d.live()
-	vpcs, err := read[table[vpcRow]](ctx, p, vpcPath)
+	vpcs, err := read[table[named]](ctx, p, vpcPath)
 	if err != nil {
 		return nil, err
 	}

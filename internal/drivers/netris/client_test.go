@@ -157,6 +157,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"siteID: ":             func(s *netris.Settings) { s.SiteID = 0 },
 		"tenantID: ":           func(s *netris.Settings) { s.TenantID = 0 },
 		"provisioningVNet: ":   func(s *netris.Settings) { s.ProvisioningVNet = "" },
+		"caFile: has no use":   func(s *netris.Settings) { s.URL, s.CAFile = "http://127.0.0.1:1", "ca.pem" },
 		"aclDefaultPolicy: ":   func(s *netris.Settings) { s.ACLDefaultPolicy = "allow" },
 		"must not be negative": func(s *netris.Settings) { s.Timeout = -1 },
 		"a server of its own":  func(s *netris.Settings) { s.Servers = map[string]string{"a": "one", "b": "one"} },

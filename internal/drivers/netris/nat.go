@@ -15,6 +15,10 @@ const (
 	natPath = "/api/v2/nat"
 
 	dnat, snat word = "DNAT", "SNAT"
+
+	// systemVPC is the public side of all NAT. It is always the first, while the
+	// flag of the default VPC can be moved to another.
+	systemVPC number = 1
 )
 
 // natRule is what a NAT rule does.
@@ -97,16 +101,12 @@ func sortOutNAT(have []natRow, want []natRule, vpc number) (unwanted []natRow, m
 
 // outside is all that Netris has on external addresses.
 type outside struct {
-	vpc       number
 	addresses table[ipamRow]
 	rules     table[natRow]
 }
 
 func (p pass) readOutside(ctx context.Context) (o outside, err error) {
-	if o.vpc, err = p.defaultVPC(ctx); err != nil {
-		return o, err
-	}
-	if o.addresses, err = read[table[ipamRow]](ctx, p, inVPC(subnetsPath, o.vpc)); err != nil {
+	if o.addresses, err = read[table[ipamRow]](ctx, p, inVPC(subnetsPath, systemVPC)); err != nil {
 		return o, err
 	}
 	o.rules, err = read[table[natRow]](ctx, p, natPath)
@@ -127,7 +127,7 @@ func (o outside) checkFree(external netip.Prefix, name string) error {
 	return nil
 }
 
-// EnsureTranslation makes a /32 for the address in the default VPC, and NAT
+// EnsureTranslation makes a /32 for the address in the System VPC, and NAT
 // rules in the VPC of the private address.
 func (d *Driver) EnsureTranslation(ctx context.Context, t fabric.Translation) error {
 	if err := d.translating.Acquire(ctx, 1); err != nil {
@@ -158,8 +158,8 @@ func (p pass) translate(ctx context.Context, t fabric.Translation) error {
 	if err := p.untranslate(ctx, unwanted, former); err != nil {
 		return err
 	}
-	if err := p.ensureRange(ctx, ipamRange{vpc: o.vpc, name: name, prefix: external, purpose: "nat"}); err != nil {
-		return fmt.Errorf("reserve %s, which must lie in an allocation of Netris's default VPC: %w", t.External, err)
+	if err := p.ensureRange(ctx, ipamRange{vpc: systemVPC, name: name, prefix: external, purpose: "nat"}); err != nil {
+		return fmt.Errorf("reserve %s, which must lie in an allocation of Netris's System VPC: %w", t.External, err)
 	}
 	for _, rule := range missing {
 		if _, err := p.write(ctx, http.MethodPost, natPath, rule.body(name, p.settings.SiteID, vpc)); err != nil {

@@ -2,7 +2,6 @@ package netris
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 
@@ -21,11 +20,11 @@ const (
 func (d *Driver) EnsureNetwork(ctx context.Context, n fabric.Network) error {
 	name := nameFor(n.ID)
 	return d.ensure(func(p pass) error {
-		vpcs, err := read[table[vpcRow]](ctx, p, vpcPath)
+		vpcs, err := read[table[named]](ctx, p, vpcPath)
 		if err != nil {
 			return err
 		}
-		var vpc vpcRow
+		var vpc named
 		if len(vpcs[name]) == 0 {
 			vpc.ID, err = p.create(ctx, vpcPath, object{"name": name, "adminTenant": reference(d.settings.TenantID), "guestTenant": []any{}, "tags": []any{}})
 		} else {
@@ -41,7 +40,7 @@ func (d *Driver) EnsureNetwork(ctx context.Context, n fabric.Network) error {
 // RemoveNetwork fails while the VPC holds anything else.
 func (d *Driver) RemoveNetwork(ctx context.Context, id string) error {
 	p, name := d.live(), nameFor(id)
-	vpcs, err := read[table[vpcRow]](ctx, p, vpcPath)
+	vpcs, err := read[table[named]](ctx, p, vpcPath)
 	if err != nil {
 		return err
 	}
@@ -55,25 +54,11 @@ func (d *Driver) RemoveNetwork(ctx context.Context, id string) error {
 
 // vpcOf fails if the VPC is missing: what names none goes into the site's default VPC.
 func (p pass) vpcOf(ctx context.Context, n fabric.Network) (named, error) {
-	vpcs, err := read[table[vpcRow]](ctx, p, vpcPath)
+	vpcs, err := read[table[named]](ctx, p, vpcPath)
 	if err != nil {
 		return named{}, err
 	}
-	vpc, err := vpcs.only("VPC", nameFor(n.ID))
-	return vpc.named, err
-}
-
-func (p pass) defaultVPC(ctx context.Context) (number, error) {
-	vpcs, err := read[table[vpcRow]](ctx, p, vpcPath)
-	if err != nil {
-		return 0, err
-	}
-	for vpc := range vpcs.all {
-		if vpc.IsDefault {
-			return vpc.ID, nil
-		}
-	}
-	return 0, errors.New("this user sees no default VPC in Netris, and external addresses belong there")
+	return vpcs.only("VPC", nameFor(n.ID))
 }
 
 // ipamRange is a subnet or, without a purpose, an allocation.

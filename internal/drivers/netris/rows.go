@@ -67,11 +67,6 @@ type row interface {
 	id() number
 }
 
-type vpcRow struct {
-	named
-	IsDefault bool `json:"isDefault"`
-}
-
 // ipamRow is an allocation or a subnet.
 type ipamRow struct {
 	named

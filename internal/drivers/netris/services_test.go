@@ -1,6 +1,7 @@
 package netris_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -155,6 +156,43 @@ func TestTranslationsGoInThePrivateVPCAndTakeNoOthersAddress(t *testing.T) {
 	astray.Network.ID = uuid.NewString()
 	require.ErrorContains(t, b.driver.EnsureTranslation(t.Context(), astray), "one VPC named")
 	assert.Equal(t, want, b.Translations())
+}
+
+func TestExternalAddressesAreInTheSystemVPCWhicheverIsTheDefault(t *testing.T) {
+	b := newBed(t, 1)
+	b.must("POST /api/v2/vpc", `{"name": "catch-all", "adminTenant": {"id": 4}}`)
+	b.SetQuirks(netristest.Quirks{DefaultVPC: b.id("/api/v2/vpc", "catch-all")})
+	before := b.Objects()
+	require.NoError(t, b.driver.EnsureTranslation(t.Context(), b.forwarding(0)))
+	assert.Len(t, b.Translations(), 2)
+	require.NoError(t, b.driver.RemoveTranslation(t.Context(), b.forwarding(0).ID))
+	assert.Equal(t, before, b.Objects())
+}
+
+func TestOpenEgressOpensNoIngressAndAnEntryThatDoesIsReplaced(t *testing.T) {
+	b := newBed(t, 1, uncached)
+	closed := func() bool {
+		return !b.permits("udp", "192.0.2.1:53", "10.0.1.9:161", false) && !b.permits("tcp", "192.0.2.1:999", "10.0.1.9:22", false)
+	}
+	b.wire(1, fixed(b.subnet, 9))
+	require.True(t, closed())
+
+	var listed struct {
+		Data []struct {
+			ID             int
+			Name, Protocol string
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(b.must("GET /api/acl", "")), &listed))
+	for _, acl := range listed.Data {
+		if acl.Protocol == "all" {
+			b.must("PUT /api/acl", `{"id": %d, "name": %q, "vpc": {"id": %d}, "action": "permit", "proto": "all", "reverse": "no", "established": 1,
+				"src_prefix": "10.0.1.9/32", "dst_prefix": "0.0.0.0/0"}`, acl.ID, acl.Name, b.id("/api/v2/vpc", "metalbus-"))
+		}
+	}
+	require.False(t, closed())
+	b.wire(1, fixed(b.subnet, 9))
+	assert.True(t, closed())
 }
 
 func TestDriftIsMended(t *testing.T) {

@@ -2,6 +2,7 @@ package netris
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/config"
@@ -55,6 +56,7 @@ func (s Settings) validate() error {
 	problems.Refuse(s.TenantID <= 0, "tenantID: is required; give the id of the Netris tenant that owns the hosts' ports")
 	problems.Refuse(s.ProvisioningVNet == "", "provisioningVNet: is required; name the V-Net on which hosts are imaged")
 	problems.Refuse(stampIn(s.ProvisioningVNet) != "", "provisioningVNet: names the V-Net of a tenant's subnet")
+	problems.Refuse(s.CAFile != "" && strings.HasPrefix(s.URL, "http:"), "caFile: has no use without https in url")
 	problems.Refuse(s.ACLDefaultPolicy != "" && s.ACLDefaultPolicy != policyDeny && s.ACLDefaultPolicy != policyPermit, "aclDefaultPolicy: must be deny or permit")
 	problems.Refuse(min(s.Timeout, s.PollInterval, s.SettleTimeout, s.CacheTime) < 0, "timeout, pollInterval, settleTimeout and cacheTime: must not be negative")
 	taken := map[string]bool{}

@@ -165,7 +165,7 @@ func (d *Driver) RemoveSubnet(ctx context.Context, s fabric.Subnet) error {
 	if err := removeNamed[optionsRow](ctx, p, optionsPath, optionsPath, name); err != nil {
 		return err
 	}
-	vpcs, err := read[table[vpcRow]](ctx, p, vpcPath)
+	vpcs, err := read[table[named]](ctx, p, vpcPath)
 	for _, vpc := range vpcs[nameFor(s.Network.ID)] {
 		err = errors.Join(err, removeNamed[ipamRow](ctx, p, inVPC(subnetsPath, vpc.ID), subnetPath, name))
 	}

@@ -47,7 +47,7 @@ func (c *Controller) listSites(call) (any, error) {
 }
 
 func (c *Controller) listVPCs(call) (any, error) {
-	return rows(c.vpcs, func(id int, v *vpc) object { return object{"name": v.Name, "isDefault": id == defaultVPC} }), nil
+	return rows(c.vpcs, func(id int, v *vpc) object { return object{"name": v.Name, "isDefault": id == c.defaultVPC()} }), nil
 }
 
 func (c *Controller) createVPC(r call) (any, error) {
@@ -59,16 +59,16 @@ func (c *Controller) createVPC(r call) (any, error) {
 func (c *Controller) deleteVPC(r call) (any, error) {
 	id := r.id()
 	return drop(c.vpcs, id, func(*vpc) bool {
-		return id == defaultVPC || some(c.allocations, func(e *ipamEntry) bool { return e.VPC.ID == id }) ||
+		return id == systemVPC || some(c.allocations, func(e *ipamEntry) bool { return e.VPC.ID == id }) ||
 			some(c.vnets, func(v *vnet) bool { return v.VPC.ID == id }) ||
 			some(c.nats, func(n *natRule) bool { return n.VPC.ID == id }) || some(c.acls, func(a *acl) bool { return a.VPC.ID == id })
 	})
 }
 
 // ipamRows lists one VPC's entries, without a filter the default one's.
-func ipamRows(r call, all map[int]*ipamEntry, finish func(*ipamEntry, object) object) []object {
+func (c *Controller) ipamRows(r call, all map[int]*ipamEntry, finish func(*ipamEntry, object) object) []object {
 	return rows(all, func(_ int, e *ipamEntry) object {
-		if e.VPC.ID != cmp.Or(r.query("filterByVpc"), defaultVPC) {
+		if e.VPC.ID != cmp.Or(r.query("filterByVpc"), c.defaultVPC()) {
 			return nil
 		}
 		return finish(e, object{
@@ -79,8 +79,8 @@ func ipamRows(r call, all map[int]*ipamEntry, finish func(*ipamEntry, object) ob
 }
 
 func (c *Controller) listAllocations(r call) (any, error) {
-	return ipamRows(r, c.allocations, func(parent *ipamEntry, shown object) object {
-		shown["children"] = ipamRows(r, c.subnets, func(e *ipamEntry, child object) object {
+	return c.ipamRows(r, c.allocations, func(parent *ipamEntry, shown object) object {
+		shown["children"] = c.ipamRows(r, c.subnets, func(e *ipamEntry, child object) object {
 			if !parent.holds(e.VPC.ID, e.Prefix) {
 				return nil
 			}
@@ -91,7 +91,7 @@ func (c *Controller) listAllocations(r call) (any, error) {
 }
 
 func (c *Controller) listSubnets(r call) (any, error) {
-	return ipamRows(r, c.subnets, func(_ *ipamEntry, shown object) object { return shown }), nil
+	return c.ipamRows(r, c.subnets, func(_ *ipamEntry, shown object) object { return shown }), nil
 }
 
 func (c *Controller) createEntry(r call, all map[int]*ipamEntry, check func(*ipamEntry) error) (any, error) {
@@ -125,7 +125,7 @@ func (c *Controller) deleteAllocation(r call) (any, error) {
 func (c *Controller) deleteSubnet(r call) (any, error) {
 	return drop(c.subnets, r.id(), func(s *ipamEntry) bool {
 		return some(c.vnets, func(v *vnet) bool { return v.routes(s) }) || some(c.acls, func(a *acl) bool { return a.anchoredIn(s) }) ||
-			some(c.nats, func(n *natRule) bool { return s.holds(defaultVPC, n.external()) })
+			some(c.nats, func(n *natRule) bool { return s.holds(systemVPC, n.external()) })
 	})
 }
 

@@ -4,6 +4,7 @@
 package netristest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -24,11 +25,11 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// What a new controller has. The default VPC also has an allocation for cabling.ExternalCIDR.
+// What a new controller has. The System VPC also has an allocation for cabling.ExternalCIDR.
 const (
 	User, Password   = "metalbus", "correct horse"
 	SiteID, TenantID = 3, 4
-	defaultVPC       = 1
+	systemVPC        = 1
 	ProvisioningVNet = "provisioning"
 )
 
@@ -50,7 +51,11 @@ type Quirks struct {
 	SettleReads int
 	// PermitAll is the site's ACL default policy, which is otherwise deny.
 	PermitAll bool
+	// DefaultVPC is the id of the VPC that is flagged as the default, if not the System VPC's.
+	DefaultVPC int
 }
+
+func (c *Controller) defaultVPC() int { return cmp.Or(c.quirks.DefaultVPC, systemVPC) }
 
 // Controller is the stand-in.
 type Controller struct {
@@ -81,11 +86,11 @@ func Start(t testing.TB, servers int) *Controller {
 	c := &Controller{
 		passwordFile: filepath.Join(t.TempDir(), "netris-password"), sessions: map[string]bool{}, lastID: 100,
 		servers: map[int]*server{}, nats: map[int]*natRule{}, acls: map[int]*acl{},
-		vpcs:        map[int]*vpc{defaultVPC: {Name: "Default"}},
+		vpcs:        map[int]*vpc{systemVPC: {Name: "Default"}},
 		optionSets:  map[int]*optionSet{defaultOptions: {Name: "Default", LeaseTime: 86400}},
-		allocations: map[int]*ipamEntry{5: {Name: "public", Prefix: netip.MustParsePrefix(cabling.ExternalCIDR), VPC: ref{ID: defaultVPC}}},
+		allocations: map[int]*ipamEntry{5: {Name: "public", Prefix: netip.MustParsePrefix(cabling.ExternalCIDR), VPC: ref{ID: systemVPC}}},
 		subnets:     map[int]*ipamEntry{},
-		vnets:       map[int]*vnet{6: {Name: ProvisioningVNet, VPC: ref{ID: defaultVPC}, State: "active", Sites: []ref{{ID: SiteID}}, Tags: []string{"site"}, vlan: 6}},
+		vnets:       map[int]*vnet{6: {Name: ProvisioningVNet, VPC: ref{ID: systemVPC}, State: "active", Sites: []ref{{ID: SiteID}}, Tags: []string{"site"}, vlan: 6}},
 	}
 	require.NoError(t, os.WriteFile(c.passwordFile, []byte(Password+"\n"), 0o600))
 	for n := range servers {

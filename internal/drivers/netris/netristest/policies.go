@@ -58,7 +58,7 @@ func (c *Controller) putNAT(r call) (any, error) {
 	}
 	return save(c, c.nats, r.id(), n, checkSites(n.Site),
 		oneOf("action", n.Action, "DNAT", "SNAT"), oneOf("state", n.State, "enabled", "disabled"), oneOf("protocol", n.Protocol, "all", "tcp", "udp", "icmp"),
-		refuse(!some(c.subnets, func(s *ipamEntry) bool { return s.Purpose == "nat" && s.holds(defaultVPC, n.external()) }), "%s is no NAT address", n.external()),
+		refuse(!some(c.subnets, func(s *ipamEntry) bool { return s.Purpose == "nat" && s.holds(systemVPC, n.external()) }), "%s is no NAT address", n.external()),
 		refuse(!some(c.allocations, func(a *ipamEntry) bool { return a.holds(n.VPC.ID, n.private()) }), "%s is not in the VPC", n.private()))
 }
 
@@ -157,7 +157,9 @@ func (c *Controller) Permits(vpc string, p Packet) bool {
 		if c.vpcs[a.VPC.ID].Name != vpc || a.Action != "permit" || a.Proto != "all" && a.Proto != p.Protocol || a.Proto == "icmp" && a.ICMPType != nil {
 			return false
 		}
-		return a.matches(p.From, p.To) || a.Reverse == "yes" && (a.Proto != "tcp" || p.Reply) && a.matches(p.To, p.From)
+		// Netris's clients describe both fields in the same words.
+		mirrored := a.Reverse == "yes" || a.Established != 0
+		return a.matches(p.From, p.To) || mirrored && (a.Proto != "tcp" || p.Reply) && a.matches(p.To, p.From)
 	})
 }
 

@@ -240,7 +240,7 @@ func refuse(bad bool, format string, args ...any) error {
 
 // place puts what names no VPC in the default one.
 func (c *Controller) place(vpc *ref) error {
-	vpc.ID = cmp.Or(vpc.ID, defaultVPC)
+	vpc.ID = cmp.Or(vpc.ID, c.defaultVPC())
 	return refuse(c.vpcs[vpc.ID] == nil, "there is no VPC %d", vpc.ID)
 }
 
