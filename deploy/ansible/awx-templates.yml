@@ -1,9 +1,13 @@
 # Defines the job templates in AWX. It needs the collection awx.awx, and
 # CONTROLLER_HOST and CONTROLLER_OAUTH_TOKEN in the environment:
 #   ansible-playbook awx-templates.yml -e organization=Default -e project=metalbus -e inventory=fabric -e credential=fabric-ssh
+# Behind AAP's gateway add -e base_path=/api/controller/v2/, as in Metalbus's basePath.
 - name: Define Metalbus's job templates
   hosts: localhost
   gather_facts: false
+  environment:
+    # The collection adds the version itself.
+    CONTROLLER_OPTIONAL_API_URLPATTERN_PREFIX: "{{ base_path | default(lookup('env', 'CONTROLLER_OPTIONAL_API_URLPATTERN_PREFIX')) | regex_replace('v2/?$', '') }}"
   tasks:
     - name: Define a template
       awx.awx.job_template:

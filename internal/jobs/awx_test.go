@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"sigs.k8s.io/yaml"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/jobs"
@@ -183,8 +185,45 @@ func TestLostLaunchIsFoundOnALaterPage(t *testing.T) {
 	assert.Len(t, b.awx.Jobs(""), 201)
 
 	b.awx.Await(t, "create", 201, "successful")
-	assert.NoError(t, runner.Cancel(b.ctx, id), "405 means that it has ended")
-	assert.NoError(t, runner.Cancel(b.ctx, "jobs/999"), "and so does 404")
+	assert.NoError(t, runner.Cancel(b.ctx, id), "it has ended")
+	assert.NoError(t, runner.Cancel(b.ctx, "jobs/999"), "it is gone")
+}
+
+func TestARefusedCancelIsAnErrorOnlyWhileTheJobRuns(t *testing.T) {
+	for _, c := range []struct {
+		status   int
+		finished string
+		ended    bool
+	}{{http.StatusForbidden, "null", false}, {http.StatusForbidden, `"2026-01-01T00:00:00Z"`, true}, {http.StatusMethodNotAllowed, "null", true}} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPost {
+				w.WriteHeader(c.status)
+			}
+			fmt.Fprintf(w, `{"finished": %s}`, c.finished)
+		}))
+		t.Cleanup(server.Close)
+		t.Setenv("AWX_TOKEN", "token")
+		runner, err := awx.New(awx.Settings{URL: server.URL, TokenEnv: "AWX_TOKEN"}, nil)
+		require.NoError(t, err)
+		assert.Equal(t, c.ended, runner.Cancel(t.Context(), "jobs/1") == nil, c)
+	}
+}
+
+func TestACertificateForAnAWXWithoutTLSIsRefused(t *testing.T) {
+	_, err := awx.New(awx.Settings{URL: "http://127.0.0.1:1", TokenEnv: "AWX_TOKEN", CAFile: "ca.pem"}, nil)
+	require.ErrorContains(t, err, "caFile: has no use")
+}
+
+func TestTheShippedDefinitionsCoverEveryActionAndCanReachAGateway(t *testing.T) {
+	text, err := os.ReadFile("../../deploy/ansible/awx-templates.yml")
+	require.NoError(t, err)
+	var plays []struct {
+		Environment map[string]string
+		Tasks       []struct{ Loop []string }
+	}
+	require.NoError(t, yaml.Unmarshal(text, &plays))
+	assert.ElementsMatch(t, jobs.Actions, plays[0].Tasks[0].Loop)
+	assert.Contains(t, plays[0].Environment["CONTROLLER_OPTIONAL_API_URLPATTERN_PREFIX"], "base_path")
 }
 
 func TestJobWaitsItsTurnWhereATemplateRunsOneAtATime(t *testing.T) {

@@ -53,6 +53,9 @@ func New(s Settings, _ *zap.Logger) (*Runner, error) {
 	if (s.TokenFile == "") == (s.TokenEnv == "") {
 		return nil, errors.New("tokenFile: give either that or tokenEnv")
 	}
+	if s.CAFile != "" && base.Scheme != "https" {
+		return nil, errors.New("caFile: has no use without https in url")
+	}
 	if s.Timeout < 0 {
 		return nil, errors.New("timeout: must not be negative")
 	}

@@ -128,5 +128,12 @@ func (r *Runner) Cancel(ctx context.Context, id string) error {
 	if says(err, http.StatusNotFound) || says(err, http.StatusMethodNotAllowed) {
 		return nil // It has ended.
 	}
+	// Only a superuser gets 405 for a job that has ended. Others are refused as if they lacked the right.
+	var job struct {
+		Finished time.Time `json:"finished"`
+	}
+	if says(err, http.StatusForbidden) && r.call(ctx, id, nil, nil, &job) == nil && !job.Finished.IsZero() {
+		return nil
+	}
 	return err
 }

@@ -186,9 +186,10 @@ func serveJob(_ *http.Request, j *Job) (int, any) {
 	return http.StatusOK, row
 }
 
+// serveCancel answers a user who is no superuser.
 func serveCancel(_ *http.Request, j *Job) (int, any) {
 	if !j.active() {
-		return http.StatusMethodNotAllowed, object{"detail": `Method "POST" not allowed.`}
+		return http.StatusForbidden, object{"detail": "You do not have permission to perform this action."}
 	}
 	j.cancel()
 	return http.StatusAccepted, nil
