@@ -36,6 +36,9 @@ func New(s Settings) (*Client, error) {
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: s.Context}
 	overrides.Context.Namespace = s.Namespace
 	source := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+	if err := checkKubeconfig(source, s); err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
 	config, err := source.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("find the Kubernetes cluster: name a kubeconfig, set KUBECONFIG, or run in a pod with a ServiceAccount token")
