@@ -43,14 +43,15 @@ func load(path string) (*Config, error) {
 	}
 	defer file.Close()
 	c := Default()
-	c.NATS.StoreDir = filepath.Join(dir, c.NATS.StoreDir)
+	defaultStore := filepath.Join(dir, c.NATS.StoreDir)
+	c.NATS.StoreDir = defaultStore
 	if err := Read(file, dir, c); err != nil {
 		return nil, err
 	}
 	if c.NATS.Embedded() && !c.NATS.HasKey() && c.NATS.CredsFile == "" {
 		c.NATS.KeyFile = filepath.Join(dir, DefaultKeyFile)
 	}
-	return c, c.Validate()
+	return c, errors.Join(c.Validate(), c.checkUnused(defaultStore))
 }
 
 // Read is Decode for a YAML or JSON file, whose paths are relative to dir.
