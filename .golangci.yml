@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [real, bench]
+  build-tags: [real, bench, machines]
 linters:
   default: standard
   enable:

@@ -1,4 +1,5 @@
 LINT_VERSION := 2.12.2
+MYPY_VERSION := 2.3.0
 TYPESCRIPT_VERSION := 7.1.2
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
 # The race detector needs a C compiler.
@@ -6,6 +7,7 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 ARCH ?= $(shell go env GOARCH)
 
 .PHONY: help build dist image test test-real install-real lint lint-console generate check-generated check-api record-api
+.PHONY: lab test-machine test-machines lint-python
 .PHONY: soak soak-steps soak-histories soak-cluster soak-input bench
 
 help: ## List the tasks
@@ -30,6 +32,18 @@ install-real: ## Install the real systems that test-real uses (Debian, root, mic
 test-real: install-real ## Start the real systems and run the tests that need them
 	test/rig/test-real $(RACE)
 
+MACHINES := PATH="$(TOOLS)/bin:$$PATH:/usr/sbin" go test -vet=off -tags machines -count 1 -v ./test/machines
+
+test-machine: install-real ## Image one emulated server with Ironic's real agent, log in and erase it
+	$(MACHINES) -timeout 30m -run OneEvent
+
+test-machines: install-real ## Also stop, misinstall and fail emulated servers, on BIOS and UEFI
+	$(MACHINES) -timeout 90m
+
+lab: build ## Start two emulated servers to try by hand (Debian, root)
+	test/rig/boot/install
+	test/rig/boot/rig lab bin/metalbus
+
 soak: soak-steps soak-histories soak-cluster soak-input ## Run the long fault tests, which are these four
 
 soak-steps: install-real ## Strike every step with every fault
@@ -48,8 +62,8 @@ bench: install-real ## Measure speed and memory against their baselines
 	go test -tags bench ./test/bench -run '^$$' -bench . -benchtime 1x -timeout 90m
 	go test -p 1 -run '^$$' -bench Refuse -benchmem ./services/api ./internal/manifest ./internal/config ./internal/drivers/jobnet
 
-lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console ## Run go vet, golangci-lint (needs micromamba) and lint-console
-	CGO_ENABLED=0 go vet -tags real,bench work
+lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console lint-python ## Run go vet, golangci-lint (needs micromamba), lint-console and lint-python
+	CGO_ENABLED=0 go vet -tags real,bench,machines work
 	CGO_ENABLED=0 GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $< run ./... ./test/...
 
 $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint:
@@ -60,6 +74,12 @@ lint-console: $(TOOLS)/typescript-$(TYPESCRIPT_VERSION)/node_modules/.bin/tsc ##
 
 $(TOOLS)/typescript-$(TYPESCRIPT_VERSION)/node_modules/.bin/tsc:
 	npm install --loglevel=error --no-audit --no-fund --ignore-scripts --prefix $(TOOLS)/typescript-$(TYPESCRIPT_VERSION) typescript@$(TYPESCRIPT_VERSION)
+
+lint-python: $(TOOLS)/mypy-$(MYPY_VERSION)/bin/mypy ## Check the types of the rigs' Python (needs micromamba)
+	$< --strict --cache-dir bin/mypy-cache test/rig/*.py test/rig/boot/*.py
+
+$(TOOLS)/mypy-$(MYPY_VERSION)/bin/mypy:
+	micromamba create -q -y -p $(TOOLS)/mypy-$(MYPY_VERSION) -c conda-forge mypy=$(MYPY_VERSION)
 
 generate: ## Write the schemas, manifests and reference pages that are made from Go code
 	CGO_ENABLED=0 go generate ./...

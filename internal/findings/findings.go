@@ -54,7 +54,7 @@ func doubts(log *eventlog.Log) (all []events.Finding) {
 	for reason, doubt := range ledger.Doubts(log).List() {
 		all = append(all, events.Finding{
 			Subject: "the store", Reason: reason, Severity: events.SeverityCritical, Since: doubt.Since,
-			Problem: doubt.Problem + "; nothing is erased, expired, powered or rewired",
+			Problem: doubt.Problem,
 			Advice:  ledger.DoubtAdvice,
 			Action:  "metalbus store accept " + reason,
 		})
