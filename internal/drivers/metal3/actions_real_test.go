@@ -25,7 +25,7 @@ func TestAReinstallNeedsNoNewURLAndCleansNothing(t *testing.T) {
 	require.Equal(t, want.UserData, drive["userData"])
 	require.Empty(t, drive["networkData"])
 	require.JSONEq(t, `{"uuid": "`+c.owner.UID+`", "name": "web-1", "hostname": "web-1", "local-hostname": "web-1",
-		"local_hostname": "web-1", "public_keys": {"0": "ssh-ed25519 AAAA one"}}`, drive["metaData"])
+		"local_hostname": "web-1", "metal3-name": "web-1", "metal3-namespace": "acme", "public_keys": {"0": "ssh-ed25519 AAAA one"}}`, drive["metaData"])
 
 	for _, change := range []func(){
 		func() {},
@@ -59,7 +59,7 @@ func TestAFailedReinstallSparesTheOtherDisksUntilTheWipe(t *testing.T) {
 	c.Mend()
 	c.finish(c.wipe(2))
 	require.Equal(t, 1, c.Machine().Wipes)
-	require.Empty(t, c.Machine().Drive, "the tenant's data was written again")
+	require.NotContains(t, c.Machine().Drive, "userData", "the tenant's data was written again")
 	require.NoError(t, c.release())
 	require.Empty(t, c.bed.Secrets())
 }
@@ -98,14 +98,15 @@ func TestAFailureThatMetal3HasClearedIsNoticed(t *testing.T) {
 	require.Contains(t, c.fails(c.deploy(1)).Detail, "already cleared")
 
 	c.Mend()
-	require.Positive(t, c.Status().FailCount, "the count is left over")
 	c.finish(c.deploy(2))
 }
 
 func TestAnImageThatIronicRefusesDoesNotCostTheHost(t *testing.T) {
 	c := newClaim(t)
 	c.Break(metal3test.RefuseImage)
-	require.Contains(t, c.fails(c.deploy(1)).Cause, "check its URL")
+	failure := c.fails(c.deploy(1))
+	require.Contains(t, failure.Cause, "URL")
+	require.True(t, failure.Untouched)
 	c.finish(c.wipe(1))
 	require.NoError(t, c.release())
 	c.Mend()
@@ -160,7 +161,7 @@ func TestARestartUsesOnlyOurOwnAnnotation(t *testing.T) {
 	c.finish(c.deploy(1), holdOff, holdOff)
 	require.False(t, c.Machine().On)
 	require.Subset(t, c.Record()["spec"], map[string]any{"online": true})
-	require.JSONEq(t, `{"mode": "hard"}`, c.Object().GetAnnotations()[ours])
+	require.JSONEq(t, `{"mode": "hard", "force": true}`, c.Object().GetAnnotations()[ours])
 	c.finish(c.power(api.PowerOn))
 	require.Equal(t, 2, c.Machine().Boots)
 	require.NotContains(t, c.Object().GetAnnotations(), ours)

@@ -29,10 +29,13 @@ const (
 type draft struct {
 	host   *bareMetalHost
 	accept Accept
+	// overdue is true if Metal3 has been provisioning for longer than a deploy may take.
+	overdue bool
 
 	spec  controls
 	marks marks
-	hold  bool
+	// hold and probe stand for the annotations holdKey and probeKey.
+	hold, probe bool
 	// drop has the prefixes of the Secrets to delete, and create the Secrets to
 	// make, both before the host is written.
 	drop   []string
@@ -40,7 +43,7 @@ type draft struct {
 }
 
 func newDraft(h *bareMetalHost, accept Accept) *draft {
-	return &draft{host: h, accept: accept, spec: h.Spec.controls, marks: h.marks(), hold: h.annotated(holdKey)}
+	return &draft{host: h, accept: accept, spec: h.Spec.controls, marks: h.marks(), hold: h.annotated(holdKey), probe: h.annotated(probeKey)}
 }
 
 // patch only applies to the version that was read, so whatever was checked
@@ -51,7 +54,13 @@ func (t *draft) patch() []byte {
 		annotations[marksKey] = string(encode(t.marks))
 	}
 	if t.hold {
-		annotations[holdKey] = `{"mode":"hard"}`
+		annotations[holdKey] = hardOff
+	}
+	// Others use this one too, and theirs keeps its value.
+	if !t.probe {
+		annotations[probeKey] = nil
+	} else if !t.host.annotated(probeKey) {
+		annotations[probeKey] = hardOff
 	}
 	metadata := map[string]any{"resourceVersion": t.host.ResourceVersion, "annotations": annotations}
 	return encode(map[string]any{"metadata": metadata, "spec": t.spec})
@@ -73,6 +82,7 @@ func (d *Driver) change(ctx context.Context, id string, decide func(*draft) erro
 			return err
 		}
 		t := newDraft(h, d.accept)
+		t.overdue = h.provisioningFor(time.Now()) > d.deployTimeout
 		if err := decide(t); err != nil {
 			return err
 		}

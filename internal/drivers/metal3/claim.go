@@ -14,12 +14,15 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
 		if t.host.ownedBy(owner) {
 			return nil
 		}
-		host, err := d.describeAfresh(ctx, t.host)
-		switch {
-		case err != nil:
+		found, err := d.hardwareAfresh(ctx, t.host)
+		if err != nil {
 			return err
-		case host.Stamp != nil || host.Foreign:
+		}
+		switch host := d.describe(t.host, found); {
+		case host.Stamp != nil:
 			return fmt.Errorf("host %s has another consumer: %w", id, backend.ErrNotOurs)
+		case host.Unusable != "":
+			return fmt.Errorf("host %s is one %s: %w", id, host.Unusable, backend.ErrNotOurs)
 		case !host.Selected:
 			return fmt.Errorf("host %s is outside the filter: %w", id, backend.ErrNotOurs)
 		case !host.Idle:
@@ -29,6 +32,7 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
 		t.dropSecrets()
 		t.marks = marks{Cleaning: t.spec.Cleaning}
 		t.spec.Consumer, t.spec.Cleaning, t.hold = consumerFor(owner), new(cleanMetadata), false
+		t.pinRoot(found)
 		return nil
 	})
 }
@@ -41,12 +45,19 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error 
 			return nil
 		}
 		m := t.marks
-		unused, wiped := m.Deploy == nil && m.Wipe == nil, m.Wipe != nil && m.Wipe.Done
+		untouched := m.Deploy == nil || m.Deploy.Failure != nil && m.Deploy.Failure.Untouched
+		unused, wiped := untouched && m.Wipe == nil, m.Wipe != nil && m.Wipe.Done
 		if t.host.inUse() || !unused && !wiped || m.Unclean {
 			return fmt.Errorf("host %s is not released, since it is not wiped", id)
 		}
+		if m.Deploy != nil && unused && !t.host.available() {
+			return fmt.Errorf("host %s is %s: %w", id, t.host.state(), backend.ErrBusy)
+		}
 		t.dropSecrets()
 		t.spec.Consumer, t.spec.Cleaning, t.hold = nil, m.Cleaning, false
+		if m.RootPinned {
+			t.spec.RootHints = m.RootHints
+		}
 		return nil
 	})
 }

@@ -1,6 +1,7 @@
 package metal3
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -8,9 +9,17 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// CheckImage implements backend.Actions.
-func (d *Driver) CheckImage(_ context.Context, _ string, _ api.Owner, want backend.Deployment) error {
-	return refusal(want)
+// CheckImage implements backend.Actions. Metal3 looks at a URL only as it
+// provisions, so a wrong one passes.
+func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, want backend.Deployment) error {
+	h, err := d.read(ctx, id)
+	switch {
+	case err != nil:
+		return err
+	case !h.ownedBy(owner):
+		return fmt.Errorf("host %s: %w", id, backend.ErrNotOurs)
+	}
+	return cmp.Or(refusal(want, d.accept), h.reinstallRefusal())
 }
 
 // Deploy implements backend.Actions, except that Metal3 starts the image.
@@ -36,11 +45,14 @@ func (t *draft) deploy(want backend.Deployment) (bool, error) {
 	if err := t.accept.require(startsImage, cleansMetadata); err != nil {
 		return false, err
 	}
-	if err := refusal(want); err != nil {
+	if err := refusal(want, t.accept); err != nil {
 		return false, err
 	}
 	switch {
 	case !r.is(want.Serial):
+		if err := t.host.reinstallRefusal(); err != nil {
+			return false, err
+		}
 		t.beginDeploy(want.Serial)
 	case t.host.inUse():
 		t.clearImage()
@@ -77,14 +89,14 @@ func (t *draft) beginDeploy(serial int64) {
 // followDeploy ends the deploy that has set its image, once Metal3 has.
 func (t *draft) followDeploy() {
 	h, r := t.host, t.marks.Deploy
-	if r.Failure = h.imagingFailure(r); r.Failure != nil {
+	if r.Failure = t.imagingFailure(r); r.Failure != nil {
 		t.clearImage()
 		return
 	}
 	// status.poweredOn is as old as the deploy at first. Unless it is seen true,
 	// a later false would not show that the image has been stopped.
 	if h.provisioned() && h.Status.PoweredOn {
-		r.Done = true
+		r.Done, r.Began, t.marks.PowerReadIn = true, h.provisioningBegan(), stateProvisioned
 		t.marks.Written, t.marks.Unclean, t.spec.Cleaning = h.Spec.Image, false, new(cleanMetadata)
 		return
 	}

@@ -4,7 +4,9 @@
 package metal3
 
 import (
+	"cmp"
 	"fmt"
+	"time"
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/labels"
@@ -25,10 +27,11 @@ var (
 type Driver struct {
 	client dynamic.Interface
 	// namespace is empty for all.
-	namespace string
-	filter    labels.Selector
-	typeLabel string
-	accept    Accept
+	namespace     string
+	filter        labels.Selector
+	typeLabel     string
+	accept        Accept
+	deployTimeout time.Duration
 	// ironic is nil unless health is read from there.
 	ironic backend.HealthSource
 
@@ -49,6 +52,7 @@ func New(settings Settings, logger *zap.Logger) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{client: client, namespace: client.Namespace, filter: filter, typeLabel: settings.typeLabel(), accept: settings.Accept}
+	d.deployTimeout = cmp.Or(time.Duration(settings.DeployTimeout), defaultDeployTimeout)
 	if settings.AllNamespaces {
 		d.namespace = ""
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,18 +36,32 @@ type hardware struct {
 		Arch  string `json:"arch"`
 		Count int    `json:"count"`
 	} `json:"cpu"`
-	NICs []nic `json:"nics"`
+	NICs  []nic  `json:"nics"`
+	Disks []disk `json:"storage"`
 }
 
 type nic struct {
 	Name string `json:"name"`
 	MAC  string `json:"mac"`
 	PXE  bool   `json:"pxe"`
+	// Bus is a PCI address, or whatever else the driver says of where the NIC is.
+	Bus  string `json:"pciAddress"`
 	LLDP struct {
 		SwitchID   string `json:"switchID"`
 		SwitchName string `json:"switchSystemName"`
 		Port       string `json:"portID"`
 	} `json:"lldp"`
+}
+
+var (
+	usbName = regexp.MustCompile(`^(usb\d+|idrac|en(P\d+)?p\d+s\d+(f\d+)?u\d.*)$`)
+	usbBus  = regexp.MustCompile(`^(usb-|\d+-[\d.]+:\d)`)
+)
+
+// leadsToBMC is true of a NIC on USB that hears no switch. It is the BMC's link
+// to its host, which no cable reaches, and often has one MAC in a whole fleet.
+func (n nic) leadsToBMC() bool {
+	return (usbName.MatchString(n.Name) || usbBus.MatchString(n.Bus)) && n.LLDP.Port == ""
 }
 
 // hardwareOf prefers data, which may be nil, to the copy in the status that
@@ -62,10 +77,14 @@ func hardwareOf(h *bareMetalHost, data *hardwareData) *hardware {
 // family and VLAN; the port itself sorts before its VLANs.
 func (found *hardware) interfaces(bootMAC string) []api.Interface {
 	var all []api.Interface
+	seen := map[string]bool{}
 	for _, n := range slices.SortedStableFunc(slices.Values(found.NICs), func(a, b nic) int { return cmp.Compare(a.Name, b.Name) }) {
 		address, err := net.ParseMAC(n.MAC)
 		mac := address.String()
-		if err != nil || slices.ContainsFunc(all, func(i api.Interface) bool { return i.MAC == mac }) {
+		if err != nil || seen[mac] {
+			continue
+		}
+		if seen[mac] = true; n.leadsToBMC() && !strings.EqualFold(mac, bootMAC) {
 			continue
 		}
 		all = append(all, api.Interface{

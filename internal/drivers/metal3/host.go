@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ const (
 
 	// provisioningError is also the type of an error in deprovisioning.
 	provisioningError = "provisioning error"
+	powerError        = "power management error"
 
 	cleanMetadata = "metadata"
 	cleanNothing  = "disabled"
@@ -34,6 +36,7 @@ type bareMetalHost struct {
 		BootMAC               string `json:"bootMACAddress"`
 		DisablePowerOff       bool   `json:"disablePowerOff"`
 		ExternallyProvisioned bool   `json:"externallyProvisioned"`
+		RAID                  raid   `json:"raid"`
 	} `json:"spec"`
 	Status struct {
 		OperationalStatus string `json:"operationalStatus"`
@@ -49,7 +52,14 @@ type bareMetalHost struct {
 			// NodeID is the node's UUID in Ironic.
 			NodeID string `json:"ID"`
 			Image  image  `json:"image"`
+			RAID   raid   `json:"raid"`
+			// RootHints are those in force: the spec's, or else Metal3's default.
+			RootHints *rootHints `json:"rootDeviceHints"`
 		} `json:"provisioning"`
+		// History has the last time that Metal3 did each kind of work on the host.
+		History map[string]struct {
+			Start time.Time `json:"start"`
+		} `json:"operationHistory"`
 		Hardware   *hardware          `json:"hardware"`
 		Conditions []metav1.Condition `json:"conditions"`
 	} `json:"status"`
@@ -66,6 +76,7 @@ type controls struct {
 	MetaData     *secretRef      `json:"metaData"`
 	NetworkData  *secretRef      `json:"networkData"`
 	Cleaning     *string         `json:"automatedCleaningMode"`
+	RootHints    *rootHints      `json:"rootDeviceHints"`
 }
 
 type consumer struct {
@@ -104,11 +115,6 @@ func (h *bareMetalHost) ownedBy(owner api.Owner) bool {
 	return stamp != nil && *stamp == owner
 }
 
-// foreign is also true for a host that someone uses without claiming it.
-func (h *bareMetalHost) foreign() bool {
-	return h.stamp() == nil && (h.Spec.Consumer != nil || h.inUse())
-}
-
 func (h *bareMetalHost) inUse() bool {
 	return h.Spec.Image != nil && h.Spec.Image.URL != "" || h.Spec.CustomDeploy != nil || h.Spec.ExternallyProvisioned
 }
@@ -123,6 +129,12 @@ func (h *bareMetalHost) provisioned() bool {
 	return h.state() == stateProvisioned && h.Spec.Image != nil && h.Spec.Image.URL == h.Status.Provisioning.Image.URL
 }
 
+func (h *bareMetalHost) provisioningBegan() time.Time { return h.Status.History["provision"].Start }
+
+func (h *bareMetalHost) detached() bool {
+	return h.annotated("baremetalhost.metal3.io/detached") || h.Status.OperationalStatus == "detached"
+}
+
 func (h *bareMetalHost) annotated(key string) bool { return metav1.HasAnnotation(h.ObjectMeta, key) }
 
 // handsOff says why Metal3 is not acting on the spec, if it is not.
@@ -130,7 +142,7 @@ func (h *bareMetalHost) handsOff() string {
 	switch {
 	case h.annotated("baremetalhost.metal3.io/paused"):
 		return "paused"
-	case h.annotated("baremetalhost.metal3.io/detached"), h.Status.OperationalStatus == "detached":
+	case h.detached():
 		return "detached"
 	case h.DeletionTimestamp != nil:
 		return "being deleted"
@@ -154,13 +166,28 @@ func (h *bareMetalHost) maintenance() error {
 	return nil
 }
 
-// flaw says what, beside its state, makes the host unfit for a new instance.
-func (h *bareMetalHost) flaw(found *hardware) string {
+// unusable is backend.Host.Unusable: a flaw that only an operator ends.
+func (h *bareMetalHost) unusable(found *hardware) string {
+	switch {
+	case h.Spec.DisablePowerOff:
+		return "that cannot be powered off (disablePowerOff)"
+	case h.annotated("capm3.metal3.io/unhealthy"), h.annotated("capi.metal3.io/unhealthy"):
+		return "that Cluster API has marked unhealthy"
+	case h.stamp() == nil && h.marks().Unclean:
+		return "not cleaned since the last claim, says the annotation " + marksKey
+	case h.available() && len(found.interfaces(h.Spec.BootMAC)) == 0:
+		return "of which no NIC is known"
+	}
+	return ""
+}
+
+// flaw says what, beside its state, keeps a new instance from the host for now.
+func (h *bareMetalHost) flaw() string {
 	switch {
 	case h.handsOff() != "":
 		return h.handsOff()
-	case h.annotated("capm3.metal3.io/unhealthy"), h.annotated("capi.metal3.io/unhealthy"):
-		return "marked unhealthy"
+	case h.othersMark() != "":
+		return "someone else's, by " + h.othersMark()
 	case h.bmcLost():
 		return "power failure"
 	case h.trouble() != nil:
@@ -169,14 +196,8 @@ func (h *bareMetalHost) flaw(found *hardware) string {
 	// If it counted, one bad URL would take hosts out of service for good.
 	case h.Status.OperationalStatus != "OK" && h.Status.ErrorType != provisioningError:
 		return fmt.Sprintf("operational status %q", h.Status.OperationalStatus)
-	case h.stamp() == nil && h.marks().Unclean:
-		return "not cleaned since its last claim, says the annotation " + marksKey
-	case h.Spec.DisablePowerOff:
-		return "disablePowerOff is set"
 	case h.heldOffByAnother():
 		return "held off by a reboot annotation"
-	case len(found.interfaces(h.Spec.BootMAC)) == 0:
-		return "no NIC is known"
 	}
 	return ""
 }

@@ -41,7 +41,11 @@ func (d *Driver) Get(ctx context.Context, id string) (backend.Host, error) {
 	if !d.sees(h) {
 		return backend.Host{}, fmt.Errorf("host %s is outside the filter: %w", id, backend.ErrNotFound)
 	}
-	return d.describeAfresh(ctx, h)
+	found, err := d.hardwareAfresh(ctx, h)
+	if err != nil {
+		return backend.Host{}, err
+	}
+	return d.describe(h, found), nil
 }
 
 // Busy implements backend.Inventory.
@@ -112,24 +116,25 @@ func (d *Driver) each(ctx context.Context, visit func(*bareMetalHost, *hardware)
 	return err
 }
 
-func (d *Driver) describeAfresh(ctx context.Context, h *bareMetalHost) (backend.Host, error) {
+func (d *Driver) hardwareAfresh(ctx context.Context, h *bareMetalHost) (*hardware, error) {
 	data, err := d.hardware.fetch(ctx, h.Namespace, h.Name)
 	if err != nil && !errors.Is(err, backend.ErrNotFound) {
-		return backend.Host{}, err
+		return nil, err
 	}
-	return d.describe(h, hardwareOf(h, data)), nil
+	return hardwareOf(h, data), nil
 }
 
 func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
-	flaw := h.flaw(found)
+	flaw, unusable := h.flaw(), h.unusable(found)
 	host := backend.Host{
 		ID: h.id(), Name: h.Name, Type: h.Labels[d.typeLabel], Facts: found.facts(h),
-		Selected: d.filter.Matches(labels.Set(h.Labels)), Idle: h.available() && !h.inUse() && flaw == "", State: cmp.Or(h.state(), "new"),
-		Maintenance: h.maintenance() != nil, BMCLost: h.handsOff() == "" && h.bmcLost(), Stamp: h.stamp(), Foreign: h.foreign(),
+		Selected: d.filter.Matches(labels.Set(h.Labels)), Idle: h.available() && !h.inUse() && flaw+unusable == "", Unusable: unusable, State: cmp.Or(h.state(), "new"),
+		Maintenance: h.maintenance() != nil, BMCLost: h.handsOff() == "" && h.bmcLost(), Stamp: h.stamp(), Foreign: h.othersMark() != "",
+		Used: !h.provisioningBegan().IsZero(),
 	}
 	if host.Stamp != nil {
 		m := h.marks()
-		host.Signature = m.Signature
+		host.Signature, host.Altered, host.Erased = m.Signature, h.altered(), m.Wipe.erasure()
 		if host.WipeBegun = m.Wipe != nil; m.Deploy != nil {
 			host.Serial = m.Deploy.Number
 		}
@@ -137,8 +142,10 @@ func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
 	if flaw != "" {
 		host.State += " (" + flaw + ")"
 	}
-	if h.atRest() {
-		host.Power = map[bool]api.Power{true: api.PowerOn, false: api.PowerOff}[h.Status.PoweredOn]
+	if h.confirmedOff() {
+		host.Power = api.PowerOff
+	} else if h.atRest() && h.Status.PoweredOn {
+		host.Power = api.PowerOn
 	}
 	return host
 }

@@ -2,14 +2,19 @@ package metal3
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/metalbus/metalbus/internal/backend"
 )
 
 const (
 	marksKey = "metalbus.io/claim"
-	// holdKey keeps a provisioned host off until we remove it.
+	// holdKey keeps a host off until we remove it.
 	holdKey = rebootPrefix + "metalbus"
+	// probeKey is the annotation that Metal3 removes when it finds the host off.
+	probeKey = "reboot.metal3.io"
+	// hardOff is the value of both. Without force, only a provisioned host heeds them.
+	hardOff = `{"mode":"hard","force":true}`
 )
 
 // marks are what a claim remembers, in an annotation. Each is written in the
@@ -17,6 +22,14 @@ const (
 type marks struct {
 	// Cleaning is the cleaning mode that the claim found.
 	Cleaning *string `json:"cleaning,omitempty"`
+	// RootHints are those that the claim found, if it has pinned the root disk.
+	RootHints  *rootHints `json:"rootHints,omitempty"`
+	RootPinned bool       `json:"rootPinned,omitempty"`
+	// PowerReadIn is the state in which the host was seen on, or probed, since
+	// its image last changed.
+	PowerReadIn string `json:"powerReadIn,omitempty"`
+	// PowerErrors is Metal3's count of errors when the power was last asked for.
+	PowerErrors int `json:"powerErrors,omitempty"`
 	// Secrets has the prefix of each set of Secrets that may exist.
 	Secrets []string `json:"secrets,omitempty"`
 	Deploy  *run     `json:"deploy,omitempty"`
@@ -36,8 +49,16 @@ type run struct {
 	// Imaging is true once the run has set spec.image.
 	Imaging bool `json:"imaging,omitempty"`
 	// Fails and Errors are Metal3's counts before the run could raise them.
-	Fails   int              `json:"fails,omitempty"`
-	Errors  int              `json:"errors,omitempty"`
+	Fails  int `json:"fails,omitempty"`
+	Errors int `json:"errors,omitempty"`
+	// Began is when Metal3 began the provisioning that ended a deploy.
+	Began time.Time `json:"began,omitzero"`
+	// Aborting is true while a wipe waits for the end of the reinstall that it overtook.
+	Aborting bool `json:"aborting,omitempty"`
+	// Leftover is how many more errors may be those of an earlier wipe.
+	Leftover int `json:"leftover,omitempty"`
+	// Cleaned is true if Metal3 has cleaned the host after an image.
+	Cleaned bool             `json:"cleaned,omitempty"`
 	Done    bool             `json:"done,omitempty"`
 	Failure *backend.Failure `json:"failure,omitempty"`
 }

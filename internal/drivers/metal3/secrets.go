@@ -20,6 +20,8 @@ import (
 )
 
 const (
+	secretsStart = "metalbus-"
+
 	userDataSuffix    = "-user-data"
 	metaDataSuffix    = "-meta-data"
 	networkDataSuffix = "-network-data"
@@ -33,7 +35,7 @@ type secret struct {
 // ownersPrefix starts the name of every Secret of one claim, and of no other.
 func ownersPrefix(h *bareMetalHost, owner api.Owner) string {
 	sum := sha256.Sum256([]byte(h.Name + "/" + owner.UID))
-	return fmt.Sprintf("metalbus-%x-", sum[:10])
+	return fmt.Sprintf("%s%x-", secretsStart, sum[:10])
 }
 
 // secretsPrefix differs for each deploy: Metal3 reads Secrets from a cache,
@@ -49,6 +51,7 @@ func (t *draft) setConfigDrive(want backend.Deployment) {
 	// These replace Metal3's defaults, which describe the host.
 	metadata := map[string]any{
 		"uuid": owner.UID, "name": owner.Name, "hostname": owner.Name, "local-hostname": owner.Name, "local_hostname": owner.Name,
+		"metal3-name": owner.Name, "metal3-namespace": owner.Tenant,
 	}
 	if len(want.SSHKeys) > 0 {
 		keys := map[string]string{}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -12,7 +13,11 @@ import (
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
+	"github.com/metalbus/metalbus/pkg/api"
 )
+
+// defaultDeployTimeout leaves Ironic the time to give up first, and to say why.
+const defaultDeployTimeout = 2 * time.Hour
 
 // Settings say which cluster has the hosts, and which of them to use.
 type Settings struct {
@@ -26,6 +31,8 @@ type Settings struct {
 	// HostTypeLabel is the label whose value is a host's type.
 	HostTypeLabel string `json:"hostTypeLabel,omitempty"`
 	Accept        Accept `json:"accept,omitzero"`
+	// DeployTimeout bounds one provisioning.
+	DeployTimeout api.Duration `json:"deployTimeout,omitzero"`
 	// Ironic is the one behind Metal3. It is only asked for health.
 	Ironic *ironic.Settings `json:"ironic,omitempty"`
 }
@@ -42,6 +49,7 @@ type Accept struct {
 	ImageStartsAtOnce    bool `json:"imageStartsAtOnce,omitempty"`
 	MetadataOnlyCleaning bool `json:"metadataOnlyCleaning,omitempty"`
 	NoCleaningAfterNoop  bool `json:"noCleaningAfterNoop,omitempty"`
+	OCIImages            bool `json:"ociImages,omitempty"`
 }
 
 var (
@@ -54,11 +62,14 @@ var (
 	skipsCleaning = backend.Weakness{
 		Setting: "backend.settings.accept.noCleaningAfterNoop", Effect: "Metal3 does not clean a host that ran without an image",
 	}
+	runsOCI = backend.Weakness{
+		Setting: "backend.settings.accept.ociImages", Effect: "Metal3's Ironic may run an oci image in its ramdisk",
+	}
 )
 
 func (a Accept) require(needed ...backend.Weakness) error {
 	given := map[backend.Weakness]bool{
-		startsImage: a.ImageStartsAtOnce, cleansMetadata: a.MetadataOnlyCleaning, skipsCleaning: a.NoCleaningAfterNoop,
+		startsImage: a.ImageStartsAtOnce, cleansMetadata: a.MetadataOnlyCleaning, skipsCleaning: a.NoCleaningAfterNoop, runsOCI: a.OCIImages,
 	}
 	var missing []backend.Weakness
 	for _, weakness := range needed {
@@ -82,6 +93,8 @@ func (s Settings) validate() (labels.Selector, error) {
 	problems.Refuse(s.Hosts.All && s.Hosts.Selector != "", "hosts.all: cannot be combined with hosts.selector")
 	problems.Refuse(len(validation.IsQualifiedName(s.typeLabel())) > 0, "hostTypeLabel: is not the key of a Kubernetes label")
 	problems.Refuse(s.Ironic != nil && !reflect.ValueOf(s.Ironic.Nodes).IsZero(), "ironic.nodes: has no use here; hosts says which to use")
+	problems.Refuse(s.Ironic != nil && s.Ironic.NameSuffix != "", "ironic.nameSuffix: has no use here; a Host is named as its BareMetalHost")
+	problems.Refuse(s.DeployTimeout < 0, "deployTimeout: must not be negative")
 	filter, err := labels.Parse(s.Hosts.Selector)
 	switch {
 	case err != nil:

@@ -2,15 +2,13 @@ package metal3test
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"reflect"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/metalbus/metalbus/internal/backend/backendtest"
 )
@@ -47,6 +45,9 @@ func (h *Host) pass(ctx context.Context) (bool, error) {
 	defer h.mu.Unlock()
 	client := h.cluster.in(hostResource)
 	raw, err := client.Get(ctx, h.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
 	if err != nil {
 		return false, err
 	}
@@ -60,6 +61,12 @@ func (h *Host) pass(ctx context.Context) (bool, error) {
 	then, err := h.step(ctx, &o)
 	if err != nil {
 		return false, err
+	}
+	if !reflect.DeepEqual(before.ObjectMeta, o.ObjectMeta) {
+		raw.SetAnnotations(o.Annotations)
+		raw.SetFinalizers(o.Finalizers)
+		_, err = client.Update(ctx, raw, metav1.UpdateOptions{})
+		return true, err
 	}
 	h.setConditions(&o.Status)
 	// The reset of the fail count is saved only along with another change.
@@ -77,9 +84,24 @@ func (h *Host) pass(ctx context.Context) (bool, error) {
 func (h *Host) step(ctx context.Context, o *object) (next, error) {
 	s := &o.Status
 	state := &s.Provisioning.State
+	// The cleaning mode goes to Ironic before all else, which refuses it during a deploy.
+	if cleans := o.Spec.Cleaning != "disabled"; h.node != nodeDeploying {
+		h.cleans = cleans
+	} else if h.cleans != cleans {
+		return h.write(), nil
+	}
 	switch {
 	case *state == "":
 		*state, s.Provisioning.ID, s.OperationalStatus = "available", h.NodeID, "OK"
+		s.begin("register")
+	case *state == "preparing":
+		if *state, s.Provisioning.RootHints, s.ErrorCount = "available", o.rootHints(), 0; len(o.Spec.RAID.Software) > 0 {
+			h.machine.Wipes++
+		}
+	case *state == "available" && o.DeletionTimestamp != nil:
+		h.machine.On, o.Finalizers = false, nil
+	case *state == "available" && !reflect.DeepEqual(s.Provisioning.RootHints, o.rootHints()):
+		*state = "preparing"
 	case metav1.HasAnnotation(o.ObjectMeta, detachedKey) && (*state == "available" || *state == "provisioned"):
 		s.OperationalStatus = "detached"
 		return wait, nil
@@ -119,6 +141,7 @@ func (h *Host) whileAvailable(o *object) next {
 	}
 	s.clearError()
 	s.Provisioning.State = "provisioning"
+	s.begin("provision")
 	return again
 }
 
@@ -135,17 +158,14 @@ func (h *Host) provision(ctx context.Context, o *object) (next, error) {
 		if err != nil {
 			return wait, err // it is retried, and the status says nothing
 		}
-		h.node, m.Drive, m.On, m.Image = nodeDeploying, drive, true, ""
+		h.node, h.image, m.Drive, m.On, m.Image, m.Root = nodeDeploying, *image, drive, true, "", h.rootDisk(s.Provisioning.RootHints)
 		m.Deploys++
-	case h.node == nodeDeploying && h.fault == backendtest.StallDeploy:
-		return wait, nil
-	case h.node == nodeDeploying && h.fault == backendtest.FailDeploy:
-		h.node, m.On = nodeDeployFailed, false
 	case h.node == nodeDeploying:
-		h.node, m.Image = nodeActive, image.URL
-		h.boot()
+		return h.write(), nil
+	case h.node == nodeDeployFailed && h.lastError == "":
+		return wait, nil
 	case h.node == nodeDeployFailed:
-		s.fail(provisioningError, fmt.Sprintf("Image provisioning failed (url: %s, checksum: %s): Error writing to the device /dev/sda", image.URL, image.Checksum))
+		s.fail(provisioningError, fmt.Sprintf("Image provisioning failed (url: %s, checksum: %s): %s", image.URL, image.Checksum, h.lastError))
 		return wait, nil
 	default:
 		s.Provisioning.State, s.Provisioning.Image, s.ErrorCount, s.FailCount = "provisioned", *image, 0, 0
@@ -157,92 +177,39 @@ func (h *Host) deprovision(o *object) next {
 	s, m := &o.Status, &h.machine
 	switch h.node {
 	case nodeAvailable:
-		s.Provisioning.State, s.Provisioning.Image, s.ErrorCount = "available", Image{}, 0
+		if metav1.HasAnnotation(o.ObjectMeta, rebootKey) {
+			delete(o.Annotations, rebootKey)
+			return again
+		}
+		s.Provisioning.State, s.Provisioning.Image, s.Provisioning.RootHints, s.ErrorCount = "available", Image{}, nil, 0
 		return again
 	case nodeCleanFailed:
 		if s.ErrorType != provisioningError {
 			s.fail(provisioningError, "Cleaning failed: the step erase_devices_metadata failed")
 			return wait
 		}
-		h.node = nodeCleaning
-	case nodeCleaning:
-		if h.node = nodeCleanFailed; h.fault != backendtest.FailWipe {
-			h.node, m.Image = nodeAvailable, ""
-			m.Wipes++
+		// Ending the maintenance clears the error, so the next pass reports it again.
+		if !h.maintenance {
+			h.node = nodeCleaning
 		}
+		h.maintenance = false
+	case nodeCleaning:
+		if h.fault == backendtest.FailWipe {
+			h.node, h.maintenance = nodeCleanFailed, true
+			break
+		}
+		// With fast_track the ramdisk goes on running.
+		h.node, m.Image, m.On = nodeAvailable, "", true
+		m.Wipes++
 	case nodeDeleting:
 		h.node = nodeAvailable
 	default:
-		if h.node, m.On = nodeCleaning, false; o.Spec.Cleaning == "disabled" {
+		if h.node, m.On = nodeCleaning, false; !h.cleans {
 			h.node = nodeDeleting
 		}
 	}
 	s.clearError()
 	return again
-}
-
-// keepPower takes one pass to switch, and another to see that it has.
-func (h *Host) keepPower(o *object) next {
-	s, m := &o.Status, &h.machine
-	want := o.Spec.Online && !o.heldOff()
-	switch {
-	case s.PoweredOn != m.On:
-		if s.PoweredOn = m.On; s.ErrorType == powerError {
-			s.clearError()
-		}
-		return again
-	case m.On == want:
-		return wait
-	case h.fault == backendtest.FailPower || h.fault == backendtest.LoseBMC:
-		s.fail(powerError, "the BMC did not carry out the command")
-		return wait
-	case want:
-		h.boot()
-	default:
-		if m.On = false; h.onPowerOff != nil {
-			h.onPowerOff()
-		}
-	}
-	s.clearError()
-	return again
-}
-
-func (h *Host) boot() {
-	h.machine.On = true
-	h.machine.Boots++
-	if h.onBoot != nil {
-		h.onBoot()
-	}
-}
-
-func (h *Host) readDrive(ctx context.Context, o *object) (map[string]string, error) {
-	network := o.Spec.NetworkData
-	if network == nil && o.Spec.SiteNetworkData != "" {
-		network = &reference{Name: o.Spec.SiteNetworkData}
-	}
-	drive := map[string]string{}
-	for key, ref := range map[string]*reference{"userData": o.Spec.UserData, "metaData": o.Spec.MetaData, "networkData": network} {
-		if ref == nil {
-			continue
-		}
-		secret, err := h.cluster.in(secretResource).Get(ctx, ref.Name, metav1.GetOptions{})
-		if err != nil {
-			return nil, err
-		}
-		encoded, found, _ := unstructured.NestedString(secret.Object, "data", key)
-		if !found {
-			encoded, found, _ = unstructured.NestedString(secret.Object, "data", "value")
-		}
-		value, err := base64.StdEncoding.DecodeString(encoded)
-		if err == nil && key != "userData" {
-			err = yaml.Unmarshal(value, &map[string]any{})
-		}
-		if err != nil || !found && key != "networkData" {
-			return nil, errors.Join(fmt.Errorf("the Secret %s has no usable %s", ref.Name, key), err)
-		}
-		drive[key] = string(value)
-	}
-	return drive, nil
 }
 
 func (h *Host) setConditions(s *Status) {

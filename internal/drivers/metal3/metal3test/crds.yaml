@@ -29,6 +29,8 @@ spec:
                 bootMACAddress: {type: string, pattern: "^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$"}
                 automatedCleaningMode: {type: string, enum: [metadata, disabled], default: metadata}
                 preprovisioningNetworkDataName: {type: string}
+                rootDeviceHints: {type: object, properties: {deviceName: {type: string}, serialNumber: {type: string}, wwn: {type: string}}}
+                raid: {type: object, x-kubernetes-preserve-unknown-fields: true}
                 customDeploy: {type: object, required: [method], properties: {method: {type: string}}}
                 consumerRef:
                   type: object

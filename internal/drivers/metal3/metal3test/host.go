@@ -1,6 +1,7 @@
 package metal3test
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -17,9 +18,18 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// RefuseImage fails a provisioning before Ironic starts on the host, so that the
-// deprovisioning which follows cleans nothing and leaves the error standing.
-const RefuseImage backendtest.Fault = "refuse"
+const (
+	// RefuseImage fails a provisioning before Ironic starts on the host, so that the
+	// deprovisioning which follows cleans nothing and leaves the error standing.
+	RefuseImage backendtest.Fault = "refuse"
+	// ForgetError fails a deploy whose text Ironic loses, so that Metal3 never reports it.
+	ForgetError backendtest.Fault = "forget"
+	// IgnoreShutdown keeps a system running until its power is cut.
+	IgnoreShutdown backendtest.Fault = "deaf"
+)
+
+// Disk is one of a host's. Path is its name under /dev/disk/by-path, if it has one.
+type Disk struct{ Path, Serial string }
 
 // NameLabel has each host's own name, for selectors.
 const NameLabel = "example.com/name"
@@ -31,8 +41,10 @@ type Machine struct {
 	Image string
 	// Drive has the data of the last deploy's Secrets, by key.
 	Drive map[string]string
-	// Boots counts the starts from the root disk.
-	Deploys, Wipes, Boots int
+	// Root is the serial of the disk that the last deploy wrote, after SetDisks.
+	Root string
+	// Boots counts the starts from the root disk, and Cuts the hard power-offs.
+	Deploys, Wipes, Boots, Cuts int
 }
 
 // Host is a BareMetalHost with its hardware. It is a backendtest.Host.
@@ -46,10 +58,16 @@ type Host struct {
 
 	mu      sync.Mutex
 	machine Machine
-	node    nodeState
+	disks   []Disk
 	fault   backendtest.Fault
 	health  string
 	frozen  func(Status) bool
+
+	// These are the node's, in Ironic.
+	node                nodeState
+	image               Image
+	lastError           string
+	cleans, maintenance bool
 
 	onBoot, onPowerOff func()
 }
@@ -119,6 +137,31 @@ func (h *Host) Mend() { h.Break("") }
 func (h *Host) SetHealth(value string) {
 	h.set(func() { h.health = value })
 	h.Settle()
+}
+
+// SetDisks has inspection find these disks, in this order.
+func (h *Host) SetDisks(disks ...Disk) {
+	t := h.cluster.t
+	t.Helper()
+	h.set(func() { h.disks = disks })
+	var rows []string
+	for n, d := range disks {
+		name := fmt.Sprintf("/dev/sd%c", 'a'+n)
+		rows = append(rows, fmt.Sprintf(`{"name": %q, "alternateNames": [%q], "serialNumber": %q}`, cmp.Or(d.Path, name), name, d.Serial))
+	}
+	found := `{"hardware": {"storage": [` + strings.Join(rows, ", ") + `]}}`
+	_, err := h.cluster.in(hardwareResource).Patch(t.Context(), h.Name, types.MergePatchType, []byte(`{"spec": `+found+`}`), metav1.PatchOptions{})
+	require.NoError(t, err)
+	_, err = h.cluster.in(hostResource).Patch(t.Context(), h.Name, types.MergePatchType, []byte(`{"status": `+found+`}`), metav1.PatchOptions{}, "status")
+	require.NoError(t, err)
+}
+
+// Delete deletes the BareMetalHost, which stays until the controller has wiped it.
+func (h *Host) Delete() {
+	t := h.cluster.t
+	t.Helper()
+	h.Patch(`{"metadata": {"finalizers": ["baremetalhost.metal3.io"]}}`)
+	require.NoError(t, h.cluster.in(hostResource).Delete(t.Context(), h.Name, metav1.DeleteOptions{}))
 }
 
 // Freeze keeps the controller from a host whose status satisfies when. Nil ends that.

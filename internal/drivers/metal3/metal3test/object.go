@@ -1,6 +1,7 @@
 package metal3test
 
 import (
+	"encoding/json"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,6 +10,7 @@ import (
 const (
 	pausedKey   = "baremetalhost.metal3.io/paused"
 	detachedKey = "baremetalhost.metal3.io/detached"
+	rebootKey   = "reboot.metal3.io"
 
 	provisioningError = "provisioning error"
 	powerError        = "power management error"
@@ -27,7 +29,11 @@ type object struct {
 		MetaData    *reference `json:"metaData,omitempty"`
 		NetworkData *reference `json:"networkData,omitempty"`
 		// SiteNetworkData stands in for NetworkData.
-		SiteNetworkData string `json:"preprovisioningNetworkDataName,omitempty"`
+		SiteNetworkData string            `json:"preprovisioningNetworkDataName,omitempty"`
+		RootHints       map[string]string `json:"rootDeviceHints,omitempty"`
+		RAID            struct {
+			Software []any `json:"softwareRAIDVolumes,omitempty"`
+		} `json:"raid,omitzero"`
 	} `json:"spec"`
 	Status Status `json:"status"`
 }
@@ -54,11 +60,26 @@ type Status struct {
 	LastAttemptedImage *Image `json:"lastAttemptedImage,omitempty"`
 	PoweredOn          bool   `json:"poweredOn"`
 	Provisioning       struct {
-		ID    string `json:"ID"`
-		State string `json:"state"`
-		Image Image  `json:"image"`
+		ID        string            `json:"ID"`
+		State     string            `json:"state"`
+		Image     Image             `json:"image"`
+		RootHints map[string]string `json:"rootDeviceHints,omitempty"`
 	} `json:"provisioning"`
+	History    map[string]period  `json:"operationHistory,omitempty"`
+	Hardware   any                `json:"hardware,omitempty"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+type period struct {
+	Start metav1.Time `json:"start"`
+}
+
+// begin notes the start of a kind of work.
+func (s *Status) begin(work string) {
+	if s.History == nil {
+		s.History = map[string]period{}
+	}
+	s.History[work] = period{Start: metav1.Now()}
 }
 
 func (s *Status) fail(errorType, message string) {
@@ -69,18 +90,31 @@ func (s *Status) fail(errorType, message string) {
 // clearError keeps the count.
 func (s *Status) clearError() { s.OperationalStatus, s.ErrorType, s.ErrorMessage = "OK", "", "" }
 
-// heldOff tells whether a suffixed reboot annotation is in force.
-func (o *object) heldOff() bool {
-	for key := range o.Annotations {
-		if strings.HasPrefix(key, "reboot.metal3.io/") {
-			return o.Status.Provisioning.State == "provisioned"
+// heldOff tells whether a reboot annotation is in force, and whether one asks for a cut.
+func (o *object) heldOff() (held, hard bool) {
+	for key, value := range o.Annotations {
+		var asked struct {
+			Mode  string
+			Force bool
+		}
+		_ = json.Unmarshal([]byte(value), &asked) // it may be empty
+		if strings.HasPrefix(key, rebootKey) && (asked.Force || o.Status.Provisioning.State == "provisioned") {
+			held, hard = true, hard || asked.Mode == "hard"
 		}
 	}
-	return false
+	return held, hard
+}
+
+// rootHints are those in force.
+func (o *object) rootHints() map[string]string {
+	if o.Spec.RootHints == nil {
+		return map[string]string{"deviceName": "/dev/sda"}
+	}
+	return o.Spec.RootHints
 }
 
 // cancelled goes by the URL alone.
 func (o *object) cancelled() bool {
 	written := o.Status.Provisioning.Image.URL
-	return o.Spec.Image == nil || written != "" && written != o.Spec.Image.URL
+	return o.DeletionTimestamp != nil || o.Spec.Image == nil || written != "" && written != o.Spec.Image.URL
 }
