@@ -21,6 +21,9 @@ type Driver interface {
 	// image or without, would weaken a promise of this package and the operator
 	// has not accepted that. It contacts nothing. The actions give the same error.
 	MissingConsent(imaged bool) error
+	// AcceptsUnprovenWipe is true while the operator consents to less than a full
+	// erase. Without that no Wipe ends Unproven. It contacts nothing.
+	AcceptsUnprovenWipe() bool
 	Inventory
 	Claims
 	Actions

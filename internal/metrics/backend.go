@@ -13,6 +13,7 @@ import (
 // refusals are answers of a back end that works.
 var refusals = []error{
 	backend.ErrNotFound, backend.ErrNotOurs, backend.ErrMaintenance, backend.ErrBMCLost, backend.ErrBusy, backend.ErrNoHealth,
+	backend.ErrPower,
 }
 
 func resultOf(err error) string {
@@ -51,6 +52,8 @@ func (d measured) measure(call string, start time.Time, err *error) {
 func (d measured) Name() string { return d.driver.Name() }
 
 func (d measured) MissingConsent(imaged bool) error { return d.driver.MissingConsent(imaged) }
+
+func (d measured) AcceptsUnprovenWipe() bool { return d.driver.AcceptsUnprovenWipe() }
 
 func (d measured) List(ctx context.Context) (_ []backend.Host, err error) {
 	defer d.measure("list", time.Now(), &err)

@@ -38,6 +38,8 @@ type Options struct {
 	// step of one takes Step, a second by default.
 	Instant bool
 	Step    time.Duration
+	// CallbackTimeout is how long Backend waits for an agent, 10 s by default.
+	CallbackTimeout time.Duration
 	// Packets cables the hosts to Switch, which is bridge (the default) or ovs.
 	// The process must have called netns.Isolate.
 	Packets bool

@@ -182,7 +182,7 @@ func TestTransitionsTakeTimeUnlessInstant(t *testing.T) {
 	rack, c := start(t, sim.Options{Step: time.Hour})
 	c.move("host-1", "active")
 	c.has("host-1", object{"provision_state": "deploying", "target_provision_state": "active", "reservation": "simulator"})
-	assert.Equal(t, control.Host{Power: "Off", Deploys: 1}, show(t, rack, "host-1"))
+	assert.Equal(t, control.Host{Power: "Off"}, show(t, rack, "host-1"))
 }
 
 func TestStartSaysWhatIsWrong(t *testing.T) {

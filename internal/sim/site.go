@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"path/filepath"
+	"time"
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
@@ -15,6 +16,8 @@ import (
 // managerName is the same with and without packets, so that network classes
 // and manifests hold for both.
 const managerName = "linux"
+
+const defaultCallbackTimeout = 10 * time.Second
 
 func (r *Rack) cable(ctx context.Context, o Options) (err error) {
 	if !o.Packets {
@@ -39,13 +42,16 @@ func (r *Rack) cable(ctx context.Context, o Options) (err error) {
 func (r *Rack) describe(o Options) {
 	type object = map[string]any
 	driver := func(name string, settings object) config.Driver {
-		encoded, _ := json.Marshal(settings) // it holds only strings
+		encoded, _ := json.Marshal(settings) // it holds only strings and booleans
 		return config.Driver{Driver: name, Settings: encoded}
 	}
 	r.Backend = driver("ironic", object{
-		"url":        cmp.Or(o.IronicURL, r.URL),
-		"nodes":      object{"extra": object{enrol.RackKey: r.nodes.ID.String()}},
-		"nameSuffix": r.nodes.Suffix(),
+		"url":             cmp.Or(o.IronicURL, r.URL),
+		"nodes":           object{"extra": object{enrol.RackKey: r.nodes.ID.String()}},
+		"nameSuffix":      r.nodes.Suffix(),
+		"callbackTimeout": cmp.Or(o.CallbackTimeout, defaultCallbackTimeout).String(),
+		// A real Ironic has no agent on these hosts, and so erases nothing.
+		"accept": object{"unprovenWipe": o.IronicURL != ""},
 	})
 	r.Manager = config.NetworkManager{
 		Name: managerName, Description: "The simulated rack, without packets", Driver: driver("simnet", object{"url": r.URL}),

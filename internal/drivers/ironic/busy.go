@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,7 +13,7 @@ import (
 )
 
 const (
-	busyFields = "uuid,provision_state,target_power_state,reservation"
+	busyFields = "uuid,provision_state,provision_updated_at,target_power_state,reservation"
 	// rowsPerCall is how many rows of a list cost Ironic as much as one more call.
 	rowsPerCall = 35
 	readsAtOnce = 8
@@ -31,7 +32,7 @@ func (d *Driver) Busy(ctx context.Context, last map[string]string) (map[string]s
 		mu.Lock()
 		defer mu.Unlock()
 		for _, n := range nodes {
-			if word, asked := last[n.UUID]; asked && n.busy() {
+			if word, asked := last[n.UUID]; asked && !d.overdue(n) && n.busy() {
 				// No action gets further on a locked node, whatever its state.
 				if n.Reservation == "" {
 					word = n.State
@@ -43,16 +44,15 @@ func (d *Driver) Busy(ctx context.Context, last map[string]string) (map[string]s
 	reads.SetLimit(readsAtOnce)
 	lists, ids := planLook(last, int(d.fleet.Load()))
 	for _, query := range lists {
-		query.Set("fields", busyFields)
 		reads.Go(func() error {
-			nodes, err := listWhere[*node](ctx, d, versionNodes, "nodes", query)
+			nodes, err := d.listNodes(ctx, query, busyFields)
 			note(nodes...)
 			return err
 		})
 	}
 	for _, id := range ids {
 		reads.Go(func() error {
-			n, err := d.readFields(ctx, id, versionNodes, busyFields)
+			n, err := d.readFields(ctx, id, busyFields)
 			if err == nil {
 				note(n)
 			} else if errors.Is(err, backend.ErrNotFound) {
@@ -85,4 +85,25 @@ func planLook(last map[string]string, fleet int) (lists []url.Values, ids []stri
 		return []url.Values{{}}, nil
 	}
 	return lists, ids
+}
+
+// silence is a wait for the agent in which nothing has happened.
+type silence struct {
+	// stateSince is Ironic's time, which each heartbeat moves on.
+	stateSince string
+	noticed    time.Time
+}
+
+// overdue is true once the node has waited for its agent for longer than the
+// settings allow. It counts on our clock, from when this process first saw the wait.
+func (d *Driver) overdue(n *node) bool {
+	if n.State != stateDeployWait && n.State != stateCleanWait {
+		d.silences.Delete(n.UUID)
+		return false
+	}
+	if last, ok := d.silences.Load(n.UUID); ok && last.(silence).stateSince == n.StateSince {
+		return time.Since(last.(silence).noticed) > d.callbackTimeout
+	}
+	d.silences.Store(n.UUID, silence{n.StateSince, time.Now()})
+	return false
 }

@@ -18,9 +18,12 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
 	if _, err := n.stampOf(owner); err == nil {
 		return nil
 	}
+	if why := d.unusable(n); why != "" {
+		return fmt.Errorf("node %s is among those %s: %w", id, why, backend.ErrNotOurs)
+	}
 	if d.filter.selects(n) && n.usable() && n.stamp() == nil && !n.foreign() {
-		// Ironic's own default for cleaning cannot be read, so it is not relied on.
-		n, err = d.hold(ctx, n, &stamp{Owner: owner, AutomatedClean: n.AutomatedClean}, set("/automated_clean", true))
+		// With cleaning on, an undeploy by someone else does not free the tenant's data.
+		n, err = d.hold(ctx, n, &stamp{Owner: owner, AutomatedClean: n.AutomatedClean, Pristine: true}, set(cleaningPath, true))
 		if err != nil || n.usable() {
 			return err
 		}
@@ -34,7 +37,7 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
 	return fmt.Errorf("node %s is not free: %w", id, backend.ErrNotOurs)
 }
 
-func (n *node) usable() bool { return n.State == stateAvailable && !n.Maintenance }
+func (n *node) usable() bool { return n.State == stateAvailable && !n.Maintenance && !n.parked }
 
 // Release implements backend.Claims.
 func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error {
@@ -49,11 +52,41 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error 
 	if s == nil && !n.heldFor(owner.UID) || s != nil && s.UID != owner.UID {
 		return nil
 	}
-	if (s == nil || !n.foreign()) && (n.deployed() || n.State == stateError) {
+	if s != nil && s.unused() && !n.foreign() {
+		if n, err = d.undoDeploy(ctx, n, s); err != nil {
+			return err
+		}
+	}
+	if (s == nil || !n.foreign()) && (n.deployed() || n.State == stateError || n.parked) {
 		return fmt.Errorf("node %s is in the state %s and may hold its owner's data: wipe it before releasing it", id, n.State)
 	}
 	_, err = d.patch(ctx, id, n.unstamp(owner.UID))
 	return err
+}
+
+// undoDeploy takes a node whose host was never booted back to available, without cleaning.
+func (d *Driver) undoDeploy(ctx context.Context, n *node, s *stamp) (_ *node, err error) {
+	if n.State == stateDeployFailed || n.State == stateError {
+		if err := n.setAside(); err != nil {
+			return nil, err
+		}
+		if _, err := d.restamp(ctx, n, s, set(cleaningPath, false)); err != nil {
+			return nil, err
+		}
+		if err := d.move(ctx, n.UUID, string(wipeUndeploy)); err != nil {
+			return nil, err
+		}
+		if n.State == stateError {
+			return nil, fmt.Errorf("node %s could not be undeployed, which is tried again: %s", n.UUID, shorten(n.LastError))
+		}
+		if n, err = d.read(ctx, n.UUID); err != nil {
+			return nil, err
+		}
+	}
+	if n.moving() {
+		return nil, fmt.Errorf("node %s is being undeployed: %w", n.UUID, backend.ErrBusy)
+	}
+	return n, nil
 }
 
 // SetAside implements backend.Claims. It swaps the owner's uid for a stand-in.
@@ -99,11 +132,22 @@ func (n *node) unstamp(uid string) []edit {
 		return edits
 	}
 	edits = append(edits, remove(stampPath))
-	if n.cleans() && (n.heldFor(uid) || !n.foreign()) {
-		edits = append(edits, set("/automated_clean", s.AutomatedClean))
+	ours := n.heldFor(uid) || !n.foreign()
+	if ours && s.AutomatedClean == nil {
+		edits = append(edits, set(cleaningPath, nil))
+	} else if ours {
+		edits = append(edits, set(cleaningPath, *s.AutomatedClean))
+	}
+	if s.Check.open() {
+		edits = append(edits, set(keepPowerPath, false))
 	}
 	if s.Deploy != nil && !n.foreign() {
 		edits = append(edits, n.forgetImage()...)
+	}
+	for _, path := range s.Added {
+		if n.has(path) && (!n.foreign() || path == forcedOffPath) {
+			edits = append(edits, remove(path))
+		}
 	}
 	return edits
 }

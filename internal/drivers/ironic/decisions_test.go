@@ -86,24 +86,6 @@ func TestDataThatIronicWouldAlterIsRefused(t *testing.T) {
 	}
 }
 
-func TestACauseSaysWhatToMendInWordsOfOurOwn(t *testing.T) {
-	for detail, want := range map[string]string{
-		"Error verifying image checksum: Image failed to verify against checksum":         "does not match its checksum",
-		`image_source's "image_checksum", or "image_os_hash_algo" must be provided`:       "checksum is missing",
-		"Error downloading image: http://10.0.0.1/checksum-test.img failed with code 404": "check its URL",
-		"Timeout reached while waiting for callback for node 1":                           "did not answer in time",
-		"Redfish exception occurred. Error: HTTP POST https://10.0.0.9/redfish/v1":        "management controller",
-		"Error writing image to device /dev/sda":                                          "host's disk",
-		"Surprise at 10.0.0.9 in {'configdrive': 'top-secret'}":                           "the operator can see why",
-		"Surprise at 10.0.0.9": "the operator can see why",
-	} {
-		f := deployFailure(detail)
-		assert.NotContains(t, f.Cause, "10.0.0")
-		assert.NotContains(t, f.Detail, "top-secret")
-		assert.Contains(t, f.Cause, want, detail)
-	}
-}
-
 func TestOnlyARefusalThatTimeCannotMendIsHopeless(t *testing.T) {
 	for _, c := range []struct {
 		status int
@@ -130,36 +112,92 @@ func TestOnlyARefusalThatTimeCannotMendIsHopeless(t *testing.T) {
 }
 
 func TestAWipeIsConfirmedOnlyOnEvidenceOfCleaning(t *testing.T) {
-	const deploy, wipe = `"deploy": {"number": 1, "from": "available", "since": "t0"}`, `"wipe": {"number": 1, "from": "error", "since": "t1"}`
+	const (
+		deploy = `"deploy": {"number": 1, "from": "available", "since": "t0"}`
+		// wipe is as the last release wrote it, too.
+		wipe       = `"wipe": {"number": 1, "from": "error", "since": "t1"}`
+		byHand     = `"wipe": {"number": 1, "from": "manageable", "since": "t1", "steps": ["deploy.erase_devices"]}`
+		erased     = `"wipe": {"number": 1, "erased": {"steps": ["deploy.erase_devices"]}}`
+		failedStep = `"maintenance": true, "fault": "clean failure", "last_error": "e", "maintenance_reason": `
+		parked     = `"maintenance": true, "maintenance_reason": "` + parkingReason + `",`
+	)
 	for _, c := range []struct {
 		state, since, more, marks string
-		want                      wipeStep
+		manual, automated         wipeStep
 	}{
-		{"available", "t0", ``, ``, wipeManage},
-		{"available", "t0", ``, deploy, wipeManage},
-		{"available", "t2", `"instance_uuid": "u",`, deploy, wipeManage},
-		{"available", "t2", `"instance_info": {"image_source": "x"},`, deploy, wipeManage},
-		{"available", "t2", ``, deploy, wipeConfirmUndeploy},
-		{"available", "t2", ``, wipe, wipeConfirm},
-		{"available", "t2", ``, `"wipe": {"number": 7},` + deploy, wipeManage},
-		{"available", "t2", `"maintenance": true,`, wipe, wipeConfirm},
-		{"manageable", "t2", ``, ``, wipeMark},
-		{"error", "t1", ``, wipe, wipeUndeploy},
-		{"error", "t2", ``, wipe, wipeFail},
-		{"clean failed", "t2", ``, deploy, wipeFail},
-		{"clean failed", "t2", `"maintenance": true, "fault": "clean failure", "maintenance_reason": "e", "last_error": "e",`, wipe, wipeFail},
-		{"clean failed", "t2", `"maintenance": true, "fault": "clean failure", "maintenance_reason": "e", "last_error": "e",`, ``, wipeEndMaintenance},
-		{"clean failed", "t2", `"maintenance": true, "fault": "clean failure", "maintenance_reason": "mine", "last_error": "e",`, ``, wipeRefuse},
-		{"deploying", "t2", `"instance_uuid": "u",`, deploy, wipeWait},
-		{"deploy hold", "t2", `"instance_uuid": "u",`, deploy, wipeAbort},
-		{"rescue", "t2", `"instance_uuid": "u",`, deploy, wipeMark},
-		{"clean wait", "t2", ``, wipe, wipeWait},
-		{"enroll", "t2", ``, ``, wipeFail},
+		{"available", "t0", ``, ``, wipeManage, wipeManage},
+		{"available", "t0", ``, deploy, wipeManage, wipeManage},
+		{"available", "t2", `"instance_uuid": "u",`, deploy, wipeManage, wipeManage},
+		{"available", "t2", `"instance_info": {"image_source": "x"},`, deploy, wipeManage, wipeManage},
+		{"available", "t2", ``, deploy, wipeManage, wipeTrust},
+		{"available", "t2", ``, wipe, wipeManage, wipeTrust},
+		{"available", "t2", `"automated_clean": false,`, wipe, wipeManage, wipeManage},
+		{"available", "t2", ``, `"wipe": {"number": 7},` + deploy, wipeManage, wipeManage},
+		{"available", "t2", `"maintenance": true,`, erased, wipeConfirm, wipeConfirm},
+		{"manageable", "t2", ``, ``, wipeMark, wipeMark},
+		{"manageable", "t2", ``, wipe, wipeMark, wipeProvide},
+		{"manageable", "t2", parked, wipe, wipeEndMaintenance, wipeEndMaintenance},
+		{"manageable", "t2", `"retired": true,`, wipe, wipeMark, wipeTrust},
+		{"manageable", "t1", ``, byHand, wipeClean, wipeProvide},
+		{"manageable", "t2", ``, byHand, wipeJudge, wipeProvide},
+		{"manageable", "t2", ``, erased, wipeProvide, wipeProvide},
+		{"manageable", "t2", `"retired": true,`, erased, wipeConfirm, wipeConfirm},
+		{"error", "t1", ``, wipe, wipeUndeploy, wipeUndeploy},
+		{"error", "t1", `"automated_clean": false,`, wipe, wipePark, wipeMark},
+		{"error", "t2", ``, wipe, wipeFail, wipeFail},
+		{"clean failed", "t2", ``, deploy, wipeFail, wipeFail},
+		{"clean failed", "t2", failedStep + `"e",`, wipe, wipeFail, wipeFail},
+		{"clean failed", "t2", failedStep + `"e",`, ``, wipeEndMaintenance, wipeEndMaintenance},
+		{"clean failed", "t2", failedStep + `"mine",`, ``, wipeRefuse, wipeRefuse},
+		{"deploying", "t2", `"instance_uuid": "u",`, deploy, wipeWait, wipeWait},
+		{"deploy hold", "t2", `"instance_uuid": "u",`, deploy, wipeAbort, wipeAbort},
+		{"rescue", "t2", `"instance_uuid": "u",`, deploy, wipeMark, wipeMark},
+		{"clean wait", "t2", ``, wipe, wipeWait, wipeWait},
+		{"enroll", "t2", ``, ``, wipeFail, wipeFail},
 	} {
-		n := parse[node](t, `{`+c.more+`"automated_clean": true}`)
+		n, s := parse[node](t, `{"automated_clean": true,`+c.more+`"name": "n"}`), parse[stamp](t, `{`+c.marks+`}`)
 		n.State, n.StateSince = c.state, c.since
-		assert.Equal(t, c.want, nextWipeStep(n, parse[stamp](t, `{`+c.marks+`}`), 1), "%+v", c)
+		assert.Equal(t, [2]wipeStep{c.manual, c.automated}, [2]wipeStep{nextWipeStep(n, s, 1, true), nextWipeStep(n, s, 1, false)}, "%+v", c)
 	}
+}
+
+func TestANodeThatCannotWorkSaysWhy(t *testing.T) {
+	const stamped = `"extra": {"metalbus": {"uid": "u", "check": {"open": true}}}`
+	for fields, want := range map[string]string{
+		`"deploy_interface": "autodetect"`:                    "",
+		`"properties": {"skip_block_devices": []}`:            "",
+		`"lessee": "p", "disable_power_off": true,` + stamped: "",
+		`"lessee": "p"`:                                                "leased",
+		`"network_interface": "neutron"`:                               "network interface neutron",
+		`"deploy_interface": "anaconda"`:                               "deploy interface anaconda",
+		`"deploy_interface": "ramdisk"`:                                "deploy interface ramdisk",
+		`"deploy_interface": "fake"`:                                   "accept.unprovenWipe",
+		`"properties": {"skip_block_devices": [{"name": "/dev/sdb"}]}`: "accept.unprovenWipe",
+	} {
+		got := new(Driver).unusable(parse[node](t, `{"deploy_interface": "direct", "network_interface": "noop",`+fields+`}`))
+		assert.Equal(t, want == "", got == "", fields)
+		assert.Contains(t, got, want)
+	}
+}
+
+func TestARescueIsAnAlterationAndServicingIsNone(t *testing.T) {
+	s := &stamp{Deploy: &mark{Done: true}}
+	for state, want := range map[string]string{"active": "", "service wait": "", "rescue": "it was put into rescue", "wait call-back": "it was rebuilt"} {
+		assert.Equal(t, want, (&node{State: state, InstanceUUID: "u"}).altered(s), state)
+	}
+}
+
+func TestEqualDisksAreToldApartByWhatNoBootChanges(t *testing.T) {
+	disks := *parse[[]disk](t, `[
+		{"name": "/dev/sdc", "size": 5000000000, "wwn": "w", "serial": "C"}, {"name": "/dev/sda", "size": 9000000000, "serial": "A"},
+		{"name": "/dev/sdb", "size": 5000000000, "wwn": "w", "serial": "B"}, {"name": "/dev/sdd", "size": 1000, "serial": "D"}]`)
+	assert.Equal(t, map[string]string{"serial": "B"}, lastingHint(smallest(disks)))
+	assert.Nil(t, lastingHint([]disk{{Name: "/dev/vda"}, {Name: "/dev/vdb"}}))
+}
+
+func TestAValueThatKeystoneHidesIsNoLockAndNoError(t *testing.T) {
+	n := parse[node](t, `{"reservation": "** Redacted - requires baremetal:node:get:reservation permission. **", "last_error": "** Value Redacted"}`)
+	assert.Empty(t, n.Reservation+n.LastError)
 }
 
 func TestARebuildHasBegunOnlyOnceIronicStoredItsDrive(t *testing.T) {

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -19,11 +20,15 @@ var deployVerbs = map[string]string{
 // provisioning network.
 var withoutBoot = []map[string]any{{"interface": "deploy", "step": "boot_instance", "args": struct{}{}, "priority": 0}}
 
+// forcedOffPath makes Ironic power the host off itself at the end of a deploy. It
+// does not record that the agent has done so, and its next sync would start the host.
+const forcedOffPath = "/driver_info/deploy_forces_oob_reboot"
+
 // Deploy implements backend.Actions.
 func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (bool, error) {
-	n, s, err := d.readOwned(ctx, id, owner)
+	n, s, err := d.readForAction(ctx, id, owner)
 	if err != nil {
-		return false, err
+		return false, unlessBusy(err)
 	}
 	m := s.Deploy
 	marked := m.is(want.Serial)
@@ -38,17 +43,49 @@ func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want ba
 	case begun && n.deployed() && m.Done:
 		return true, nil
 	case begun && n.State == stateActive:
-		m.Done = true
-		_, err := d.restamp(ctx, n, s, set("/protected", true))
+		m.Done, m.Agent = true, n.lastDeploy()
+		_, err := d.restamp(ctx, n, s, set("/protected", true), set(cleaningPath, true))
 		return err == nil, unlessBusy(err)
 	case n.Maintenance:
 		return false, n.setAside()
+	case begun && n.State == stateDeployWait:
+		return false, unlessBusy(d.awaitAgent(ctx, n))
 	case n.moving():
 		return false, nil
 	case begun:
-		return false, d.giveUp(ctx, n, s, m, deployFailure(d.complaint(ctx, n)))
+		return false, unlessBusy(d.deployFailed(ctx, n, s, want))
+	case marked:
+		return false, unlessBusy(d.startDeploy(ctx, n, s, want, m.Remedy))
 	}
-	return false, unlessBusy(d.startDeploy(ctx, n, s, want))
+	return false, unlessBusy(d.startDeploy(ctx, n, s, want, ""))
+}
+
+// awaitAgent powers off a host whose agent is overdue. Ironic takes neither a patch
+// nor an abort in that state, so a waiting node that is off is the record of the failure.
+func (d *Driver) awaitAgent(ctx context.Context, n *node) error {
+	switch {
+	case n.Reservation != "" || n.TargetPower != "" || n.Internal.AgentURL != "":
+		return nil
+	case n.Power != powerStates[api.PowerOff] && !d.overdue(n):
+		return nil
+	case n.Power != powerStates[api.PowerOff] && n.LastError == "":
+		return d.askPower(ctx, n, powerStates[api.PowerOff])
+	}
+	// A BMC that has failed to power off must not keep the caller from isolating the host.
+	return deployFailure(deployTimeout + ": the agent was silent for longer than backend.settings.callbackTimeout").err()
+}
+
+func (d *Driver) deployFailed(ctx context.Context, n *node, s *stamp, want backend.Deployment) error {
+	detail := d.complaint(ctx, n)
+	if remedy := n.remedyFor(want.Image, detail); remedy != "" && s.Deploy.Remedy == "" {
+		return d.startDeploy(ctx, n, s, want, remedy)
+	}
+	return d.giveUpDeploy(ctx, n, s, failureOf(want.Image, detail))
+}
+
+func (d *Driver) giveUpDeploy(ctx context.Context, n *node, s *stamp, f *failure) error {
+	f.Untouched = f.Untouched && s.Deploy.Remedy == "" // the first try booted the host
+	return d.giveUp(ctx, n, s, s.Deploy, f, set(cleaningPath, true))
 }
 
 // deployBegun tells whether the deploy that s announces was ever started. The
@@ -62,14 +99,40 @@ func (n *node) deployBegun(s *stamp) bool {
 	return m.Done || hasDrive || n.lostHold(s) || failedAgain || n.State != m.From
 }
 
-func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backend.Deployment) (err error) {
-	drive, bad := configDrive(s.Owner, want)
-	if bad != nil {
-		return bad.err()
+// order is what Ironic is given for a deploy, beside the image.
+type order struct {
+	verb  string
+	drive map[string]any
+	// rootDevice is a hint that the node lacks.
+	rootDevice map[string]string
+}
+
+// prepareDeploy changes nothing. It gives a *backend.Failure for a deploy that must not start.
+func (d *Driver) prepareDeploy(ctx context.Context, n *node, s *stamp, want backend.Deployment) (o order, err error) {
+	var bad *failure
+	o.verb = deployVerbs[n.State]
+	o.drive, bad = configDrive(s.Owner, want)
+	switch {
+	case bad != nil:
+	case o.verb == "":
+		bad = &failure{
+			Cause: "the operator is working on the host, so it takes no image now", Untouched: true,
+			Detail: "a node in the state " + n.State + " cannot be deployed",
+		}
+	case strings.HasPrefix(strings.ToLower(want.Image.URL), "oci:") && n.DeployInterface != "direct" && !n.fake():
+		bad = refused("this host takes no oci:// image; give the http or https URL of a disk image",
+			"the deploy interface "+n.DeployInterface+" could run an oci:// image's code in the ramdisk; set it to direct")
+	default:
+		o.rootDevice, err = d.rootDevice(ctx, n, s.installed() && n.State != stateAvailable)
+		return o, err
 	}
-	verb, possible := deployVerbs[n.State]
-	if !possible {
-		return deployFailure("a node in the state " + n.State + " cannot be deployed").err()
+	return o, bad.err()
+}
+
+func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backend.Deployment, remedy remedy) error {
+	o, err := d.prepareDeploy(ctx, n, s, want)
+	if err != nil {
+		return err
 	}
 	if s.Deploy == nil && n.InstanceUUID == n.standIn(s.UID) {
 		// A spare takes over its owner's uid, if the old host has given it up.
@@ -77,20 +140,44 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 			return err
 		}
 	}
-	if !s.Deploy.is(want.Serial) || n.Protected {
-		s.Deploy, s.Wipe = n.mark(want.Serial), nil
-		after, err := d.hold(ctx, n, s, append(n.replaceImage(want.Image), set("/protected", false), set("/automated_clean", true))...)
+	if !s.Deploy.is(want.Serial) || s.Deploy.Remedy != remedy || n.Protected {
+		after, err := d.hold(ctx, n, s, d.markDeploy(n, s, want, o, remedy)...)
 		if err != nil || after.State != n.State {
 			return err
 		}
 		n = after
 	}
-	err = d.send(ctx, request{
-		version: versionDeploy, method: http.MethodPut, path: "nodes/" + n.UUID + "/states/provision",
-		body: map[string]any{"target": verb, "configdrive": drive, "deploy_steps": withoutBoot},
-	})
+	err = d.provision(ctx, n.UUID, versionDeploy, map[string]any{"target": o.verb, "configdrive": o.drive, "deploy_steps": withoutBoot})
 	if errors.Is(err, errHopeless) {
-		return d.giveUp(ctx, n, s, s.Deploy, deployFailure(err.Error()))
+		f := failureOf(want.Image, err.Error())
+		f.Untouched = true
+		return d.giveUpDeploy(ctx, n, s, f)
 	}
 	return err
+}
+
+// markDeploy announces the deploy in s, and lists the edits that go with that.
+func (d *Driver) markDeploy(n *node, s *stamp, want backend.Deployment, o order, remedy remedy) []edit {
+	m := n.mark(want.Serial)
+	m.Again, m.Remedy = s.installed() && n.State != stateAvailable, remedy
+	s.Pristine = s.Pristine && (s.Deploy == nil || s.unused())
+	s.Deploy, s.Wipe, s.Check = m, nil, nil
+
+	if remedy == stateRaw {
+		want.Image.Format = "raw"
+	}
+	// A running deploy takes no patch, so cleaning is set now for the wipe that may break it off.
+	edits := append(n.replaceImage(want.Image), set("/protected", false), set(cleaningPath, len(d.stepsOfWipe()) == 0))
+	if remedy == fetchFirst {
+		edits = append(edits, s.add(downloadSourcePath, "local"))
+	} else if n.has(downloadSourcePath) && slices.Contains(s.Added, downloadSourcePath) {
+		edits = append(edits, remove(downloadSourcePath))
+	}
+	if !n.has(forcedOffPath) {
+		edits = append(edits, s.add(forcedOffPath, true))
+	}
+	if o.rootDevice != nil {
+		edits = append(edits, s.add(rootDevicePath, o.rootDevice))
+	}
+	return edits
 }

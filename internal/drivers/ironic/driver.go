@@ -4,8 +4,10 @@
 package ironic
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -14,9 +16,16 @@ import (
 
 // Driver is a backend.Driver for one Ironic.
 type Driver struct {
-	filter  selector
-	suffix  string
-	session *session
+	filter          selector
+	suffix          string
+	session         *session
+	accept          Accept
+	cleanSteps      []CleanStep
+	callbackTimeout time.Duration
+	// edition is the index of the newest of editions that Ironic is known to speak.
+	edition atomic.Int32
+	// silences has a silence for each node that waits for its agent.
+	silences sync.Map
 	// powerAsked has the last power request for each node. Losing it only
 	// costs the report of one failed attempt.
 	powerAsked sync.Map
@@ -38,11 +47,19 @@ func New(settings Settings, logger *zap.Logger) (*Driver, error) {
 	if !settings.Nodes.All && !settings.Nodes.narrows() {
 		logger.Warn("no Ironic node will be used: say which are for Metalbus in backend.settings.nodes")
 	}
-	return &Driver{filter: newSelector(settings.Nodes), suffix: settings.NameSuffix, session: session}, nil
+	return &Driver{
+		filter: newSelector(settings.Nodes), suffix: settings.NameSuffix, session: session,
+		accept: settings.Accept, cleanSteps: settings.CleanSteps,
+		callbackTimeout: cmp.Or(time.Duration(settings.CallbackTimeout), defaultCallbackTimeout),
+	}, nil
 }
 
 // Name implements backend.Driver.
 func (*Driver) Name() string { return "ironic" }
 
-// MissingConsent implements backend.Driver. Ironic weakens no promise.
+// MissingConsent implements backend.Driver. What a wipe lacks depends on the
+// node, which is Unusable until the operator consents.
 func (*Driver) MissingConsent(bool) error { return nil }
+
+// AcceptsUnprovenWipe implements backend.Driver.
+func (d *Driver) AcceptsUnprovenWipe() bool { return d.accept.UnprovenWipe }

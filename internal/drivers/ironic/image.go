@@ -2,9 +2,11 @@ package ironic
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"maps"
+	"net/url"
+	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,19 +19,14 @@ import (
 // driveKey is where Ironic keeps the config drive, once a deploy has begun.
 const driveKey = "configdrive"
 
-// CheckImage implements backend.Actions.
-func (d *Driver) CheckImage(_ context.Context, _ string, owner api.Owner, want backend.Deployment) error {
-	if _, f := configDrive(owner, want); f != nil {
-		return f.err()
-	}
-	return nil
-}
-
 // imageInfo is an image as instance_info describes it.
 func imageInfo(image api.Image) map[string]string {
 	// Ironic resolves the URL of a checksum file in image_checksum only, and
 	// then takes the algorithm from the length of the digest.
 	info := map[string]string{"image_source": image.URL, "image_checksum": image.Checksum, "image_disk_format": image.Format}
+	if address, err := url.Parse(image.URL); err == nil && image.Format == "" && path.Ext(address.Path) == ".raw" {
+		info["image_disk_format"] = "raw"
+	}
 	if image.Checksum != "" && !strings.Contains(image.Checksum, "://") {
 		digest := strings.ToLower(image.Checksum)
 		info["image_checksum"] = digest
@@ -72,6 +69,40 @@ func (n *node) replaceImage(image api.Image) []edit {
 	return edits
 }
 
+// remedy is what lets a second try succeed where the agent could not take a good image.
+type remedy string
+
+const (
+	// stateRaw is for an agent that knows a raw image by its partition table, and
+	// then passes that to qemu-img as the format.
+	stateRaw remedy = "raw"
+	// fetchFirst has the conductor fetch and check the image. It looks in the
+	// checksum file for the name from before any redirect, and the agent streams
+	// the image from it without keeping a copy in memory.
+	fetchFirst remedy = "local"
+
+	downloadSourcePath = "/instance_info/image_download_source"
+)
+
+// remedyFor gives the remedy for the node's failed deploy of image, if there is one.
+func (n *node) remedyFor(image api.Image, detail string) remedy {
+	unstated := imageInfo(image)["image_disk_format"] == ""
+	switch {
+	case unstated && unknownFormat.MatchString(detail):
+		return stateRaw
+	case n.has(downloadSourcePath) || strings.HasPrefix(detail, "Failed to prepare"):
+		return ""
+	case strings.Contains(detail, "Checksum file does not contain name"), unstated && outOfMemory.MatchString(detail):
+		return fetchFirst
+	}
+	return ""
+}
+
+var (
+	unknownFormat = regexp.MustCompile(`Unknown driver '(gpt|mbr)'|Detected image format was (gpt|mbr)`)
+	outOfMemory   = regexp.MustCompile(`Unable to write image to /`)
+)
+
 // configDrive is the drive in the form from which Ironic builds it. Ironic
 // writes user data that is a string as it is, in UTF-8.
 func configDrive(owner api.Owner, d backend.Deployment) (map[string]any, *failure) {
@@ -85,7 +116,7 @@ func configDrive(owner api.Owner, d backend.Deployment) (map[string]any, *failur
 		meta["public_keys"] = keys
 	}
 	if !utf8.ValidString(d.UserData) {
-		return nil, &failure{Cause: "the user data is not UTF-8 text", Detail: "Ironic's API takes user data as text only"}
+		return nil, refused("the user data is not UTF-8 text", "Ironic's API takes user data as text only")
 	}
 	if d.UserData != "" {
 		drive["user_data"] = d.UserData
@@ -93,7 +124,7 @@ func configDrive(owner api.Owner, d backend.Deployment) (map[string]any, *failur
 	if len(d.NetworkData) > 0 {
 		var object map[string]json.RawMessage
 		if json.Unmarshal(d.NetworkData, &object) != nil || object == nil {
-			return nil, &failure{Cause: "the network data is not a JSON object", Detail: "Ironic's API takes network data as an object only"}
+			return nil, refused("the network data is not a JSON object", "Ironic's API takes network data as an object only")
 		}
 		drive["network_data"] = object
 	}

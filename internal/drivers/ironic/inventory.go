@@ -1,9 +1,11 @@
 package ironic
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -17,8 +19,7 @@ var factKeys = []string{"cpu_arch", "cpus", "memory_mb", "local_gb", "vendor", "
 
 // List implements backend.Inventory.
 func (d *Driver) List(ctx context.Context) ([]backend.Host, error) {
-	version, fields := d.nodeFields(hostFields)
-	nodes, err := d.seenNodes(ctx, version, fields)
+	nodes, err := d.seenNodes(ctx, hostFields)
 	if err != nil {
 		return nil, err
 	}
@@ -43,8 +44,7 @@ func (d *Driver) Get(ctx context.Context, id string) (backend.Host, error) {
 
 // Health implements backend.HealthSource.
 func (d *Driver) Health(ctx context.Context) (map[string]backend.Health, error) {
-	_, fields := d.nodeFields(healthFields)
-	nodes, err := d.seenNodes(ctx, versionHealth, fields)
+	nodes, err := list[*node](ctx, d, versionHealth, "nodes", filterFields+healthFields+editions[0].fields)
 	if errors.Is(err, errTooOld) {
 		return nil, fmt.Errorf("%w: it needs Ironic's API %s", backend.ErrNoHealth, versionHealth)
 	}
@@ -53,14 +53,17 @@ func (d *Driver) Health(ctx context.Context) (map[string]backend.Health, error) 
 	}
 	health := make(map[string]backend.Health, len(nodes))
 	for _, n := range nodes {
-		health[n.UUID] = backend.Health{Value: n.Health, BMCLost: n.bmcLost()}
+		if d.filter.sees(n) {
+			health[n.UUID] = backend.Health{Value: n.Health, BMCLost: n.bmcLost()}
+		}
 	}
 	return health, nil
 }
 
 // seenNodes filters here and not in Ironic, which cannot select by extra.
-func (d *Driver) seenNodes(ctx context.Context, version, fields string) ([]*node, error) {
-	nodes, err := list[*node](ctx, d, version, "nodes", fields)
+func (d *Driver) seenNodes(ctx context.Context, fields string) ([]*node, error) {
+	d.edition.Store(0) // Ironic may have been upgraded
+	nodes, err := d.listNodes(ctx, url.Values{}, filterFields+fields)
 	if err == nil {
 		d.fleet.Store(int64(len(nodes)))
 	}
@@ -72,6 +75,7 @@ func (d *Driver) host(n *node) backend.Host {
 		ID: n.UUID, Name: strings.TrimSuffix(n.Name, d.suffix), Type: n.ResourceClass, Facts: n.facts(),
 		Selected: d.filter.selects(n), Idle: n.State == stateAvailable, State: n.State,
 		Maintenance: n.Maintenance, BMCLost: n.bmcLost(), Foreign: n.foreign(),
+		Used: n.Internal.DeploySteps != nil, Unusable: d.unusable(n),
 	}
 	for power, word := range powerStates {
 		if n.Power == word {
@@ -83,8 +87,68 @@ func (d *Driver) host(n *node) backend.Host {
 		if s.Deploy != nil {
 			host.Serial = s.Deploy.Number
 		}
+		if s.Wipe != nil {
+			host.Erased = s.Wipe.Erased
+		}
+		host.Idle = host.Idle || s.unused() && n.State == stateDeployFailed
+		host.Altered = n.altered(s)
 	}
 	return host
+}
+
+var (
+	// The others write no disk image, or start it on the provisioning network.
+	deployInterfaces = []string{"direct", "autodetect", "custom-agent", "fake"}
+	// The others set the switch ports themselves.
+	networkInterfaces = []string{"noop", "flat"}
+)
+
+// unusable says why no instance could work on the node, if that is so.
+func (d *Driver) unusable(n *node) string {
+	s := n.stamp()
+	deploy := n.DeployInterface
+	if s != nil && deploy == "bootc" {
+		deploy = "autodetect" // which it is again after cleaning
+	}
+	switch {
+	case n.Retired:
+		return "marked as retired"
+	case n.DisablePowerOff && (s == nil || !s.Check.open()):
+		return "that cannot be powered off"
+	case n.Lessee != "" && s == nil:
+		return "leased to a project"
+	case !slices.Contains(networkInterfaces, n.NetworkInterface):
+		return "with the unsupported network interface " + n.NetworkInterface
+	case !slices.Contains(deployInterfaces, deploy):
+		return "with the unsupported deploy interface " + deploy
+	case n.unerasable() != "" && !d.accept.UnprovenWipe:
+		return "whose wipe cannot be proven without " + consentSetting + ", as " + n.unerasable()
+	}
+	return ""
+}
+
+// lastDeploy changes with each deploy. Where no agent takes part, any change of state has to do.
+func (n *node) lastDeploy() string { return cmp.Or(n.Internal.Deployed, n.StateSince) }
+
+// altered says what someone else has done to the system that s has installed.
+func (n *node) altered(s *stamp) string {
+	if !s.installed() {
+		return ""
+	}
+	m := s.Deploy
+	// A dry run of our own leaves the node in these states.
+	checking := s.Check != nil && (n.State == stateDeployFailed || n.State == stateDeploying)
+	switch {
+	case !n.deployed() || n.lostHold(s):
+		return "it was undeployed"
+	case strings.Contains(n.State, "rescu"):
+		return "it was put into rescue"
+	case !m.Done || strings.HasPrefix(n.State, "servic"):
+		return ""
+	case n.State != stateActive && !checking, m.Agent != "" && m.Agent != n.lastDeploy():
+		return "it was rebuilt"
+	}
+	return ""
 }
 
 func (n *node) facts() map[string]string {

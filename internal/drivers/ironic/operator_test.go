@@ -23,12 +23,15 @@ type object = map[string]any
 type operator struct {
 	t   *testing.T
 	url string
+	// settings are what each driver starts from.
+	settings ironic.Settings
 }
 
 func (o operator) URL() string { return o.url }
 
-func (operator) Driver(t *testing.T, url string, selected ...backendtest.Host) backend.Driver {
-	settings := ironic.Settings{URL: url}
+func (o operator) Driver(t *testing.T, url string, selected ...backendtest.Host) backend.Driver {
+	settings := o.settings
+	settings.URL = url
 	for _, host := range selected {
 		settings.Nodes.Names = append(settings.Nodes.Names, host.ID())
 	}
@@ -119,7 +122,7 @@ func (n node) RivalClaim() {
 
 func (n node) Record() object {
 	whole, record := n.read(), object{}
-	for _, field := range []string{"provision_state", "instance_uuid", "instance_info", "extra", "protected", "automated_clean", "maintenance", "lessee"} {
+	for _, field := range []string{"provision_state", "instance_uuid", "instance_info", "driver_info", "disable_power_off", "extra", "protected", "automated_clean", "maintenance", "lessee"} {
 		record[field] = whole[field]
 	}
 	return record

@@ -28,8 +28,7 @@ func (p port) id() string { return p.UUID }
 
 // Interfaces implements backend.Inventory.
 func (d *Driver) Interfaces(ctx context.Context) (map[string][]api.Interface, error) {
-	version, fields := d.nodeFields("provision_state")
-	nodes, err := d.seenNodes(ctx, version, fields)
+	nodes, err := d.seenNodes(ctx, "provision_state")
 	if err != nil {
 		return nil, err
 	}

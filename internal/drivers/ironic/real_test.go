@@ -5,12 +5,15 @@ package ironic_test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
@@ -30,6 +33,55 @@ func TestRealIronicPassesTheSuite(t *testing.T) {
 func TestRealIronicKeepsTheDriversOwnRules(t *testing.T) {
 	t.Parallel()
 	runIronicRules(t, func(t *testing.T) backendtest.Bed { return newRealBed(t) })
+}
+
+// Without an agent there is no erase, so a step of the fake BIOS stands in for it.
+func TestRealIronicKeepsThemWithAManualCleaning(t *testing.T) {
+	t.Parallel()
+	runIronicRules(t, func(t *testing.T) backendtest.Bed {
+		bed := newRealBed(t)
+		bed.settings.CleanSteps = []ironic.CleanStep{{Interface: "bios", Step: "factory_reset"}}
+		return bed
+	})
+}
+
+func TestRealIronicJudgesAnImageWhileTheOldSystemRuns(t *testing.T) {
+	t.Parallel()
+	images := httptest.NewServer(http.FileServerFS(fstest.MapFS{"good.qcow2": {Data: []byte{0, 1}}}))
+	t.Cleanup(images.Close)
+	c := claim(t, newRealBed(t), backendtest.WithBMC, backendtest.NewOwner()).deployed()
+	require.NoError(t, c.power(api.PowerOn))
+	c.host.(realHost).deployWith("direct")
+
+	f := c.failure(c.check(deploymentOf(2, images.URL+"/typo.qcow2")))
+	require.Contains(t, f.Detail, "404")
+	require.True(t, f.Untouched && f.Blame == backend.BlameImage, "%+v", f)
+	require.NoError(t, c.check(deploymentOf(2, images.URL+"/good.qcow2")))
+	require.Subset(t, c.read(), object{"power_state": "power on", "disable_power_off": false})
+	c.counts(1, 0)
+}
+
+func TestRealIronicFreesAHostUnerasedWhoseImageWasNotThere(t *testing.T) {
+	t.Parallel()
+	c := claim(t, newRealBed(t), backendtest.WithBMC, backendtest.NewOwner())
+	c.host.(realHost).deployWith("direct")
+	f := c.failure(c.deploy(backendtest.NewDeployment(1)))
+	require.True(t, f.Untouched && f.Blame == backend.BlameImage, "%+v", f)
+	c.release()
+	require.Subset(t, c.Record(), object{"provision_state": "available", "instance_uuid": nil, "extra": object{}})
+	c.counts(0, 0)
+}
+
+func TestRealIronicGivesUpOnASilentAgentWithTheHostOff(t *testing.T) {
+	t.Parallel()
+	bed := newRealBed(t)
+	bed.settings.CallbackTimeout = api.Duration(time.Millisecond)
+	c := claim(t, bed, backendtest.WithBMC, backendtest.NewOwner())
+	c.host.Break(backendtest.StallDeploy)
+	require.True(t, c.failure(c.deploy(backendtest.NewDeployment(1))).Stray)
+	require.Equal(t, api.PowerOff, c.get().Power)
+	require.True(t, c.failure(c.wipe(1)).Stray)
+	require.NoError(t, c.power(api.PowerOff))
 }
 
 func TestRealIronicTellsTheCauseAfterItHasClearedLastError(t *testing.T) {
@@ -112,7 +164,9 @@ func newRealBed(t *testing.T) realBed {
 	require.NoError(t, err)
 	port, err := strconv.Atoi(address.Port())
 	require.NoError(t, err, "METALBUS_TEST_IRONIC must be the URL that `test/rig/ironic up` prints")
-	return realBed{operator{t, address.String()}, fmt.Sprintf("http://%s:%d", address.Hostname(), port+1)}
+	// The fake deploy interface erases nothing.
+	settings := ironic.Settings{Accept: ironic.Accept{UnprovenWipe: true}}
+	return realBed{operator{t, address.String(), settings}, fmt.Sprintf("http://%s:%d", address.Hostname(), port+1)}
 }
 
 type realHost struct {
@@ -197,7 +251,7 @@ func (h realHost) Counts() (deploys, wipes int) {
 		if strings.HasPrefix(event, "Starting deployment") {
 			deploys++
 		}
-		if strings.HasPrefix(event, "Automated Cleaning completed") {
+		if strings.Contains(event, " Cleaning completed") {
 			wipes++
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 
 	"github.com/gophercloud/gophercloud/v2"
 
@@ -15,10 +16,11 @@ import (
 
 // What a refusal can mean, beside the errors of the package backend.
 var (
-	errNoNode   = errors.New("no such node")
-	errUIDInUse = errors.New("another node has this instance_uuid")
-	errTooOld   = errors.New("the API is too old")
-	errHopeless = errors.New("the request can never succeed")
+	errNoNode    = errors.New("no such node")
+	errUIDInUse  = errors.New("another node has this instance_uuid")
+	errTooOld    = errors.New("the API is too old")
+	errForbidden = errors.New("the user lacks the right")
+	errHopeless  = errors.New("the request can never succeed")
 )
 
 // meanings tells refusals apart. Often only the text does. The first match counts.
@@ -28,6 +30,8 @@ var meanings = []struct {
 	meaning error
 }{
 	{http.StatusNotFound, regexp.MustCompile(`^Node \S+ could not be found`), errNoNode},
+	{http.StatusForbidden, regexp.MustCompile(`is protected`), nil},
+	{http.StatusForbidden, regexp.MustCompile(``), errForbidden},
 	{http.StatusNotAcceptable, regexp.MustCompile(``), errTooOld},
 	{http.StatusConflict, regexp.MustCompile(`is locked by|state transition is in progress|while it is in state`), backend.ErrBusy},
 	{http.StatusConflict, regexp.MustCompile(`is already associated with a node`), errUIDInUse},
@@ -103,6 +107,15 @@ func faultText(body []byte) string {
 // unlessBusy drops the error of a passing lock, which only means "not yet".
 func unlessBusy(err error) error {
 	if errors.Is(err, backend.ErrBusy) {
+		return nil
+	}
+	return err
+}
+
+// unlessAbsent drops the error of a read that this Ironic, node or user cannot have.
+func unlessAbsent(err error) error {
+	r, ok := errors.AsType[*refusal](err)
+	if ok && slices.Contains([]int{http.StatusForbidden, http.StatusNotFound, http.StatusNotAcceptable}, r.status) {
 		return nil
 	}
 	return err

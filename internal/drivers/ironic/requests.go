@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -16,12 +17,12 @@ import (
 // Each call uses the microversion that brought the newest thing that it needs.
 const (
 	versionPower      = "1.1"
-	versionVerbs      = "1.13" // abort
+	versionVerbs      = "1.15" // clean
 	versionPortGroups = "1.24"
-	versionNodes      = "1.48" // protected
-	versionOwner      = "1.50"
+	versionSoftPower  = "1.27"
 	versionDeploy     = "1.69" // deploy_steps
 	versionHistory    = "1.78"
+	versionInventory  = "1.81"
 	versionPortNames  = "1.88"
 	versionHealth     = "1.109"
 )
@@ -86,26 +87,56 @@ func listWhere[T item](ctx context.Context, d *Driver, version, collection strin
 	}
 }
 
-// nodeFields adds the fields that the filter needs, and the version for them.
-func (d *Driver) nodeFields(fields string) (version, all string) {
-	all = "uuid,name,resource_class,conductor_group,extra," + fields
+// edition is a microversion for nodes, with the fields that not every Ironic has.
+type edition struct{ version, fields string }
+
+// editions has the newest first. All that can ask for the owner do: without it
+// some releases hide a project's own nodes' errors from it.
+var editions = []edition{
+	{"1.95", ",owner,lessee,retired,disable_power_off"},
+	{"1.65", ",owner,lessee,retired"},
+	{"1.50", ",owner"},
+	{"1.48", ""}, // protected
+}
+
+// filterFields are those that tell whether a node is ours to see.
+const filterFields = "uuid,name,resource_class,conductor_group,extra,"
+
+// inNewestEdition repeats a read of nodes until Ironic speaks its edition.
+func (d *Driver) inNewestEdition(read func(edition) error) error {
+	oldest := int32(len(editions) - 1)
 	if d.filter.Owner != "" {
-		return versionOwner, all + ",owner"
+		oldest--
 	}
-	return versionNodes, all
+	for i := d.edition.Load(); ; i++ {
+		if err := read(editions[i]); !errors.Is(err, errTooOld) || i == oldest {
+			d.edition.Store(i)
+			return err
+		}
+	}
+}
+
+func (d *Driver) listNodes(ctx context.Context, query url.Values, fields string) (nodes []*node, err error) {
+	err = d.inNewestEdition(func(e edition) error {
+		query.Set("fields", fields+e.fields)
+		nodes, err = listWhere[*node](ctx, d, e.version, "nodes", query)
+		return err
+	})
+	return nodes, err
 }
 
 func (d *Driver) read(ctx context.Context, id string) (*node, error) {
-	version, fields := d.nodeFields(hostFields + "," + actionFields)
-	return d.readFields(ctx, id, version, fields)
+	return d.readFields(ctx, id, filterFields+hostFields+","+actionFields)
 }
 
-func (d *Driver) readFields(ctx context.Context, id, version, fields string) (*node, error) {
+func (d *Driver) readFields(ctx context.Context, id, fields string) (*node, error) {
 	if !isUUID(id) {
 		return nil, fmt.Errorf("node %q: %w", id, backend.ErrNotFound)
 	}
 	var n node
-	err := d.send(ctx, request{version: version, method: http.MethodGet, path: "nodes/" + id, query: url.Values{"fields": {fields}}, reply: &n})
+	err := d.inNewestEdition(func(e edition) error {
+		return d.send(ctx, request{version: e.version, method: http.MethodGet, path: "nodes/" + id, query: url.Values{"fields": {fields + e.fields}}, reply: &n})
+	})
 	if errors.Is(err, errNoNode) {
 		return nil, fmt.Errorf("node %s: %w", id, backend.ErrNotFound)
 	}
@@ -121,13 +152,25 @@ type edit map[string]any
 func set(path string, value any) edit { return edit{"op": "add", "path": path, "value": value} }
 func remove(path string) edit         { return edit{"op": "remove", "path": path} }
 
-// patch applies all the edits or none, and returns the node as it then is.
+const cleaningPath = "/automated_clean"
+
+// patch applies all the edits or none, and returns the node as it then is. With
+// Keystone only a system admin may turn cleaning off, so for others it stays on.
 func (d *Driver) patch(ctx context.Context, id string, edits []edit) (*node, error) {
 	var n node
-	return &n, d.send(ctx, request{version: versionNodes, method: http.MethodPatch, path: "nodes/" + id, body: edits, reply: &n})
+	err := d.send(ctx, request{version: editions[d.edition.Load()].version, method: http.MethodPatch, path: "nodes/" + id, body: edits, reply: &n})
+	turnsOff := func(e edit) bool { return e["path"] == cleaningPath && e["value"] == false }
+	if errors.Is(err, errForbidden) && slices.ContainsFunc(edits, turnsOff) {
+		return d.patch(ctx, id, slices.DeleteFunc(edits, turnsOff))
+	}
+	return &n, err
 }
 
 // move sends a provisioning verb that takes no arguments.
 func (d *Driver) move(ctx context.Context, id, verb string) error {
-	return d.send(ctx, request{version: versionVerbs, method: http.MethodPut, path: "nodes/" + id + "/states/provision", body: map[string]string{"target": verb}})
+	return d.provision(ctx, id, versionVerbs, map[string]any{"target": verb})
+}
+
+func (d *Driver) provision(ctx context.Context, id, version string, body map[string]any) error {
+	return d.send(ctx, request{version: version, method: http.MethodPut, path: "nodes/" + id + "/states/provision", body: body})
 }

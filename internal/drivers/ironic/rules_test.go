@@ -25,7 +25,7 @@ type claimed struct {
 
 func claim(t *testing.T, bed backendtest.Bed, kind backendtest.Kind, owner api.Owner) *claimed {
 	host := bed.Enrol(t, kind)
-	c := &claimed{T: t, node: node{operator{t, bed.URL()}, host.ID()}, bed: bed, host: host, owner: owner, driver: bed.Driver(t, bed.URL(), host)}
+	c := &claimed{T: t, node: node{operator{t: t, url: bed.URL()}, host.ID()}, bed: bed, host: host, owner: owner, driver: bed.Driver(t, bed.URL(), host)}
 	c.must(func() error { return c.driver.Claim(t.Context(), c.id, owner) })
 	return c
 }
@@ -50,6 +50,39 @@ func (c *claimed) power(want api.Power) error {
 
 func (c *claimed) wipe(attempt int64) error {
 	return backendtest.Finish(c.T, func() (bool, error) { return c.driver.Wipe(c.Context(), c.id, c.owner, attempt) })
+}
+
+func (c *claimed) release() {
+	c.Helper()
+	c.must(func() error { return c.driver.Release(c.Context(), c.id, c.owner) })
+}
+
+func (c *claimed) check(want backend.Deployment) error {
+	return backendtest.Finish(c.T, func() (bool, error) {
+		err := c.driver.CheckImage(c.Context(), c.id, c.owner, want)
+		return err == nil, err
+	})
+}
+
+func (c *claimed) get() backend.Host {
+	c.Helper()
+	host, err := c.driver.Get(c.Context(), c.id)
+	require.NoError(c, err)
+	return host
+}
+
+// failure requires that err is one.
+func (c *claimed) failure(err error) *backend.Failure {
+	c.Helper()
+	var f *backend.Failure
+	require.ErrorAs(c, err, &f)
+	return f
+}
+
+func deploymentOf(serial int64, url string) backend.Deployment {
+	d := backendtest.NewDeployment(serial)
+	d.Image.URL, d.Image.Format = url, ""
+	return d
 }
 
 func (c *claimed) counts(deploys, wipes int) {
@@ -90,7 +123,7 @@ var ironicRules = map[string]func(*claimed){
 	"AReinstallKeepsNothingOfTheEarlierImageButTheOperatorsKeys": func(c *claimed) {
 		c.set("/instance_info/root_device", object{"size": "> 100"})
 		next := backendtest.NewDeployment(2)
-		next.Image = api.Image{URL: "http://127.0.0.1:1/b.raw", Checksum: "http://127.0.0.1:1/SUMS", ChecksumType: "sha512"}
+		next.Image = api.Image{URL: "http://127.0.0.1:1/b.img", Checksum: "http://127.0.0.1:1/SUMS", ChecksumType: "sha512"}
 		require.NoError(c, c.deployed().deploy(next))
 		record := c.Record()
 		info := record["instance_info"].(object)
@@ -117,29 +150,50 @@ var ironicRules = map[string]func(*claimed){
 		c.counts(2, 0)
 	},
 
-	"CleaningThatWasTurnedOffSinceTheClaimIsTurnedOnAgain": func(c *claimed) {
+	"CleaningThatWasTurnedOffSinceTheClaimSparesNoWipe": func(c *claimed) {
 		c.deployed().set("/automated_clean", false)
 		require.NoError(c, c.wipe(1))
 		c.counts(1, 1)
 	},
 
-	"CleaningThatIsSkippedAtTheLastMomentIsNoWipe": func(c *claimed) {
-		c.deployed().onVerb(func(w http.ResponseWriter, r *http.Request, ironic http.Handler) {
-			c.set("/automated_clean", false)
-			ironic.ServeHTTP(w, r)
-		})
-		require.NoError(c, c.wipe(1))
-		c.counts(1, 1)
+	"AnUndeployByTheOperatorIsNoticedAndTheHostCanBeInstalledAgain": func(c *claimed) {
+		require.Empty(c, c.deployed().get().Altered)
+		c.set("/protected", false)
+		c.move("deleted", "available")
+		require.Equal(c, "it was undeployed", c.get().Altered)
+		require.ErrorAs(c, c.deploy(backendtest.NewDeployment(1)), new(*backend.Failure))
+		require.NoError(c, c.deploy(backendtest.NewDeployment(2)))
+		require.Empty(c, c.get().Altered)
 	},
 
-	"AnUndeployCountsAsTheWipeOfOneAttempt": func(c *claimed) {
+	"ARebuildByTheOperatorIsNoticed": func(c *claimed) {
 		c.deployed().set("/protected", false)
-		c.move("deleted", "available")
-		require.ErrorAs(c, c.deploy(backendtest.NewDeployment(1)), new(*backend.Failure))
+		c.move("rebuild", "active")
+		require.Equal(c, "it was rebuilt", c.get().Altered)
+	},
+
+	"ARetiredNodesGoodWipeIsGood": func(c *claimed) {
+		c.deployed().set("/retired", true)
 		require.NoError(c, c.wipe(1))
+		require.NotNil(c, c.get().Erased)
+		c.release()
 		c.counts(1, 1)
-		require.NoError(c, c.wipe(2))
-		c.counts(1, 2)
+		require.Subset(c, c.Record(), object{"provision_state": "manageable", "instance_uuid": nil, "maintenance": false})
+		require.Equal(c, "marked as retired", c.get().Unusable)
+	},
+
+	"ANodeThatCannotBePoweredOffIsNotClaimed": func(c *claimed) {
+		c.release()
+		c.set("/disable_power_off", true)
+		require.Equal(c, "that cannot be powered off", c.get().Unusable)
+		require.ErrorIs(c, c.driver.Claim(c.Context(), c.id, c.owner), backend.ErrNotOurs)
+	},
+
+	"ANodeShowsThatItWasEverDeployed": func(c *claimed) {
+		require.False(c, c.get().Used)
+		require.NoError(c, c.deployed().wipe(1))
+		c.release()
+		require.True(c, c.get().Used)
 	},
 
 	"SomeoneElsesDeployWithoutAnInstanceUUIDIsNotWiped": func(c *claimed) {
@@ -147,7 +201,7 @@ var ironicRules = map[string]func(*claimed){
 		c.set("/instance_info", object{"image_source": "http://127.0.0.1:1/theirs", "image_checksum": strings.Repeat("0", 64)})
 		c.move("active", "active")
 		require.ErrorIs(c, c.wipe(1), backend.ErrNotOurs)
-		c.must(func() error { return c.driver.Release(c.Context(), c.id, c.owner) })
+		c.release()
 		record := c.Record()
 		require.NotContains(c, record["extra"], "metalbus")
 		require.Contains(c, record["instance_info"], "image_source")

@@ -2,6 +2,7 @@ package ironic
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 const (
 	defaultTimeout     = time.Minute
 	defaultConnections = 32
+	// defaultCallbackTimeout leaves room for the self-test of a large server.
+	defaultCallbackTimeout = 15 * time.Minute
 )
 
 // Settings say how to reach Ironic, and which of its nodes to use.
@@ -35,7 +38,35 @@ type Settings struct {
 	Nodes          Filter       `json:"nodes,omitzero"`
 	// NameSuffix, such as a domain, is left out of the names of new Hosts.
 	NameSuffix string `json:"nameSuffix,omitempty"`
+	// CallbackTimeout is how long a host that was booted for a deploy or a wipe
+	// may stay on without word from the agent.
+	CallbackTimeout api.Duration `json:"callbackTimeout,omitzero"`
+	// CleanSteps run in each wipe, after the erase unless they name it themselves.
+	CleanSteps []CleanStep `json:"cleanSteps,omitempty"`
+	Accept     Accept      `json:"accept,omitzero"`
 }
+
+// Accept is the operator's consent to less than Metalbus promises.
+type Accept struct {
+	// UnprovenWipe leaves a wipe to CleanSteps alone or, without any, to Ironic's
+	// automated cleaning, whatever that erases.
+	UnprovenWipe bool `json:"unprovenWipe,omitempty"`
+}
+
+// CleanStep is one of Ironic's clean steps, such as factory_reset of the interface bios.
+type CleanStep struct {
+	Interface string         `json:"interface"`
+	Step      string         `json:"step"`
+	Args      map[string]any `json:"args,omitempty"`
+}
+
+func (s CleanStep) name() string { return s.Interface + "." + s.Step }
+
+var (
+	stepInterfaces = []string{"bios", "deploy", "firmware", "management", "power", "raid", "vendor"}
+	// reservedSteps are dropped from a cleaning by Ironic, without a word.
+	reservedSteps = []string{"power_on", "power_off", "reboot", "hold", "wait"}
+)
 
 // Filter selects the nodes that pass every test that is set. With none set it
 // selects no node.
@@ -61,6 +92,13 @@ func (s Settings) validate() error {
 	problems.Refuse(s.Username != "" && s.Cloud != "", "username: cannot be combined with cloud")
 	problems.Refuse(s.CloudsFile != "" && s.Cloud == "", "cloud: is needed with cloudsFile")
 	problems.Refuse(s.Timeout < 0, "timeout: must not be negative")
+	problems.Refuse(s.CallbackTimeout < 0, "callbackTimeout: must not be negative")
+	for i, step := range s.CleanSteps {
+		field := fmt.Sprintf("cleanSteps[%d]", i)
+		problems.Refuse(!slices.Contains(stepInterfaces, step.Interface), field+".interface: must be one of "+strings.Join(stepInterfaces, ", "))
+		problems.Refuse(step.Step == "", field+".step: name a step, such as factory_reset")
+		problems.Refuse(slices.Contains(reservedSteps, step.Step), field+".step: Ironic would pass over "+step.Step+"; leave it out")
+	}
 	problems.Refuse(s.MaxConnections < 0, "maxConnections: must not be negative")
 	problems.Refuse(s.Nodes.All && s.Nodes.narrows(), "nodes.all: cannot be combined with another filter")
 	problems.Refuse(slices.Contains(s.Nodes.Names, ""), "nodes.names: holds an empty name")

@@ -110,7 +110,7 @@ func newSimBed(t *testing.T, options sim.Options) *simBed {
 	rack, err := sim.Start(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, rack.Close()) })
-	return &simBed{operator{t, rack.URL}, rack, rack.Hosts()}
+	return &simBed{operator{t: t, url: rack.URL}, rack, rack.Hosts()}
 }
 
 func (b *simBed) Enrol(*testing.T, backendtest.Kind) backendtest.Host {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -27,6 +28,12 @@ type stamp struct {
 	Swapping bool  `json:"swapping,omitempty"`
 	Deploy   *mark `json:"deploy,omitempty"`
 	Wipe     *mark `json:"wipe,omitempty"`
+	// Check is the last dry run of a reinstall.
+	Check *check `json:"check,omitempty"`
+	// Pristine is true until the host is powered on, or a deploy that booted it is repeated.
+	Pristine bool `json:"pristine,omitempty"`
+	// Added are the paths of the node's settings that we added, and take off again.
+	Added []string `json:"added,omitempty"`
 	// Signature is the word that Sign was last given.
 	Signature string `json:"signature,omitempty"`
 }
@@ -41,6 +48,38 @@ type mark struct {
 	Since   string   `json:"since,omitempty"`
 	Done    bool     `json:"done,omitempty"`
 	Failure *failure `json:"failure,omitempty"`
+	// Agent is Ironic's trace of the agent's last call: for a deploy once it is
+	// done, and for a cleaning before it began.
+	Agent string `json:"agent,omitempty"`
+
+	// Again is true for a deploy that follows a finished one.
+	Again bool `json:"again,omitempty"`
+	// Remedy is what a deploy's second try does differently.
+	Remedy remedy `json:"remedy,omitempty"`
+
+	// Steps are those of the manual cleaning that a wipe asks for.
+	Steps []string `json:"steps,omitempty"`
+	// Erased is the evidence, once a wipe's cleaning has ended well.
+	Erased *api.Erasure `json:"erased,omitempty"`
+}
+
+// installed is true if a deploy has ever finished for this owner, and no wipe followed.
+func (s *stamp) installed() bool {
+	m := s.Deploy
+	return m != nil && s.Wipe == nil && (m.Done || m.Again || m.From == stateActive)
+}
+
+// unused is true if the owner's only deploys failed before the host was booted.
+func (s *stamp) unused() bool {
+	return s.Pristine && s.Wipe == nil && s.Deploy != nil && s.Deploy.Failure != nil && s.Deploy.Failure.Untouched
+}
+
+// add sets path, and notes that it is ours to remove.
+func (s *stamp) add(path string, value any) edit {
+	if !slices.Contains(s.Added, path) {
+		s.Added = append(s.Added, path)
+	}
+	return set(path, value)
 }
 
 func (n *node) mark(number int64) *mark {
@@ -143,9 +182,8 @@ func (d *Driver) hold(ctx context.Context, n *node, s *stamp, edits ...edit) (*n
 
 // giveUp records f in m, a mark of s, and returns it. The failure stands even
 // if it cannot be recorded: the next call then finds it again.
-func (d *Driver) giveUp(ctx context.Context, n *node, s *stamp, m *mark, f *failure) error {
+func (d *Driver) giveUp(ctx context.Context, n *node, s *stamp, m *mark, f *failure, edits ...edit) error {
 	m.Failure = f
-	var edits []edit
 	if n.State == stateActive {
 		edits = append(edits, set("/protected", true))
 	}

@@ -1,0 +1,88 @@
+package ironic
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+)
+
+const (
+	rootDeviceKey  = "root_device"
+	rootDevicePath = "/instance_info/" + rootDeviceKey
+	// smallestRoot is the size in bytes below which the agent takes no disk unasked.
+	smallestRoot = 4 << 30
+)
+
+// disk is one that Ironic's last inspection found.
+type disk struct {
+	Name, Serial, WWN string
+	Path              string `json:"by_path"`
+	Size              int64
+}
+
+func (d disk) String() string {
+	if id := cmp.Or(d.Serial, d.WWN); id != "" {
+		return d.Name + " (" + id + ")"
+	}
+	return d.Name
+}
+
+// disks gives none for a node that was never inspected.
+func (d *Driver) disks(ctx context.Context, n *node) ([]disk, error) {
+	var reply struct{ Inventory struct{ Disks []disk } }
+	err := d.send(ctx, request{version: versionInventory, method: http.MethodGet, path: "nodes/" + n.UUID + "/inventory", reply: &reply})
+	return reply.Inventory.Disks, unlessAbsent(err)
+}
+
+// rootDevice gives the hint that a first install needs if each reinstall is to hit
+// the same disk, and refuses a reinstall that might not. Without a hint the agent takes
+// the smallest disk, and among equals the one that the kernel happened to find first.
+func (d *Driver) rootDevice(ctx context.Context, n *node, reinstall bool) (hint map[string]string, err error) {
+	if n.fake() || filled(n.InstanceInfo[rootDeviceKey]) || filled(n.Properties[rootDeviceKey]) {
+		return nil, nil
+	}
+	var disks []disk
+	// With either of these, the agent chooses among other disks than were inspected.
+	if len(n.RAID) == 0 && n.unerasable() == "" {
+		if disks, err = d.disks(ctx, n); err != nil {
+			return nil, err
+		}
+	}
+	switch choices := smallest(disks); {
+	case len(choices) == 1:
+		return nil, nil
+	case reinstall:
+		return nil, (&failure{
+			Cause:     "it is not known which of the host's disks holds the system, so a reinstall could overwrite another; ask the operator to give the host a root device hint",
+			Detail:    "set the node's properties.root_device to the disk that holds the system, by its serial or wwn",
+			Untouched: true,
+		}).err()
+	default:
+		return lastingHint(choices), nil
+	}
+}
+
+// smallest gives the disks among which the agent would choose, by name.
+func smallest(disks []disk) []disk {
+	disks = slices.DeleteFunc(disks, func(d disk) bool { return d.Size < smallestRoot })
+	slices.SortFunc(disks, func(a, b disk) int { return cmp.Or(cmp.Compare(a.Size, b.Size), cmp.Compare(a.Name, b.Name)) })
+	if i := slices.IndexFunc(disks, func(d disk) bool { return d.Size > disks[0].Size }); i > 0 {
+		return disks[:i]
+	}
+	return disks
+}
+
+// lastingHint names the first disk by something that no other shares, and that no boot changes.
+func lastingHint(disks []disk) map[string]string {
+	for _, key := range []string{"wwn", "serial", "by_path"} {
+		var values []string
+		for _, d := range disks {
+			values = append(values, map[string]string{"wwn": d.WWN, "serial": d.Serial, "by_path": d.Path}[key])
+		}
+		if len(values) > 0 && values[0] != "" && !slices.Contains(values[1:], values[0]) {
+			return map[string]string{key: values[0]}
+		}
+	}
+	return nil
+}
