@@ -81,6 +81,7 @@ func TestRequestsOverHTTP(t *testing.T) {
 			{post, envelope + `"io.metalbus.sekret.requested", "subject": "b"}`, "", 400, "type"},
 			{post, envelope + `"io.metalbus.secret.ready", "subject": "b"}`, "", 422, "type"},
 			{"POST " + secrets + "/a", envelope + `"io.metalbus.secret.deletion-requested", "subject": "b"}`, "", 400, "subject"},
+			{post, aSecret, "ce-id: 50%", 400, "id"},
 			{post, aSecret, "ce-id: a%0D%0ANats-Rollup:%20all", 400, "id"},
 		} {
 			got := demo.must(c.status, c.line, c.body, strings.FieldsFunc(c.header, func(r rune) bool { return r == '\n' })...)
@@ -130,6 +131,7 @@ func TestRequestsOverHTTP(t *testing.T) {
 
 		made := decode[api.Secret](t, demo.must(http.StatusCreated, "PUT "+secrets+"/keyed", aSecret, "Idempotency-Key: k", "If-None-Match: *").body)
 		s.Down(&made)
+		demo.must(http.StatusCreated, "PUT "+secrets+"/half", aSecret, "Idempotency-Key: 50%")
 		s.Apply(secret("keyed", "k", "a successor's"))
 		late := decode[api.Secret](t, demo.must(http.StatusCreated, "PUT "+secrets+"/keyed", aSecret, "Idempotency-Key: k", "If-None-Match: *").body)
 		assert.Equal(t, []any{made.Metadata.UID, api.PhaseDeleted}, []any{late.Metadata.UID, late.Status.Phase})

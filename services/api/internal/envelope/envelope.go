@@ -61,6 +61,7 @@ func Open(header map[string][]string, body []byte) Envelope {
 	if len(attributes) == 0 || strings.HasPrefix(strings.ToLower(plain["content-type"]), "application/cloudevents") {
 		attributes, readable = e.structured(body)
 	} else {
+		e.decodeHeaders(attributes)
 		e.Data = bytes.TrimSpace(body)
 		if contentType := plain["content-type"]; contentType != "" {
 			attributes["datacontenttype"] = contentType

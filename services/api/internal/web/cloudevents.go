@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"mime"
 	"net/http"
-	"net/url"
 	"strings"
-	"unicode"
 
 	"github.com/nats-io/nats.go"
 
@@ -62,10 +60,10 @@ func eventHeader(given http.Header) (nats.Header, error) {
 		attribute, isAttribute := strings.CutPrefix(strings.ToLower(name), "ce-")
 		switch {
 		case isAttribute:
-			value, err := url.PathUnescape(strings.Join(values, ","))
-			if err != nil || strings.ContainsFunc(value, unicode.IsControl) || value != strings.TrimSpace(value) {
-				return nil, refuse(problem.Field("", attribute), events.CodeMalformed,
-					"a ce- header must be one line of percent-encoded text, with no blank at either end: write %% as %%25")
+			// NATS's binding encodes as HTTP's does, so the value travels on as it came.
+			value := strings.Join(values, ",")
+			if _, ok := envelope.DecodeHeader(value); !ok {
+				return nil, refuse(problem.Field("", attribute), events.CodeMalformed, "%s", envelope.HeaderRule)
 			}
 			header.Set(name, value)
 		case name == "Traceparent", name == "Content-Type" && !isDefaultType(values[0]):

@@ -15,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/document"
+	"github.com/metalbus/metalbus/services/api/internal/envelope"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
@@ -126,7 +127,7 @@ func (s *server) change(c *call, what events.What, data []byte) error {
 	target := c.target()
 	header := nats.Header{
 		"ce-specversion": {"1.0"}, "ce-type": {events.Type(target.Kind, what)},
-		"ce-source": {source}, "ce-id": {cmp.Or(c.Header.Get("Idempotency-Key"), uuid.NewString())},
+		"ce-source": {source}, "ce-id": {envelope.EncodeHeader(cmp.Or(c.Header.Get("Idempotency-Key"), uuid.NewString()))},
 	}
 	if trace := c.Header.Get("Traceparent"); trace != "" {
 		header.Set("traceparent", trace)
