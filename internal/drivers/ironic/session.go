@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -14,7 +15,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/httpbasic"
 	"github.com/gophercloud/gophercloud/v2/openstack/baremetal/noauth"
 	"github.com/gophercloud/gophercloud/v2/openstack/config"
-	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/metalbus/metalbus/internal/credential"
@@ -35,20 +35,23 @@ type session struct {
 
 func newSession(settings Settings) (*session, error) {
 	s := &session{turn: semaphore.NewWeighted(1)}
-	if settings.URL != "" {
-		s.endpoint = strings.TrimSuffix(strings.TrimRight(settings.URL, "/"), "/v1") + "/v1/"
-	}
 	trust := &tls.Config{}
 	var err error
 	switch {
 	case settings.Cloud != "":
-		trust, err = s.readCloud(settings)
+		trust, err = s.readCloud(&settings)
 	case settings.Username != "":
 		s.auth.Username = settings.Username
 		s.auth.Password, err = credential.Read("password", settings.PasswordFile, settings.PasswordEnv)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if settings.URL != "" {
+		s.endpoint = strings.TrimSuffix(strings.TrimRight(settings.URL, "/"), "/v1") + "/v1/"
+	}
+	if settings.CAFile != "" && strings.HasPrefix(s.endpoint, "http:") && s.auth.IdentityEndpoint == "" {
+		return nil, errors.New("caFile: has no use without https in url")
 	}
 	if settings.CAFile != "" {
 		if trust.RootCAs, err = credential.CA(settings.CAFile); err != nil {
@@ -75,28 +78,6 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 		return http.ErrUseLastResponse
 	}
 	return nil
-}
-
-func (s *session) readCloud(settings Settings) (trust *tls.Config, err error) {
-	defer func() {
-		// gophercloud dereferences an entry's auth without checking it.
-		if recover() != nil {
-			err = fmt.Errorf("cloud: %q has no auth section; for an Ironic without authentication set url alone", settings.Cloud)
-		}
-	}()
-	options := []clouds.ParseOption{clouds.WithCloudName(settings.Cloud)}
-	if settings.CloudsFile != "" {
-		options = append(options, clouds.WithLocations(settings.CloudsFile))
-	}
-	if s.auth, s.catalog, trust, err = clouds.Parse(options...); err != nil {
-		return nil, fmt.Errorf("cloud: %w", err)
-	}
-	if s.auth.IdentityEndpoint == "" && s.endpoint == "" {
-		return nil, fmt.Errorf("url: is needed, because the cloud %q has no auth_url", settings.Cloud)
-	}
-	// A bare token cannot be renewed.
-	s.auth.AllowReauth = s.auth.TokenID == ""
-	return cmp.Or(trust, &tls.Config{}), nil
 }
 
 // at returns a client that speaks the microversion.

@@ -44,7 +44,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		"passwordEnv: the environment":  {URL: url, Username: "u", PasswordEnv: "METALBUS_TEST_UNSET"},
 		"is empty":                      {URL: url, Username: "u", PasswordFile: writeFile(t, "\r\n")},
 		"passwordFile: open":            {URL: url, Username: "u", PasswordFile: filepath.Join(t.TempDir(), "none")},
-		"holds no PEM certificate":      {URL: url, CAFile: writeFile(t, "hunter2")},
+		"holds no PEM certificate":      {URL: "https://127.0.0.1:1", CAFile: writeFile(t, "hunter2")},
 		"cloud: is needed":              {URL: url, CloudsFile: clouds},
 		`"other" not found`:             {Cloud: "other", CloudsFile: clouds},
 		"has no auth section":           {Cloud: "bare", CloudsFile: clouds},
