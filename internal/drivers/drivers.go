@@ -43,7 +43,7 @@ var networks = registry[fabric.Networks]{
 
 var (
 	roles        = []string{string(fabric.RoleFabric), string(fabric.RoleK8s)}
-	capabilities = []string{"ipv4", "ipv6", "dualStack", "dpuSupport"}
+	capabilities = []string{"ipv4", "ipv6", "dualStack"}
 )
 
 // Backend builds the back end. It contacts nothing.

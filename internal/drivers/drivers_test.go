@@ -38,6 +38,7 @@ func TestBadManagerIsNamed(t *testing.T) {
 		`[{"name": "flat", "capabilities": ["ipv5"]}]`: `networkManagers[0].capabilities: "ipv5" is unknown`,
 		`[{"name": "flat", "settings": {"lease": 1}}]`: `networkManagers[0].settings: unknown field "lease"`,
 
+		`[{"name": "flat", "capabilities": ["dpuSupport"]}]`:         `"dpuSupport" is unknown`,
 		`[{"name": "flat", ` + flatSettings + `}, {"name": "flat"}]`: `networkManagers[1].name: there is already a manager named "flat"`,
 	} {
 		_, err := managers(t, text)

@@ -1,5 +1,10 @@
 package fabric
 
+import "errors"
+
+// ErrRangeReserved is for a subnet that overlaps addresses which the manager keeps for itself.
+var ErrRangeReserved = errors.New("the range is reserved")
+
 // Role is the part that a manager plays in a NetworkClass.
 type Role string
 
@@ -13,7 +18,7 @@ const (
 type Manager struct {
 	Name string
 	Role Role
-	// Capabilities are among ipv4, ipv6, dualStack and dpuSupport.
+	// Capabilities are among ipv4, ipv6 and dualStack.
 	Capabilities []string
 	Driver       Networks
 }

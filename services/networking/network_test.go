@@ -17,7 +17,7 @@ import (
 
 func TestDispatchNamesWhatIsWrongWithAClass(t *testing.T) {
 	managers := []fabric.Manager{
-		{Name: "linux", Role: fabric.RoleFabric, Capabilities: []string{"dualStack", "dpuSupport"}},
+		{Name: "linux", Role: fabric.RoleFabric, Capabilities: []string{"dualStack"}},
 		{Name: "six", Role: fabric.RoleFabric, Capabilities: []string{"ipv6"}},
 		{Name: "ovn", Role: fabric.RoleK8s, Capabilities: []string{"ipv4", "ipv6"}},
 	}
@@ -25,7 +25,7 @@ func TestDispatchNamesWhatIsWrongWithAClass(t *testing.T) {
 		fabric, k8s, main, problem string
 		capabilities               []string
 	}{
-		{fabric: "linux", main: "linux", capabilities: []string{"dpuSupport", "dualStack", "ipv4", "ipv6"}},
+		{fabric: "linux", main: "linux", capabilities: []string{"dualStack", "ipv4", "ipv6"}},
 		{fabric: "linux", k8s: "ovn", main: "linux", capabilities: []string{"ipv4", "ipv6"}},
 		{k8s: "ovn", main: "ovn", capabilities: []string{"ipv4", "ipv6"}},
 		{problem: "names no manager"},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
@@ -45,6 +46,9 @@ func managerFailed(err error, what string) error {
 		return o
 	}
 	message := "the network manager could not " + what + "; this is retried, and the operator's log has the cause"
+	if errors.Is(err, fabric.ErrRangeReserved) {
+		message = "the range overlaps one that the network manager keeps for itself; delete the subnet, and make it with another spec.ipv4CIDR"
+	}
 	return &obstacle{reason: reasonManagerError, message: message, cause: err}
 }
 

@@ -143,8 +143,12 @@ func TestASubnetStaysWhileItHasPods(t *testing.T) {
 func TestOVNsRefusalAndItsSilenceAreErrors(t *testing.T) {
 	t.Parallel()
 	b := newBed(t)
-	b.subnet.CIDR = ovnktest.JoinSubnet
-	require.ErrorContains(t, b.driver.EnsureSubnet(t.Context(), b.subnet), "overlaps the join subnet")
+	for name, reserved := range ovnktest.Reserved {
+		b.subnet.ID, b.subnet.CIDR = uuid.NewString(), reserved
+		err := b.driver.EnsureSubnet(t.Context(), b.subnet)
+		require.ErrorIs(t, err, fabric.ErrRangeReserved)
+		require.ErrorContains(t, err, name)
+	}
 
 	b.Stop()
 	b.Settings.SettleTimeout = 1

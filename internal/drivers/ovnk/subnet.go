@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -15,6 +16,10 @@ import (
 
 // primaryLabel must be on a namespace from its creation, or its pods join the cluster's default network.
 const primaryLabel = "k8s.ovn.org/primary-user-defined-network"
+
+// overlapText is in OVN-Kubernetes's refusal of a subnet that overlaps the
+// cluster's pod, service, join or masquerade range.
+const overlapText = "overlaps with already configured internal subnets"
 
 func (d *Driver) namespaceOf(subnet, network string) object {
 	return object{kind: namespaces, name: d.nameFor(subnet), stamps: stamps{subnetLabel: subnet, networkLabel: network}, labels: stamps{primaryLabel: ""}}
@@ -44,10 +49,12 @@ func (d *Driver) EnsureSubnet(ctx context.Context, s fabric.Subnet) error {
 		if err != nil {
 			return backoff.Permanent(err)
 		}
-		switch status, message := created(found); status {
-		case "True":
+		switch status, message := created(found); {
+		case status == "True":
 			return nil
-		case "False":
+		case status == "False" && strings.Contains(fmt.Sprint(message), overlapText):
+			return backoff.Permanent(fmt.Errorf("OVN-Kubernetes refuses %s: %w: %s", network, fabric.ErrRangeReserved, message))
+		case status == "False":
 			return backoff.Permanent(fmt.Errorf("OVN-Kubernetes refuses %s: %s", network, message))
 		}
 		return fmt.Errorf("OVN-Kubernetes has not taken up %s; check that its cluster manager runs", network)

@@ -143,7 +143,7 @@ func (f *Follower) merge(configMaps []unstructured.Unstructured) []config.Networ
 		data, _, _ := unstructured.NestedStringMap(configMap.Object, "data") // the server allows only text
 		m, err := parse(roles, data, f.opts.Configured)
 		if err == nil {
-			err = f.opts.Check(m)
+			err = cmp.Or(checkKeys(configMap.GetLabels(), data), f.opts.Check(m))
 		}
 		usable := err == nil
 		if err != nil {

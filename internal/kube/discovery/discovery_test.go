@@ -45,12 +45,12 @@ func TestOurLabelAndOSACsTwoNameManagers(t *testing.T) {
 	f, logs := follower(config.NetworkManager{Name: "site", Driver: settings}, config.NetworkManager{Name: "file"})
 	assert.Equal(t, []config.NetworkManager{
 		{Name: "own", Role: "fabric", Description: "Ours", Driver: settings},
-		{Name: "site", Role: "fabric", Capabilities: []string{"ipv4", "dpuSupport"}, Driver: settings},
+		{Name: "site", Role: "fabric", Capabilities: []string{"ipv4"}, Driver: settings},
 		{Name: "cudn", Role: "k8s", Capabilities: []string{"dualStack"}},
 		{Name: "file"},
 	}, f.merge([]unstructured.Unstructured{
 		configMap("a", 1, ours, texts{"name": "own\n", "description": "Ours", "driver": "flat", "settings": "leaseFile: /leases\r\n"}),
-		configMap("b", 1, texts{"osac.openshift.io/network-fabric-manager": "true"}, texts{"name": "site", "capabilities": "ipv4, dpuSupport"}),
+		configMap("b", 1, texts{"osac.openshift.io/network-fabric-manager": "true"}, texts{"name": "site", "capabilities": "ipv4, dpuSupport", "of-osac": "x"}),
 		configMap("c", 1, texts{"osac.openshift.io/network-k8s-manager": "true"}, texts{"name": "cudn", "capabilities": "dualStack"}),
 		configMap("d", 1, texts{"osac.openshift.io/network-k8s-manager": "false"}, texts{"name": "off"}),
 		configMap("e", 1, nil, texts{"name": "unlabelled"}),
@@ -66,12 +66,13 @@ func TestABadConfigMapIsLoggedOnceAndDisplacesNothing(t *testing.T) {
 		assert.Equal(t, want, f.merge([]unstructured.Unstructured{
 			configMap("newer", 2, ours, texts{"name": "site", "driver": "linux"}),
 			configMap("z", 1, ours, texts{"name": "site", "driver": "unknown"}),
+			configMap("misspelt", 1, ours, texts{"name": "w", "setting": "leaseFile: /leases"}),
 			configMap("nameless", 1, ours, nil),
 			configMap("garbled", 1, ours, texts{"name": "x", "settings": "{"}),
 			configMap("both", 1, texts{roleLabel: "k8s", "osac.openshift.io/network-fabric-manager": "true"}, texts{"name": "y"}),
 		}))
 	}
-	assert.Equal(t, 5, logs.Len())
+	assert.Equal(t, 6, logs.Len())
 	assert.Empty(t, f.merge(nil))
 }
 

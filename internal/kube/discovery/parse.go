@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,6 +19,26 @@ const roleLabel = "metalbus.io/network-manager"
 var osacLabels = map[string]fabric.Role{
 	"osac.openshift.io/network-fabric-manager": fabric.RoleFabric,
 	"osac.openshift.io/network-k8s-manager":    fabric.RoleK8s,
+}
+
+// osacCapability is one that OSAC's ConfigMaps list, and that means nothing here.
+const osacCapability = "dpuSupport"
+
+var keys = []string{"name", "description", "driver", "capabilities", "settings"}
+
+// checkKeys leaves a ConfigMap that OSAC reads too its other keys.
+func checkKeys(labels, data map[string]string) error {
+	for label := range osacLabels {
+		if labels[label] == "true" {
+			return nil
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		if !slices.Contains(keys, key) {
+			return fmt.Errorf("the key %q is unknown (there are: %s)", key, strings.Join(keys, ", "))
+		}
+	}
+	return nil
 }
 
 // rolesOf returns none for a ConfigMap that is no manager.
@@ -49,7 +70,8 @@ func parse(roles []string, data map[string]string, configured []config.NetworkMa
 	m.Name, m.Role = name, roles[0]
 	m.Description = cmp.Or(strings.TrimSpace(data["description"]), m.Description)
 	m.Driver.Driver = cmp.Or(strings.TrimSpace(data["driver"]), m.Driver.Driver)
-	if words := strings.Fields(strings.ReplaceAll(data["capabilities"], ",", " ")); len(words) > 0 {
+	words := strings.Fields(strings.ReplaceAll(data["capabilities"], ",", " "))
+	if words = slices.DeleteFunc(words, func(word string) bool { return word == osacCapability }); len(words) > 0 {
 		m.Capabilities = words
 	}
 	if text := data["settings"]; strings.TrimSpace(text) != "" {

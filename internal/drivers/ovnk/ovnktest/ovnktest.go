@@ -35,8 +35,12 @@ var (
 	Policies   = schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "networkpolicies"}
 )
 
-// JoinSubnet is a range that OVN-Kubernetes keeps for itself.
-var JoinSubnet = netip.MustParsePrefix("100.65.0.0/16")
+// Reserved are the ranges that OVN-Kubernetes keeps for itself, by its names for them.
+var Reserved = map[string]netip.Prefix{
+	"cluster subnet": netip.MustParsePrefix("10.244.0.0/16"), "service subnet": netip.MustParsePrefix("10.96.0.0/16"),
+	"built-in join subnet": netip.MustParsePrefix("100.64.0.0/16"), "user defined join subnet": netip.MustParsePrefix("100.65.0.0/16"),
+	"masquerade subnet": netip.MustParsePrefix("169.254.0.0/17"),
+}
 
 // Cluster is the one in $METALBUS_TEST_KUBECONFIG, under a prefix of the test's own.
 type Cluster struct {
@@ -108,8 +112,11 @@ func verdict(n *unstructured.Unstructured) map[string]any {
 		"lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
 	}
 	subnets, _, _ := unstructured.NestedStringSlice(n.Object, "spec", "network", "layer2", "subnets")
-	if netip.MustParsePrefix(subnets[0]).Overlaps(JoinSubnet) {
-		c["status"], c["reason"], c["message"] = "False", "NetworkAttachmentDefinitionSyncError", "the subnet overlaps the join subnet"
+	for name, reserved := range Reserved {
+		if netip.MustParsePrefix(subnets[0]).Overlaps(reserved) {
+			c["status"], c["reason"] = "False", "NetworkAttachmentDefinitionSyncError"
+			c["message"] = "invalid subnet configuration: pod or join subnet overlaps with already configured internal subnets: " + name
+		}
 	}
 	return c
 }
