@@ -80,19 +80,24 @@ func withNewCards(recorded, found []api.Interface) []api.Interface {
 }
 
 // recabled reports a host whose record cannot follow its ports while it is in use.
+// Only those count that are cabled or attached.
 func recabled(h *api.Host, found []api.Interface) []events.Finding {
+	if modeOf(h) != api.WiringAttached {
+		return nil
+	}
+	recorded := withNewCards(h.Status.Interfaces, found)
+	attached := slices.DeleteFunc(slices.Clone(recorded), func(p api.Interface) bool { return !slices.Contains(h.Status.Wiring.Interfaces, p.Name) })
 	describe := func(ports []api.Interface) string {
 		var all []string
 		for _, p := range ports {
-			all = append(all, strings.Join(strings.Fields(p.MAC+" "+p.SwitchID+" "+p.SwitchName+" "+p.SwitchPort), " "))
+			if p.SwitchPort != "" || hasMACs(attached, []api.Interface{p}) {
+				all = append(all, strings.Join(strings.Fields(p.MAC+" "+p.SwitchID+" "+p.SwitchName+" "+p.SwitchPort), " "))
+			}
 		}
 		slices.Sort(all)
 		return strings.Join(all, ", ")
 	}
-	if modeOf(h) != api.WiringAttached {
-		return nil
-	}
-	wired, now := describe(withNewCards(h.Status.Interfaces, found)), describe(found)
+	wired, now := describe(recorded), describe(found)
 	if wired == now {
 		return nil
 	}

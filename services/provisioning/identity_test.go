@@ -56,10 +56,11 @@ func TestAHostInUseFollowsANewCardAndReportsAnyOtherChange(t *testing.T) {
 		"same name, no cable":  {ports{recorded[0], port("eth1", "c", "")}, ports{recorded[0], port("eth1", "c", "")}, false},
 		"cable moved":          {ports{port("eth0", "a", "swp9"), recorded[1]}, recorded, true},
 		"port gone":            {recorded[:1], recorded, true},
+		"USB card seen":        {append(ports{port("usb0", "c", "")}, recorded...), recorded, false},
 		"port added":           {append(ports{port("eth2", "c", "swp2")}, recorded...), recorded, true},
 	} {
 		assert.Equal(t, c.want, withNewCards(recorded, c.found), name)
-		h := &api.Host{Status: api.HostStatus{Interfaces: recorded, Wiring: &api.Wiring{Mode: api.WiringAttached}}}
+		h := &api.Host{Status: api.HostStatus{Interfaces: recorded, Wiring: &api.Wiring{Mode: api.WiringAttached, Interfaces: []string{"eth1"}}}}
 		assert.Equal(t, c.reported, len(recabled(h, c.found)) > 0, name)
 	}
 }
