@@ -10,6 +10,7 @@ package fabric
 import (
 	"context"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/pkg/api"
@@ -60,6 +61,20 @@ type Runner interface {
 	// then leaves traffic flowing; wait returns when it has stopped. taken is
 	// called, and must succeed, before a host is told that a lease is its own.
 	Start(ctx context.Context, taken func(context.Context, Lease) error) (wait func(), err error)
+}
+
+// Prober is a manager that can ask whether a host is using an address. That is
+// the only sign of life on a subnet without DHCP.
+type Prober interface {
+	// Probe reports whether the port that is attached at the address answers now.
+	Probe(ctx context.Context, s Subnet, address netip.Addr) (bool, error)
+}
+
+// Keeper is a manager whose hosts need it even while no port may be changed.
+type Keeper interface {
+	// Keep serves DHCP to the ports that are already where w has them. It changes
+	// no port and no rule.
+	Keep(ctx context.Context, w Wiring) error
 }
 
 // LeaseReader is a manager whose leases ip-discovery has to ask for.
@@ -143,6 +158,9 @@ type Traits struct {
 	Isolates bool
 	// SiteAddresses is true if a DHCP server of the site's picks the addresses.
 	SiteAddresses bool
+	// HearsSystems is true if the manager tells an installed system's leases from
+	// the firmware's as they are taken, and hears it on subnets without DHCP too.
+	HearsSystems bool
 }
 
 // Enforcement is where security groups apply.
@@ -180,6 +198,23 @@ type Lease struct {
 	// MAC as long as that subnet lasts. It is the port's whenever the port is on
 	// that subnet, and at no other time.
 	Subnet string `json:"subnet,omitempty"`
+	// Firmware is true if it was not a system on the host's disk that asked.
+	Firmware bool `json:"firmware,omitempty"`
+	// Boot is the serial of the instance's boot when the lease was recorded. No
+	// manager sets it.
+	Boot int64 `json:"boot,omitempty"`
+}
+
+// Lasting is true of a lease that looks the same however often it is taken: a
+// reservation, or one whose mark begins with the expiry 0, which means never.
+func (l Lease) Lasting() bool {
+	expiry, _, _ := strings.Cut(l.Mark, " ")
+	return l.Subnet != "" || expiry == "0"
+}
+
+// IsFirmwareClass reports whether a DHCP vendor class is that of a network boot.
+func IsFirmwareClass(class string) bool {
+	return strings.HasPrefix(class, "PXEClient") || strings.HasPrefix(class, "HTTPClient")
 }
 
 // Stamped is something of Metalbus's that a manager found.

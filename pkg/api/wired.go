@@ -12,7 +12,8 @@ type Wired struct {
 	Manager string `json:"manager,omitempty"`
 	// Owner is the instance on whose subnets a port is, or may be.
 	Owner *Owner `json:"owner,omitempty"`
-	// Generation is that of Owner's spec whose security groups are in force.
+	// Generation is that of Owner's spec when the wiring was carried out. The
+	// instance's own status follows later edits.
 	Generation int64 `json:"generation,omitempty"`
 	// OldLeases marks, by MAC, the leases that the site's DHCP server already
 	// had when the host was attached. They are not this instance's.

@@ -1,6 +1,7 @@
 package ipdiscovery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -52,58 +54,106 @@ func forget(_ context.Context, i *api.Instance) reconcile.Result {
 	return reconcile.Waiting("NotAttached", "addresses are looked for once the host has booted on its subnets")
 }
 
-// findings is what a pass made of all ports.
-type findings struct {
+// sightings is what a pass made of all ports.
+type sightings struct {
+	// boot is 0 for an instance that an earlier release started.
+	boot int64
+	// hears is the manager's trait HearsSystems.
+	hears bool
+
 	missing, invalid, configured []string
 	changed                      bool
+	// visible is true if a start would show on some port, and alive if this one has.
+	visible, alive bool
+	// firmware is true if that has asked for a lease in this boot, and no system since.
+	firmware bool
 }
 
 func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Result {
 	handover := i.Status.Wiring.Handover
 	i.Status.AddressesOf = &handover
-	var f findings
+	s := sightings{boot: bootOf(i), hears: d.hearsSystems(handover.Host)}
 	for n := range i.Status.NetworkAttachments {
 		a := &i.Status.NetworkAttachments[n]
 		subnet, ok := eventlog.Get[*api.Subnet](d.Log, i.Metadata.Tenant, a.Subnet)
 		if !ok {
 			return reconcile.Error(fmt.Errorf("subnet %q is in use, yet has no record", a.Subnet))
 		}
-		f.observe(a, subnet, d.leasesOf(port{Handover: handover, mac: a.MAC, subnet: subnet.Metadata.UID}))
+		p := port{Handover: handover, mac: a.MAC, subnet: subnet.Metadata.UID}
+		s.observe(a, subnet, d.recorded(p), d.polled(p))
 		if a.Primary {
 			i.Status.PrimaryAddress = a.Address
 		}
 	}
 	var what events.What
-	if f.changed || !i.Status.IsTrue(condition) {
+	if s.changed {
 		what = events.AddressDiscovered
 	}
-	switch {
-	case len(f.invalid) > 0:
-		return reconcile.Retry(nil, "InvalidLease", "%s; still looking", strings.Join(f.invalid, "; "))
-	case len(f.missing) > 0:
-		return d.awaitLeases(i, strings.Join(f.missing, ", "))
-	case len(f.configured) > 0:
-		return reconcile.Done("Configured", "without DHCP, the address of %s is the configured one, and was not observed", strings.Join(f.configured, ", ")).As(what)
+	switch on := i.Status.Power == api.PowerOn; {
+	case len(s.invalid) > 0:
+		return reconcile.Retry(nil, "InvalidLease", "%s; still looking", strings.Join(s.invalid, "; "))
+	case len(s.missing) > 0:
+		return d.await(i, strings.Join(s.missing, ", "), s.firmware)
+	case on && resource.AwaitsLife(i) && s.visible && !s.alive:
+		return d.await(i, "a sign of life from the installed system", s.firmware)
+	case on:
+		i.Status.AliveIn = s.boot
 	}
-	return reconcile.Done("LeasesSeen", "every port has taken its lease").As(what)
+	return s.verdict().As(what)
+}
+
+func bootOf(i *api.Instance) int64 { return cmp.Or(i.Status.Boot, &api.Boot{}).Serial }
+
+// verdict says what the addresses rest on.
+func (s *sightings) verdict() reconcile.Result {
+	static := strings.Join(s.configured, ", ")
+	switch {
+	case s.boot != 0 && !s.hears && s.visible:
+		return reconcile.Done(resource.ReasonUnconfirmed, "the host has taken a lease, but the network manager cannot tell whether the installed system or the firmware asked")
+	case s.boot != 0 && !s.hears:
+		return reconcile.Done(resource.ReasonUnconfirmed, "the network manager can see no sign of life from the installed system")
+	case static != "" && s.boot != 0:
+		return reconcile.Done("Configured", "without DHCP, the address of %s is the configured one, and the system has answered there", static)
+	case static != "":
+		return reconcile.Done("Configured", "without DHCP, the address of %s is the configured one, and was not observed", static)
+	}
+	return reconcile.Done("LeasesSeen", "every port has taken its lease")
 }
 
 // observe sets a's address. One that is known outlasts its lease, as it does a power cycle.
-func (f *findings) observe(a *api.AttachmentStatus, subnet *api.Subnet, leases []string) {
+func (s *sightings) observe(a *api.AttachmentStatus, subnet *api.Subnet, recorded *fabric.Lease, polled []fabric.Lease) {
 	name, was := fmt.Sprintf("port %s (%s)", a.Interface, a.MAC), a.Address
-	switch dhcp := subnet.Spec.DHCP; {
-	case dhcp != nil && !*dhcp:
-		a.Address, f.configured = a.ReservedAddress, append(f.configured, name)
-	case len(leases) > 0:
-		var problem string
-		if a.Address, problem = choose(leases, subnet.Spec.IPv4CIDR); problem != "" {
-			f.invalid = append(f.invalid, "the lease of "+name+" "+problem)
+	s.visible = s.visible || s.hears
+	var leases []string
+	if recorded != nil && recorded.Boot == s.boot {
+		s.alive, s.firmware = s.alive || !recorded.Firmware, s.firmware || recorded.Firmware
+	}
+	// A record with a mark only dates what the poll gives.
+	if recorded != nil && !recorded.Firmware && recorded.Mark == "" {
+		leases = append(leases, recorded.Address)
+	}
+	awaited := "a lease on " + name
+	if dhcp := subnet.Spec.DHCP; dhcp != nil && !*dhcp {
+		if len(leases) > 0 || !s.hears || s.boot == 0 {
+			a.Address = a.ReservedAddress
+		}
+		s.configured, awaited = append(s.configured, name), "an answer from "+a.ReservedAddress+" on "+name
+	} else {
+		s.visible = s.visible || recorded != nil
+		for _, lease := range polled {
+			leases = append(leases, lease.Address)
+		}
+		if len(leases) > 0 {
+			var problem string
+			if a.Address, problem = choose(leases, subnet.Spec.IPv4CIDR); problem != "" {
+				s.invalid = append(s.invalid, "the lease of "+name+" "+problem)
+			}
 		}
 	}
 	if a.Address == "" {
-		f.missing = append(f.missing, name)
+		s.missing = append(s.missing, awaited)
 	}
-	f.changed = f.changed || a.Address != was
+	s.changed = s.changed || a.Address != was
 }
 
 // choose takes the last good lease of a port. A bad one is not quoted: it may
@@ -125,10 +175,15 @@ func choose(leases []string, cidr string) (address, problem string) {
 	return "", problem
 }
 
-// awaitLeases counts the deadline from the condition, so a restart does not reset it.
-func (d *discovery) awaitLeases(i *api.Instance, ports string) reconcile.Result {
+// await counts the deadline from the condition, so a restart does not reset it.
+func (d *discovery) await(i *api.Instance, awaited string, firmware bool) reconcile.Result {
 	if i.Status.Power == api.PowerOff {
-		return reconcile.Waiting("PoweredOff", "the host is off, and has no lease on %s", ports)
+		return reconcile.Waiting("PoweredOff", "the host is off; once it is on, Metalbus waits for %s", awaited)
+	}
+	advice := "Check that the image boots and follows the config drive's network data, which CoreOS images do not"
+	if firmware {
+		awaited += " (so far only the host's firmware has asked)"
+		advice = "Check that the image can boot, and in the host's boot mode"
 	}
 	deadline := time.Duration(d.Config.Networking.LeaseDeadline)
 	left, c := deadline, i.Status.Condition(condition)
@@ -136,9 +191,9 @@ func (d *discovery) awaitLeases(i *api.Instance, ports string) reconcile.Result 
 		left -= resource.Now().Sub(c.LastUpdateTime)
 	}
 	if c.Reason != reasonOverdue && left > 0 {
-		return reconcile.Waiting(reasonWaiting, "waiting for a lease on %s", ports).After(left)
+		return reconcile.Waiting(reasonWaiting, "waiting for %s", awaited).After(left)
 	}
-	overdue := reconcile.Waiting(reasonOverdue, "no lease on %s after %s; still looking. Check that the image asks for DHCP there", ports, deadline)
+	overdue := reconcile.Waiting(reasonOverdue, "after %s, still waiting for %s. %s", deadline, awaited, advice)
 	if c.Reason != reasonOverdue {
 		return overdue.As(events.Overdue)
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -22,11 +21,10 @@ func (p *poll) due(hosts []*api.Host) bool {
 }
 
 func (p *poll) awaitsLease(h *api.Host) bool {
-	owner := h.Status.Wired.Owner
-	i, ok := eventlog.Get[*api.Instance](p.Log, owner.Tenant, owner.Name)
-	if !ok || i.Status.Power != api.PowerOn {
+	handover := api.Handover{Host: h.Metadata.Name, Epoch: h.Status.Wired.Epoch}
+	i := p.instanceIn(handover)
+	if i == nil || i.Status.Power != api.PowerOn {
 		return false
 	}
-	handover := api.Handover{Host: h.Metadata.Name, Epoch: h.Status.Wired.Epoch}
 	return !i.Status.IsTrue(api.ConditionIPDiscoveryComplete) || i.Status.AddressesOf == nil || *i.Status.AddressesOf != handover
 }

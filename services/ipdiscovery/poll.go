@@ -4,10 +4,12 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -28,10 +30,10 @@ type poll struct {
 	lastRead time.Time
 
 	mu    sync.Mutex
-	taken map[port][]string
+	taken map[port][]fabric.Lease
 }
 
-func (p *poll) get(of port) []string {
+func (p *poll) get(of port) []fabric.Lease {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Concat(p.taken[port{Handover: of.Handover, mac: of.mac}], p.taken[of])
@@ -54,27 +56,60 @@ func (p *poll) read(ctx context.Context) (time.Duration, error) {
 	}
 	p.lastRead = time.Now()
 	taken := match(hosts, leases)
+	for port, leases := range taken {
+		if err := p.date(ctx, port, leases); err != nil {
+			return pause, err
+		}
+	}
 	p.mu.Lock()
 	before := p.taken
 	p.taken = taken
 	p.mu.Unlock()
-	for port, addresses := range taken {
-		if !slices.Equal(before[port], addresses) {
+	for port, leases := range taken {
+		if !slices.Equal(before[port], leases) {
 			p.wakeOwner(port.Host)
 		}
 	}
 	return pause, nil
 }
 
+// date records the boot in which a port's leases were last seen to be taken,
+// which the site's server does not say.
+func (p *poll) date(ctx context.Context, of port, leases []fabric.Lease) error {
+	var marks, known []string
+	for _, lease := range leases {
+		if !lease.Lasting() {
+			marks = append(marks, lease.Mark)
+		}
+	}
+	if last := p.recorded(of); last != nil {
+		known = strings.Split(last.Mark, "\n")
+	}
+	if !slices.ContainsFunc(marks, func(mark string) bool { return !slices.Contains(known, mark) }) {
+		return nil
+	}
+	if err := p.Log.Sync(ctx); err != nil {
+		return err
+	}
+	return p.leases.Update(ctx, ledger.LeaseKey(of.mac), func(last *fabric.Lease) (*fabric.Lease, error) {
+		// Networking drops the record when the host moves on.
+		i := p.instanceIn(of.Handover)
+		if i == nil {
+			return last, nil
+		}
+		return &fabric.Lease{MAC: of.mac, Handover: of.Handover, Mark: strings.Join(marks, "\n"), Boot: bootOf(i)}, nil
+	})
+}
+
 // match gives each port the leases that it took after its host was attached.
-func match(hosts []*api.Host, leases []fabric.Lease) map[port][]string {
+func match(hosts []*api.Host, leases []fabric.Lease) map[port][]fabric.Lease {
 	byMAC := map[string][]fabric.Lease{}
 	for _, lease := range leases {
-		if mac, err := net.ParseMAC(lease.MAC); err == nil {
+		if mac, err := net.ParseMAC(lease.MAC); err == nil && !lease.Firmware {
 			byMAC[mac.String()] = append(byMAC[mac.String()], lease)
 		}
 	}
-	taken := map[port][]string{}
+	taken := map[port][]fabric.Lease{}
 	for _, h := range hosts {
 		handover := api.Handover{Host: h.Metadata.Name, Epoch: h.Status.Wired.Epoch}
 		for _, i := range h.Status.Interfaces {
@@ -84,7 +119,7 @@ func match(hosts []*api.Host, leases []fabric.Lease) map[port][]string {
 					fresh = lease.Subnet != "" || !slices.Contains(h.Status.Wired.OldLeases[i.MAC], lease.Mark)
 				}
 				if p := (port{Handover: handover, mac: i.MAC, subnet: lease.Subnet}); fresh {
-					taken[p] = append(taken[p], lease.Address)
+					taken[p] = append(taken[p], lease)
 				}
 			}
 		}

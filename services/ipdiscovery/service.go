@@ -1,9 +1,10 @@
 // Package ipdiscovery learns which address each port of an instance really
-// has, and keeps that current.
+// has, keeps that current, and looks for a sign of life after each start.
 package ipdiscovery
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
@@ -58,14 +59,42 @@ func (d *discovery) wakeOwner(host string) {
 	}
 }
 
-// leasesOf returns the addresses that a port has taken in a hand-over, as the
-// DHCP server tells them.
-func (d *discovery) leasesOf(p port) (addresses []string) {
+// instanceIn gives nil once the host has been asked to move on.
+func (d *discovery) instanceIn(handover api.Handover) *api.Instance {
+	h, ok := eventlog.Get[*api.Host](d.Log, api.Fleet, handover.Host)
+	if !ok || h.Status.Wiring == nil || h.Status.Wiring.Epoch != handover.Epoch {
+		return nil
+	}
+	i, _ := eventlog.Get[*api.Instance](d.Log, h.Status.Wiring.Owner.Tenant, h.Status.Wiring.Owner.Name)
+	return i
+}
+
+// recorded gives the last lease that a port is known to have taken in a hand-over, or nil.
+func (d *discovery) recorded(p port) *fabric.Lease {
 	if lease := d.leases.Get(ledger.LeaseKey(p.mac)); lease != nil && lease.Handover == p.Handover {
-		addresses = append(addresses, lease.Address)
+		return lease
 	}
+	return nil
+}
+
+// polled gives those that a site's DHCP server now has for a port in a hand-over.
+func (d *discovery) polled(p port) (leases []fabric.Lease) {
 	for _, poll := range d.polls {
-		addresses = append(addresses, poll.get(p)...)
+		leases = append(leases, poll.get(p)...)
 	}
-	return addresses
+	return leases
+}
+
+func (d *discovery) hearsSystems(host string) bool {
+	h, ok := eventlog.Get[*api.Host](d.Log, api.Fleet, host)
+	return ok && h.Status.Wired != nil && slices.ContainsFunc(d.Managers, func(m fabric.Manager) bool {
+		return m.Role == fabric.RoleFabric && m.Name == h.Status.Wired.Manager && traitsOf(m).HearsSystems
+	})
+}
+
+func traitsOf(m fabric.Manager) fabric.Traits {
+	if ports, ok := m.Driver.(fabric.Ports); ok {
+		return ports.Traits()
+	}
+	return fabric.Traits{}
 }

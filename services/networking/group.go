@@ -82,9 +82,7 @@ func (s *networking) lagsSomewhere(g *api.SecurityGroup) bool {
 }
 
 func (s *networking) hasRules(host string, g *api.SecurityGroup) bool {
-	stored, _ := s.inForce.Load(host)
-	generations, _ := stored.(map[string]int64)
-	return generations[uid(g)] >= g.Metadata.Generation
+	return s.inForceOn(host).groups[uid(g)] >= g.Metadata.Generation
 }
 
 func namesGroup(i *api.Instance, group string) bool {

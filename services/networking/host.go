@@ -1,6 +1,7 @@
 package networking
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -23,21 +24,27 @@ func (s *networking) planHost(*api.Host) []reconcile.Step[*api.Host] {
 	}
 }
 
+// askedOf has a host that was never asked for on the provisioning network.
+func askedOf(h *api.Host) api.Wiring {
+	return *cmp.Or(h.Status.Wiring, &api.Wiring{Mode: api.WiringProvisioning})
+}
+
 // wanted gives false for a host that is not to be touched.
 func wanted(h *api.Host) (api.Wiring, bool) {
-	if resource.Disputed(h) {
-		return api.Wiring{}, false
+	asked, phase := askedOf(h), h.Status.Phase
+	taken := resource.Unavailable(h, resource.ReasonTaken)
+	if resource.Disputed(h) || taken && onSubnets(asked.Mode) {
+		return asked, false
 	}
-	asked, phase := h.Status.Wiring, h.Status.Phase
 	// A host that is being recovered owns itself. It may run a tenant's system until it asks.
-	if owner := h.Status.Owner; owner != nil && *owner == resource.OwnerOf(h) && (asked == nil || asked.Owner != *owner) {
+	if owner := h.Status.Owner; taken || owner != nil && *owner == resource.OwnerOf(h) && asked.Owner != *owner {
 		phase = api.PhaseQuarantined
 	}
-	if asked == nil {
-		return api.Wiring{Mode: api.WiringProvisioning}, phase == api.PhaseAvailable || phase == api.PhaseClaimed
+	if h.Status.Wiring == nil {
+		return asked, phase == api.PhaseAvailable || phase == api.PhaseClaimed
 	}
 	idle := phase == api.PhaseUnavailable || phase == api.PhaseQuarantined
-	return *asked, !idle || asked.Mode != api.WiringProvisioning || !echoes(h.Status.Wired, *asked)
+	return asked, !idle || asked.Mode != api.WiringProvisioning || !echoes(h.Status.Wired, asked)
 }
 
 func echoes(done *api.Wired, asked api.Wiring) bool {
@@ -56,9 +63,9 @@ func hostParty(h *api.Host) claims.Party {
 
 func (s *networking) wireHost(ctx context.Context, h *api.Host) reconcile.Result {
 	asked, ok := wanted(h)
-	if !ok {
+	if !ok || !s.comparedFor(h) {
 		s.calls.Forget(resource.KeyOf(h))
-		return reconcile.Pause()
+		return s.keepHost(ctx, h)
 	}
 	l, err := s.layOut(ctx, h, asked)
 	if err != nil {
@@ -83,12 +90,19 @@ func (s *networking) wireHost(ctx context.Context, h *api.Host) reconcile.Result
 	if err := s.wire(ctx, h, l.manager, l.wiring); err != nil {
 		return hostResult(h, err)
 	}
-	s.inForce.Store(nameOf(h), l.groups)
+	s.inForce.Store(nameOf(h), l)
 	s.board.Fire(inForceTopic(nameOf(h)))
 	if err := s.echo(ctx, h, asked, done, l); err != nil {
 		return hostResult(h, err)
 	}
 	return reconcile.Done(string(asked.Mode), "the ports are set")
+}
+
+// inForceOn is empty for a host whose ports this process has not set.
+func (s *networking) inForceOn(host string) layout {
+	stored, _ := s.inForce.Load(host)
+	l, _ := stored.(layout)
+	return l
 }
 
 // intent is what must be in the log before the call is made.
@@ -142,7 +156,7 @@ func (s *networking) echo(ctx context.Context, h *api.Host, asked api.Wiring, do
 		}
 	}
 	if onSubnets(asked.Mode) {
-		done.Owner, done.Generation = &asked.Owner, max(done.Generation, l.generation)
+		done.Owner, done.Generation = &asked.Owner, cmp.Or(done.Generation, l.generation)
 	}
 	if err := s.dropStaleLeases(ctx, h); err != nil {
 		return err

@@ -22,6 +22,7 @@ func (s *networking) planInstance(i *api.Instance) []reconcile.Step[*api.Instanc
 			{Name: "hold", Done: func(i *api.Instance) bool { return held(i) || i.Status.Host == nil }, Run: hold[*api.Instance]},
 			{Name: "attach", Condition: api.ConditionNetworkAttachmentsReady, Run: s.attachInstance, Aside: true},
 			{Name: "release dropped groups", Done: s.noDroppedGroups, Run: plain(s.releaseDroppedGroups)},
+			{Name: "probe static ports", Done: noSystemStarting, Run: s.probeStaticPorts},
 		}
 	}
 	return []reconcile.Step[*api.Instance]{
@@ -48,10 +49,13 @@ func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconc
 	if errors.Is(err, claims.ErrClosed) {
 		return resultOf(err)
 	}
-	host := s.hostOf(i)
+	host, before := s.hostOf(i), i.Status.NetworkAttachments
 	s.mirrorAttachments(i, host)
+	if err := s.dropReplacedLeases(ctx, before, i.Status.NetworkAttachments); err != nil {
+		return reconcile.Error(err)
+	}
 	s.mirrorExternalAddress(i)
-	what := mirrorWiring(i, host)
+	what := s.mirrorWiring(i, host)
 	if err == nil {
 		err = whyNotAttached(i, host)
 	}
@@ -96,7 +100,7 @@ func whyNotAttached(i *api.Instance, host *api.Host) error {
 
 // mirrorWiring copies a hand-over that is confirmed and the instance's own,
 // and names the event that it makes, if any.
-func mirrorWiring(i *api.Instance, host *api.Host) events.What {
+func (s *networking) mirrorWiring(i *api.Instance, host *api.Host) events.What {
 	if host == nil {
 		return ""
 	}
@@ -109,6 +113,13 @@ func mirrorWiring(i *api.Instance, host *api.Host) events.What {
 		was = *i.Status.Wiring
 	}
 	now := api.InstanceWiring{Handover: api.Handover{Host: nameOf(host), Epoch: done.Epoch}, Mode: done.Mode, Generation: done.Generation}
+	if was.Handover == now.Handover {
+		now.Generation = max(now.Generation, was.Generation)
+	}
+	s.board.Await(resource.KeyOf(i), inForceTopic(nameOf(host)))
+	if set := s.inForceOn(nameOf(host)); set.wiring.Handover == now.Handover {
+		now.Generation = max(now.Generation, set.generation)
+	}
 	i.Status.Wiring = &now
 	switch {
 	case now.Mode == api.WiringAttached && now.Handover != was.Handover:
@@ -185,7 +196,7 @@ func (s *networking) mirrorLeaving(_ context.Context, i *api.Instance) reconcile
 	const condition = api.ConditionNetworkAttachmentsReady
 	host := s.hostOf(i)
 	s.mirrorExternalAddress(i)
-	what := mirrorWiring(i, host)
+	what := s.mirrorWiring(i, host)
 	var why *obstacle
 	if errors.As(whyNotAttached(i, host), &why) && why.reason == reasonManagerError {
 		setCondition(i, condition, false, why.reason, why.message)

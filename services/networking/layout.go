@@ -99,6 +99,9 @@ func (s *networking) layOutAttachments(ctx context.Context, h *api.Host, asked a
 		if err != nil {
 			return l, err
 		}
+		if !s.calls.Tried(resource.KeyOf(h), sub.party.Key()) {
+			return l, errNotYet
+		}
 		all, err := s.addRules(h, i, slot, sub, a, l.groups)
 		if err != nil {
 			return l, err
@@ -139,9 +142,6 @@ func (s *networking) attachmentOf(h *api.Host, i *api.Instance, slot int) (*fabr
 	sub, err := s.claimedSubnet(h, c)
 	if err != nil {
 		return nil, sub, err
-	}
-	if !s.calls.Tried(resource.KeyOf(h), c.Of.Key()) {
-		return nil, sub, errNotYet
 	}
 	a := &fabric.Attachment{Subnet: sub.Subnet, Address: addressIn(c), Primary: slot == primarySlot(i), Hostname: nameOf(i)}
 	s.board.Await(resource.KeyOf(h), endpointsTopic(c.Of.Tenant, c.Of.Name))

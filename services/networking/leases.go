@@ -5,16 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"time"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
 var errStaleLease = errors.New("the host has been handed over since")
 
-// recordLease stores a lease that was taken on a tenant's subnet. A renewal writes nothing.
+// catchUpLimit is shorter than a DHCP client's patience.
+const catchUpLimit = 2 * time.Second
+
+// recordLease stores a lease that was taken on a tenant's subnet, with the boot
+// that it is a sign of. A renewal writes nothing.
 func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error {
 	mac, err := net.ParseMAC(lease.MAC)
 	if err != nil {
@@ -24,9 +31,11 @@ func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error 
 	if mode, err := s.modeOf(lease); err != nil || mode != api.WiringAttached {
 		return err
 	}
+	var awaited bool
+	lease.Boot, awaited = s.bootOf(ctx, lease.Handover.Host)
 	key := ledger.LeaseKey(lease.MAC)
 	// A running host must keep its address while the log cannot be reached.
-	if known := s.leases.Get(key); known != nil && *known == lease {
+	if !isNews(lease, s.leases.Get(key), awaited) {
 		return nil
 	}
 	err = s.leases.Update(ctx, key, func(*fabric.Lease) (*fabric.Lease, error) {
@@ -43,10 +52,32 @@ func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error 
 	return nil
 }
 
+// isNews lets a port cause two writes in a boot at most: its firmware's and its system's.
+func isNews(lease fabric.Lease, known *fabric.Lease, awaited bool) bool {
+	if known == nil || known.Handover != lease.Handover || known.Address != lease.Address {
+		return true
+	}
+	return awaited && known.Boot != lease.Boot || known.Firmware && !lease.Firmware
+}
+
+// bootOf gives the boot of the host's instance, and whether a sign of life is
+// awaited in it. The view catches up first, since a system asks only once.
+func (s *networking) bootOf(ctx context.Context, host string) (serial int64, awaited bool) {
+	if s.Log.Live() {
+		ctx, cancel := context.WithTimeout(ctx, catchUpLimit)
+		defer cancel()
+		_ = s.Log.Sync(ctx) // without the log, the view is all there is
+	}
+	if i := s.instanceOn(host); i != nil && i.Status.Boot != nil {
+		return i.Status.Boot.Serial, resource.AwaitsLife(i)
+	}
+	return 0, false
+}
+
 // modeOf gives the mode of the lease's hand-over, if that is still the current one.
 func (s *networking) modeOf(lease fabric.Lease) (api.WiringMode, error) {
 	if h, ok := eventlog.Get[*api.Host](s.Log, api.Fleet, lease.Handover.Host); ok {
-		if asked, _ := wanted(h); asked.Epoch == lease.Handover.Epoch {
+		if asked := askedOf(h); asked.Epoch == lease.Handover.Epoch {
 			return asked.Mode, nil
 		}
 	}
@@ -62,6 +93,31 @@ func (s *networking) dropStaleLeases(ctx context.Context, h *api.Host) error {
 		}
 	}
 	return nil
+}
+
+// dropReplacedLeases follows a change of network card, after which no hand-over
+// would find the old card's lease.
+func (s *networking) dropReplacedLeases(ctx context.Context, was, now []api.AttachmentStatus) error {
+	for slot, a := range was[:min(len(was), len(now))] {
+		if a.MAC == "" || a.MAC == now[slot].MAC {
+			continue
+		}
+		err := s.leases.Update(ctx, ledger.LeaseKey(a.MAC), func(lease *fabric.Lease) (*fabric.Lease, error) {
+			if lease == nil || !s.hasPort(lease.Handover.Host, a.MAC) {
+				return nil, nil
+			}
+			return lease, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *networking) hasPort(host, mac string) bool {
+	h, ok := eventlog.Get[*api.Host](s.Log, api.Fleet, host)
+	return ok && slices.ContainsFunc(h.Status.Interfaces, func(port api.Interface) bool { return port.MAC == mac })
 }
 
 func (s *networking) stale(lease *fabric.Lease) bool {

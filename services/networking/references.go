@@ -88,3 +88,16 @@ func (s *networking) gone(p claims.Party) bool {
 func byAge[T api.Object](a, b T) int {
 	return cmp.Or(a.Head().Metadata.CreatedAt.Compare(b.Head().Metadata.CreatedAt), cmp.Compare(uid(a), uid(b)))
 }
+
+// instanceOn gives the instance that a host was last wired for, or nil.
+func (s *networking) instanceOn(host string) *api.Instance {
+	h, ok := eventlog.Get[*api.Host](s.Log, api.Fleet, host)
+	if !ok || h.Status.Wiring == nil {
+		return nil
+	}
+	owner := h.Status.Wiring.Owner
+	if i, ok := eventlog.Get[*api.Instance](s.Log, owner.Tenant, owner.Name); ok && uid(i) == owner.UID {
+		return i
+	}
+	return nil
+}

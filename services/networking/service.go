@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
@@ -46,8 +47,11 @@ type networking struct {
 	strays  strayAddresses
 	// admitting is held from the search for an overlap until the claim is stored.
 	admitting sync.Mutex
-	// inForce has, by host name, the generation of each group on its ports, by uid.
+	// inForce has, by host name, the layout that was last carried out. It is not
+	// in the log, where each edit of an instance would be an event of its Host.
 	inForce sync.Map
+	// compared is set once ports may be changed.
+	compared atomic.Bool
 	// counted has, by pool name, when its counts were last written.
 	counted sync.Map
 }
@@ -63,39 +67,60 @@ func Run(ctx context.Context, env service.Env) error {
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if !ledger.AwaitReview(ctx, env.Log) {
-		return nil
-	}
 	if err := env.Log.Sync(ctx); err != nil {
 		return err
 	}
-	s := newNetworking(ctx, env)
+	recorder := &networking{Env: env, leases: ledger.Leases(env.Log)}
 	for _, m := range env.Managers {
 		if runner, ok := m.Driver.(fabric.Runner); ok {
-			wait, err := runner.Start(ctx, s.recordLease)
+			wait, err := runner.Start(ctx, recorder.recordLease)
 			if err != nil {
 				return fmt.Errorf("start the network manager %q: %w", m.Name, err)
 			}
 			running.Go(wait)
 		}
 	}
+	changed := reconcile.NewSignal()
+	ledger.Doubts(env.Log).Watch(ctx, func(string, *ledger.Doubt, *ledger.Doubt) { changed.Raise() })
+	ledger.Restores(env.Log).Watch(ctx, func(string, *ledger.Restore, *ledger.Restore) { changed.Raise() })
+	for ctx.Err() == nil {
+		serve(ctx, env, changed)
+	}
+	return nil
+}
+
+// serve returns when ctx ends, or the log has come to be trusted or ceased to be.
+func serve(ctx context.Context, env service.Env, changed reconcile.Signal) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	acting := trusted(env.Log)
+	s := newNetworking(ctx, env, acting)
 	for _, loops := range s.loops {
 		for _, l := range loops {
 			running.Go(func() { l.Run(ctx) })
 		}
 	}
-	for _, p := range []reconcile.Periodic{
-		{Name: "the release of deleted instances' addresses", Work: s.releaseOrphans, Wake: s.orphans.signal},
-		{Name: "the sweep of the fabric", Work: s.sweep},
-	} {
-		p.Logger = env.Logger
-		running.Go(func() { p.Run(ctx) })
+	if acting {
+		for _, p := range []reconcile.Periodic{
+			{Name: "the wait for provisioning to compare the hosts", Work: s.awaitComparison},
+			{Name: "the release of deleted instances' addresses", Work: s.releaseOrphans, Wake: s.orphans.signal},
+			{Name: "the sweep of the fabric", Work: s.sweep},
+		} {
+			p.Logger = env.Logger
+			running.Go(func() { p.Run(ctx) })
+		}
 	}
-	<-ctx.Done()
-	return nil
+	for ctx.Err() == nil && trusted(env.Log) == acting {
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		}
+	}
 }
 
-func newNetworking(ctx context.Context, env service.Env) *networking {
+func newNetworking(ctx context.Context, env service.Env, acting bool) *networking {
 	s := &networking{Env: env, leases: ledger.Leases(env.Log), loops: map[string][]loop{}}
 	s.orphans.signal = reconcile.NewSignal()
 	s.board = interest.New(s.wake)
@@ -103,6 +128,18 @@ func newNetworking(ctx context.Context, env service.Env) *networking {
 		Board: s.board, Wake: s.wake, CheckLease: env.CheckLease, Timeout: time.Duration(env.Config.Networking.CallTimeout),
 		Count: env.CountNetworkCall,
 	})
+	if acting {
+		s.addLoops()
+	} else {
+		addLoop(s, s.planKeeping, false)
+	}
+	s.index(ctx)
+	s.book = claims.Open(ctx, env.Log, s.board, s.claimChanged)
+	s.watch(ctx)
+	return s
+}
+
+func (s *networking) addLoops() {
 	addLoop(s, s.planClass, true)
 	addLoop(s, s.planNetwork, true)
 	addLoop(s, s.planSubnet, true)
@@ -115,10 +152,6 @@ func newNetworking(ctx context.Context, env service.Env) *networking {
 	addLoop(s, s.planInstance, false)
 	// A loop of its own, so that a wait for the api service delays no hand-over.
 	addLoop(s, s.planAutomatic, false)
-	s.index(ctx)
-	s.book = claims.Open(ctx, env.Log, s.board, s.claimChanged)
-	s.watch(ctx)
-	return s
 }
 
 func addLoop[T api.Object](s *networking, plan func(T) []reconcile.Step[T], summarises bool) {

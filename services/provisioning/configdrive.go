@@ -37,15 +37,14 @@ type plannedPort struct {
 	address string
 }
 
-// networkData describes the attachments. It is empty where an image's default,
-// DHCP on its first port, is right.
+// networkData describes the attachments. Without it an image picks a port by
+// the kernel's names, which nobody can foresee.
 func (p *provisioner) networkData(i *api.Instance) ([]byte, error) {
 	host := p.ownHost(i)
 	if host == nil {
 		return nil, errHostLost
 	}
 	var ports []plannedPort
-	needed := len(i.Spec.NetworkAttachments) > 1
 	for n, attachment := range i.Spec.NetworkAttachments {
 		at := slices.IndexFunc(host.Status.Interfaces, func(port api.Interface) bool { return port.Name == i.Status.Install.Interfaces[n] })
 		if at < 0 {
@@ -62,11 +61,7 @@ func (p *provisioner) networkData(i *api.Instance) ([]byte, error) {
 			}
 			port.address = i.Status.NetworkAttachments[n].ReservedAddress
 		}
-		needed = needed || at > 0 || port.address != ""
 		ports = append(ports, port)
-	}
-	if !needed {
-		return nil, nil
 	}
 	return describePorts(ports)
 }
@@ -91,9 +86,16 @@ func describePorts(ports []plannedPort) ([]byte, error) {
 		if port.primary {
 			network["routes"] = []object{{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": subnet.Addr().Next().String()}}
 		}
+		// Some of cloud-init's renderers find resolvers only on the network, where
+		// its versions look under different keys, and others only at the top.
+		var resolvers []object
 		for _, server := range port.subnet.Spec.DNSServers {
-			services = append(services, object{"type": "dns", "address": server})
+			resolvers = append(resolvers, object{"type": "dns", "address": server})
 		}
+		if len(resolvers) > 0 {
+			network["services"], network["dns_nameservers"] = resolvers, port.subnet.Spec.DNSServers
+		}
+		services = append(services, resolvers...)
 	}
 	return json.Marshal(object{"links": links, "networks": networks, "services": services})
 }

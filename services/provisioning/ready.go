@@ -2,6 +2,7 @@ package provisioning
 
 import (
 	"context"
+	"slices"
 
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
@@ -19,10 +20,21 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 		return reconcile.Pause()
 	case status.Power == api.PowerOff:
 		return reconcile.Waiting(resource.ReasonHalted, "the host is off, as spec.runStrategy asks")
-	case !status.IsTrue(api.ConditionIPDiscoveryComplete) || status.AddressesOf == nil || *status.AddressesOf != status.Wiring.Handover:
+	case resource.AwaitsLife(i) && hasAddresses(status):
+		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "Booting", "the system is starting")
+	case resource.AwaitsLife(i) || !status.IsTrue(api.ConditionIPDiscoveryComplete) || status.AddressesOf == nil || *status.AddressesOf != status.Wiring.Handover:
 		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "AwaitingLease", "the host has yet to take its addresses")
 	case i.Spec.AutoExternalIP && status.ExternalAddress == "":
 		return awaitCondition(i, api.ConditionExternalAddressReady, "AwaitingExternalAddress", "the external address is not in place")
 	}
+	if seen := status.Condition(api.ConditionIPDiscoveryComplete); seen.Reason == resource.ReasonUnconfirmed {
+		return reconcile.Done("Running", "%s is on, with the address %s; %s", status.Host.Name, status.PrimaryAddress, seen.Message)
+	}
 	return reconcile.Done("Running", "running on %s at %s", status.Host.Name, status.PrimaryAddress)
+}
+
+// hasAddresses is true if an earlier boot on these ports has taken them all.
+func hasAddresses(s *api.InstanceStatus) bool {
+	return s.AddressesOf != nil && *s.AddressesOf == s.Wiring.Handover &&
+		!slices.ContainsFunc(s.NetworkAttachments, func(a api.AttachmentStatus) bool { return a.Address == "" })
 }

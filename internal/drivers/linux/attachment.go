@@ -92,12 +92,16 @@ func (d *Driver) attach(w fabric.Wiring, i int) error {
 	if err := n.NeighSet(a.neighbour(bridge)); err != nil {
 		return failed("record the port's MAC", err)
 	}
+	n.reserve(a, w, i)
+	return nil
+}
+
+func (n *network) reserve(a attachment, w fabric.Wiring, i int) {
 	if running := n.servers[a.subnet]; running != nil {
 		running.Reserve(a.hardwareAddr(), dhcp.Reservation{
-			Address: a.address, Hostname: want.Hostname, Route: routeFor(w.Ports, i), Handover: w.Handover,
+			Address: a.address, Hostname: w.Ports[i].Attachment.Hostname, Route: routeFor(w.Ports, i), Handover: w.Handover,
 		})
 	}
-	return nil
 }
 
 func (a attachment) neighbour(bridge netlink.Link) *netlink.Neigh {

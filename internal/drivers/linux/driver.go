@@ -42,6 +42,8 @@ var _ interface {
 	fabric.Segments
 	fabric.Translations
 	fabric.Runner
+	fabric.Prober
+	fabric.Keeper
 	fabric.Auditor
 } = (*Driver)(nil)
 
@@ -145,9 +147,9 @@ func (d *Driver) locked(work func() error) error {
 // Traits implements fabric.Ports.
 func (d *Driver) Traits() fabric.Traits {
 	if d.settings.Switching != nil {
-		return fabric.Traits{Enforcement: fabric.AtGateway, Isolates: true}
+		return fabric.Traits{Enforcement: fabric.AtGateway, Isolates: true, HearsSystems: true}
 	}
-	return fabric.Traits{Enforcement: fabric.AtPort, Isolates: true}
+	return fabric.Traits{Enforcement: fabric.AtPort, Isolates: true, HearsSystems: true}
 }
 
 // SegmentRange implements fabric.Segments.

@@ -39,6 +39,31 @@ func (d *Driver) refresh(w fabric.Wiring) {
 	}
 }
 
+// Keep implements fabric.Keeper.
+func (d *Driver) Keep(ctx context.Context, w fabric.Wiring) error {
+	return d.call(ctx, "keep the leases of host "+w.Host, func() error {
+		if err := d.settings.checkWiring(w); err != nil {
+			return err
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		for i, p := range w.Ports {
+			if p.Attachment == nil || !slices.Contains(d.hosts[digest(w.HostID)], d.attachmentOf(w, p)) {
+				continue
+			}
+			n, bridge, err := d.bridgeOf(p.Attachment.Subnet)
+			if err == nil {
+				err = d.ensureDHCP(n, p.Attachment.Subnet, bridge)
+			}
+			if err != nil {
+				return err
+			}
+			n.reserve(d.attachmentOf(w, p), w, i)
+		}
+		return nil
+	})
+}
+
 func joins(p fabric.Port) bool { return p.Attachment != nil || p.OnProvisioning }
 
 // leave takes every port off where it does not belong. One that fails does not

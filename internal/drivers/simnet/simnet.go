@@ -73,7 +73,7 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 
 // Traits implements fabric.Ports. With no packets there is nothing to filter.
 func (*Driver) Traits() fabric.Traits {
-	return fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true}
+	return fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, HearsSystems: true}
 }
 
 // EnsureTranslation implements fabric.Translations.

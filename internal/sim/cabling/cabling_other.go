@@ -24,6 +24,9 @@ func Exec(context.Context, string, Command) (int, error) { return 0, errNotLinux
 // PowerOn fails: it needs Linux.
 func (*Rack) PowerOn(string, []byte) error { return errNotLinux }
 
+// PowerOnFirmware fails: it needs Linux.
+func (*Rack) PowerOnFirmware(string) error { return errNotLinux }
+
 // PowerOff fails: it needs Linux.
 func (*Rack) PowerOff(string) error { return errNotLinux }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/dhcpv4/nclient4"
 	"github.com/insomniacslk/dhcp/dhcpv4/server4"
+	"github.com/insomniacslk/dhcp/iana"
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/netns"
@@ -34,6 +35,8 @@ type dhcpClient struct {
 	port     hostPort
 	log      *zap.Logger
 	renewNow chan struct{}
+	// firmware asks as UEFI's PXE client does.
+	firmware bool
 }
 
 func retries() *backoff.ExponentialBackOff {
@@ -66,7 +69,7 @@ func (c *dhcpClient) acquire(ctx context.Context) (*dhcpv4.DHCPv4, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	discover, err := dhcpv4.NewDiscovery(c.port.hardwareAddr(), wantRoutes)
+	discover, err := dhcpv4.NewDiscovery(c.port.hardwareAddr(), c.options()...)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +77,7 @@ func (c *dhcpClient) acquire(ctx context.Context) (*dhcpv4.DHCPv4, error) {
 	if err != nil {
 		return nil, err
 	}
-	request, err := dhcpv4.NewRequestFromOffer(offer, wantRoutes)
+	request, err := dhcpv4.NewRequestFromOffer(offer, c.options()...)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +86,15 @@ func (c *dhcpClient) acquire(ctx context.Context) (*dhcpv4.DHCPv4, error) {
 	return exchange(ctx, conn, net.IPv4bcast, request, dhcpv4.MessageTypeAck)
 }
 
-var wantRoutes = dhcpv4.WithRequestedOptions(dhcpv4.OptionClasslessStaticRoute)
+func (c *dhcpClient) options() []dhcpv4.Modifier {
+	all := []dhcpv4.Modifier{dhcpv4.WithRequestedOptions(dhcpv4.OptionClasslessStaticRoute)}
+	if c.firmware {
+		all = append(all,
+			dhcpv4.WithOption(dhcpv4.OptClassIdentifier("PXEClient:Arch:00007:UNDI:003016")),
+			dhcpv4.WithOption(dhcpv4.OptClientArch(iana.EFI_X86_64)))
+	}
+	return all
+}
 
 // hold uses a lease until it is refused or runs out.
 func (c *dhcpClient) hold(ctx context.Context, ack *dhcpv4.DHCPv4) error {
@@ -124,7 +135,7 @@ func (c *dhcpClient) extend(ctx context.Context, ack *dhcpv4.DHCPv4) (*dhcpv4.DH
 		return nil, err
 	}
 	defer conn.Close()
-	request, err := dhcpv4.NewRenewFromAck(ack, wantRoutes)
+	request, err := dhcpv4.NewRenewFromAck(ack, c.options()...)
 	if err != nil {
 		return nil, err
 	}

@@ -13,8 +13,8 @@ import (
 
 // portPlan is how a booting host sets up one port.
 type portPlan struct {
-	dhcp   bool
-	static []addressing
+	dhcp, firmware bool
+	static         []addressing
 }
 
 // addressing is an address, and the routes that come with it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/vishvananda/netlink"
@@ -47,6 +48,14 @@ func (r *Rack) PowerOn(host string, networkData []byte) error {
 	})
 }
 
+// PowerOnFirmware starts a host that has nothing to boot. Its firmware takes a
+// lease on each port that gets one, and keeps it.
+func (r *Rack) PowerOnFirmware(host string) error {
+	return r.boot(host, func(ports []Port) []portPlan {
+		return slices.Repeat([]portPlan{{dhcp: true, firmware: true}}, len(ports))
+	})
+}
+
 // PowerOnBare boots a host that brings its links up and asks for no address.
 func (r *Rack) PowerOnBare(host string) error {
 	return r.boot(host, func(ports []Port) []portPlan { return make([]portPlan, len(ports)) })
@@ -73,7 +82,7 @@ func (r *Rack) boot(name string, plan func([]Port) []portPlan) error {
 				log.Warn("a simulated host cannot apply its network data", zap.String("port", port.Name), zap.Error(err))
 			}
 			if plan.dhcp {
-				clients = append(clients, &dhcpClient{port: port, log: log, renewNow: make(chan struct{}, 1)})
+				clients = append(clients, &dhcpClient{port: port, log: log, renewNow: make(chan struct{}, 1), firmware: plan.firmware})
 			}
 		}
 		ctx, cancel := context.WithCancel(context.Background())

@@ -1,6 +1,10 @@
 package hardware
 
-import "github.com/metalbus/metalbus/internal/fabric"
+import (
+	"bytes"
+
+	"github.com/metalbus/metalbus/internal/fabric"
+)
 
 // HostLeases is all the leases that a machine now holds, which may be none.
 type HostLeases struct {
@@ -8,18 +12,28 @@ type HostLeases struct {
 	Leases []fabric.Lease `json:"leases,omitempty"`
 }
 
-// Leases gives the addresses that the running system has taken by DHCP.
+// Leases gives the addresses that a gateway would see the machine take: by
+// DHCP, or else from its config drive. Without a system, the firmware asks.
 func (m *Machine) Leases() []fabric.Lease {
-	if m.Running != System {
+	if m.Running == "" {
 		return nil
 	}
 	var leases []fabric.Lease
 	for _, p := range m.Ports {
-		if p.Subnet != "" && m.rack.subnets[p.Subnet].DHCP {
-			leases = append(leases, fabric.Lease{MAC: p.MAC, Address: p.Address.String(), Handover: *m.Handover})
+		if p.Subnet == "" {
+			continue
+		}
+		lease := fabric.Lease{MAC: p.MAC, Address: p.Address.String(), Handover: *m.Handover, Firmware: m.Running != System}
+		if m.rack.subnets[p.Subnet].DHCP || !lease.Firmware && names(m.Disk.networkData(), lease.Address) {
+			leases = append(leases, lease)
 		}
 	}
 	return leases
+}
+
+// names finds an address with or without a prefix length.
+func names(networkData []byte, address string) bool {
+	return bytes.Contains(networkData, []byte(`"`+address+`"`)) || bytes.Contains(networkData, []byte(`"`+address+`/`))
 }
 
 // LeaseWatch collects the machines whose leases have changed, so that a slow

@@ -55,7 +55,7 @@ func FuzzPacket(f *testing.F) {
 		sender := net.HardwareAddr(packet[28:34]).String()
 		var sent lastPacket
 		if c, reply := s.prepare(request); reply != nil {
-			s.deliver(t.Context(), &sent, c, reply)
+			s.deliver(t.Context(), &sent, c, reply, fromFirmware(request))
 		}
 		for _, c := range s.clients {
 			require.False(t, c.busy || c.failing, "the next request is served")
@@ -76,7 +76,7 @@ func FuzzPacket(f *testing.F) {
 		var want []fabric.Lease
 		switch reply.MessageType() {
 		case dhcpv4.MessageTypeAck:
-			want = []fabric.Lease{{MAC: sender, Address: address}}
+			want = []fabric.Lease{{MAC: sender, Address: address, Firmware: fromFirmware(request)}}
 		case dhcpv4.MessageTypeNak:
 			address = "0.0.0.0"
 		}

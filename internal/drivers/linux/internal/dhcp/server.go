@@ -79,7 +79,7 @@ func (s *Server) Serve(conn net.PacketConn) {
 			}
 			if request := parse(buffer[:max(n, 0)]); request != nil {
 				if c, reply := s.prepare(request); reply != nil {
-					running.Go(func() { s.deliver(ctx, conn, c, reply) })
+					running.Go(func() { s.deliver(ctx, conn, c, reply, fromFirmware(request)) })
 				}
 			}
 		}
@@ -119,14 +119,14 @@ func (s *Server) prepare(request *dhcpv4.DHCPv4) (*client, *dhcpv4.DHCPv4) {
 	return c, reply
 }
 
-func (s *Server) deliver(ctx context.Context, conn net.PacketConn, c *client, reply *dhcpv4.DHCPv4) {
+func (s *Server) deliver(ctx context.Context, conn net.PacketConn, c *client, reply *dhcpv4.DHCPv4, firmware bool) {
 	mac := reply.ClientHWAddr.String()
 	acknowledges := reply.MessageType() == dhcpv4.MessageTypeAck
 	var err error
 	if acknowledges {
 		bounded, cancel := context.WithTimeout(ctx, recordTimeout)
 		defer cancel()
-		err = s.taken(bounded, fabric.Lease{MAC: mac, Address: c.Address.String(), Handover: c.Handover})
+		err = s.taken(bounded, fabric.Lease{MAC: mac, Address: c.Address.String(), Handover: c.Handover, Firmware: firmware})
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

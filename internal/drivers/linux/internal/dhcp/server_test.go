@@ -164,3 +164,25 @@ func TestASlowRecordHoldsUpNobodyAndAPortThatLeftMeanwhileGetsNoLease(t *testing
 	}
 	assert.Empty(t, w.out)
 }
+
+func TestFirmwareIsToldFromAnInstalledSystem(t *testing.T) {
+	class := func(name string) dhcpv4.Modifier { return dhcpv4.WithOption(dhcpv4.OptClassIdentifier(name)) }
+	asks := func(codes ...byte) dhcpv4.Modifier {
+		return dhcpv4.WithGeneric(dhcpv4.OptionParameterRequestList, codes)
+	}
+	for name, c := range map[string]struct {
+		options  []dhcpv4.Modifier
+		firmware bool
+	}{
+		"a boot ROM":       {[]dhcpv4.Modifier{class("PXEClient:Arch:00000:UNDI:002001")}, true},
+		"HTTP boot":        {[]dhcpv4.Modifier{class("HTTPClient:Arch:00016:UNDI:003001")}, true},
+		"an architecture":  {[]dhcpv4.Modifier{dhcpv4.WithGeneric(dhcpv4.OptionClientSystemArchitectureType, []byte{0, 11})}, true},
+		"iPXE":             {[]dhcpv4.Modifier{dhcpv4.WithGeneric(dhcpv4.OptionUserClassInformation, []byte("iPXE"))}, true},
+		"UEFI's IP driver": {[]dhcpv4.Modifier{asks(1, 3, 6)}, true},
+		"a terse system":   {[]dhcpv4.Modifier{asks(1, 3, 6), dhcpv4.WithOption(dhcpv4.OptHostName("web"))}, false},
+		"busybox":          {[]dhcpv4.Modifier{asks(1, 3, 6, 12, 15, 28, 42), class("udhcp 1.35.0")}, false},
+		"a nameless one":   {[]dhcpv4.Modifier{asks(1, 28, 2, 3, 15, 6, 119, 12)}, false},
+	} {
+		assert.Equal(t, c.firmware, fromFirmware(message(t, mac, dhcpv4.MessageTypeRequest, c.options...)), name)
+	}
+}

@@ -1,0 +1,75 @@
+package networking
+
+import (
+	"context"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// trusted is false while the log may have lost writes, or has been restored and
+// not yet reviewed. Then nothing is built, removed or rewired.
+func trusted(log *eventlog.Log) bool {
+	if ledger.InDoubt(log) {
+		return false
+	}
+	restore := ledger.Restores(log).Get(ledger.RestoreKey)
+	return restore == nil || restore.Reviewed
+}
+
+// comparedTopic fires when provisioning has compared the Hosts with their stamps.
+const comparedTopic = "compared"
+
+// awaitComparison lets ports be set. Before it, a Host may be a record from an
+// old copy of the store, of a machine that runs another tenant's system by now.
+func (s *networking) awaitComparison(ctx context.Context) (time.Duration, error) {
+	if !s.compared.Load() {
+		if err := ledger.AwaitComparison(ctx, s.Log); err != nil {
+			return time.Second, err
+		}
+		s.compared.Store(true)
+		s.board.Fire(comparedTopic)
+	}
+	return time.Hour, nil
+}
+
+// comparedFor also reads h again: the comparison may have marked it since this pass began.
+func (s *networking) comparedFor(h *api.Host) bool {
+	if !s.compared.Load() {
+		s.board.Await(resource.KeyOf(h), comparedTopic)
+	}
+	return s.compared.Load() && trusted(s.Log) && s.stillWanted(resource.KeyOf(h))
+}
+
+// planKeeping is all that is done while the log is not trusted.
+func (s *networking) planKeeping(*api.Host) []reconcile.Step[*api.Host] {
+	return []reconcile.Step[*api.Host]{{Name: "keep the leases", Run: s.keepHost}}
+}
+
+// keepHost keeps DHCP going for a host whose ports must not be changed.
+func (s *networking) keepHost(ctx context.Context, h *api.Host) reconcile.Result {
+	asked, i := askedOf(h), s.instanceOn(nameOf(h))
+	m, _ := s.lastManager(h)
+	if asked.Mode != api.WiringAttached || i == nil || m == nil {
+		return reconcile.Pause()
+	}
+	keeper, ok := m.Driver.(fabric.Keeper)
+	if !ok {
+		return reconcile.Pause()
+	}
+	w := bareWiring(h, asked)
+	for slot, name := range asked.Interfaces {
+		if a, _, err := s.attachmentOf(h, i, slot); err == nil && interfaceIndex(h, name) >= 0 {
+			w.Ports[interfaceIndex(h, name)].Attachment = a
+		}
+	}
+	if err := s.calls.Once(ctx, func(ctx context.Context) error { return keeper.Keep(ctx, w) }); err != nil {
+		return reconcile.Error(err)
+	}
+	return reconcile.Pause()
+}

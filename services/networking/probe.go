@@ -1,0 +1,47 @@
+package networking
+
+import (
+	"context"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+func noSystemStarting(i *api.Instance) bool {
+	w := i.Status.Wiring
+	return i.Status.Power != api.PowerOn || !resource.AwaitsLife(i) || w == nil || w.Mode != api.WiringAttached
+}
+
+// probeStaticPorts records an answer as a lease is recorded. A port with DHCP
+// is not asked, since its firmware may hold the address.
+func (s *networking) probeStaticPorts(ctx context.Context, i *api.Instance) reconcile.Result {
+	result := reconcile.Next()
+	for slot, a := range i.Status.NetworkAttachments {
+		c, ok := s.book.Find(uid(i), kindSubnet, slot)
+		if !ok {
+			continue
+		}
+		sub, err := s.claimedSubnet(i, c)
+		if err != nil || sub.DHCP {
+			continue // the step that attaches reports the error
+		}
+		prober, ok := sub.network.route.main().Driver.(fabric.Prober)
+		if !ok {
+			continue
+		}
+		heard, err := prober.Probe(ctx, sub.Subnet, addressIn(c))
+		if heard {
+			err = s.recordLease(ctx, fabric.Lease{MAC: a.MAC, Address: a.ReservedAddress, Handover: i.Status.Wiring.Handover})
+		}
+		if err != nil {
+			return reconcile.Error(err)
+		}
+		if !heard {
+			result = reconcile.Pause().After(time.Duration(s.Config.Networking.LeasePollInterval))
+		}
+	}
+	return result
+}
