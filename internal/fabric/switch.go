@@ -23,7 +23,8 @@ type Access struct {
 	// HostID is the host on whose behalf the port is set.
 	HostID string
 	// SubnetID is empty unless the port is on a subnet. Only then is the port
-	// stamped, with this and HostID.
+	// stamped, with this and HostID, and only then does it reach other hosts'
+	// ports: a host on the provisioning network may run anything.
 	SubnetID string
 }
 

@@ -32,9 +32,12 @@ type Setting struct {
 	Name string `json:"name"`
 	VLAN int    `json:"vlan"`
 	// Isolated ports are protected: the switch forwards nothing between them.
-	Isolated bool   `json:"isolated"`
-	HostID   string `json:"host_id"`
-	SubnetID string `json:"subnet_id"`
+	Isolated bool `json:"isolated"`
+	// Protected is set on the provisioning network, whose hosts must reach the
+	// uplinks but not one another.
+	Protected bool   `json:"protected,omitempty"`
+	HostID    string `json:"host_id"`
+	SubnetID  string `json:"subnet_id"`
 }
 
 // Port is an item of the artifact `ports`.
@@ -100,7 +103,7 @@ func (s *Switch) SetPort(ctx context.Context, name string, to fabric.Access) err
 	case was.HostID != "" && was.HostID != to.HostID:
 		return fmt.Errorf("port %s is left alone, as it is on subnet %s for host %s: check the host's local_link_connection", name, was.SubnetID, was.HostID)
 	}
-	want, intent := Setting{Name: name, VLAN: to.VLAN, HostID: to.HostID, SubnetID: to.SubnetID}, jobs.Apply
+	want, intent := Setting{Name: name, VLAN: to.VLAN, Protected: to.SubnetID == "", HostID: to.HostID, SubnetID: to.SubnetID}, jobs.Apply
 	if to.VLAN == 0 {
 		want, intent = Setting{Name: name, VLAN: s.isolationVLAN, Isolated: true, HostID: to.HostID}, jobs.Withdraw
 	}

@@ -4,7 +4,6 @@ package linux
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -117,7 +116,7 @@ func (c cablePanel) park(link netlink.Link) (err error) {
 		err = c.gateway.LinkSetDown(link)
 	}
 	if err == nil && link.Attrs().MasterIndex != 0 {
-		err = c.gateway.LinkSetNoMaster(link)
+		err = c.leaveProvisioning(link)
 	}
 	if stamp := stampOf(link); err == nil && stamp.subnet != "" {
 		err = c.gateway.LinkSetAlias(link, stamp.siteAlias)
@@ -154,21 +153,6 @@ func (c cablePanel) join(_ context.Context, hostID string, p fabric.Port) error 
 		}
 	}
 	return n.raise(link, posture{alias: stamp.String(), master: bridge.Attrs().Index})
-}
-
-func (c cablePanel) joinProvisioning(link netlink.Link) error {
-	name := c.settings.ProvisioningBridge
-	if name == "" {
-		return errors.New("the provisioning network needs the setting provisioningBridge")
-	}
-	bridge, err := c.gateway.find(name)
-	if err != nil {
-		return err
-	}
-	if bridge == nil || bridge.Type() != "bridge" {
-		return fmt.Errorf("the gateway has no Linux bridge %s: make it, or mend provisioningBridge", name)
-	}
-	return c.gateway.raise(link, posture{alias: link.Attrs().Alias, master: bridge.Attrs().Index})
 }
 
 func (c cablePanel) sweep(_ context.Context, w fabric.Wiring) error {

@@ -8,21 +8,23 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/drivers/linux/internal/nft"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/netns"
 )
 
 // Driver is the gateway.
 type Driver struct {
-	settings Settings
-	blocked  []netip.Prefix
-	dir      netns.Dir
-	log      *zap.Logger
-	panel    panel
+	settings         Settings
+	blocked, allowed []netip.Prefix
+	dir              netns.Dir
+	log              *zap.Logger
+	panel            panel
 
 	// running is held for reading by every call, so that stopping waits for them.
 	running sync.RWMutex
@@ -44,6 +46,7 @@ var _ interface {
 	fabric.Runner
 	fabric.Prober
 	fabric.Keeper
+	fabric.Ender
 	fabric.Auditor
 } = (*Driver)(nil)
 
@@ -71,11 +74,13 @@ type panel interface {
 // New checks the settings. It touches nothing until Start.
 func New(settings Settings, log *zap.Logger) (*Driver, error) {
 	settings.NamespaceDir = cmp.Or(settings.NamespaceDir, defaultNamespaceDir)
-	blocked, err := settings.blockedRanges()
-	if err := errors.Join(err, settings.validate()); err != nil {
+	blocked, err := parseRanges("blocked", settings.Blocked)
+	allowed, allowedErr := parseRanges("allowed", settings.Allowed)
+	blocked = slices.Concat(alwaysBlocked, blocked)
+	if err := errors.Join(err, allowedErr, checkAllowed(allowed, blocked), settings.validate()); err != nil {
 		return nil, err
 	}
-	d := &Driver{settings: settings, blocked: blocked, dir: netns.Dir(settings.NamespaceDir), log: log}
+	d := &Driver{settings: settings, blocked: blocked, allowed: allowed, dir: netns.Dir(settings.NamespaceDir), log: log}
 	d.panel = cablePanel{d}
 	if settings.Switching != nil {
 		if d.panel, err = newSwitchPanel(d); err != nil {
@@ -85,25 +90,32 @@ func New(settings Settings, log *zap.Logger) (*Driver, error) {
 	return d, nil
 }
 
-// Start implements fabric.Runner. It reads what an earlier run left, and changes nothing.
+// Start implements fabric.Runner. It reads what an earlier run left, and changes
+// nothing but the guard.
 func (d *Driver) Start(ctx context.Context, taken func(context.Context, fabric.Lease) error) (func(), error) {
 	d.running.Lock()
 	defer d.running.Unlock()
 	if d.gateway != nil {
 		return nil, errors.New("the linux manager is running already")
 	}
-	gateway, err := newSpace(netns.OpenPath(cmp.Or(d.settings.GatewayNamespace, "/proc/self/ns/net")))
-	if err != nil {
-		return nil, fmt.Errorf("open the gateway's namespace: %w", err)
+	if err := d.openGateway(); err != nil {
+		return nil, err
 	}
-	d.gateway, d.taken, d.index = gateway, taken, newIndex()
+	d.taken, d.index = taken, newIndex()
 	if err := d.adopt(); err != nil {
 		d.release()
 		return nil, err
 	}
+	watched, err := nft.WatchTables(ctx, d.gateway.ns, d.mendGuard)
+	if err != nil {
+		d.release()
+		return nil, err
+	}
+	d.mendGuard()
 	stopped := make(chan struct{})
 	context.AfterFunc(ctx, func() {
 		defer close(stopped)
+		watched()
 		d.running.Lock()
 		defer d.running.Unlock()
 		d.release()

@@ -6,68 +6,21 @@ import (
 	"errors"
 	"io/fs"
 	"net"
-	"slices"
-	"strings"
 
-	"github.com/google/nftables"
 	"github.com/vishvananda/netlink"
 
 	"github.com/metalbus/metalbus/internal/drivers/linux/internal/nft"
 )
 
-// An outward link is a veth from a network to the gateway's namespace. The
-// gateway's table is there for as long as any such link is.
-
-var gatewayTable = nft.Table{Family: nftables.TableFamilyIPv4, Name: "metalbus"}
-
-// gatewayRules concern only packets from or to our links. They keep no state,
-// and so add no connection tracking to the machine.
-func (d *Driver) gatewayRules() nft.Part {
-	fromOurs, toOurs := nft.InLink.StartsWith(ownLinks), nft.OutLink.StartsWith(ownLinks)
-	fromNetwork, toNetwork := nft.InLink.StartsWith(transitLinks), nft.OutLink.StartsWith(transitLinks)
-	through := []nft.Rule{{fromNetwork, toNetwork, nft.Accept}}
-	for _, blocked := range d.blocked {
-		through = append(through,
-			nft.Rule{fromOurs, nft.Destination.Within(blocked), nft.Drop},
-			nft.Rule{toOurs, nft.Source.Within(blocked), nft.Drop},
-		)
-	}
-	through = append(through,
-		nft.Rule{fromNetwork, nft.OutLink.Named(d.settings.Uplink), nft.Accept},
-		nft.Rule{nft.InLink.Named(d.settings.Uplink), toNetwork, nft.Accept},
-		nft.Rule{fromOurs, nft.Drop},
-		nft.Rule{toOurs, nft.Drop},
-	)
-	// This is early, before the site's own rules can translate a destination.
-	early := &nft.Hook{At: nftables.ChainHookPrerouting, Priority: -310}
-	return nft.Part{Table: gatewayTable, Chains: []nft.Chain{
-		{Name: "from-networks", Hook: early, Rules: []nft.Rule{
-			{fromOurs, nft.ToThisMachine, nft.Drop},
-			{fromOurs, nft.NoWayBack, nft.Drop},
-		}},
-		{Name: "to-machine", Hook: &nft.Hook{At: nftables.ChainHookInput}, Rules: []nft.Rule{{fromOurs, nft.Drop}}},
-		// ICMP errors, such as "fragmentation needed", are all that networks hear of the machine.
-		{Name: "from-machine", Hook: &nft.Hook{At: nftables.ChainHookOutput}, Rules: []nft.Rule{
-			{toOurs, nft.ICMP, nft.ICMPType.Is(icmpUnreachable), nft.Accept},
-			{toOurs, nft.ICMP, nft.ICMPType.Is(icmpTimeExceeded), nft.Accept},
-			{toOurs, nft.Drop},
-		}},
-		{Name: "through", Hook: &nft.Hook{At: nftables.ChainHookForward}, Rules: through},
-	}}
-}
-
-const (
-	icmpUnreachable  = 3
-	icmpTimeExceeded = 11
-)
-
-// outward describes an outward link.
+// outward describes a veth from a network to the gateway's namespace.
 type outward struct {
 	// outer is the end in the gateway's namespace, inner that in the network's.
 	outer, inner string
 	stamp        string
-	// mac is given to both ends at birth, before udev could choose one.
-	mac net.HardwareAddr
+	// The MACs are given at birth, before udev could choose others.
+	outerMAC, innerMAC net.HardwareAddr
+	// gated is true for a link that is closed while the guard is missing.
+	gated bool
 }
 
 // ensureOutward returns both ends. The outer one is up; the inner is the caller's to raise.
@@ -89,7 +42,12 @@ func (d *Driver) ensureOutward(n *network, want outward) (outer, inner netlink.L
 	if err != nil {
 		return nil, nil, err
 	}
-	return outer, inner, d.gateway.raise(outer, posture{alias: want.stamp, mac: want.mac, noARP: true})
+	if want.gated {
+		if err := errors.Join(nft.Ensure(n.ns, gate(want.inner)), nft.Ensure(d.gateway.ns, d.gatewayRules(), gate(want.outer))); err != nil {
+			return nil, nil, failed("open link "+want.outer, err)
+		}
+	}
+	return outer, inner, d.gateway.raise(outer, posture{alias: want.stamp, mac: want.outerMAC, noARP: true})
 }
 
 func (d *Driver) makeOutward(n *network, want outward) (outer, inner netlink.Link, err error) {
@@ -97,9 +55,13 @@ func (d *Driver) makeOutward(n *network, want outward) (outer, inner netlink.Lin
 	if err := errors.Join(d.gateway.removeOwn(want.outer, want.stamp), n.removeOwn(want.inner, want.stamp)); err != nil {
 		return nil, nil, err
 	}
+	// Some kernels keep the gate of a link that has gone, and do not put it on the next.
+	if err := errors.Join(nft.Remove(d.gateway.ns, gate(want.outer)), nft.Remove(n.ns, gate(want.inner))); err != nil {
+		return nil, nil, err
+	}
 	veth := netlink.NewVeth(netlink.NewLinkAttrs())
-	veth.Name, veth.HardwareAddr = want.outer, want.mac
-	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = want.inner, want.mac, netlink.NsFd(n.ns.Fd())
+	veth.Name, veth.HardwareAddr = want.outer, want.outerMAC
+	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = want.inner, want.innerMAC, netlink.NsFd(n.ns.Fd())
 	if err := d.gateway.LinkAdd(veth); err != nil {
 		return nil, nil, err
 	}
@@ -112,9 +74,8 @@ func (d *Driver) removeOutward(outer, stamp string) error {
 	if err := d.gateway.removeOwn(outer, stamp); err != nil {
 		return err
 	}
-	links, err := listed(d.gateway.LinkList)
-	if err != nil || slices.ContainsFunc(links, func(l netlink.Link) bool { return strings.HasPrefix(l.Attrs().Name, ownLinks) }) {
-		return failed("list links", err)
+	if err := nft.Remove(d.gateway.ns, gate(outer)); err != nil {
+		return err
 	}
-	return nft.RemoveTable(d.gateway.ns, gatewayTable)
+	return d.fitGuard()
 }

@@ -28,8 +28,12 @@ type Settings struct {
 	// Without one there are no external addresses.
 	Uplink string `json:"uplink,omitempty"`
 	// Blocked are CIDR ranges behind the uplink that tenants exchange no packet
-	// with. Link-local and metadata addresses always are.
+	// with. Link-local and metadata addresses always are, and private ones unless
+	// they are allowed.
 	Blocked []string `json:"blocked,omitempty"`
+	// Allowed are private ranges behind the uplink that tenants may reach and be
+	// reached from. Blocked wins over it.
+	Allowed []string `json:"allowed,omitempty"`
 	// ProvisioningBridge is the site's Linux bridge for the provisioning
 	// network, in bridge mode.
 	ProvisioningBridge string `json:"provisioningBridge,omitempty"`
@@ -76,24 +80,42 @@ const isolateProtected = "protected"
 
 // alwaysBlocked holds what is no unicast host outside, and the clouds' metadata
 // services, since a gateway may itself be a rented machine.
-var alwaysBlocked = []string{
+var alwaysBlocked = mustParse(
 	"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3",
 	"100.100.100.200/32", "168.63.129.16/32", "192.0.0.192/32",
-}
+)
 
-func (s Settings) blockedRanges() ([]netip.Prefix, error) {
-	var ranges []netip.Prefix
-	for _, text := range alwaysBlocked {
+// privateRanges are where sites keep their own networks (RFC 1918, 6598 and 2544).
+var privateRanges = mustParse("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15")
+
+func mustParse(texts ...string) (ranges []netip.Prefix) {
+	for _, text := range texts {
 		ranges = append(ranges, netip.MustParsePrefix(text))
 	}
-	for i, text := range s.Blocked {
+	return ranges
+}
+
+func parseRanges(field string, texts []string) (ranges []netip.Prefix, err error) {
+	for i, text := range texts {
 		p, err := netip.ParsePrefix(text)
 		if err != nil || !p.Addr().Is4() {
-			return nil, fmt.Errorf("blocked[%d]: %q is not an IPv4 range such as 192.168.0.0/24", i, text)
+			return nil, fmt.Errorf("%s[%d]: %q is not an IPv4 range such as 192.168.0.0/24", field, i, text)
 		}
 		ranges = append(ranges, p.Masked())
 	}
 	return ranges, nil
+}
+
+// checkAllowed refuses a range that would open nothing.
+func checkAllowed(allowed, blocked []netip.Prefix) error {
+	for i, open := range allowed {
+		for _, closed := range blocked {
+			if closed.Contains(open.Addr()) && closed.Bits() <= open.Bits() {
+				return fmt.Errorf("allowed[%d]: %s lies in %s, which stays blocked", i, open, closed)
+			}
+		}
+	}
+	return nil
 }
 
 func (s Settings) validate() error {

@@ -31,6 +31,8 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		"uplink: \"mbus-x\" starts with":         func(s *Settings) { s.Uplink = "mbus-x" },
 		"uplink: \"a/b\" is no link name":        func(s *Settings) { s.Uplink = "a/b" },
 		"uplink: is the provisioning bridge":     func(s *Settings) { s.Switching, s.ProvisioningBridge = nil, s.Uplink },
+		"allowed[0]: \"lan\"":                    func(s *Settings) { s.Allowed = []string{"lan"} },
+		"allowed[0]: 169.254.169.254/32 lies in": func(s *Settings) { s.Allowed = []string{"169.254.169.254/32"} },
 		"blocked[1]":                             func(s *Settings) { s.Blocked = append(s.Blocked, "fd00::/8") },
 		"blocked: list the provisioning":         func(s *Settings) { s.Blocked = nil },
 		"provisioningBridge: is for bridge mode": func(s *Settings) { s.ProvisioningBridge = "br1" },

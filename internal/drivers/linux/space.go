@@ -87,6 +87,8 @@ type posture struct {
 	// master is a link's index, or 0 to leave it as it is.
 	master int
 	noARP  bool
+	// apart keeps it from the other ports of its bridge that are so.
+	apart bool
 }
 
 // raise brings a link up, once all else is right.
@@ -101,6 +103,7 @@ func (s *space) raise(link netlink.Link, want posture) error {
 		{want.mac != nil && !bytes.Equal(is.HardwareAddr, want.mac), "set the MAC of", func() error { return s.LinkSetHardwareAddr(link, want.mac) }},
 		{want.noARP && is.RawFlags&unix.IFF_NOARP == 0, "turn off ARP on", func() error { return s.LinkSetARPOff(link) }},
 		{want.master != 0 && is.MasterIndex != want.master, "bridge", func() error { return s.LinkSetMasterByIndex(link, want.master) }},
+		{want.apart, "set apart", func() error { return s.LinkSetIsolated(link, true) }},
 		{is.Flags&net.FlagUp == 0, "bring up", func() error { return s.LinkSetUp(link) }},
 	} {
 		if !step.needed {

@@ -18,7 +18,7 @@ import (
 
 // The transit link joins a network that has translations to the gateway's
 // namespace. It has no addresses, so none can collide with a tenant's: ARP is
-// off, and a link without ARP sends to its own MAC, which both ends share.
+// off, and a link without ARP sends to its own MAC, which the other end's gate takes.
 
 // nextHop gives the default route one neighbour entry, in place of one for each
 // destination. It is in no packet, and only must not be the router's own.
@@ -31,12 +31,15 @@ func nextHop(network netip.Prefix) netip.Addr {
 
 // ensureTransit returns the end in the gateway's namespace.
 func (d *Driver) ensureTransit(n *network, want fabric.Network) (netlink.Link, error) {
-	link := outward{outer: transitName(n.id), inner: outsideLink, stamp: networkAlias + n.id, mac: ownMAC(n.id)}
+	link := outward{
+		outer: transitName(n.id), inner: outsideLink, stamp: networkAlias + n.id,
+		outerMAC: ownMAC("gateway " + n.id), innerMAC: ownMAC(n.id), gated: true,
+	}
 	outer, inner, err := d.ensureOutward(n, link)
 	if err != nil {
 		return nil, err
 	}
-	if err := n.raise(inner, posture{alias: link.stamp, mac: link.mac, noARP: true}); err != nil {
+	if err := n.raise(inner, posture{alias: link.stamp, mac: link.innerMAC, noARP: true}); err != nil {
 		return nil, err
 	}
 	out := &netlink.Route{LinkIndex: inner.Attrs().Index, Gw: nextHop(want.CIDR).AsSlice(), Flags: int(netlink.FLAG_ONLINK)}

@@ -82,7 +82,8 @@ func (s *switchPanel) ensureTrunkLink(subnet fabric.Subnet) error {
 	if err != nil {
 		return err
 	}
-	link := outward{stamp: subnetAlias + subnet.ID, mac: ownMAC("trunk " + subnet.ID)}
+	mac := ownMAC("trunk " + subnet.ID)
+	link := outward{stamp: subnetAlias + subnet.ID, outerMAC: mac, innerMAC: mac}
 	link.outer, link.inner = trunkNames(subnet.ID)
 	_, inner, err := s.ensureOutward(n, link)
 	if err != nil {

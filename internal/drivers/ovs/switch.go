@@ -1,6 +1,7 @@
 package ovs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,10 +29,8 @@ func NewSwitch(s Settings, isolationVLAN int) (*Switch, error) {
 
 // SetPort implements fabric.Switch.
 func (s *Switch) SetPort(ctx context.Context, name string, to fabric.Access) error {
-	want := access{vlan: to.VLAN}
-	if to.VLAN == 0 {
-		want = access{vlan: s.isolationVLAN, protected: true}
-	} else if to.SubnetID != "" {
+	want := access{vlan: cmp.Or(to.VLAN, s.isolationVLAN), protected: to.VLAN == 0 || to.SubnetID == ""}
+	if !want.protected {
 		want.subnetID, want.hostID = to.SubnetID, to.HostID
 	}
 	return s.session(ctx, func(c *conn) error {

@@ -15,6 +15,7 @@ import (
 var isolationRules = []rule[*rackWorld]{
 	{"TenantsWithOneRangeReachOnlyTheirOwnHosts", nil, tenantsWithOneRangeReachOnlyTheirOwnHosts},
 	{"ATenantReachesNeitherProvisioningNorTheGateway", nil, aTenantReachesNeitherProvisioningNorTheGateway},
+	{"HostsOnTheProvisioningNetworkDoNotReachOneAnother", nil, hostsOnTheProvisioningNetworkDoNotReachOneAnother},
 	{"NobodyIsRoutedIntoATenantsNetwork", nil, nobodyIsRoutedIntoATenantsNetwork},
 	{"NoFrameLeavesItsSegment", nil, noFrameLeavesItsSegment},
 	{"NoPortJoinsWhileAnotherCannotLeave", nil, noPortJoinsWhileAnotherCannotLeave},
@@ -98,6 +99,14 @@ func aTenantReachesNeitherProvisioningNorTheGateway(w *rackWorld) {
 
 	w.addAddress(h2, "eth0", "172.22.0.51/24")
 	w.only(way(h2, h1, "10.0.0.10"), way(h2, cabling.Provisioning, cabling.ProvisioningAddress), way(h2, h4, "172.22.0.50"))
+}
+
+func hostsOnTheProvisioningNetworkDoNotReachOneAnother(w *rackWorld) {
+	w.bootFree(h4)
+	w.wire(h3, onProvisioning)
+	w.bootStatic(h3, "172.22.0.51", cabling.GatewayProvisioningAddress)
+	w.reaches(way(h4, cabling.Provisioning, cabling.ProvisioningAddress))
+	w.only(way(h3, cabling.Provisioning, cabling.ProvisioningAddress), w.everyWay(h3, h4)...)
 }
 
 func nobodyIsRoutedIntoATenantsNetwork(w *rackWorld) {

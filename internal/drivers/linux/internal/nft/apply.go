@@ -83,11 +83,18 @@ func Remove(ns *netns.Namespace, parts ...Part) error {
 	})
 }
 
-// RemoveTable deletes a table, if it is there.
-func RemoveTable(ns *netns.Namespace, t Table) error {
+// RemoveTables deletes those of the tables that are there, all at once.
+func RemoveTables(ns *netns.Namespace, tables ...Table) error {
 	return within(ns, func(s *session) error {
-		s.AddTable(t.raw())
-		s.DelTable(t.raw())
+		for _, t := range tables {
+			found, err := s.get(unix.NFT_MSG_GETTABLE, t)
+			if err != nil {
+				return err
+			}
+			if found != nil {
+				s.DelTable(t.raw())
+			}
+		}
 		return nil
 	})
 }
@@ -135,6 +142,12 @@ func (s *session) ensureChain(t Table, c Chain) error {
 	}
 	if same, err := s.hasChain(t, chain, want); same || err != nil {
 		return err
+	}
+	// Some kernels refuse to be told of a link that the chain is on already.
+	if chain.Device != "" {
+		if err := s.removeChain(t, c); err != nil {
+			return err
+		}
 	}
 	s.AddChain(chain)
 	s.FlushChain(chain)

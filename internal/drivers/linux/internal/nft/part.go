@@ -76,6 +76,8 @@ type Hook struct {
 	At       *nftables.ChainHook
 	Priority nftables.ChainPriority
 	NAT      bool
+	// Link is the one that a chain of the netdev family is on.
+	Link string
 	// Drop makes dropping the policy.
 	Drop bool
 }
@@ -85,7 +87,7 @@ func (c Chain) raw(t Table) *nftables.Chain {
 	if c.Hook == nil {
 		return chain
 	}
-	chain.Hooknum, chain.Priority = c.Hook.At, &c.Hook.Priority
+	chain.Hooknum, chain.Priority, chain.Device = c.Hook.At, &c.Hook.Priority, c.Hook.Link
 	chain.Type, chain.Policy = nftables.ChainTypeFilter, new(nftables.ChainPolicyAccept)
 	if c.Hook.NAT {
 		chain.Type = nftables.ChainTypeNAT

@@ -84,6 +84,11 @@ var (
 	Accept  = Term{&expr.Verdict{Kind: expr.VerdictAccept}}
 	Drop    = Term{&expr.Verdict{Kind: expr.VerdictDrop}}
 	NoTrack = Term{&expr.Notrack{}}
+	// Receive has the kernel take a frame for its own, whatever MAC it was sent to.
+	Receive = Term{
+		&expr.Immediate{Register: 1, Data: []byte{unix.PACKET_HOST}},
+		&expr.Meta{Key: expr.MetaKeyPKTTYPE, SourceRegister: true, Register: 1},
+	}
 )
 
 const statusDNAT = 1 << 5 // IPS_DST_NAT
