@@ -104,7 +104,9 @@ func wipeFailure(detail string) *failure {
 }
 
 // ExplainDeploy is for a back end that passes on Ironic's text about a deploy.
-func ExplainDeploy(detail string) backend.Failure { return backend.Failure(*deployFailure(detail)) }
+func ExplainDeploy(image api.Image, detail string) backend.Failure {
+	return backend.Failure(*failureOf(image, detail))
+}
 
 // ExplainWipe is ExplainDeploy for a wipe.
 func ExplainWipe(detail string) backend.Failure { return backend.Failure(*wipeFailure(detail)) }

@@ -69,6 +69,14 @@ func (n *node) replaceImage(image api.Image) []edit {
 	return edits
 }
 
+// FormatOf gives the format to state for an image, if any. lastError is that of an earlier try.
+func FormatOf(image api.Image, lastError string) string {
+	if unknownFormat.MatchString(lastError) {
+		return cmp.Or(image.Format, "raw")
+	}
+	return imageInfo(image)["image_disk_format"]
+}
+
 // remedy is what lets a second try succeed where the agent could not take a good image.
 type remedy string
 

@@ -107,6 +107,7 @@ func TestAnImageThatIronicRefusesDoesNotCostTheHost(t *testing.T) {
 	failure := c.fails(c.deploy(1))
 	require.Contains(t, failure.Cause, "URL")
 	require.True(t, failure.Untouched)
+	require.Equal(t, backend.BlameImage, failure.Blame)
 	c.finish(c.wipe(1))
 	require.NoError(t, c.release())
 	c.Mend()
@@ -116,6 +117,16 @@ func TestAnImageThatIronicRefusesDoesNotCostTheHost(t *testing.T) {
 	require.NoError(t, c.driver.Claim(t.Context(), c.ID(), c.owner))
 	c.finish(c.deploy(1))
 	c.counts(1, 0)
+}
+
+func TestARawImageDeploysWithoutAStatedFormat(t *testing.T) {
+	c := newClaim(t)
+	c.Break(metal3test.RawImage)
+	want := backendtest.NewDeployment(1)
+	want.Image.Format = ""
+	c.finish(c.deployThis(want))
+	require.Equal(t, "raw", c.Status().Provisioning.Image.Format)
+	require.Equal(t, 2, c.Machine().Deploys)
 }
 
 func TestAnOffThatIsOlderThanTheDeployConfirmsNothing(t *testing.T) {

@@ -196,7 +196,7 @@ func TestADeployThatMetal3CannotTakeIsRefusedWithItsCause(t *testing.T) {
 	require.ErrorContains(t, refusal(container, Accept{}), "accept.ociImages")
 	require.NoError(t, refusal(container, Accept{OCIImages: true}))
 	require.Equal(t, image{Checksum: "https://a.example/SUMS", ChecksumType: "auto"},
-		imageOf(api.Image{Checksum: "https://a.example/SUMS", ChecksumType: "sha256"}))
+		imageOf(api.Image{Checksum: "https://a.example/SUMS", ChecksumType: "sha256"}, ""))
 }
 
 func TestAClaimWithoutItsMarksIsNotReleasedAsUnused(t *testing.T) {

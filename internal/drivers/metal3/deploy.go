@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/drivers/ironic"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -59,7 +60,7 @@ func (t *draft) deploy(want backend.Deployment) (bool, error) {
 	case t.host.available():
 		t.dropSecrets(secretsPrefix(t.host, want.Serial))
 		t.setConfigDrive(want)
-		t.setImage(r, imageOf(want.Image))
+		t.setImage(r, imageOf(want.Image, r.FirstError))
 	case t.host.Status.ErrorCount > r.Errors:
 		return false, fmt.Errorf("host %s: Metal3 failed to take off the old image, and tries again: %s", t.host.id(), t.host.Status.ErrorMessage)
 	default:
@@ -90,6 +91,10 @@ func (t *draft) beginDeploy(serial int64) {
 func (t *draft) followDeploy() {
 	h, r := t.host, t.marks.Deploy
 	if r.Failure = t.imagingFailure(r); r.Failure != nil {
+		// Some agents take a raw image only if they are told that it is one.
+		if tried := h.Spec.Image; tried != nil && ironic.FormatOf(api.Image(*tried), r.Failure.Detail) != tried.Format {
+			*r = run{Number: r.Number, Errors: h.Status.ErrorCount, FirstError: r.Failure.Detail}
+		}
 		t.clearImage()
 		return
 	}

@@ -21,8 +21,8 @@ type image struct {
 	Format       string `json:"format,omitempty"`
 }
 
-func imageOf(want api.Image) image {
-	i := image{URL: want.URL, Checksum: strings.ToLower(want.Checksum), ChecksumType: want.ChecksumType, Format: want.Format}
+func imageOf(want api.Image, lastError string) image {
+	i := image{URL: want.URL, Checksum: strings.ToLower(want.Checksum), ChecksumType: want.ChecksumType, Format: ironic.FormatOf(want, lastError)}
 	if strings.Contains(want.Checksum, "://") {
 		// Ironic resolves a checksum file only where it picks the algorithm itself.
 		i.Checksum, i.ChecksumType = want.Checksum, "auto"
@@ -93,8 +93,8 @@ func (h *bareMetalHost) lastAttempted(i *image) bool {
 // imageNote is how Metal3 opens Ironic's text. Its words would be taken for a cause.
 var imageNote = regexp.MustCompile(`^Image provisioning failed \(url: .*?\): `)
 
-// notStarted opens the text of a failure that came before the host was booted.
-var notStarted = regexp.MustCompile(`^(host validation error|Validation failed|Failed to prepare to deploy)`)
+// notStarted opens the text of a validation, which Metal3 asks for before the deploy.
+var notStarted = regexp.MustCompile(`^(host validation error|Validation failed)`)
 
 const clearedError = "Metal3 has already cleared the error; see the events of the BareMetalHost"
 
@@ -117,10 +117,10 @@ func (t *draft) imagingFailure(r *run) *backend.Failure {
 		return unexplained(clearedError)
 	}
 	text := imageNote.ReplaceAllString(status.ErrorMessage, "")
-	failure := ironic.ExplainDeploy(text)
+	failure := ironic.ExplainDeploy(api.Image(*h.Spec.Image), text)
 	// Metal3 counts a failure as it leaves the state. An earlier try may have got further.
 	firstTry := status.FailCount <= r.Fails || status.FailCount == r.Fails+1 && h.state() != stateProvisioning
-	failure.Untouched = firstTry && (failure.Untouched || notStarted.MatchString(text))
+	failure.Untouched = firstTry && r.FirstError == "" && (failure.Untouched || notStarted.MatchString(text))
 	return &failure
 }
 

@@ -135,6 +135,8 @@ func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
 	if host.Stamp != nil {
 		m := h.marks()
 		host.Signature, host.Altered, host.Erased = m.Signature, h.altered(), m.Wipe.erasure()
+		// A deletion stops our actions as maintenance does, but the system does not run on.
+		host.Maintenance = host.Maintenance && host.Altered == ""
 		if host.WipeBegun = m.Wipe != nil; m.Deploy != nil {
 			host.Serial = m.Deploy.Number
 		}

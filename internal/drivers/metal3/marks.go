@@ -51,6 +51,8 @@ type run struct {
 	// Fails and Errors are Metal3's counts before the run could raise them.
 	Fails  int `json:"fails,omitempty"`
 	Errors int `json:"errors,omitempty"`
+	// FirstError ended the first try of a deploy that is repeated with a stated format.
+	FirstError string `json:"firstError,omitempty"`
 	// Began is when Metal3 began the provisioning that ended a deploy.
 	Began time.Time `json:"began,omitzero"`
 	// Aborting is true while a wipe waits for the end of the reinstall that it overtook.

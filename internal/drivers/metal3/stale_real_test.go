@@ -132,6 +132,7 @@ func TestADeletedHostShowsAsAlteredAndThenAsGone(t *testing.T) {
 	c.Freeze(in("deprovisioning"))
 	c.Delete()
 	require.Contains(t, c.get().Altered, "being deleted")
+	require.False(t, c.get().Maintenance)
 	c.Freeze(nil)
 	_, err := c.driver.Get(t.Context(), c.ID())
 	require.ErrorIs(t, err, backend.ErrNotFound)

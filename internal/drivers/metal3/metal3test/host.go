@@ -24,6 +24,8 @@ const (
 	RefuseImage backendtest.Fault = "refuse"
 	// ForgetError fails a deploy whose text Ironic loses, so that Metal3 never reports it.
 	ForgetError backendtest.Fault = "forget"
+	// RawImage fails a deploy that does not state the format.
+	RawImage backendtest.Fault = "raw"
 	// IgnoreShutdown keeps a system running until its power is cut.
 	IgnoreShutdown backendtest.Fault = "deaf"
 )

@@ -65,7 +65,9 @@ func (h *Host) write() next {
 	case strings.Trim(h.image.Checksum, "0") == "" && h.image.Checksum != "":
 		h.lastError = "Error verifying image checksum: Image failed to verify against checksum"
 	case h.fault == backendtest.FailDeploy:
-		h.lastError = "Error writing to the device /dev/sda"
+		h.lastError = "Error writing to the device /dev/sda: Input/output error"
+	case h.fault == RawImage && h.image.Format == "":
+		h.lastError = "Writing image to device /dev/sda failed with exit code 1. stderr: qemu-img: Unknown driver 'gpt'"
 	case h.fault == ForgetError:
 		h.lastError = ""
 	default:
