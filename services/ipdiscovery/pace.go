@@ -12,10 +12,14 @@ import (
 // only while a lease is awaited.
 func (p *poll) due(hosts []*api.Host) bool {
 	paced, ok := p.reader.(fabric.PacedLeaseReader)
-	if !ok {
-		return true
-	}
 	since := time.Since(p.lastRead)
+	if !ok {
+		return len(hosts) > 0 || since >= p.idleInterval()
+	}
+	if len(hosts) == 0 {
+		p.note(nil, nil) // a fault that nobody looks for again must not stay a finding
+		return false
+	}
 	return since >= paced.LeaseInterval() &&
 		(since >= time.Duration(p.Config.Networking.ResyncInterval) || slices.ContainsFunc(hosts, p.awaitsLease))
 }

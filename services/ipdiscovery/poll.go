@@ -24,13 +24,16 @@ type port struct {
 // poll reads a manager's leases once for all its hosts.
 type poll struct {
 	*discovery
-	manager string
+	manager fabric.Manager
 	reader  fabric.LeaseReader
 	// lastRead is when a read last succeeded.
 	lastRead time.Time
 
 	mu    sync.Mutex
 	taken map[port][]fabric.Lease
+	// all and err are what the last read gave.
+	all []fabric.Lease
+	err error
 }
 
 func (p *poll) get(of port) []fabric.Lease {
@@ -44,14 +47,14 @@ func (p *poll) read(ctx context.Context) (time.Duration, error) {
 	pause := time.Duration(p.Config.Networking.LeasePollInterval)
 	// The hosts come first: a list that is older than a host's hand-over may hold
 	// a lease that networking never saw, and so did not mark as old.
-	hosts := p.attached.Get(p.manager)
-	if len(hosts) == 0 || !p.due(hosts) {
+	hosts := p.attached.Get(p.manager.Name)
+	if !p.due(hosts) {
 		return pause, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(p.Config.Networking.CallTimeout))
 	defer cancel()
 	leases, err := p.reader.Leases(ctx)
-	if err != nil {
+	if p.note(leases, err); err != nil {
 		return pause, err
 	}
 	p.lastRead = time.Now()
@@ -71,6 +74,15 @@ func (p *poll) read(ctx context.Context) (time.Duration, error) {
 		}
 	}
 	return pause, nil
+}
+
+func (p *poll) note(leases []fabric.Lease, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if (err == nil) != (p.err == nil) || len(leases) != len(p.all) {
+		p.changed.Raise()
+	}
+	p.all, p.err = leases, err
 }
 
 // date records the boot in which a port's leases were last seen to be taken,

@@ -22,11 +22,13 @@ type discovery struct {
 	// attached has the hosts that are on their subnets, by manager.
 	attached *eventlog.Index[*api.Host]
 	polls    []*poll
+	// changed is raised when the findings may be out of date.
+	changed reconcile.Signal
 }
 
 // Run runs the service until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
-	d := &discovery{Env: env, leases: ledger.Leases(env.Log)}
+	d := &discovery{Env: env, leases: ledger.Leases(env.Log), changed: reconcile.NewSignal()}
 	d.loop = reconcile.New(reconcile.Spec[*api.Instance]{Log: env.Log, Logger: env.Logger, Plan: d.plan})
 	d.attached = eventlog.NewIndex(ctx, env.Log, func(h *api.Host) []string {
 		if w := h.Status.Wired; w != nil && w.Mode == api.WiringAttached && w.Owner != nil {
@@ -42,12 +44,14 @@ func Run(ctx context.Context, env service.Env) error {
 	var running sync.WaitGroup
 	for _, m := range env.Managers {
 		if reader, ok := m.Driver.(fabric.LeaseReader); ok && m.Role == fabric.RoleFabric {
-			p := &poll{discovery: d, manager: m.Name, reader: reader}
+			p := &poll{discovery: d, manager: m, reader: reader}
 			d.polls = append(d.polls, p)
 			periodic := reconcile.Periodic{Name: "reading the leases of the manager " + m.Name, Logger: env.Logger, Work: p.read}
 			running.Go(func() { periodic.Run(ctx) })
 		}
 	}
+	report := reconcile.Periodic{Name: "reporting on the DHCP servers", Logger: env.Logger, Work: d.report, Wake: d.changed}
+	running.Go(func() { report.Run(ctx) })
 	d.loop.Run(ctx)
 	running.Wait()
 	return nil

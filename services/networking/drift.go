@@ -39,7 +39,7 @@ func (s *networking) audit(ctx context.Context) error {
 	for i := range s.Managers {
 		m := &s.Managers[i]
 		found, err := s.findStrays(ctx, m)
-		if err != nil {
+		if s.unaudited.Store(m, err); err != nil {
 			return fmt.Errorf("ask the network manager %q what it holds: %w", m.Name, err)
 		}
 		strays[m] = findingsOf(m, found)
@@ -91,6 +91,7 @@ func findingsOf(m *fabric.Manager, strays []fabric.Stamped) (findings []ledger.F
 	for _, x := range strays {
 		findings = append(findings, ledger.Finding{
 			Subject: fmt.Sprintf("%s %s (%s, manager %s)", x.Kind, x.ID, x.Where, m.Name),
+			Reason:  "NoRecord", Severity: events.SeverityWarning,
 			Problem: "it has Metalbus's stamp, and the log has no record of it",
 			Advice:  "it is left as it is; restore the log, or remove it by hand once no host depends on it",
 		})
@@ -110,6 +111,7 @@ func (s *networking) quarantined() []ledger.Finding {
 			if s.gone(c.Of) {
 				findings = append(findings, ledger.Finding{
 					Subject: fmt.Sprintf("addresses of the deleted instance %s", path(c.Of.Tenant, c.Of.Name)),
+					Reason:  "AddressesQuarantined", Severity: events.SeverityWarning,
 					Problem: fmt.Sprintf("they are quarantined, because host %s may still be on its subnets", host.Name),
 					Advice:  "they are freed once the host's ports can be set; see its condition Wired",
 				})

@@ -52,6 +52,8 @@ type networking struct {
 	inForce sync.Map
 	// compared is set once ports may be changed.
 	compared atomic.Bool
+	// unaudited has, by manager, the error of its last audit.
+	unaudited sync.Map
 	// counted has, by pool name, when its counts were last written.
 	counted sync.Map
 }
@@ -102,15 +104,17 @@ func serve(ctx context.Context, env service.Env, changed reconcile.Signal) {
 			running.Go(func() { l.Run(ctx) })
 		}
 	}
+	periodic := []reconcile.Periodic{{Name: "the examination of the managers", Work: s.examine}}
 	if acting {
-		for _, p := range []reconcile.Periodic{
+		periodic = append(periodic, []reconcile.Periodic{
 			{Name: "the wait for provisioning to compare the hosts", Work: s.awaitComparison},
 			{Name: "the release of deleted instances' addresses", Work: s.releaseOrphans, Wake: s.orphans.signal},
 			{Name: "the sweep of the fabric", Work: s.sweep},
-		} {
-			p.Logger = env.Logger
-			running.Go(func() { p.Run(ctx) })
-		}
+		}...)
+	}
+	for _, p := range periodic {
+		p.Logger = env.Logger
+		running.Go(func() { p.Run(ctx) })
 	}
 	for ctx.Err() == nil && trusted(env.Log) == acting {
 		select {

@@ -122,6 +122,11 @@ func (r route) segmenter() (*fabric.Manager, fabric.Segments) {
 	return nil, nil
 }
 
+// segmentsOf is what a manager's numbers are claimed from.
+func segmentsOf(m *fabric.Manager) claims.Party {
+	return claims.Party{Name: m.Name, UID: "segments-" + string(m.Role) + "-" + hex.EncodeToString([]byte(m.Name))}
+}
+
 // segmentsTopic fires with each sweep: equipment frees segments unannounced.
 const segmentsTopic = "segments"
 
@@ -139,8 +144,7 @@ func (s *networking) claimSegment(ctx context.Context, sub subnet) error {
 		return managerFailed(err, "list the segments in use")
 	}
 	first, last := segments.SegmentRange()
-	numbers := claims.Party{Name: m.Name, UID: "segments-" + string(m.Role) + "-" + hex.EncodeToString([]byte(m.Name))}
-	_, err = s.book.TakeAny(ctx, claims.Claim{Of: numbers, Holder: sub.party}, claims.Range{
+	_, err = s.book.TakeAny(ctx, claims.Claim{Of: segmentsOf(m), Holder: sub.party}, claims.Range{
 		Size: last - first + 1,
 		Item: func(i int) string { return strconv.Itoa(first + i) },
 		Skip: func(item string) bool { n, _ := strconv.Atoi(item); return inUse[n] },

@@ -4,12 +4,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/fabric/fabrictest"
@@ -96,4 +98,46 @@ func TestOnlyLiveEthernetLeasesAreListed(t *testing.T) {
 			assert.Equal(t, c.want, addresses)
 		})
 	}
+}
+
+func read(t *testing.T, text string) ([]fabric.Lease, error) {
+	d := newDriver(t)
+	require.NoError(t, os.WriteFile(d.leaseFile, []byte(text), 0o600))
+	return d.Leases(t.Context())
+}
+
+func TestAnotherServersFileIsRefusedByName(t *testing.T) {
+	for text, name := range map[string]string{
+		"# The format of this file is documented in the dhcpd.leases(5) manual page.\n":     "ISC dhcpd",
+		"lease 10.0.0.5 {\n  ends 4 2026/12/31 10:00:00;\n  binding state active;\n}\n":     "ISC dhcpd",
+		"address,hwaddr,client_id,valid_lifetime,expire,subnet_id\n":                        "Kea",
+		"# br-lan 52540000000a ipv4 web 1800000000 a000005 32 10.0.0.5/32\n10.0.0.5\tweb\n": "odhcpd",
+		`[{"ip-address": "10.0.0.5", "mac-address": "52:54:00:00:00:0a"}]`:                  "libvirt",
+		"dhcp-range=10.0.0.100,10.0.0.199\n":                                                "EXPIRY MAC ADDRESS",
+		"\x00\x00\x00\x00\x6b\x36\x1e\x00":                                                  "EXPIRY MAC ADDRESS",
+	} {
+		_, err := read(t, text)
+		assert.ErrorContains(t, err, name)
+	}
+}
+
+func TestEncodingAndLineEndsChangeNothing(t *testing.T) {
+	const text = "0 52:54:00:00:00:0a 10.0.0.5 * *\n0 52:54:00:00:00:0b 10.0.0.6 * *\n"
+	want, err := read(t, text)
+	require.NoError(t, err)
+	require.Len(t, want, 2)
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	require.NoError(t, err)
+	for _, saved := range []string{wide, strings.ReplaceAll(text, "\n", "\r")} {
+		leases, err := read(t, saved)
+		require.NoError(t, err)
+		assert.Equal(t, want, leases)
+	}
+}
+
+func TestVendorClassTellsTheFirmwaresLease(t *testing.T) {
+	leases, err := read(t, "0 52:54:00:00:00:0a 10.0.0.5 * *\n0 52:54:00:00:00:0b 10.0.0.6 * *\n"+
+		"vendorclass 10.0.0.5 50:58:45:43:6c:69:65:6e:74:3a\nvendorclass 10.0.0.6 75:64:68:63:70\n")
+	require.NoError(t, err)
+	assert.Equal(t, []bool{true, false}, []bool{leases[0].Firmware, leases[1].Firmware})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/metalbus/metalbus/internal/fabric"
 )
@@ -32,10 +34,13 @@ const (
 func (d *Driver) Leases(ctx context.Context) ([]fabric.Lease, error) {
 	text, err := readSettled(ctx, func() ([]byte, error) { return os.ReadFile(d.leaseFile) })
 	if err == nil {
-		text, err = unicode.UTF8BOM.NewDecoder().Bytes(text)
+		text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
+	}
+	if err == nil {
+		err = checkFormat(string(text))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read dnsmasq's leases (leaseFile must be its dhcp-leasefile): %w", err)
+		return nil, fmt.Errorf("read %s (leaseFile must be dnsmasq's dhcp-leasefile): %w", d.leaseFile, err)
 	}
 	return parseLeases(string(text), time.Now()), nil
 }
@@ -66,8 +71,14 @@ func parseLeases(text string, now time.Time) []fabric.Lease {
 		expiry int64
 	}
 	var entries []entry
-	for line := range strings.Lines(text) {
+	firmware := map[string]bool{}
+	for line := range strings.FieldsFuncSeq(text, isLineEnd) {
 		fields := strings.Fields(line)
+		// Newer versions can add "vendorclass ADDRESS HEX".
+		if len(fields) == 3 && fields[0] == "vendorclass" {
+			class, _ := hex.DecodeString(strings.ReplaceAll(fields[2], ":", ""))
+			firmware[fields[1]] = fabric.IsFirmwareClass(string(class))
+		}
 		// Only a field after it shows that the address is whole.
 		if len(fields) < 4 {
 			continue
@@ -85,7 +96,10 @@ func parseLeases(text string, now time.Time) []fabric.Lease {
 	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.expiry, b.expiry) })
 	var leases []fabric.Lease
 	for _, e := range entries {
+		e.Firmware = firmware[e.Address]
 		leases = append(leases, e.Lease)
 	}
 	return leases
 }
+
+func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
