@@ -17,6 +17,8 @@ var actionRules = []rule{
 			require.Equal(t, t.StartsImage, host.Power == api.PowerOn, "the image was started")
 			require.Equal(t, serial, host.Serial)
 			require.False(t, host.WipeBegun)
+			require.Nil(t, host.Erased)
+			require.Empty(t, host.Altered+host.Unusable)
 		}
 		require.Error(t, t.deploy(1), "a stale serial")
 		require.Error(t, t.release(), "a deployed host")
@@ -24,9 +26,28 @@ var actionRules = []rule{
 			t.ok(t.wipe(attempt))
 			t.counts(2, 1+t.bare(int(attempt)-1))
 		}
-		require.True(t, t.get().WipeBegun)
+		host := t.get()
+		require.True(t, host.WipeBegun)
+		require.NotNil(t, host.Erased)
+		require.True(t, len(host.Erased.Steps) > 0 || host.Erased.Unproven, "a wipe says what it rests on")
+		require.True(t, !host.Erased.Unproven || t.driver.AcceptsUnprovenWipe(), "less than a full erase needs consent")
 		t.failure(t.deploy(2))
 		t.counts(2, 1+t.bare(1))
+	}},
+
+	{"AnImageIsCheckedWhileTheSystemRunsAndThenItShutsDown", Plain, func(t *trial) {
+		t.ok(t.claim())
+		t.ok(t.deploy(1))
+		t.ok(t.power(api.PowerOn))
+		t.ok(t.checkImage(2))
+		host := t.get()
+		require.Equal(t, api.PowerOn, host.Power)
+		require.Equal(t, int64(1), host.Serial)
+		t.counts(1, 0)
+		t.ok(t.shutdown())
+		require.Equal(t, api.PowerOff, t.get().Power)
+		t.ok(t.deploy(2))
+		t.counts(2, 0)
 	}},
 
 	{"AHostThatRanAgainIsWipedAgain", Plain, func(t *trial) {
@@ -110,7 +131,7 @@ var actionRules = []rule{
 		t.ok(t.claim())
 		t.ok(t.power(api.PowerOff))
 		t.host.Break(FailPower)
-		require.Error(t, t.power(api.PowerOn))
+		require.ErrorIs(t, t.power(api.PowerOn), backend.ErrPower)
 		t.host.Mend()
 		t.ok(t.power(api.PowerOn))
 		require.Equal(t, api.PowerOn, t.get().Power)

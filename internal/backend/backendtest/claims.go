@@ -38,6 +38,14 @@ var claimRules = []rule{
 		t.ok(other.claim())
 	}},
 
+	{"ASignatureIsTheOwnersToWriteAndOutlastsADeploy", Plain, func(t *trial) {
+		t.ok(t.claim())
+		t.ok(t.sign("ours"))
+		require.ErrorIs(t, trialOn(t.T, t.bed, t.host, NewOwner()).sign("theirs"), backend.ErrNotOurs)
+		t.ok(t.deploy(1))
+		require.Equal(t, "ours", t.get().Signature)
+	}},
+
 	{"OfClaimsAtOnceOneWins", Plain, func(t *trial) {
 		owners, errs := make([]api.Owner, 4), make([]error, 4)
 		var claims sync.WaitGroup

@@ -93,6 +93,20 @@ func (t *trial) setAside() error {
 	return t.run(func(d backend.Driver) (bool, error) { return atOnce(d.SetAside(t.Context(), t.host.ID(), t.owner)) })
 }
 
+func (t *trial) sign(word string) error {
+	return t.run(func(d backend.Driver) (bool, error) { return atOnce(d.Sign(t.Context(), t.host.ID(), t.owner, word)) })
+}
+
+func (t *trial) checkImage(serial int64) error {
+	return t.run(func(d backend.Driver) (bool, error) {
+		return atOnce(d.CheckImage(t.Context(), t.host.ID(), t.owner, NewDeployment(serial)))
+	})
+}
+
+func (t *trial) shutdown() error {
+	return t.run(func(d backend.Driver) (bool, error) { return d.Shutdown(t.Context(), t.host.ID(), t.owner) })
+}
+
 func (t *trial) deploy(serial int64) error { return t.deployThis(NewDeployment(serial)) }
 
 func (t *trial) deployThis(want backend.Deployment) error {

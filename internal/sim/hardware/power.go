@@ -25,10 +25,8 @@ func (m *Machine) Run(by Actor, next Software) error {
 	if next == System || fellThrough {
 		next = m.fromDisk(fellThrough)
 	}
-	if next == System && m.rack.Cables != nil {
-		if err := m.rack.Cables.PowerOn(m.Name, m.Disk.networkData()); err != nil {
-			return err
-		}
+	if err := m.startCables(next); err != nil {
+		return err
 	}
 	m.Running = next
 	m.record(by, PowerOn)
@@ -44,6 +42,17 @@ func (m *Machine) Run(by Actor, next Software) error {
 	}
 	m.rack.leasesChanged(m)
 	return nil
+}
+
+// startCables gives software its network, when packets are real. The agent sends none.
+func (m *Machine) startCables(software Software) error {
+	switch {
+	case m.rack.Cables == nil || software == Agent || software == "":
+		return nil
+	case software == Firmware:
+		return m.rack.Cables.PowerOnFirmware(m.Name)
+	}
+	return m.rack.Cables.PowerOn(m.Name, m.Disk.networkData())
 }
 
 // fromDisk is what starts in place of the ramdisk. A machine without an image
@@ -73,7 +82,7 @@ func (m *Machine) powerOff(by Actor, graceful bool) error {
 	if m.Running == "" {
 		return nil
 	}
-	if m.Running == System && m.rack.Cables != nil {
+	if m.Running != Agent && m.rack.Cables != nil {
 		if err := m.rack.Cables.PowerOff(m.Name); err != nil {
 			return err
 		}

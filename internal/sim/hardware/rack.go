@@ -27,6 +27,8 @@ var ErrNoMachine = errors.New("the simulated rack has no such host")
 type Cables interface {
 	// PowerOn gets the config drive's network_data, if there is any.
 	PowerOn(host string, networkData []byte) error
+	// PowerOnFirmware starts a host that has nothing to boot.
+	PowerOnFirmware(host string) error
 	PowerOff(host string) error
 }
 
@@ -113,10 +115,7 @@ func (r *Rack) Machine(name string) (*Machine, error) {
 // is no boot: as far as the rack is concerned they never stopped.
 func (r *Rack) Resume() error {
 	for _, m := range r.machines {
-		if m.Running != System {
-			continue
-		}
-		if err := r.Cables.PowerOn(m.Name, m.Disk.networkData()); err != nil {
+		if err := m.startCables(m.Running); err != nil {
 			return fmt.Errorf("start %s again: %w", m.Name, err)
 		}
 	}
