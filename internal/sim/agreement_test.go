@@ -61,6 +61,10 @@ func agreedAnswers(t *testing.T, c ironic) {
 		exchange{v, "GET", node + "?fields=updated_at", nil, 400, ""},
 		exchange{v, "GET", "/v1/nodes?limit=0", nil, 400, ""},
 		exchange{v, "GET", "/v1/nodes?marker=" + instance, nil, 404, ""},
+		exchange{v, "GET", node + "/history?sort_dir=desc&limit=20&detail=true", nil, 200, ""},
+		exchange{"1.77", "GET", node + "/history", nil, 404, ""},
+		exchange{v, "GET", node + "/inventory", nil, 404, "inventory record"},
+		exchange{"1.94", "GET", node + "?fields=disable_power_off", nil, 406, ""},
 		exchange{v, "GET", "/v1/nodes/n-" + a + "/ports", nil, 404, ""},
 		exchange{v, "GET", "/v1/ports?node=n-" + a + "&detail=true", nil, 200, ""},
 		exchange{"1.87", "GET", "/v1/ports?fields=uuid,name", nil, 406, ""},
@@ -117,7 +121,16 @@ func agreedAnswers(t *testing.T, c ironic) {
 		exchange{v, "PUT", target, object{"target": "manage"}, 202, ""},
 	)
 	c.await(a, "provision_state", "manageable")
-	check(exchange{v, "PUT", target, object{"target": "provide"}, 202, ""})
+	check(
+		exchange{v, "PUT", target, object{"target": "clean"}, 400, `"clean_steps" is required`},
+		exchange{v, "PUT", node + "/maintenance", nil, 202, ""},
+		exchange{v, "PUT", target, object{"target": "clean", "clean_steps": []object{{"interface": "bios", "step": "factory_reset"}}}, 400, "in maintenance mode"},
+		exchange{v, "DELETE", node + "/maintenance", nil, 202, ""},
+		exchange{v, "PATCH", node, patch(add("/disable_power_off", true)), 200, ""},
+		exchange{v, "PUT", node + "/states/power", object{"target": "soft power off"}, 409, "Failed to set node power state"},
+		exchange{v, "PATCH", node, patch(add("/disable_power_off", false)), 200, ""},
+		exchange{v, "PUT", target, object{"target": "provide"}, 202, ""},
+	)
 	c.await(a, "provision_state", "available")
 	check(
 		exchange{v, "PATCH", portPath, patch(add("/pxe_enabled", false)), 409, "connectivity attributes"},
