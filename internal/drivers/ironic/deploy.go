@@ -163,8 +163,12 @@ func (d *Driver) markDeploy(n *node, s *stamp, want backend.Deployment, o order,
 	s.Pristine = s.Pristine && (s.Deploy == nil || s.unused())
 	s.Deploy, s.Wipe, s.Check = m, nil, nil
 
-	if remedy == stateRaw {
+	switch remedy {
+	case stateRaw:
 		want.Image.Format = "raw"
+	case fetchFirst:
+		// The conductor checks no checksum of a URL that it has in its cache. No server sees a fragment.
+		want.Image.URL += fmt.Sprintf("#%s-%d", s.UID, want.Serial)
 	}
 	// A running deploy takes no patch, so cleaning is set now for the wipe that may break it off.
 	edits := append(n.replaceImage(want.Image), set("/protected", false), set(cleaningPath, len(d.stepsOfWipe()) == 0))

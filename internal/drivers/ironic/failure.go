@@ -93,7 +93,7 @@ func deployFailure(detail string) *failure {
 // its own ramdisk, when that cannot be fetched.
 func failureOf(image api.Image, detail string) *failure {
 	f := deployFailure(detail)
-	if m := fetched.FindStringSubmatch(detail); m != nil && strings.HasPrefix(image.URL, "http") && m[1] != image.URL && m[1] != image.Checksum {
+	if m := fetched.FindStringSubmatch(detail); m != nil && strings.HasPrefix(image.URL, "http") && !strings.HasPrefix(m[1], image.URL) && m[1] != image.Checksum {
 		f.Cause, f.Blame = unknownDeployCause, onNeither
 	}
 	return f
