@@ -36,6 +36,14 @@ type Grant struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
+// Sooner gives the earlier of two ends, of which a zero one is never.
+func Sooner(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
 // Reply has one of its fields set.
 type Reply[T any] struct {
 	Result T                  `json:"result,omitzero"`

@@ -48,7 +48,7 @@ func New(t testing.TB, tenants ...string) *API {
 // Start starts the service again after Stop.
 func (a *API) Start(t testing.TB) {
 	c := config.Default()
-	c.API.ImagePrefixes = []string{urlprefix.Any}
+	c.API.ImagePrefixes, c.API.DefaultQuota = []string{urlprefix.Any}, new(1000)
 	a.Stop = logtest.Run(t, func(ctx context.Context) error {
 		return apiservice.Run(ctx, service.Env{
 			Config: c, Logger: zap.NewNop(), NATS: a.NATS, Log: a.Log.As(service.API), Vault: a.Vault,

@@ -23,12 +23,15 @@ type door struct {
 	writes, fleetOnly bool
 }
 
+// accessPrefix is where credentials and tokens are issued.
+const accessPrefix = "metalbus.access."
+
 var doors = []door{
 	{prefix: "metalbus.requests.", kind: jwt.Service, writes: true},
 	{prefix: "metalbus.query.", kind: jwt.Service},
 	{prefix: "metalbus.status.", kind: jwt.Stream},
 	{prefix: "metalbus.operator.", kind: jwt.Service, writes: true, fleetOnly: true},
-	{prefix: "metalbus.access.", kind: jwt.Service, writes: true, fleetOnly: true},
+	{prefix: accessPrefix, kind: jwt.Service, writes: true, fleetOnly: true},
 }
 
 // serverAPIs are led nowhere. The server would refuse each call, but only after
@@ -76,7 +79,11 @@ func (a account) subject(d door) string {
 
 // fingerprint changes with anything that accountJWT takes from its input.
 func (a account) fingerprint() string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, doors, serverAPIs, maxConnections, a.closed, a.signer.id, a.tenant.Spec.RevokedUsers)))
+	input := fmt.Append(nil, doors, serverAPIs, maxConnections, a.closed, a.signer.id, a.tenant.Spec.RevokedUsers)
+	if a.isFleet() {
+		input = append(input, "shares its users at "+accessPrefix...)
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(input))
 }
 
 func (k *Keys) operatorJWT() (string, error) {
@@ -130,7 +137,10 @@ func (k *Keys) accountJWT(a account) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		claims.Imports.Add(&jwt.Import{Account: services.id, Subject: activation.ImportSubject, Type: door.kind, Token: token})
+		// Share has the server say who asks, which AskerExpires reads.
+		claims.Imports.Add(&jwt.Import{
+			Account: services.id, Subject: activation.ImportSubject, Type: door.kind, Token: token, Share: door.prefix == accessPrefix,
+		})
 	}
 	return claims.Encode(k.operator())
 }

@@ -1,9 +1,13 @@
 package bus
 
 import (
+	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
 	"github.com/metalbus/metalbus/events"
@@ -30,7 +34,8 @@ func (k *Keys) Sign(tenant *api.Tenant, grant access.Grant) (string, error) {
 	claims := jwt.NewUserClaims(grant.User)
 	claims.Name, claims.IssuerAccount = name, a.id
 	if !grant.Expires.IsZero() {
-		claims.Expires = grant.Expires.Unix()
+		// NATS would take a time up to 1970 for never.
+		claims.Expires = max(grant.Expires.Unix(), 1)
 	}
 	for _, door := range doors {
 		// Requests and dry runs hold secrets, which no user may overhear from another.
@@ -43,6 +48,28 @@ func (k *Keys) Sign(tenant *api.Tenant, grant access.Grant) (string, error) {
 		}
 	}
 	return claims.Encode(a.signer)
+}
+
+// AskerExpires gives the end of the operator's credentials that sent a request for
+// credentials or tokens, or zero if they have none. It fails unless the header
+// that the server adds names a user whom these keys signed.
+func (k *Keys) AskerExpires(header nats.Header) (time.Time, error) {
+	var asker server.ClientInfo
+	if err := json.Unmarshal([]byte(header.Get(server.ClientInfoHdr)), &asker); err != nil {
+		return time.Time{}, errUnknownAsker
+	}
+	claims, err := jwt.DecodeUserClaims(asker.Jwt)
+	if err != nil || claims.Issuer != k.account(Fleet(), false).signer.id {
+		return time.Time{}, errUnknownAsker
+	}
+	if claims.Expires <= 0 {
+		return time.Time{}, nil
+	}
+	return time.Unix(claims.Expires, 0).UTC(), nil
+}
+
+var errUnknownAsker = events.FieldError{
+	Code: events.CodeForbidden, Message: "NATS has not said whose credentials ask: if a process of an older release has started since this one, restart the api service",
 }
 
 // Credentials returns a .creds file for a new user with all the tenant's rights.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -145,22 +146,30 @@ func (r *tenantRun) change(ctx context.Context, edit func(stored *api.Tenant) (*
 
 // awaitAccounts is Wait, but also for a tenant that is being deleted.
 func (r *tenantRun) awaitAccounts(ctx context.Context, outcome events.Outcome) error {
+	var ready api.Condition
+	explain := func(err error) error {
+		if ready.Status == api.False {
+			return fmt.Errorf("tenant %s is not ready: %s: %w", r.name, ready.Message, err)
+		}
+		return err
+	}
 	for event, err := range r.client.Watch(ctx, client.Filter{Kind: tenantKind, Name: r.name}) {
 		if err != nil {
-			return err
+			return explain(err)
 		}
 		o, err := event.Object()
 		if err != nil {
 			return err
 		}
 		status := o.Common()
-		waitsToGo := status.Phase == api.PhaseDeleting && status.Condition(api.ConditionReady).Reason == "NotEmpty"
+		ready = status.Condition(api.ConditionReady)
+		waitsToGo := status.Phase == api.PhaseDeleting && ready.Reason == "NotEmpty"
 		settled := status.ObservedGeneration >= outcome.Generation && (status.Phase == api.PhaseReady || waitsToGo)
 		if o.Head().Metadata.UID == outcome.UID && (settled || status.Phase == api.PhaseDeleted) {
 			return nil
 		}
 	}
-	return cmp.Or(ctx.Err(), errors.New("the tenant's events have ended"))
+	return explain(cmp.Or(ctx.Err(), errors.New("the tenant's events have ended")))
 }
 
 // sameFile is false if either does not exist.

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net/url"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
@@ -33,7 +35,7 @@ func (i *issuing) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&i.url, "url", "", "`URL` at which the tenant reaches NATS (default the operator's)")
 	flags.BoolVar(&i.readOnly, "read-only", false, "allow queries and subscriptions, but no requests")
 	flags.BoolVar(&i.portable, "portable", false, "use relative paths in the context, so that the files can move together")
-	flags.DurationVar(&i.expires, "expires", 0, "end the credentials after this long, such as 720h (default never)")
+	flags.DurationVar(&i.expires, "expires", 0, "end the credentials after this long, such as 720h (default never); they end with your own at the latest")
 }
 
 func (i *issuing) plan(r *tenantRun) (install.Handout, error) {
@@ -70,11 +72,11 @@ func (i *issuing) write(r *tenantRun, handout install.Handout, sign func(access.
 	if i.expires > 0 {
 		grant.Expires = time.Now().Add(i.expires)
 	}
-	var user string
-	creds, err := access.Issue(grant, func(grant access.Grant) (string, error) {
-		user = grant.User
-		return sign(grant)
-	})
+	creds, err := access.Issue(grant, sign)
+	if err != nil {
+		return err
+	}
+	claims, err := access.Claims(creds)
 	if err != nil {
 		return err
 	}
@@ -87,8 +89,20 @@ func (i *issuing) write(r *tenantRun, handout install.Handout, sign func(access.
 	if written.CA != "" {
 		fmt.Fprintf(out, "CA:           %s\n", written.CA)
 	}
-	fmt.Fprintf(out, "User:         %s\n\n  metalbus get instances --context %s\n", user, shellWord(handout.ContextFile()))
+	if claims.Expires != 0 {
+		fmt.Fprintf(out, "Expires:      %s\n", describeEnd(time.Unix(claims.Expires, 0), grant.Expires))
+	}
+	fmt.Fprintf(out, "User:         %s\n\n  metalbus get instances --context %s\n", claims.Subject, shellWord(handout.ContextFile()))
 	return nil
+}
+
+// describeEnd says when something that was issued ends, and why if that is sooner than asked.
+func describeEnd(given, asked time.Time) string {
+	text := given.UTC().Format(time.RFC3339)
+	if asked.IsZero() || given.Unix() < asked.Unix() {
+		text += ", with the credentials that you used"
+	}
+	return text
 }
 
 func (r *tenantRun) remoteSigner(ctx context.Context) func(access.Grant) (string, error) {
@@ -136,7 +150,12 @@ nobody is let into another's tenant by mistake.`,
 	}
 	i.addFlags(cmd)
 	asked := cmd.Flags().StringToInt("quota", nil, "the most resources of a kind, as `KIND=N`; may be repeated")
+	storage := cmd.Flags().String("storage", "", "the `SIZE` that its resources and their history may take, such as 64MiB")
 	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
+		bytes, err := humanize.ParseBytes(cmp.Or(*storage, "0"))
+		if err != nil || bytes > math.MaxInt64 || bytes == 0 && *storage != "" {
+			return usageError("--storage: must be a size such as 64MiB")
+		}
 		quota := map[string]int{}
 		for word, most := range *asked {
 			kind, err := parseKind(word)
@@ -157,7 +176,7 @@ nobody is let into another's tenant by mistake.`,
 			if stored != nil {
 				return nil, taken
 			}
-			return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: r.name}}, Spec: api.TenantSpec{Quota: quota}}, nil
+			return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: r.name}}, Spec: api.TenantSpec{Quota: quota, StorageBytes: int64(bytes)}}, nil
 		})
 		if err != nil {
 			return err

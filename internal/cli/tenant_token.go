@@ -23,7 +23,7 @@ so it cannot be shown again. The tenant fleet is the operator.`,
 	var grant token.Grant
 	cmd.Flags().BoolVar(&grant.ReadOnly, "read-only", false, "allow reading and dry runs, but no requests")
 	cmd.Flags().StringVar(&grant.Note, "note", "", "`TEXT` to know the token by in the list")
-	expires := cmd.Flags().Duration("expires", 0, "end the token after this long, such as 720h (default never)")
+	expires := cmd.Flags().Duration("expires", 0, "end the token after this long, such as 720h (default never); it ends with your credentials at the latest")
 	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
 		if *expires < 0 {
 			return usageError("--expires: must not be negative")
@@ -32,11 +32,17 @@ so it cannot be shown again. The tenant fleet is the operator.`,
 			grant.Expires = time.Now().Add(*expires).UTC()
 		}
 		secret := token.New()
-		if _, err := r.order(ctx, token.Order{Grant: grant, Add: token.Hash(secret)}); err != nil {
+		live, err := r.order(ctx, token.Order{Grant: grant, Add: token.Hash(secret)})
+		if err != nil {
 			return err
 		}
+		for _, info := range live {
+			if info.ID == token.ID(secret) && !info.Expires.IsZero() {
+				fmt.Fprintf(cmd.ErrOrStderr(), "This token expires at %s.\n", describeEnd(info.Expires, grant.Expires))
+			}
+		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "To revoke this token: metalbus tenant revoke %s --token %s\n", r.name, token.ID(secret))
-		_, err := fmt.Fprintln(cmd.OutOrStdout(), secret)
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), secret)
 		return err
 	})
 }

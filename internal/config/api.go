@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -14,13 +15,19 @@ import (
 type API struct {
 	HTTP APIListener `json:"http"`
 	// DefaultQuota is the most resources of a kind for a tenant whose own quota
-	// does not list it.
-	DefaultQuota int `json:"defaultQuota"`
+	// does not list it. Without it each kind has a default of its own.
+	DefaultQuota *int `json:"defaultQuota,omitempty"`
+	// DefaultStorageBytes is the budget of a tenant without storageBytes.
+	DefaultStorageBytes int64 `json:"defaultStorageBytes"`
+	// UnisolatedTenants allows several tenants on an outside NATS server that has
+	// no account for each.
+	UnisolatedTenants bool `json:"unisolatedTenants,omitempty"`
 	// DefaultNetwork and DefaultSubnet are the ranges of the network and the
 	// subnet that each new tenant gets.
 	DefaultNetwork netip.Prefix `json:"defaultNetwork"`
 	DefaultSubnet  netip.Prefix `json:"defaultSubnet"`
-	// RequestBytes bounds one tenant's waiting requests. More are refused.
+	// RequestBytes bounds one tenant's waiting requests. More are refused. An
+	// outside NATS server sets this much of its disk aside for each tenant.
 	RequestBytes int64 `json:"requestBytes"`
 	// OutcomeBytes bounds one tenant's stored outcomes. The oldest make room.
 	OutcomeBytes int64 `json:"outcomeBytes"`
@@ -67,14 +74,14 @@ type Rate struct {
 
 func defaultAPI() API {
 	return API{
-		HTTP:           APIListener{Streams: 256, Wait: api.Duration(15 * time.Second)},
-		DefaultQuota:   1000,
-		DefaultNetwork: netip.MustParsePrefix("10.0.0.0/16"),
-		DefaultSubnet:  netip.MustParsePrefix("10.0.0.0/18"),
-		RequestBytes:   64 << 20,
-		OutcomeBytes:   128 << 20,
-		Requests:       Rate{PerSecond: 50, Burst: 1000},
-		Queries:        Rate{PerSecond: 200, Burst: 2000},
+		HTTP:                APIListener{Streams: 256, Wait: api.Duration(15 * time.Second)},
+		DefaultStorageBytes: 16 << 20,
+		DefaultNetwork:      netip.MustParsePrefix("10.0.0.0/16"),
+		DefaultSubnet:       netip.MustParsePrefix("10.0.0.0/18"),
+		RequestBytes:        1 << 20,
+		OutcomeBytes:        128 << 20,
+		Requests:            Rate{PerSecond: 50, Burst: 1000},
+		Queries:             Rate{PerSecond: 200, Burst: 2000},
 	}
 }
 
@@ -86,7 +93,8 @@ func (a API) validate() error {
 		}
 	}
 	return errors.Join(
-		notNegative("api.defaultQuota", a.DefaultQuota),
+		notNegative("api.defaultQuota", *cmp.Or(a.DefaultQuota, new(0))),
+		check(a.DefaultStorageBytes >= 1<<20, "api.defaultStorageBytes: must be at least 1048576, which is 1 MiB"),
 		positive("api.requestBytes", a.RequestBytes),
 		positive("api.outcomeBytes", a.OutcomeBytes),
 		positive("api.requests.perSecond", a.Requests.PerSecond),

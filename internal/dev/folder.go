@@ -87,9 +87,7 @@ func (d *Dev) configuration() *config.Config {
 	if last := d.lastHTTP().Listen; strings.HasPrefix(last, "127.0.0.1:") {
 		c.API.HTTP.Listen = last
 	}
-	c.API.DefaultQuota = 1_000_000
-	c.API.ImagePrefixes = []string{urlprefix.Any}
-	c.API.Requests, c.API.Queries = config.Rate{PerSecond: 500, Burst: 20_000}, config.Rate{PerSecond: 2000, Burst: 20_000}
+	LiftLimits(&c.API)
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
 	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
@@ -98,6 +96,13 @@ func (d *Dev) configuration() *config.Config {
 		d.opts.Configure(c)
 	}
 	return c
+}
+
+// LiftLimits lets a tenant do far more than an installation's defaults do.
+func LiftLimits(c *config.API) {
+	c.DefaultQuota, c.DefaultStorageBytes, c.RequestBytes = new(1_000_000), 4<<30, 64<<20
+	c.Requests, c.Queries = config.Rate{PerSecond: 500, Burst: 20_000}, config.Rate{PerSecond: 2000, Burst: 20_000}
+	c.ImagePrefixes = []string{urlprefix.Any}
 }
 
 func (d *Dev) writeConfig(context.Context) error {

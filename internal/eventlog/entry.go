@@ -23,11 +23,15 @@ type Entry struct {
 	Key resource.Key
 	// Seq is 0 if the subject is empty.
 	Seq uint64
-	// Object is nil if the subject is empty. It may be a tombstone.
+	// Object is nil if the subject is empty. It may be a tombstone, of which
+	// the view keeps only what slim leaves.
 	Object api.Object
 	// JSON is the resource as stored, with fields that this release lacks.
 	JSON  json.RawMessage
 	Cause Cause
+
+	// bytes is the size of the stored event.
+	bytes int64
 }
 
 // Exists reports whether the entry is a resource that is not deleted.
@@ -35,6 +39,23 @@ func (e *Entry) Exists() bool { return e.Object != nil && !resource.Deleted(e.Ob
 
 // Copy returns a private copy of Object, to change and save.
 func (e *Entry) Copy() api.Object { return clone.Clone(e.Object).(api.Object) }
+
+// slim reduces a tenant's tombstone to its identity and common status, or all
+// that the tenant ever deleted would stay in the memory of every process.
+func (e *Entry) slim() *Entry {
+	if e.Object == nil || e.Exists() || e.Key.Tenant == api.Fleet {
+		return e
+	}
+	kept := struct {
+		api.Header
+		Status api.Status `json:"status"`
+	}{*e.Object.Head(), *e.Object.Common()}
+	kept.Metadata.Labels, kept.Metadata.Annotations, kept.Status.Jobs = nil, nil, nil
+	slim := &Entry{Key: e.Key, Seq: e.Seq, Object: api.KindOf(e.Object).New(), Cause: e.Cause}
+	*slim.Object.Head(), *slim.Object.Common() = kept.Header, kept.Status
+	slim.JSON, _ = json.Marshal(kept) // it was JSON a moment ago
+	return slim
+}
 
 // Cause is the request behind an event. Later events of the resource keep it.
 type Cause struct {
@@ -84,7 +105,7 @@ func decodeEntry(msg message) (*Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("decode event %d on %s: %w", msg.seq, msg.subject, err)
 	}
-	entry.JSON = event.Data
+	entry.JSON, entry.bytes = event.Data, StoredBytes(msg.subject, len(msg.data))
 	entry.Cause = Cause{CorrelationID: event.CorrelationID, TraceParent: event.TraceParent, Request: event.Request}
 	return entry, nil
 }
@@ -162,7 +183,7 @@ func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.W
 		return nil, err
 	}
 	// The view gets what every other process will decode, and the caller keeps o.
-	entry := &Entry{Key: prev.Key, Object: api.KindOf(o).New(), JSON: data, Cause: cause}
+	entry := &Entry{Key: prev.Key, Object: api.KindOf(o).New(), JSON: data, Cause: cause, bytes: StoredBytes(msg.Subject, len(msg.Data))}
 	if err := jsonv2.Unmarshal(data, entry.Object, lenient); err != nil {
 		return nil, err
 	}

@@ -14,23 +14,24 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// removedRecordLife is the most that a removed record is kept. Tenants cause them,
+// as with each address claim, and no budget counts them.
+const removedRecordLife = time.Hour
+
 // Purge removes the history of resources that were deleted before cutoff, and
-// of records that were removed before it. Each purge ends at the tombstone's
-// sequence, so a name that was used again meanwhile keeps its new events. It
-// returns how many subjects it purged.
+// of records that were removed before it or over an hour ago. Each purge ends
+// at the tombstone's sequence, so a name that was used again meanwhile keeps its
+// new events. It returns how many subjects it purged.
 func (s *store) Purge(ctx context.Context, cutoff time.Time) (int, error) {
 	purged := 0
 	purge := func(subject string, seq uint64) error {
-		err := s.opts.Around(subject, func() error {
-			return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(seq+1))
-		})
-		if err != nil {
-			return fmt.Errorf("purge %s: %w", subject, err)
+		err := s.purge(ctx, subject, seq)
+		if err == nil {
+			purged++
 		}
-		purged++
-		return nil
+		return err
 	}
-	if err := s.view.dropExpired(cutoff, purge); err != nil {
+	if err := s.view.dropExpired(cutoff, removedRecordLife, purge); err != nil {
 		return purged, err
 	}
 	reused, err := s.reusedNames(ctx)
@@ -47,6 +48,17 @@ func (s *store) Purge(ctx context.Context, cutoff time.Time) (int, error) {
 		}
 	}
 	return purged, nil
+}
+
+// purge removes a subject's messages up to a sequence.
+func (s *store) purge(ctx context.Context, subject string, through uint64) error {
+	err := s.opts.Around(subject, func() error {
+		return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(through+1))
+	})
+	if err != nil {
+		return fmt.Errorf("purge %s: %w", subject, err)
+	}
+	return nil
 }
 
 // reusedNames gives the entries whose subject has more events than they have
@@ -96,10 +108,11 @@ func (s *store) expiredBefore(ctx context.Context, e *Entry, cutoff time.Time) (
 // Forget drops from the view what Purge would remove. Views hear nothing of a
 // purge, so a process without the janitor calls this now and then.
 func (s *store) Forget(cutoff time.Time) {
-	_ = s.view.dropExpired(cutoff, func(string, uint64) error { return nil }) // fails only if the callback does
+	// The janitor comes by each hour, and can purge only what its view still has.
+	_ = s.view.dropExpired(cutoff, 3*removedRecordLife, func(string, uint64) error { return nil }) // fails only if the callback does
 }
 
-func (v *view) dropExpired(cutoff time.Time, first func(subject string, seq uint64) error) error {
+func (v *view) dropExpired(cutoff time.Time, recordLife time.Duration, first func(subject string, seq uint64) error) error {
 	for _, kind := range api.Kinds() {
 		for _, e := range v.entries(kind.Token()) {
 			if !resource.Deleted(e.Object) || e.Object.Head().Metadata.Deletion.FinishedAt.After(cutoff) {
@@ -110,6 +123,9 @@ func (v *view) dropExpired(cutoff time.Time, first func(subject string, seq uint
 			}
 			v.forget(e.Key, e.Seq)
 		}
+	}
+	if time.Since(cutoff) > recordLife {
+		cutoff = time.Now().Add(-recordLife)
 	}
 	for _, msg := range v.removedRecords(cutoff) {
 		if err := first(msg.subject, msg.seq); err != nil {

@@ -32,12 +32,14 @@ type view struct {
 	follower
 }
 
-// A watcher follows either the resources of one kind or one family of records.
+// A watcher follows the resources of one kind, one family of records, or every
+// message that the follower brings, also those that a later one has overtaken.
 type watcher struct {
-	kind     string
-	onEntry  func(old, now *Entry)
-	family   string
-	onRecord func(key string, old, now message)
+	kind      string
+	onEntry   func(old, now *Entry)
+	family    string
+	onRecord  func(key string, old, now message)
+	onMessage func(message)
 }
 
 func newView(s *store) *view {
@@ -95,8 +97,8 @@ func (v *view) told() {
 
 // put returns once the watchers know of msg, whoever brought it first.
 func (v *view) put(msg message) {
+	defer v.brought(msg)
 	if msg.seq <= v.seq(msg.subject) {
-		v.told()
 		return
 	}
 	if strings.HasPrefix(msg.subject, recordPrefix) {
@@ -109,6 +111,16 @@ func (v *view) put(msg message) {
 	}
 	if entry != nil {
 		v.putEntry(entry)
+	}
+}
+
+func (v *view) brought(msg message) {
+	v.changes.Lock()
+	defer v.changes.Unlock()
+	for _, w := range v.watchers {
+		if w.onMessage != nil {
+			w.onMessage(msg)
+		}
 	}
 }
 
@@ -126,8 +138,9 @@ func (v *view) setEntry(e *Entry, replaces func(old *Entry) bool) {
 	if !replaces(old) {
 		return
 	}
+	kept := e.slim()
 	v.mu.Lock()
-	setIn(v.resources, e.Key.Kind, e.Key, e, e.Seq)
+	setIn(v.resources, e.Key.Kind, e.Key, kept, e.Seq)
 	v.mu.Unlock()
 	for _, w := range v.watchers {
 		if w.kind == e.Key.Kind {

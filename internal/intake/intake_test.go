@@ -45,3 +45,39 @@ func TestLowerLimitWaitsUntilTheRequestsFit(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, cfg.API.RequestBytes, info.Config.MaxBytes)
 }
+
+func TestOlderTenantsStreamsKeepTheirMessagesAndGiveUpTheirReservation(t *testing.T) {
+	bus := logtest.New(t)
+	for _, old := range []jetstream.StreamConfig{
+		{
+			Name: RequestStream("demo"), Subjects: []string{"metalbus.requests.demo.>", "metalbus.operator.demo.>"},
+			MaxBytes: 64 << 20, Discard: jetstream.DiscardNew, Duplicates: 100 * time.Millisecond,
+			RePublish: &jetstream.RePublish{Source: ">", Destination: ArrivalSubjects("demo"), HeadersOnly: true},
+		},
+		{
+			Name: OutcomeStream("demo"), Subjects: []string{OutcomeSubject("demo", ">")}, MaxBytes: 128 << 20, MaxAge: time.Hour,
+			RePublish: &jetstream.RePublish{Source: OutcomeSubject("demo", ">"), Destination: "metalbus.status.demo.request.>"},
+		},
+	} {
+		_, err := bus.JS.CreateStream(t.Context(), old)
+		require.NoError(t, err)
+	}
+	publish := func(subject string) string {
+		ack, err := bus.JS.Publish(t.Context(), subject, []byte("{}"))
+		require.NoError(t, err)
+		return ack.Stream
+	}
+	before := []string{publish("metalbus.operator.demo.instance.a"), publish(OutcomeSubject("demo", "key"))}
+
+	require.NoError(t, Create(t.Context(), bus.JS, config.Default(), "demo"))
+
+	for _, stream := range before {
+		_, err := At(t.Context(), bus.NATS, stream, 1)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, OperatorStream("demo"), publish("metalbus.operator.demo.instance.a"))
+	assert.Equal(t, "demo", TenantOf(OperatorStream("demo")))
+	server, err := bus.Server.Jsz(nil)
+	require.NoError(t, err)
+	assert.EqualValues(t, 1<<20, server.ReservedStore)
+}

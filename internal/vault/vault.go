@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -80,6 +81,31 @@ func (v *Vault) Get(ctx context.Context, tenant, digest string) ([]byte, error) 
 		return nil, ErrNotFound
 	}
 	return v.read(ctx, subject(tenant, "*", digest))
+}
+
+// Digests lists what is stored for the user.
+func (v *Vault) Digests(ctx context.Context, user api.Owner) (digests []string, err error) {
+	info, err := leader.Info(ctx, v.js, Stream, jetstream.WithSubjectFilter(subject(user.Tenant, user.UID, "*")))
+	if err != nil {
+		return nil, fmt.Errorf("list the stored data of %s/%s: %w", user.Tenant, user.Name, err)
+	}
+	for stored := range info.State.Subjects {
+		digests = append(digests, strings.TrimPrefix(stored, subject(user.Tenant, user.UID, "")))
+	}
+	return digests, nil
+}
+
+// Sizes visits every copy that is stored.
+func (v *Vault) Sizes(ctx context.Context, visit func(tenant, uid, digest string, bytes int64)) error {
+	return eventlog.Sizes(ctx, v.js, Stream, subject("*", "*", "*"), func(stored string, _ uint64, bytes int64) {
+		parts := strings.Split(strings.TrimPrefix(stored, prefix), ".")
+		visit(parts[0], parts[1], parts[2], bytes)
+	})
+}
+
+// StoredBytes is what Sizes gives for a copy of that length.
+func StoredBytes(user api.Owner, digest string, length int) int64 {
+	return eventlog.StoredBytes(subject(user.Tenant, user.UID, digest), length)
 }
 
 // Remove removes the user's copy of one piece of data.

@@ -15,6 +15,9 @@ type TenantSpec struct {
 	// Quota is the most resources of each kind, by the kind's name. A kind
 	// that is not listed has the installation's default.
 	Quota map[string]int `json:"quota,omitempty"`
+	// StorageBytes bounds the tenant's resources, user data and history together.
+	// The oldest history makes room. Without it the installation's default holds.
+	StorageBytes int64 `json:"storageBytes,omitempty"`
 	// RevokeTrigger revokes all the tenant's credentials when it is raised.
 	RevokeTrigger int64 `json:"revokeTrigger,omitempty"`
 	// RevokedUsers are the public keys of single revoked credentials. An update

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
@@ -19,10 +20,24 @@ import (
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
-// serveOperator answers access.Call on one subject until stop is called.
+// serveOperator answers access.Call on one subject until stop is called. answer
+// gets the end of the asker's credentials, which nothing that it issues may outlive.
 func serveOperator[Request, Result any](ctx context.Context, env service.Env, subject string,
-	answer func(context.Context, service.Env, Request) (Result, error),
+	answer func(_ context.Context, _ service.Env, _ Request, askerExpires time.Time) (Result, error),
 ) (stop func(), err error) {
+	keys, err := bus.KeysOf(env.Config.NATS)
+	if err != nil {
+		return nil, err
+	}
+	answerAsker := func(request Request, header nats.Header) (none Result, err error) {
+		var expires time.Time
+		if keys != nil {
+			if expires, err = keys.AskerExpires(header); err != nil {
+				return none, err
+			}
+		}
+		return answer(ctx, env, request, expires)
+	}
 	return subscribe(env.NATS, subject, func(msg *nats.Msg) {
 		var (
 			request Request
@@ -30,7 +45,7 @@ func serveOperator[Request, Result any](ctx context.Context, env service.Env, su
 		)
 		if json.Unmarshal(msg.Data, &request) != nil {
 			reply.Error = &events.FieldError{Code: events.CodeMalformed, Message: "the request is not valid JSON"}
-		} else if result, err := answer(ctx, env, request); err != nil {
+		} else if result, err := answerAsker(request, msg.Header); err != nil {
 			reply.Error = &events.FieldError{Code: events.CodeUnavailable, Message: "the tenant cannot be read just now: ask again"}
 			errors.As(err, reply.Error)
 		} else {
@@ -41,13 +56,14 @@ func serveOperator[Request, Result any](ctx context.Context, env service.Env, su
 	})
 }
 
-func keepTokens(ctx context.Context, env service.Env, order token.Order) ([]token.Info, error) {
+func keepTokens(ctx context.Context, env service.Env, order token.Order, askerExpires time.Time) ([]token.Info, error) {
 	var problems problem.List
 	if admit.Name("tenant", order.Tenant, &problems); len(problems) > 0 {
 		return nil, problems[0]
 	}
 	store, logger := token.Store{Log: env.Log}, env.Logger.With(zap.String("tenant", order.Tenant))
 	if order.Add != "" {
+		order.Expires = access.Sooner(order.Expires, askerExpires)
 		id, err := store.Add(ctx, order.Add, order.Grant)
 		if err != nil {
 			return nil, err
@@ -63,7 +79,7 @@ func keepTokens(ctx context.Context, env service.Env, order token.Order) ([]toke
 	return store.List(ctx, order.Tenant)
 }
 
-func sign(ctx context.Context, env service.Env, grant access.Grant) (string, error) {
+func sign(ctx context.Context, env service.Env, grant access.Grant, askerExpires time.Time) (string, error) {
 	var problems problem.List
 	if admit.Name("tenant", grant.Tenant, &problems); len(problems) > 0 {
 		return "", problems[0]
@@ -77,6 +93,7 @@ func sign(ctx context.Context, env service.Env, grant access.Grant) (string, err
 			return "", err
 		}
 	}
+	grant.Expires = access.Sooner(grant.Expires, askerExpires)
 	signed, err := env.Accounts.Sign(tenant, grant)
 	if err == nil {
 		// This is the operator's record of the keys that can be revoked.

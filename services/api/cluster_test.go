@@ -15,8 +15,10 @@ import (
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/leader/leadertest"
 	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/budget"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/query"
@@ -97,7 +99,10 @@ func TestWriteThatIsStoredLateIsNotRejectedForTheQuotaThatItTook(t *testing.T) {
 		_, err := s.Log.Save(ctx, s.Log.Peek(resource.KeyFor[*api.Instance]("demo", "web")), &api.Instance{}, events.Created)
 		assert.NoError(t, err)
 	}))
-	front := &desk.Desk{Log: log, Vault: s.vault, JetStream: s.JS, Rules: &admit.Rules{Catalog: catalog.Follow(t.Context(), log)}}
+	resources := catalog.Follow(t.Context(), log)
+	limits, err := budget.Open(t.Context(), service.Env{Config: s.config, Log: log, Vault: s.vault}, resources)
+	require.NoError(t, err)
+	front := &desk.Desk{Log: log, Vault: s.vault, JetStream: s.JS, Rules: &admit.Rules{Catalog: resources, Limits: limits}}
 	retry := desk.Submission{Tenant: "demo", Kind: "instance", Name: "web", Receipt: "receipt", Body: request("1", "demo.instance.web", events.Requested, noop).Data}
 	next := s.outcomes("demo")
 	require.NoError(t, front.Submit(context.WithValue(t.Context(), armed{}, true), []desk.Submission{retry}, func(int, desk.Reply) error { return nil }))

@@ -60,9 +60,15 @@ func (a accounts) Admit(_ context.Context, tenant *api.Tenant) error {
 	return nil
 }
 
+// newSite has no small quotas.
 func newSite(t *testing.T) *site {
+	return newSiteWith(t, func(c *config.Config) { c.API.DefaultQuota = new(1000) })
+}
+
+func newSiteWith(t *testing.T, configure func(*config.Config)) *site {
 	t.Parallel()
 	s := &site{Bus: logtest.New(t), t: t, config: config.Default(), admitted: make(chan string, 100)}
+	configure(s.config)
 	var err error
 	s.vault, err = vault.Open(t.Context(), s.JS, s.Log, 1)
 	require.NoError(t, err)

@@ -151,11 +151,7 @@ func TestRequestsWaitInOrderWhileTheServiceIsDown(t *testing.T) {
 	next := s.outcomes("demo")
 	const count = 20
 	for i := range count {
-		msg := request(fmt.Sprint(i), "demo.instance.a", events.Requested, withUserData(fmt.Sprint("secret ", i)))
-		if i%2 == 1 {
-			asOperator(msg)
-		}
-		s.publish(msg)
+		s.publish(request(fmt.Sprint(i), "demo.instance.a", events.Requested, withUserData(fmt.Sprint("secret ", i))))
 	}
 	s.start()
 	for i := range count {

@@ -15,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/internal/token"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/budget"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/query"
@@ -34,9 +35,17 @@ func Run(ctx context.Context, env service.Env) error {
 	defer cancel()
 
 	resources := catalog.Follow(ctx, env.Log)
+	budgets, err := budget.Open(ctx, env, resources)
+	if err != nil {
+		return err
+	}
 	front := &desk.Desk{
-		Log: env.Log, Vault: env.Vault, JetStream: js, CheckLease: env.CheckLease,
-		Rules: &admit.Rules{Catalog: resources, Managers: env.Managers, DefaultQuota: env.Config.API.DefaultQuota, Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes},
+		Log: env.Log, Vault: env.Vault, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored,
+		Rules: &admit.Rules{
+			Catalog: resources, Managers: env.Managers, Limits: budgets,
+			Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes,
+			OneTenant: !env.Config.NATS.Embedded() && !env.Config.NATS.HasKey() && !env.Config.API.UnisolatedTenants,
+		},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
 		Log: env.Log, JetStream: js, Desk: front, Catalog: resources, Findings: findings.Source{Log: env.Log, Store: env.StoreFindings},
@@ -57,7 +66,7 @@ func Run(ctx context.Context, env service.Env) error {
 	}
 	defer stopTokens()
 
-	queues := &queues{env: env, js: js, desk: front, life: ctx, open: map[string]*queue{}}
+	queues := &queues{env: env, js: js, desk: front, budgets: budgets, life: ctx, open: map[string]*queue{}}
 	defer queues.closeAll()
 	if err := queues.create(ctx, api.Fleet); err != nil {
 		return err
@@ -65,6 +74,8 @@ func Run(ctx context.Context, env service.Env) error {
 	queues.start(api.Fleet)
 	var loops sync.WaitGroup
 	defer loops.Wait()
+	loops.Go(func() { budgets.Run(ctx) })
+	loops.Go(func() { queues.wakeAfterOutages(ctx) })
 	loops.Go(func() { runSecrets(ctx, env, front) })
 	(&tenants{env: env, js: js, catalog: resources, desk: front, queues: queues}).run(ctx)
 	return nil

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -133,7 +134,10 @@ func (ts *tenants) createDefaults(ctx context.Context, t *api.Tenant) reconcile.
 func (ts *tenants) takesRequests(t *api.Tenant) bool { return ts.queues.running(t.Metadata.Name) }
 
 func (ts *tenants) takeRequests(ctx context.Context, t *api.Tenant) reconcile.Result {
-	if err := ts.queues.create(ctx, t.Metadata.Name); err != nil {
+	switch err := ts.queues.create(ctx, t.Metadata.Name); {
+	case errors.Is(err, intake.ErrNoRoom) && resource.Deleting(t) && ts.remaining(t.Metadata.Name, true) == "":
+		return reconcile.Next() // it needs no request to go
+	case err != nil:
 		return reconcile.Retry(err, "StreamsUnavailable", "the tenant's streams cannot be created: %v", err)
 	}
 	ts.queues.start(t.Metadata.Name)

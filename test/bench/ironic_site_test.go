@@ -23,6 +23,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/testport"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -111,6 +112,7 @@ func ironicServe(b *testing.B, rack *sim.Rack, meter *ironicMeter) *ironicSite {
 	c.Backend.Settings, err = json.Marshal(settings)
 	require.NoError(b, err)
 	c.NetworkManagers = []config.NetworkManager{rack.Manager}
+	dev.LiftLimits(&c.API)
 	text, err := json.Marshal(c)
 	require.NoError(b, err)
 	require.NoError(b, os.WriteFile(file, text, 0o600))

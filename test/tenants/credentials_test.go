@@ -16,6 +16,7 @@ import (
 	"github.com/metalbus/metalbus/internal/install"
 	"github.com/metalbus/metalbus/internal/intake"
 	"github.com/metalbus/metalbus/internal/testport"
+	"github.com/metalbus/metalbus/internal/token"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -154,4 +155,39 @@ func TestReaderQueriesAndSubscribesButRequestsNothing(t *testing.T) {
 		assert.NotContains(t, heardUntil(t, sub, "metalbus.status.demo.secret.boot"), "for-nobody")
 	}
 	assert.Contains(t, reader.run("get secrets"), "boot")
+}
+
+func TestNothingOutlivesTheCredentialsThatIssuedIt(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	end := func(p person) int64 {
+		creds, err := os.ReadFile(p.context().Creds)
+		require.NoError(t, err)
+		claims, err := access.Claims(creds)
+		require.NoError(t, err)
+		return claims.Expires
+	}
+	lasting := operatorOf(t, s.Dir)
+	brief := lasting.issue("credentials fleet --expires 1h")
+	assert.Zero(t, end(lasting.issue("credentials fleet")))
+	for _, line := range []string{"credentials fleet", "credentials fleet --expires 2h", "credentials demo --read-only", "create acme"} {
+		assert.Equal(t, end(brief), end(brief.issue(line)), line)
+	}
+	assert.Less(t, end(brief.issue("credentials demo --expires 10m")), end(brief))
+
+	assert.Contains(t, brief.run("tenant token acme"), "with the credentials that you used")
+	tokens := decode[[]token.Info](t, lasting.run("tenant tokens acme -o json"))
+	require.Len(t, tokens, 1)
+	assert.Equal(t, end(brief), tokens[0].Expires.Unix())
+
+	// NATS takes an end of 0 for none.
+	creds, err := access.Issue(access.Grant{Tenant: api.Fleet, Expires: time.Unix(0, 0)}, func(grant access.Grant) (string, error) {
+		return access.Ask(s.Ctx(), brief.conn(), grant)
+	})
+	require.NoError(t, err)
+	_, err = nats.Connect(brief.context().URL, nats.UserCredentialBytes(creds), nats.Timeout(site.Patience))
+	assert.ErrorIs(t, err, nats.ErrAuthorization)
+
+	_, err = access.Ask(s.Ctx(), s.Daemon.Bus.Conn, access.Grant{Tenant: api.Fleet})
+	assert.ErrorContains(t, err, "whose credentials ask", "an asker that the server does not name gets nothing")
 }

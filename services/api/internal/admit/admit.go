@@ -5,7 +5,6 @@ package admit
 import (
 	"encoding/json"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/events"
@@ -22,9 +21,11 @@ const maxStored = 256 << 10
 
 // Rules hold what decisions depend on, beside the request.
 type Rules struct {
-	Catalog      *catalog.Catalog
-	Managers     []fabric.Manager
-	DefaultQuota int
+	Catalog  *catalog.Catalog
+	Managers []fabric.Manager
+	Limits   Limits
+	// OneTenant refuses a second, which nothing would keep apart from the first.
+	OneTenant bool
 	// Templates are those that the operator allows, beside noop.
 	Templates []string
 	// ImagePrefixes are all that image and checksum URLs may lie under.
@@ -143,6 +144,9 @@ func (r *review) mayApply(next api.Object) bool {
 		r.Add("metadata.name", events.CodeNotFound, "%s does not exist; hosts are found in the back end and cannot be created", r.Target)
 	case r.is(&api.Tenant{}) && r.Name == api.Fleet:
 		r.Add("metadata.name", events.CodeForbidden, "the tenant name %s is reserved for the operator", api.Fleet)
+	case r.is(&api.Tenant{}) && r.OneTenant && r.Catalog.Count(api.Fleet, r.Kind) > 0:
+		r.Add("kind", events.CodeForbidden, "this NATS server has no account for each tenant, so a second tenant could read and change the first one's resources: "+
+			"set nats.keyFile, or accept that with api.unisolatedTenants")
 	case r.Tenant != api.Fleet && !known:
 		r.Add("metadata.tenant", events.CodeNotFound, "tenant %s does not exist", r.Tenant)
 	case known && resource.Deleting(tenant):
@@ -195,23 +199,6 @@ func withStored[T api.Object](r *review, next T, rule func(next, stored T)) {
 	rule(next, stored)
 }
 
-func (r *review) quota() {
-	tenant, known := catalog.Get[*api.Tenant](r.Catalog, api.Fleet, r.Tenant)
-	if !known {
-		return
-	}
-	limit := r.DefaultQuota
-	for kind, most := range tenant.Spec.Quota {
-		if strings.EqualFold(kind, r.Kind.Name) {
-			limit = most
-		}
-	}
-	if has := r.Catalog.Count(r.Tenant, r.Kind); has >= limit {
-		r.Add("kind", events.CodeQuotaExceeded, "tenant %s has %d of kind %s and its quota is %d: delete one, or ask the operator for more",
-			r.Tenant, has, r.Kind.Name, limit)
-	}
-}
-
 func (r *review) conclude(next api.Object) Decision {
 	if len(r.List) > 0 {
 		return Decision{}
@@ -228,6 +215,7 @@ func (r *review) conclude(next api.Object) Decision {
 	if encoded, err := json.Marshal(next); err != nil || len(encoded) > maxStored {
 		r.Add("data", events.CodeTooLarge, "the resource would take more than 256 KiB, without its user data and network data")
 	}
+	r.room(next)
 	if r.Stored != nil {
 		part(next, "Status").Set(part(r.Stored, "Status"))
 	}

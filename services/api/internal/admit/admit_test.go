@@ -41,6 +41,17 @@ func (v memoryVault) Recall(digest string) (string, bool) {
 	return data, found
 }
 
+type limits struct {
+	quota        int
+	used, budget int64
+	diskFull     bool
+}
+
+func (l *limits) Quota(*api.Tenant, api.Kind) int          { return l.quota }
+func (l *limits) Storage(*api.Tenant) (used, budget int64) { return l.used, l.budget }
+func (l *limits) DataBytes(string, string) int64           { return 0 }
+func (l *limits) DiskFull() bool                           { return l.diskFull }
+
 // world stores what the rules accept. It starts with some of each network kind.
 type world struct {
 	Rules
@@ -52,7 +63,7 @@ type world struct {
 
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, vault: memoryVault{}, now: now, Rules: Rules{
-		Catalog: &catalog.Catalog{}, DefaultQuota: 10, ImagePrefixes: []string{"*"},
+		Catalog: &catalog.Catalog{}, Limits: &limits{quota: 10, budget: 1 << 30}, ImagePrefixes: []string{"*"},
 		Managers: []fabric.Manager{{Name: "linux", Role: fabric.RoleFabric}, {Name: "ovn", Role: fabric.RoleK8s}},
 	}}
 	w.must("tenant demo", "spec: {}")

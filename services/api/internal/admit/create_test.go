@@ -209,7 +209,7 @@ func TestProblemsOfOneRequestAreBounded(t *testing.T) {
 
 func TestQuotaCountsOnlyNewResources(t *testing.T) {
 	w := newWorld(t)
-	w.DefaultQuota = 1
+	w.Limits = &limits{quota: 1, budget: 1 << 30}
 	w.must("externalip a", "spec: {}")
 	assert.Equal(t, []string{"kind QuotaExceeded"}, faults(w.apply("externalip b", "spec: {}")))
 	w.must("tenant demo", "spec: {quota: {externalip: 2}}")

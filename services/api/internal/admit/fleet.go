@@ -58,6 +58,9 @@ func (r *review) revocations(spec *api.TenantSpec, was api.TenantSpec) {
 
 func (r *review) tenant(next, stored *api.Tenant) {
 	r.revocations(&next.Spec, cmp.Or(stored, &api.Tenant{}).Spec)
+	if bytes := next.Spec.StorageBytes; bytes != 0 && bytes < leastStorage {
+		r.Add("spec.storageBytes", events.CodeInvalid, "must be at least %d, which is 1 MiB; leave it out for the default", leastStorage)
+	}
 	if !r.atMost("spec.quota", len(next.Spec.Quota), maxPairs) {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
@@ -24,6 +25,8 @@ type Desk struct {
 	JetStream  jetstream.JetStream
 	Rules      *admit.Rules
 	CheckLease func() error
+	// Stored is told of each piece of data that goes into the vault.
+	Stored func(user api.Owner, digest string, bytes int64)
 
 	turns   sync.Map // tenant to *sync.Mutex
 	streams sync.Map // tenant to the jetstream.Stream of its outcomes

@@ -9,6 +9,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
 )
@@ -19,6 +20,23 @@ type errand struct {
 	opened envelope.Envelope
 	digest string
 	Reply
+}
+
+func newErrand(s Submission) *errand {
+	e := &errand{Submission: s, opened: envelope.Open(s.Header, s.Body)}
+	e.Key = events.OutcomeKey(e.opened.Source, e.opened.ID, s.Operator)
+	if e.opened.Source == "" || e.opened.ID == "" {
+		e.Key = events.OutcomeKey("", s.Receipt, s.Operator) // nothing makes it a repeat of another
+	}
+	return e
+}
+
+// mark is how a resource remembers the submission.
+func (e *errand) mark() string { return e.Key + "-" + e.Receipt }
+
+// Applied reports whether the submission is the last that changed its resource.
+func (d *Desk) Applied(s Submission) bool {
+	return d.Log.Peek(resource.Key{Tenant: s.Tenant, Kind: s.Kind, Name: s.Name}).Cause.Request == newErrand(s).mark()
 }
 
 // Submit carries out the first of one tenant's requests, and as many of those
@@ -71,11 +89,7 @@ func (d *Desk) Submit(ctx context.Context, waiting []Submission, answered func(n
 // which remembers only the last request that changed it.
 func (d *Desk) overlapping(waiting []Submission) (errands []*errand) {
 	for _, s := range waiting {
-		e := &errand{Submission: s, opened: envelope.Open(s.Header, s.Body)}
-		e.Key = events.OutcomeKey(e.opened.Source, e.opened.ID, s.Operator)
-		if e.opened.Source == "" || e.opened.ID == "" {
-			e.Key = events.OutcomeKey("", s.Receipt, s.Operator) // nothing makes it a repeat of another
-		}
+		e := newErrand(s)
 		if slices.ContainsFunc(errands, func(o *errand) bool { return o.Key == e.Key || o.Kind == s.Kind && o.Name == s.Name }) {
 			break
 		}
@@ -94,7 +108,7 @@ func (d *Desk) judge(ctx context.Context, e *errand) (remembered bool, err error
 	request, problems := address(e.Submission, e.opened)
 	decision := admit.Decision{Problems: problems}
 	if len(problems) == 0 {
-		cause := eventlog.Cause{CorrelationID: e.opened.ID, TraceParent: e.opened.TraceParent, Request: e.Key + "-" + e.Receipt}
+		cause := eventlog.Cause{CorrelationID: e.opened.ID, TraceParent: e.opened.TraceParent, Request: e.mark()}
 		if decision, err = d.carryOut(ctx, request, cause); err != nil {
 			return false, err
 		}

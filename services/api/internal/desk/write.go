@@ -13,7 +13,6 @@ import (
 	"github.com/metalbus/metalbus/internal/vault"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
-	"github.com/metalbus/metalbus/services/api/internal/history"
 )
 
 // carryOut is safe to repeat. The resource remembers the request that last
@@ -70,9 +69,12 @@ func (d *Desk) write(ctx context.Context, prev *eventlog.Entry, decision admit.D
 		return err
 	}
 	for _, data := range decision.Secrets {
-		if _, err := d.Vault.Put(ctx, resource.OwnerOf(decision.Object), []byte(data)); err != nil {
+		user := resource.OwnerOf(decision.Object)
+		digest, err := d.Vault.Put(ctx, user, []byte(data))
+		if err != nil {
 			return err
 		}
+		d.Stored(user, digest, vault.StoredBytes(user, digest, len(data)))
 	}
 	if _, err := d.Log.Save(ctx, prev, decision.Object, decision.What); err != nil || !prev.Exists() {
 		return err
@@ -89,33 +91,13 @@ func (d *Desk) resume(ctx context.Context, request admit.Request, entry *eventlo
 	case entry.Object.Head().Metadata.UID == uid:
 		decision.Result = events.ResultCreated
 	case holdsSecrets(request.Kind):
-		earlier, err := d.pastDigests(ctx, entry.Key)
+		earlier, err := d.Vault.Digests(ctx, resource.OwnerOf(entry.Object))
 		if err != nil {
 			return decision, err
 		}
 		return decision, d.removeUnused(ctx, entry.Object, earlier)
 	}
 	return decision, nil
-}
-
-func (d *Desk) pastDigests(ctx context.Context, key resource.Key) ([]string, error) {
-	reader, err := history.Open(ctx, d.JetStream)
-	if err != nil {
-		return nil, err
-	}
-	var digests []string
-	for after := uint64(0); ; {
-		event, err := reader.Next(ctx, key, after)
-		if event == nil {
-			slices.Sort(digests)
-			return slices.Compact(digests), err
-		}
-		o, err := event.Object()
-		if err != nil {
-			return nil, err
-		}
-		digests, after = append(digests, admit.Digests(o)...), event.Seq
-	}
 }
 
 func (d *Desk) removeUnused(ctx context.Context, o api.Object, digests []string) error {

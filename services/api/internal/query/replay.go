@@ -81,7 +81,11 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 		}
 	}
 	// Checked last, so that it covers what went while the page was read.
-	if evicted, err := reader.Evicted(ctx, filter, max(from.after, from.owed)); err != nil {
+	owed := max(from.after, from.owed)
+	if a.Log.TrimmedThrough(filter.Tenant) > owed {
+		return events.Answer{}, expired("cursor", "events after it have made room for newer ones, within a tenant's storageBytes")
+	}
+	if evicted, err := reader.Evicted(ctx, filter, owed); err != nil {
 		return events.Answer{}, err
 	} else if evicted {
 		return events.Answer{}, expired("cursor", "some of the events after it are no longer kept")

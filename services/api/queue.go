@@ -1,0 +1,193 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/api/internal/desk"
+)
+
+const (
+	retryPause  = 500 * time.Millisecond
+	readTimeout = 5 * time.Second
+	mostAhead   = 15
+	// requestTimeout bounds one attempt at the requests that were read together.
+	requestTimeout = 30 * time.Second
+)
+
+// queue takes the oldest requests about one tenant, the operator's before the
+// tenant's own, and removes each once it has an outcome. The streams are the only
+// state: there is no consumer whose redeliveries could change the order after a crash.
+type queue struct {
+	*queues
+	tenant  string
+	cancel  context.CancelFunc
+	worker  sync.WaitGroup
+	arrived reconcile.Signal
+	pace    *rate.Limiter
+
+	arrivals      *nats.Subscription
+	operator, own backlog
+	// begun is the last of the tenant's own requests that may have had its effect
+	// and has no outcome yet. Those come first: a resource remembers only the last
+	// request that changed it, so after the operator's they would be applied twice.
+	begun      uint64
+	knowsBegun bool
+	// paid is the last request that pace has counted.
+	paid uint64
+	// unchecked is how many bytes of outcomes may be stored before the next look at their limit.
+	unchecked int64
+}
+
+func (q *queue) run(ctx context.Context) {
+	// Restored hosts are judged by the backup, not by what was asked since.
+	if !ledger.AwaitReview(ctx, q.env.Log) {
+		return
+	}
+	reconcile.Periodic{
+		Name: "taking requests", Logger: q.env.Logger.With(zap.String("tenant", q.tenant)), Wake: q.arrived,
+		Work: func(ctx context.Context) (time.Duration, error) {
+			pause, err := q.takeNext(ctx)
+			if err != nil {
+				return retryPause, err
+			}
+			return pause, nil
+		},
+	}.Run(ctx)
+	if q.arrivals != nil {
+		_ = q.arrivals.Unsubscribe() // fails only on a connection that is closed
+	}
+}
+
+func (q *queue) prepare(ctx context.Context) (err error) {
+	if err := q.env.Log.AwaitLive(ctx); err != nil {
+		return err
+	}
+	if q.arrivals == nil {
+		if q.arrivals, err = q.env.NATS.Subscribe(intake.ArrivalSubjects(q.tenant), func(*nats.Msg) { q.arrived.Raise() }); err != nil {
+			return err
+		}
+	}
+	if !q.knowsBegun && q.tenant != api.Fleet {
+		if q.begun, err = q.own.lastBegun(ctx, q.tenant, q.desk); err != nil {
+			return fmt.Errorf("look for requests that were begun: %w", err)
+		}
+		q.knowsBegun, q.paid = true, q.begun
+	}
+	return nil
+}
+
+func (q *queue) takeNext(ctx context.Context) (pause time.Duration, err error) {
+	if err := q.prepare(ctx); err != nil {
+		return 0, err
+	}
+	if q.begun == 0 {
+		waiting, err := q.operator.read(ctx)
+		switch {
+		case err != nil:
+			return 0, err
+		case len(waiting) > 0:
+			return 0, q.submit(ctx, &q.operator, waiting)
+		case q.tenant == api.Fleet:
+			return q.idlePause(), nil
+		}
+		if delay := q.delay(); delay > 0 {
+			return delay, nil
+		}
+	}
+	waiting, err := q.own.read(ctx)
+	switch {
+	case err != nil:
+		return 0, err
+	case q.begun != 0 && (len(waiting) == 0 || waiting[0].Sequence > q.begun):
+		q.begun = 0
+		return 0, nil
+	case len(waiting) == 0:
+		return q.idlePause(), nil
+	}
+	if waiting = q.paced(waiting); len(waiting) > 0 {
+		if err = q.submit(ctx, &q.own, waiting); err != nil {
+			q.begun = max(q.begun, waiting[len(waiting)-1].Sequence)
+		}
+	}
+	return 0, err
+}
+
+// delay is how long it is until the tenant's next turn.
+func (q *queue) delay() time.Duration {
+	lacking := 1 - q.pace.Tokens()
+	return max(q.budgets.Delay(q.tenant), time.Duration(lacking/float64(q.pace.Limit())*float64(time.Second)))
+}
+
+// paced gives those whose turn has come.
+func (q *queue) paced(waiting []*jetstream.RawStreamMsg) []*jetstream.RawStreamMsg {
+	for n, msg := range waiting {
+		if msg.Sequence > q.paid && !q.pace.Allow() {
+			return waiting[:n]
+		}
+		q.paid = max(q.paid, msg.Sequence)
+	}
+	return waiting
+}
+
+func (q *queue) submit(ctx context.Context, from *backlog, waiting []*jetstream.RawStreamMsg) error {
+	if err := q.limitOutcomes(ctx); err != nil {
+		return err
+	}
+	stream, err := from.open(ctx, q.js)
+	if err != nil {
+		return err
+	}
+	requests := make([]desk.Submission, len(waiting))
+	for n, msg := range waiting {
+		requests[n] = submission(q.tenant, msg)
+	}
+	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var removals errgroup.Group
+	err = q.desk.Submit(attempt, requests, func(n int, reply desk.Reply) error {
+		if !reply.Published {
+			// It shares a connection with the removal below, so it is not lost if that succeeds.
+			repeat := &nats.Msg{
+				Subject: events.OutcomeSubject(q.tenant, reply.Key), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: reply.Event,
+			}
+			if err := q.env.NATS.PublishMsg(repeat); err != nil {
+				return err
+			}
+		}
+		removals.Go(func() error { return stream.DeleteMsg(ctx, waiting[n].Sequence) })
+		from.ahead, q.unchecked = min(2*n+1, mostAhead), q.unchecked-int64(len(reply.Event))
+		return nil
+	})
+	if err = errors.Join(err, removals.Wait()); err != nil {
+		return fmt.Errorf("from request %d of %s: %w", waiting[0].Sequence, from.name, err)
+	}
+	return nil
+}
+
+func (q *queue) limitOutcomes(ctx context.Context) error {
+	if q.unchecked > 0 {
+		return nil
+	}
+	// An outcome's subject and headers can take as much again.
+	most := q.env.Config.API.OutcomeBytes
+	err := intake.TrimOutcomes(ctx, q.js, q.tenant, most-most/8)
+	if err == nil {
+		q.unchecked = most / 16
+	}
+	return err
+}
