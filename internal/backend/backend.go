@@ -113,8 +113,8 @@ type Host struct {
 	Selected bool
 	// Idle is true in the state from which a host can be deployed.
 	Idle bool
-	// Used is true if the back end shows that the host has ever been deployed. It
-	// does not tell whether the disks were erased since.
+	// Used is true if the back end shows that the host was ever booted for a deploy.
+	// It does not tell whether the disks were erased since.
 	Used bool
 	// Unusable says why no instance could work on the host, in words that
 	// follow a count, such as "that cannot be powered off".

@@ -57,7 +57,7 @@ func TestSimCommandsSayWhatIsWrong(t *testing.T) {
 		assert.Contains(t, output, wantText)
 	}
 	refused(exitRejected, "it has host-1 to host-2", "show", "host-3")
-	refused(exitUsage, "use deploy, wipe, power or none", "fail", "host-1", "disk")
+	refused(exitUsage, "use deploy, wipe, power, pxe", "fail", "host-1", "disk")
 	refused(exitUsage, "names no simulated rack", "show", "host-1", "--context", defaultContext)
 	refused(exitOther, "runs without packets", "exec", "host-1", "--", "true")
 	require.NoError(t, rack.Close())

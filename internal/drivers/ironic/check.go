@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -53,6 +54,9 @@ func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, wan
 		}
 		s.Check = &check{mark: *n.mark(want.Serial), URL: want.Image.URL, Open: true}
 		edits := append(n.replaceImage(want.Image), set(imageTypePath, "partition"), set(keepPowerPath, true), set("/protected", false))
+		if !n.has(downloadSourcePath) || slices.Contains(s.Added, downloadSourcePath) {
+			edits = append(edits, s.add(downloadSourcePath, "http")) // with local, Ironic misses the size first
+		}
 		if n, err = d.restamp(ctx, n, s, edits...); errors.Is(err, errForbidden) {
 			return nil // the deploy will tell
 		} else if err != nil {

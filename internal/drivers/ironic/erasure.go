@@ -52,7 +52,8 @@ func (d *Driver) judgeCleaning(ctx context.Context, n *node, s *stamp) error {
 		return slices.ContainsFunc(history, func(e historyEntry) bool { return !e.At.Before(marked) && strings.HasPrefix(e.Event, text) })
 	}
 	// Only an Ironic that writes its steps into the history can be asked for the entry.
-	recordsSteps := slices.ContainsFunc(history, func(e historyEntry) bool { return strings.Contains(e.Event, " with steps=") })
+	// It may have stopped since, so a second attempt does without.
+	recordsSteps := !m.Again && slices.ContainsFunc(history, func(e historyEntry) bool { return strings.Contains(e.Event, " with steps=") })
 	ended := since("Manual Cleaning completed successfully") || !recordsSteps && n.LastError == "" && len(n.Internal.CleanSteps) == 0
 	erases := slices.Contains(m.Steps, fullErase.name())
 	overwrites := n.Internal.Passes == nil || *n.Internal.Passes > 0 || n.Internal.Zeroes == nil || *n.Internal.Zeroes

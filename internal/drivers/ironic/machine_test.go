@@ -70,6 +70,7 @@ func TestAWipeErasesEveryDiskOnceWhateverIronicsPrioritiesAre(t *testing.T) {
 	c.counts(1, 1)
 	want := api.Erasure{Steps: []string{"deploy.erase_devices", "bios.factory_reset"}, Disks: []string{"/dev/sda (SIM-A)", "/dev/sdb (SIM-B)"}}
 	require.Equal(t, &want, c.get().Erased)
+	require.True(t, c.get().Used)
 }
 
 func TestNoOtherUserOfIronicCanTakeANodeBeforeItIsErased(t *testing.T) {
@@ -188,6 +189,7 @@ func TestOnlyAHostThatWasNeverBootedIsReleasedWithoutAnErase(t *testing.T) {
 	require.True(t, c.get().Idle)
 	c.release()
 	require.Empty(t, c.rack.Journal())
+	require.False(t, c.get().Used)
 	require.Subset(t, c.Record(), object{"provision_state": "available", "automated_clean": nil, "instance_info": object{}})
 
 	for _, use := range []func(onMachine){

@@ -63,11 +63,9 @@ type node struct {
 type internalInfo struct {
 	// AgentURL is set from the agent's first heartbeat until the power goes off.
 	AgentURL string `json:"agent_url"`
-	// Deployed and Cleaned are when an agent last called back for that work.
+	// Deployed and Cleaned are when an agent last called back for that work. No undeploy removes them.
 	Deployed string `json:"agent_cached_deploy_steps_refreshed"`
 	Cleaned  string `json:"agent_cached_clean_steps_refreshed"`
-	// DeploySteps stays, as null, on a node that has ever been deployed.
-	DeploySteps json.RawMessage `json:"deploy_steps"`
 	// CleanSteps are those of a cleaning that runs, or has failed.
 	CleanSteps []json.RawMessage `json:"clean_steps"`
 	// Passes and Zeroes are how a disk without secure erase is overwritten.
@@ -86,7 +84,7 @@ func (n *node) UnmarshalJSON(data []byte) error {
 			*field = ""
 		}
 	}
-	if n.parked = n.Maintenance && n.MaintenanceReason == parkingReason; n.parked {
+	if n.parked = n.Maintenance && n.MaintenanceReason == parkingReason && n.stamp() != nil; n.parked {
 		n.Maintenance = false
 	}
 	return nil

@@ -189,13 +189,6 @@ var ironicRules = map[string]func(*claimed){
 		require.ErrorIs(c, c.driver.Claim(c.Context(), c.id, c.owner), backend.ErrNotOurs)
 	},
 
-	"ANodeShowsThatItWasEverDeployed": func(c *claimed) {
-		require.False(c, c.get().Used)
-		require.NoError(c, c.deployed().wipe(1))
-		c.release()
-		require.True(c, c.get().Used)
-	},
-
 	"SomeoneElsesDeployWithoutAnInstanceUUIDIsNotWiped": func(c *claimed) {
 		require.NoError(c, c.deployed().wipe(1))
 		c.set("/instance_info", object{"image_source": "http://127.0.0.1:1/theirs", "image_checksum": strings.Repeat("0", 64)})

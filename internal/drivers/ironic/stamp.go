@@ -52,8 +52,9 @@ type mark struct {
 	// done, and for a cleaning before it began.
 	Agent string `json:"agent,omitempty"`
 
-	// Again is true for a deploy that follows a finished one.
+	// Again is true for a deploy that follows a finished one, and a wipe that follows a failed one.
 	Again bool `json:"again,omitempty"`
+
 	// Remedy is what a deploy's second try does differently.
 	Remedy remedy `json:"remedy,omitempty"`
 

@@ -176,7 +176,9 @@ func (d *Driver) takeWipeStep(ctx context.Context, n *node, s *stamp, attempt in
 
 func (d *Driver) markWipe(ctx context.Context, n *node, s *stamp, attempt int64) error {
 	steps := d.stepsOfWipe()
+	again := s.Wipe != nil && (s.Wipe.Again || s.Wipe.Failure != nil)
 	s.Wipe = n.mark(attempt)
+	s.Wipe.Again = again
 	if n.State == stateManageable {
 		s.Wipe.Steps, s.Wipe.Agent = stepNames(steps), n.Internal.Cleaned
 	}

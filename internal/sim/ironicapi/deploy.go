@@ -9,7 +9,6 @@ import (
 )
 
 func (s *Server) startDeploying(n *row) string {
-	s.rememberDeploy(n)
 	if err := s.prepare(n); err != "" {
 		return s.failDeploy(n, "Failed to prepare to deploy: "+err)
 	}
@@ -19,13 +18,6 @@ func (s *Server) startDeploying(n *row) string {
 		return s.failDeploy(n, "Deploy step deploy.deploy failed: Redfish exception occurred. Error: "+err.Error())
 	}
 	return "write image"
-}
-
-// rememberDeploy sets the key that Ironic never takes off a node that it has deployed.
-func (s *Server) rememberDeploy(n *row) {
-	info := n.Fields.object("driver_internal_info").with("deploy_steps", nil)
-	info["deploy_steps"] = nil
-	s.set(n, record{"driver_internal_info": info})
 }
 
 // prepare is what the conductor does before it boots the agent. It cuts the
