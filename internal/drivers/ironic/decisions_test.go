@@ -119,7 +119,7 @@ func TestAWipeIsConfirmedOnlyOnEvidenceOfCleaning(t *testing.T) {
 		byHand     = `"wipe": {"number": 1, "from": "manageable", "since": "t1", "steps": ["deploy.erase_devices"]}`
 		erased     = `"wipe": {"number": 1, "erased": {"steps": ["deploy.erase_devices"]}}`
 		failedStep = `"maintenance": true, "fault": "clean failure", "last_error": "e", "maintenance_reason": `
-		parked     = `"maintenance": true, "maintenance_reason": "` + parkingReason + `",`
+		parked     = `"extra": {"metalbus": {"uid": "u"}}, "maintenance": true, "maintenance_reason": "` + parkingReason + `",`
 	)
 	for _, c := range []struct {
 		state, since, more, marks string
