@@ -93,7 +93,7 @@ func (s *networking) reportPool(_ context.Context, p *api.ExternalIPPool) reconc
 		return resultOf(err)
 	}
 	p.Status.NetworkClass, p.Status.Total = r.class, addressesOf(p).Size
-	p.Status.Available = p.Status.Total - p.Status.Allocated
+	p.Status.Available = p.Status.Total - p.Status.Allocated - s.straysIn(p)
 	return reconcile.Done("Open", "the pool gives out addresses")
 }
 
@@ -108,7 +108,7 @@ func (s *networking) countPool(_ context.Context, p *api.ExternalIPPool) reconci
 		}
 	}
 	s.counted.Store(nameOf(p), time.Now())
-	p.Status.Allocated, p.Status.Available = allocated, p.Status.Total-allocated
+	p.Status.Allocated, p.Status.Available = allocated, p.Status.Total-allocated-s.straysIn(p)
 	// The count may include a claim whose write is about to fail, which wakes nobody.
 	return reconcile.Next().After(countsEvery)
 }

@@ -3,9 +3,13 @@ package networking
 import (
 	"context"
 	"maps"
+	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 // strayAddresses are the external addresses of translations that the log has no
@@ -28,10 +32,29 @@ func (s *networking) findStrays(ctx context.Context, m *fabric.Manager) ([]fabri
 			held[x.External.String()] = true
 		}
 	}
-	if before, known := s.strays.byManager.Swap(m, held); known && !maps.Equal(before.(map[string]bool), held) {
+	stored, _ := s.strays.byManager.Swap(m, held)
+	if before, _ := stored.(map[string]bool); !maps.Equal(before, held) {
 		s.wakeLine()
+		s.board.Fire(straysTopic)
 	}
 	return found, nil
+}
+
+const straysTopic = "strays"
+
+// straysIn counts the addresses of a pool that are neither allocated nor free.
+func (s *networking) straysIn(p *api.ExternalIPPool) (count int) {
+	s.board.Await(resource.KeyOf(p), straysTopic)
+	ranges, _ := poolRanges(p)
+	for _, held := range s.strays.byManager.Range {
+		for text := range held.(map[string]bool) {
+			_, claimed := s.book.Get(uid(p), text)
+			if !claimed && slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(netip.MustParseAddr(text)) }) {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // heldByStrays asks the manager only if no sweep has yet.

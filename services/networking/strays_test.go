@@ -22,7 +22,7 @@ func TestAddressOfAStrayTranslationIsNotGivenOutUntilItIsGone(t *testing.T) {
 	w := newWorld(t, sweeping, strayOn("192.0.2.1", "192.0.2.2"))
 	w.pool("large", "192.0.2.0/30")
 	w.pool("small", "198.51.100.7/32")
-	ready[*api.ExternalIPPool](w, "large")
+	await(w, "large", func(p *api.ExternalIPPool) bool { return p.Status.Total == 2 && p.Status.Available == 0 })
 	ready[*api.ExternalIPPool](w, "small")
 	w.address("first", "")
 	assert.Equal(t, "198.51.100.7", ready[*api.ExternalIP](w, "first").Status.Address)
