@@ -38,6 +38,9 @@ gateway:
   # With the manager linux: tenants' traffic goes on while its pod restarts. The pod is then privileged.
   keepNetworks: false
 
+# No service has a pod, as a restore needs.
+stopped: false
+
 # For every service: enabled, replicas, resources, nodeSelector, affinity, tolerations,
 # priorityClassName and hostPaths.
 defaults: {}
@@ -47,6 +50,20 @@ services: {}
 reconciler:
   resources:
     requests: {cpu: 10m, memory: 64Mi}
+  nodeSelector: {}
+  affinity: {}
+  tolerations: []
+  priorityClassName: ""
+
+# Encrypted copies of the store, on a volume that outlives the release.
+backup:
+  enabled: true
+  every: 24h
+  keep: 7
+  storage: 10Gi
+  storageClassName: ""
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}
   nodeSelector: {}
   affinity: {}
   tolerations: []

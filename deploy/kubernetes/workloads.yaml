@@ -85,8 +85,15 @@ spec:
         - /etc/metalbus/config/metalbus.yaml
         command:
         - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
         image: localhost/metalbus:dev
         imagePullPolicy: IfNotPresent
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 10
         livenessProbe:
           failureThreshold: 6
           httpGet:
@@ -100,11 +107,11 @@ spec:
           name: http
           protocol: TCP
         readinessProbe:
-          failureThreshold: 3
+          failureThreshold: 20
           httpGet:
             path: /readyz
             port: http
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           requests:
@@ -126,6 +133,12 @@ spec:
           readOnly: true
         - mountPath: /etc/metalbus/tls
           name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
           readOnly: true
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
@@ -159,6 +172,12 @@ spec:
           - key: ca.pem
             path: ca.pem
           secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -210,6 +229,9 @@ spec:
         - /etc/metalbus/config/metalbus.yaml
         command:
         - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
         image: localhost/metalbus:dev
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -225,11 +247,11 @@ spec:
           name: http
           protocol: TCP
         readinessProbe:
-          failureThreshold: 3
+          failureThreshold: 20
           httpGet:
             path: /readyz
             port: http
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           requests:
@@ -251,6 +273,12 @@ spec:
           readOnly: true
         - mountPath: /etc/metalbus/tls
           name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
           readOnly: true
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
@@ -284,6 +312,12 @@ spec:
           - key: ca.pem
             path: ca.pem
           secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -370,6 +404,9 @@ spec:
         - /etc/metalbus/config/metalbus.yaml
         command:
         - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
         image: localhost/metalbus:dev
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -385,11 +422,11 @@ spec:
           name: http
           protocol: TCP
         readinessProbe:
-          failureThreshold: 3
+          failureThreshold: 20
           httpGet:
             path: /readyz
             port: http
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           requests:
@@ -411,6 +448,12 @@ spec:
           readOnly: true
         - mountPath: /etc/metalbus/tls
           name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
           readOnly: true
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
@@ -444,6 +487,12 @@ spec:
           - key: ca.pem
             path: ca.pem
           secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -453,6 +502,43 @@ metadata:
     app.kubernetes.io/instance: metalbus
     app.kubernetes.io/managed-by: metalbus
     app.kubernetes.io/name: metalbus
+  name: metalbus-janitor
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: janitor
+    app.kubernetes.io/instance: metalbus
+    app.kubernetes.io/managed-by: metalbus
+    app.kubernetes.io/name: metalbus
+  name: metalbus-janitor
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - metalbus-mark
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: janitor
+    app.kubernetes.io/instance: metalbus
+    app.kubernetes.io/managed-by: metalbus
+    app.kubernetes.io/name: metalbus
+  name: metalbus-janitor
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: metalbus-janitor
+subjects:
+- kind: ServiceAccount
   name: metalbus-janitor
 ---
 apiVersion: apps/v1
@@ -486,7 +572,7 @@ spec:
         app.kubernetes.io/instance: metalbus
         app.kubernetes.io/name: metalbus
     spec:
-      automountServiceAccountToken: false
+      automountServiceAccountToken: true
       containers:
       - args:
         - serve
@@ -495,6 +581,9 @@ spec:
         - /etc/metalbus/config/metalbus.yaml
         command:
         - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
         image: localhost/metalbus:dev
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -510,11 +599,11 @@ spec:
           name: http
           protocol: TCP
         readinessProbe:
-          failureThreshold: 3
+          failureThreshold: 20
           httpGet:
             path: /readyz
             port: http
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           requests:
@@ -536,6 +625,38 @@ spec:
           readOnly: true
         - mountPath: /etc/metalbus/tls
           name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
+          readOnly: true
+      - args:
+        - kube
+        - copy-mark
+        - /var/lib/metalbus/store.mark
+        - --name
+        - metalbus
+        command:
+        - /metalbus
+        image: localhost/metalbus:dev
+        imagePullPolicy: IfNotPresent
+        name: mark
+        resources:
+          requests:
+            cpu: 5m
+            memory: 32Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          privileged: false
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /var/lib/metalbus
+          name: state
           readOnly: true
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
@@ -569,6 +690,12 @@ spec:
           - key: ca.pem
             path: ca.pem
           secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -655,6 +782,9 @@ spec:
         - /etc/metalbus/config/metalbus.yaml
         command:
         - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
         image: localhost/metalbus:dev
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -670,11 +800,11 @@ spec:
           name: http
           protocol: TCP
         readinessProbe:
-          failureThreshold: 3
+          failureThreshold: 20
           httpGet:
             path: /readyz
             port: http
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           requests:
@@ -696,6 +826,12 @@ spec:
           readOnly: true
         - mountPath: /etc/metalbus/tls
           name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
           readOnly: true
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
@@ -729,6 +865,12 @@ spec:
           - key: ca.pem
             path: ca.pem
           secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -780,6 +922,9 @@ spec:
         - /etc/metalbus/config/metalbus.yaml
         command:
         - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
         image: localhost/metalbus:dev
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -795,11 +940,11 @@ spec:
           name: http
           protocol: TCP
         readinessProbe:
-          failureThreshold: 3
+          failureThreshold: 20
           httpGet:
             path: /readyz
             port: http
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           requests:
@@ -821,6 +966,12 @@ spec:
           readOnly: true
         - mountPath: /etc/metalbus/tls
           name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
           readOnly: true
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
@@ -854,6 +1005,12 @@ spec:
           - key: ca.pem
             path: ca.pem
           secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -905,6 +1062,9 @@ spec:
         - /etc/metalbus/config/metalbus.yaml
         command:
         - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
         image: localhost/metalbus:dev
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -920,11 +1080,11 @@ spec:
           name: http
           protocol: TCP
         readinessProbe:
-          failureThreshold: 3
+          failureThreshold: 20
           httpGet:
             path: /readyz
             port: http
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           requests:
@@ -946,6 +1106,12 @@ spec:
           readOnly: true
         - mountPath: /etc/metalbus/tls
           name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
           readOnly: true
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
@@ -979,6 +1145,12 @@ spec:
           - key: ca.pem
             path: ca.pem
           secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -1030,6 +1202,9 @@ spec:
         - /etc/metalbus/config/metalbus.yaml
         command:
         - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
         image: localhost/metalbus:dev
         imagePullPolicy: IfNotPresent
         livenessProbe:
@@ -1045,11 +1220,11 @@ spec:
           name: http
           protocol: TCP
         readinessProbe:
-          failureThreshold: 3
+          failureThreshold: 20
           httpGet:
             path: /readyz
             port: http
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           requests:
@@ -1071,6 +1246,12 @@ spec:
           readOnly: true
         - mountPath: /etc/metalbus/tls
           name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
           readOnly: true
       dnsPolicy: ClusterFirst
       enableServiceLinks: false
@@ -1104,3 +1285,9 @@ spec:
           - key: ca.pem
             path: ca.pem
           secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark

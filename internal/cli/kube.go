@@ -13,6 +13,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/kube/keeper"
+	"github.com/metalbus/metalbus/internal/kube/mark"
 	"github.com/metalbus/metalbus/internal/kube/workload"
 	"github.com/metalbus/metalbus/internal/kubeclient"
 )
@@ -30,6 +31,7 @@ func kubeCommand() *cobra.Command {
 		sub.Args = checkName
 		cmd.AddCommand(sub)
 	}
+	cmd.AddCommand(scheduledBackupCommand(), copyMarkCommand(name))
 	return cmd
 }
 
@@ -93,27 +95,52 @@ writes only what differs, and logs each write as JSON to standard error.`,
 	cmd.Flags().StringVar(&cluster.KubeconfigFile, "kubeconfig", "", "kubeconfig `FILE` (default as for kubectl, else the pod's ServiceAccount)")
 	cmd.Flags().StringVarP(&cluster.Namespace, "namespace", "n", "", "`NAMESPACE` (default the kubeconfig's, or the pod's)")
 	cmd.Flags().BoolVar(&once, "once", false, "make one pass and exit")
-	cmd.Flags().StringVar(&listen, "listen", "", "`ADDRESS` for /healthz, and /readyz, which tells whether the last pass succeeded")
+	cmd.Flags().StringVar(&listen, "listen", "", "`ADDRESS` for /healthz, and /readyz, which tells whether every service has rolled out")
 	return cmd
 }
 
+func copyMarkCommand(name *string) *cobra.Command {
+	return &cobra.Command{
+		Use:   "copy-mark FILE",
+		Short: "Keep a copy of the high-water mark in a ConfigMap, as janitor's pods do",
+		Long: `Copies FILE to the ConfigMap NAME-mark whenever it changes, until it is stopped.
+A new pod learns from that copy whether the store was emptied or has gone back.`,
+		Example: "  metalbus kube copy-mark /var/lib/metalbus/store.mark",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			client, err := kubeclient.New(kubeclient.Settings{})
+			if err != nil {
+				return err
+			}
+			copier := &mark.Copier{Client: client, Name: *name, File: args[0], Logger: daemon.NewLogger(cmd.ErrOrStderr(), zap.InfoLevel)}
+			copier.Run(cmd.Context())
+			return nil
+		},
+	}
+}
+
 func keepAndAnswer(ctx context.Context, k *keeper.Keeper, address string) error {
+	return whileAnswering(ctx, k.Run, address, "/readyz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !k.Settled() {
+			http.Error(w, "the services have not rolled out; see their Deployments, and this log", http.StatusServiceUnavailable)
+		}
+	}))
+}
+
+// whileAnswering runs work, and meanwhile serves /healthz and one more path, if there is an address.
+func whileAnswering(ctx context.Context, work func(context.Context), address, path string, handler http.Handler) error {
 	if address != "" {
 		listener, err := net.Listen("tcp", address)
 		if err != nil {
 			return fmt.Errorf("--listen: %w", err)
 		}
-		probes := http.NewServeMux()
-		probes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-		probes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-			if !k.Settled() {
-				http.Error(w, "the workloads are not in place; see the log", http.StatusServiceUnavailable)
-			}
-		})
-		server := &http.Server{Handler: probes, ReadHeaderTimeout: 10 * time.Second}
+		routes := http.NewServeMux()
+		routes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+		routes.Handle("GET "+path, handler)
+		server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 		defer server.Close()
 		go func() { _ = server.Serve(listener) }() // the liveness probe notices an early end
 	}
-	k.Run(ctx)
+	work(ctx)
 	return nil
 }

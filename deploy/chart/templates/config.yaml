@@ -29,7 +29,7 @@
 {{- if and $gateway.enabled (gt (int (dig "networking" "replicas" 1 .Values.services)) 1) }}
 {{- fail "services.networking.replicas: the linux gateway is one machine, so it can have no standby" }}
 {{- end }}
-{{- $workloads := pick .Values "image" "imagePullPolicy" "imagePullSecrets" "port" "secrets" "defaults" "services" }}
+{{- $workloads := pick .Values "image" "imagePullPolicy" "imagePullSecrets" "port" "secrets" "stopped" "defaults" "services" }}
 {{- $_ := set $workloads "backendToken" (eq (dig "backend" "driver" "" .Values.config) "metal3") }}
 apiVersion: v1
 kind: ConfigMap

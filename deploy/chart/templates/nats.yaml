@@ -149,12 +149,16 @@ spec:
             - {name: client, containerPort: 4222}
             - {name: route, containerPort: 6222}
             - {name: monitor, containerPort: 8222}
+          # It takes connections until every node has heard that it has left the Service.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 10}
           # A rollout goes on only once this server's streams have caught up.
           startupProbe:
             httpGet: {path: /healthz, port: monitor}
-            periodSeconds: 5
+            periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 360
+            failureThreshold: 900
           livenessProbe:
             httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}
             periodSeconds: 30

@@ -8,7 +8,7 @@ metadata:
   labels: {{- include "metalbus.labels" (list . "networking") | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, create, update, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [k8s.ovn.org], resources: [clusteruserdefinednetworks], verbs: [get, list, create, update, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, create, update, delete]}
 ---

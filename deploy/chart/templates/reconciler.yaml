@@ -27,6 +27,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ .Release.Name }}-mark]
+    verbs: [create, patch]
   # To roll the pods that mount a Secret when it changes.
   - apiGroups: [""]
     resources: [secrets]
@@ -53,11 +57,16 @@ spec:
   replicas: 1
   # Two releases of the program would undo each other's writes.
   strategy: {type: Recreate}
+  # It is ready only when every service is, so it has no progress of its own to show.
+  progressDeadlineSeconds: 3600
   selector:
     matchLabels: {{- include "metalbus.selector" $part | nindent 6 }}
   template:
     metadata:
       labels: {{- include "metalbus.selector" $part | nindent 8 }}
+      annotations:
+        # Each upgrade gets a new pod, for which `helm --wait` waits until the services have rolled.
+        metalbus.io/release-digest: {{ list .Values .Release.Revision | toJson | sha256sum | quote }}
     spec:
       serviceAccountName: {{ $name }}
       automountServiceAccountToken: true
@@ -75,6 +84,7 @@ spec:
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
             timeoutSeconds: 5
           resources: {{ toJson .Values.reconciler.resources }}
           {{- include "metalbus.containerSecurity" . | nindent 10 }}

@@ -49,7 +49,8 @@ type Keeper struct {
 	settled atomic.Bool
 }
 
-// Settled reports whether Run's last pass succeeded.
+// Settled reports whether the last pass found every object in place, and every
+// Deployment rolled out. `helm --wait` waits for this, through the readiness probe.
 func (k *Keeper) Settled() bool { return k.settled.Load() }
 
 // Run makes a pass whenever something changes, until ctx ends.
@@ -63,7 +64,6 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 	reconcile.Periodic{Name: "keeping the workloads", Logger: k.Logger, Wake: changed, Work: func(ctx context.Context) (time.Duration, error) {
 		err := k.Pass(ctx)
-		k.settled.Store(err == nil)
 		// This bounds the cost of a rollout's many status changes, and of a
 		// fight with another writer.
 		reconcile.Sleep(ctx, time.Second)
@@ -76,7 +76,9 @@ func (k *Keeper) Run(ctx context.Context) {
 
 // Pass compares once, and writes what differs. It writes nothing unless the
 // whole description can be read.
-func (k *Keeper) Pass(ctx context.Context) error {
+func (k *Keeper) Pass(ctx context.Context) (err error) {
+	settled := true
+	defer func() { k.settled.Store(settled && err == nil) }()
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 	wanted, err := k.wanted(ctx)
@@ -86,26 +88,32 @@ func (k *Keeper) Pass(ctx context.Context) error {
 	var faults []error
 	for _, kind := range kinds {
 		w := writer{client: k.Client.In(kind.resource), logger: k.Logger.With(zap.String("kind", kind.name))}
-		if err := k.keep(ctx, w, wanted[kind.name]); err != nil {
+		done, err := k.keep(ctx, w, wanted[kind.name])
+		settled = settled && done
+		if err != nil {
 			faults = append(faults, fmt.Errorf("%s in namespace %s: %w", kind.resource.Resource, k.Client.Namespace, err))
 		}
 	}
 	return errors.Join(faults...)
 }
 
-// keep lists without a selector, since labels can drift too.
-func (k *Keeper) keep(ctx context.Context, w writer, wanted []*unstructured.Unstructured) error {
+// keep lists without a selector, since labels can drift too. It is done if each
+// wanted object was already in effect.
+func (k *Keeper) keep(ctx context.Context, w writer, wanted []*unstructured.Unstructured) (done bool, _ error) {
 	list, err := w.client.List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return err
+		return false, err
 	}
 	live := map[string]*unstructured.Unstructured{}
 	for i := range list.Items {
 		live[list.Items[i].GetName()] = &list.Items[i]
 	}
 	var faults []error
+	done = true
 	for _, want := range wanted {
-		if err := w.ensure(ctx, want, live[want.GetName()]); err != nil {
+		found := live[want.GetName()]
+		done = done && found != nil && inPlace(want, found) && rolledOut(found)
+		if err := w.ensure(ctx, want, found); err != nil {
 			faults = append(faults, fmt.Errorf("write %s: %w", want.GetName(), err))
 		}
 		delete(live, want.GetName())
@@ -119,5 +127,16 @@ func (k *Keeper) keep(ctx context.Context, w writer, wanted []*unstructured.Unst
 			faults = append(faults, fmt.Errorf("delete %s: %w", name, err))
 		}
 	}
-	return errors.Join(faults...)
+	return done, errors.Join(faults...)
+}
+
+// rolledOut is what `kubectl rollout status` waits for. Other kinds take effect at once.
+func rolledOut(live *unstructured.Unstructured) bool {
+	number := func(path ...string) int64 {
+		n, _, _ := unstructured.NestedInt64(live.Object, path...) // a zero is left out
+		return n
+	}
+	want := number("spec", "replicas")
+	return live.GetKind() != "Deployment" || number("status", "observedGeneration") >= live.GetGeneration() &&
+		number("status", "replicas") == want && number("status", "updatedReplicas") == want && number("status", "availableReplicas") == want
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 func TestAFieldThatAnotherTookIsNotCovered(t *testing.T) {
@@ -27,4 +28,18 @@ func TestAConfigurationThatPodsCannotRunIsRefused(t *testing.T) {
 	assert.ErrorContains(t, checkConfig("", 9750), "nats.urls")
 	assert.ErrorContains(t, checkConfig(nats+"http: {listen: ':9090'}", 9750), "http.listen")
 	assert.ErrorContains(t, checkConfig(nats+"http: {listen: ':9750'}\nretention: soon", 9750), "retention")
+}
+
+func TestADeploymentHasRolledOutOnlyWhenEveryPodIsNewAndAvailable(t *testing.T) {
+	for status, want := range map[string]bool{
+		`"observedGeneration": 7, "replicas": 2, "updatedReplicas": 2, "availableReplicas": 2`: true,
+		`"observedGeneration": 6, "replicas": 2, "updatedReplicas": 2, "availableReplicas": 2`: false,
+		`"observedGeneration": 7, "replicas": 3, "updatedReplicas": 2, "availableReplicas": 2`: false,
+		`"observedGeneration": 7, "replicas": 2, "updatedReplicas": 1, "availableReplicas": 2`: false,
+		`"observedGeneration": 7, "replicas": 2, "updatedReplicas": 2`:                         false,
+	} {
+		live := &unstructured.Unstructured{}
+		require.NoError(t, live.UnmarshalJSON([]byte(`{"kind": "Deployment", "metadata": {"generation": 7}, "spec": {"replicas": 2}, "status": {`+status+`}}`)))
+		assert.Equal(t, want, rolledOut(live), status)
+	}
 }

@@ -3,6 +3,7 @@ package workload
 import (
 	"maps"
 
+	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/netns"
 )
 
@@ -38,4 +39,6 @@ func (g Gateway) grant(spec *deploymentSpec) {
 	// A container's own /proc/sys is read-only unless it is privileged.
 	p.attach(volume{Name: "sysctl", HostPath: &hostPath{"/proc/sys", "Directory"}}, mount{MountPath: sysctlDir})
 	c.Env = append(c.Env, envVar{Name: netns.SysctlDirVariable, Value: sysctlDir})
+	// The networks go with the pod, so it must take their guard off the node.
+	c.Env = append(c.Env, envVar{Name: fabric.EndWithProcessVariable, Value: "1"})
 }

@@ -30,6 +30,8 @@ type Settings struct {
 	// BackendToken gives the services that use the back end their
 	// ServiceAccount's token, as Metal3 needs.
 	BackendToken bool `json:"backendToken"`
+	// Stopped leaves every service without pods, as a restore needs.
+	Stopped bool `json:"stopped"`
 	// Defaults fill what an entry of Services leaves out.
 	Defaults Service            `json:"defaults"`
 	Services map[string]Service `json:"services"`
@@ -125,6 +127,9 @@ func (s Settings) of(name string) Service {
 	own, shared := s.Services[name], s.Defaults
 	own.Enabled = cmp.Or(own.Enabled, shared.Enabled, new(true))
 	own.Replicas = cmp.Or(own.Replicas, shared.Replicas, new(2))
+	if s.Stopped {
+		own.Replicas = new(0)
+	}
 	own.PriorityClassName = cmp.Or(own.PriorityClassName, shared.PriorityClassName, new(""))
 	own.Resources = withRequests(*cmp.Or(own.Resources, shared.Resources, &Resources{}))
 	if own.NodeSelector == nil {
@@ -144,12 +149,16 @@ func (s Settings) of(name string) Service {
 
 // withRequests adds the requests that are missing, within the limits.
 func withRequests(r Resources) *Resources {
-	requests := map[string]resource.Quantity{"cpu": resource.MustParse("50m"), "memory": resource.MustParse("128Mi")}
-	for name, request := range requests {
+	all := requests("50m", "128Mi")
+	for name, request := range all {
 		if limit, ok := r.Limits[name]; ok && limit.Cmp(request) < 0 {
-			requests[name] = limit
+			all[name] = limit
 		}
 	}
-	maps.Copy(requests, r.Requests)
-	return &Resources{Requests: requests, Limits: r.Limits}
+	maps.Copy(all, r.Requests)
+	return &Resources{Requests: all, Limits: r.Limits}
+}
+
+func requests(cpu, memory string) map[string]resource.Quantity {
+	return map[string]resource.Quantity{"cpu": resource.MustParse(cpu), "memory": resource.MustParse(memory)}
 }

@@ -25,9 +25,10 @@ type Metadata struct {
 }
 
 type rule struct {
-	APIGroups []string `json:"apiGroups"`
-	Resources []string `json:"resources"`
-	Verbs     []string `json:"verbs"`
+	APIGroups     []string `json:"apiGroups"`
+	Resources     []string `json:"resources"`
+	ResourceNames []string `json:"resourceNames,omitempty"`
+	Verbs         []string `json:"verbs"`
 }
 
 type reference struct {
@@ -88,12 +89,21 @@ type container struct {
 	Command         []string  `json:"command"`
 	Args            []string  `json:"args"`
 	Env             []envVar  `json:"env,omitempty"`
-	Ports           []port    `json:"ports"`
-	LivenessProbe   probe     `json:"livenessProbe"`
-	ReadinessProbe  probe     `json:"readinessProbe"`
+	Ports           []port    `json:"ports,omitempty"`
+	Lifecycle       lifecycle `json:"lifecycle,omitzero"`
+	LivenessProbe   probe     `json:"livenessProbe,omitzero"`
+	ReadinessProbe  probe     `json:"readinessProbe,omitzero"`
 	Resources       Resources `json:"resources"`
 	SecurityContext security  `json:"securityContext"`
 	VolumeMounts    []mount   `json:"volumeMounts"`
+}
+
+type lifecycle struct {
+	PreStop struct {
+		Sleep struct {
+			Seconds int `json:"seconds"`
+		} `json:"sleep"`
+	} `json:"preStop"`
 }
 
 type envVar struct {
@@ -158,6 +168,7 @@ type files struct {
 	SecretName  string `json:"secretName,omitempty"`
 	DefaultMode int    `json:"defaultMode,omitempty"`
 	Items       []item `json:"items,omitempty"`
+	Optional    bool   `json:"optional,omitempty"`
 }
 
 type item struct {

@@ -25,6 +25,9 @@ const (
 	digestAnnotation = "metalbus.io/config-digest"
 	mountRoot        = "/etc/metalbus/"
 	rbacGroup        = "rbac.authorization.k8s.io"
+	// drainSeconds is how long a pod serves on once it is told to end. Kubernetes
+	// takes it out of its Service at the same time, and each node hears of that later.
+	drainSeconds = 10
 )
 
 // Source is a ConfigMap or Secret that a pod mounts.
@@ -89,14 +92,27 @@ func (in Installation) object(apiVersion, kind, name string) Object {
 	return Object{APIVersion: apiVersion, Kind: kind, Metadata: Metadata{Name: in.Name + "-" + name, Labels: labels}}
 }
 
-// rights gives a Role only to the services that follow the managers' ConfigMaps.
+// rules are nil but for the services that follow the managers' ConfigMaps, or copy the mark.
+func (in Installation) rules(name string) []rule {
+	configMaps := rule{APIGroups: []string{""}, Resources: []string{"configmaps"}}
+	switch {
+	case daemon.NeedsManagers(name):
+		configMaps.Verbs = []string{"list", "watch"}
+	case name == markCopier:
+		configMaps.ResourceNames, configMaps.Verbs = []string{MarkName(in.Name)}, []string{"create", "patch"}
+	default:
+		return nil
+	}
+	return []rule{configMaps}
+}
+
 func (in Installation) rights(name string) []Object {
 	account := in.object("v1", "ServiceAccount", name)
-	if !daemon.NeedsManagers(name) {
+	if in.rules(name) == nil {
 		return []Object{account}
 	}
 	role, binding := in.object(rbacGroup+"/v1", "Role", name), in.object(rbacGroup+"/v1", "RoleBinding", name)
-	role.Rules = []rule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list", "watch"}}}
+	role.Rules = in.rules(name)
 	binding.RoleRef = &reference{APIGroup: rbacGroup, Kind: role.Kind, Name: role.Metadata.Name}
 	binding.Subjects = []reference{{Kind: account.Kind, Name: account.Metadata.Name}}
 	return []Object{account, role, binding}
@@ -114,6 +130,7 @@ func (in Installation) deployment(name string) (Object, error) {
 		Annotations: map[string]string{"prometheus.io/scrape": "true", "prometheus.io/port": strconv.Itoa(in.Port)},
 	}
 	sources := in.mountFiles(name, &spec.Template.Spec)
+	in.mountMark(name, &spec.Template.Spec)
 	if in.Digest != nil {
 		digest, err := in.Digest(sources)
 		if err != nil {
@@ -134,18 +151,22 @@ func (in Installation) pod(name string) pod {
 	own := in.of(name)
 	p := pod{
 		ServiceAccountName: in.Name + "-" + name, DNSPolicy: "ClusterFirst",
-		AutomountToken:  daemon.NeedsManagers(name) || in.BackendToken && daemon.NeedsBackend(name),
+		AutomountToken:  in.rules(name) != nil || in.BackendToken && daemon.NeedsBackend(name),
 		SecurityContext: podSecurity{RunAsNonRoot: true, RunAsUser: User, RunAsGroup: User, FSGroup: User, SeccompProfile: profile{"RuntimeDefault"}},
 		NodeSelector:    own.NodeSelector, Affinity: own.Affinity, Tolerations: own.Tolerations, PriorityClassName: *own.PriorityClassName,
 		Containers: []container{{
 			Name: name, Image: in.Image, ImagePullPolicy: in.ImagePullPolicy,
 			Command: []string{"/metalbus"}, Args: []string{"serve", name, "--config", mountRoot + "config/" + ConfigKey},
-			Ports:           []port{{Name: "http", ContainerPort: in.Port, Protocol: "TCP"}},
-			LivenessProbe:   probe{HTTPGet: httpGet{"/healthz", "http"}, PeriodSeconds: 10, TimeoutSeconds: 5, FailureThreshold: 6},
-			ReadinessProbe:  probe{HTTPGet: httpGet{"/readyz", "http"}, PeriodSeconds: 5, TimeoutSeconds: 5, FailureThreshold: 3},
+			Ports:         []port{{Name: "http", ContainerPort: in.Port, Protocol: "TCP"}},
+			LivenessProbe: probe{HTTPGet: httpGet{"/healthz", "http"}, PeriodSeconds: 10, TimeoutSeconds: 5, FailureThreshold: 6},
+			// An election in NATS fails every replica's probe at once, and must not leave a Service with none.
+			ReadinessProbe:  probe{HTTPGet: httpGet{"/readyz", "http"}, PeriodSeconds: 2, TimeoutSeconds: 5, FailureThreshold: 20},
 			Resources:       *own.Resources,
 			SecurityContext: security{ReadOnlyRootFilesystem: true, Capabilities: capabilities{Drop: []string{"ALL"}}},
 		}},
+	}
+	if name == service.API {
+		p.Containers[0].Lifecycle.PreStop.Sleep.Seconds = drainSeconds
 	}
 	for _, secret := range in.ImagePullSecrets {
 		p.ImagePullSecrets = append(p.ImagePullSecrets, reference{Name: secret})

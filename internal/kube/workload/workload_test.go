@@ -58,7 +58,7 @@ func TestAServiceGetsOnlyTheSecretsAndRightsThatItUses(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{"provisioning", "health-watcher"}, holders["backend"])
 	assert.ElementsMatch(t, []string{"api", "networking", "ip-discovery"}, holders["network"])
-	assert.ElementsMatch(t, holders["network"], holders["token"])
+	assert.ElementsMatch(t, append(holders["network"], "janitor"), holders["token"])
 	assert.Equal(t, []string{"api"}, holders["http"])
 }
 
@@ -73,6 +73,14 @@ func TestAServicesOwnSettingReplacesTheDefault(t *testing.T) {
 	request := api.Template.Spec.Containers[0].Resources.Requests["cpu"]
 	assert.Equal(t, "10m", request.String(), "a default request stays within the limit")
 	assert.NotContains(t, strings.Join(names, " "), "m-pools")
+}
+
+func TestStoppedLeavesNoPodWhateverAServiceAsksFor(t *testing.T) {
+	specs, _ := render(t, "{stopped: true, gateway: {enabled: true}, services: {api: {replicas: 3}}}")
+	require.Len(t, specs, len(daemon.Services()))
+	for name, spec := range specs {
+		assert.Zero(t, spec.Replicas, name)
+	}
 }
 
 func TestBadSettingsAreRefusedByField(t *testing.T) {
