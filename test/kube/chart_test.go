@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/kubeclient"
@@ -31,6 +33,8 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"networkManagers: [{name: a, capabilities: 'ipv4,ipv5'}]":                   "capabilities",
 		"networkManagers: [{name: a_b}, {name: a-b}]":                               "clashes",
 		"{networkManagers: [{name: linux}], services: {networking: {replicas: 2}}}": "no standby",
+		"backup: {every: daily}":                                                    "every",
+		"backup: {keep: 0}":                                                         "keep",
 		"api: {port: 9750}":                                                         "must differ",
 		"{api: {plaintext: true}, secrets: {http: site}}":                           "cannot be combined",
 	} {
@@ -91,18 +95,33 @@ func TestTheManifestsApplyWithKustomize(t *testing.T) {
 	require.Len(t, all, len(daemon.Services()))
 	for _, d := range all {
 		assert.NoError(t, c.admit(&d), d.GetName())
-		volumes := decode[podSpec](t, at(&d, "spec.template.spec")).Volumes
+		volumes := at(&d, "spec.template.spec.volumes").([]any)
 		if d.GetName() == "metalbus-api" {
-			assert.Equal(t, "http", volumes[0].Name, "the component's certificate")
+			assert.Equal(t, "http", volumes[0].(object)["name"], "the component's certificate")
 			volumes = volumes[1:]
 		}
-		mounted := volumes[0].ConfigMap.Name
+		mounted := volumes[0].(object)["configMap"].(object)["name"].(string)
 		assert.Contains(t, at(c.get(kubeclient.ConfigMaps, mounted), "data"), "metalbus.yaml")
 	}
 	eventually(t, func() error {
 		_, err := c.try("kubectl", "auth", "can-i", "list", "configmaps", "--as", "system:serviceaccount:"+c.Namespace+":metalbus-api")
 		return err
 	})
+}
+
+func TestTheManualsCommandsWithoutHelmNeedNothingElse(t *testing.T) {
+	t.Parallel()
+	c, dir := newCluster(t), t.TempDir()
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "deploy/kubernetes"), os.DirFS("../../deploy/kubernetes")))
+	site.Run(t, "init", "--dir", filepath.Join(dir, "site"), "--url", "tls://localhost:4222")
+	cmd := site.Command(t, "sh", "-ec", site.ShellBlocks(t, "../../docs/kubernetes.md", "Without Helm")[0])
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+dir, "KUBECONFIG="+c.kubeconfig)
+	t.Cleanup(func() {
+		assert.NoError(t, c.Resource(namespaces).Delete(context.Background(), "metalbus", metav1.DeleteOptions{}))
+	})
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	assert.Contains(t, string(output), "deployment.apps/metalbus-api created")
 }
 
 func TestSystemdAcceptsTheUnitAndItsDropIn(t *testing.T) {

@@ -24,30 +24,22 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/metalbus/metalbus/internal/kubeclient"
-	"github.com/metalbus/metalbus/internal/netns"
 	"github.com/metalbus/metalbus/test/site"
 )
 
 const chart = "../../deploy/chart"
 
 var (
-	accounts     = schema.GroupVersionResource{Version: "v1", Resource: "serviceaccounts"}
-	namespaces   = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
-	pods         = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
-	deployments  = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
-	statefulSets = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}
-	roles        = schema.GroupVersionResource{Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "roles"}
+	accounts    = schema.GroupVersionResource{Version: "v1", Resource: "serviceaccounts"}
+	namespaces  = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
+	pods        = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
+	deployments = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	roles       = schema.GroupVersionResource{Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "roles"}
 )
 
 type object = map[string]any
 
-func TestMain(m *testing.M) {
-	if err := netns.Isolate(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(site.Main(m))
-}
+func TestMain(m *testing.M) { os.Exit(site.Main(m)) }
 
 // cluster is a namespace of the test's own, as its administrator sees it. It
 // admits only restricted pods.

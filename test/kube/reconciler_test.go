@@ -201,7 +201,7 @@ func TestAServiceThatIsTurnedOffIsRemovedAndNothingElse(t *testing.T) {
 	k.install("services: {ip-discovery: {enabled: false}}")
 	const name = "/metalbus-ip-discovery"
 	k.writes("DELETE serviceaccounts"+name, "DELETE roles"+name, "DELETE rolebindings"+name, "DELETE deployments"+name)
-	assert.Len(t, k.list(deployments), len(daemon.Services()), "the reconciler takes its place in the count")
+	assert.Len(t, k.list(deployments), len(daemon.Services())-1+2, "with the reconciler and the backups")
 
 	k.run("helm", "uninstall", "metalbus")
 	eventually(t, func() error {
