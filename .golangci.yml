@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [real, bench, machines]
+  build-tags: [real, bench, machines, pods]
 linters:
   default: standard
   enable:

@@ -7,7 +7,7 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 ARCH ?= $(shell go env GOARCH)
 
 .PHONY: help build dist image test test-real install-real lint lint-console generate check-generated check-api record-api
-.PHONY: lab test-machine test-machines lint-python
+.PHONY: lab test-pods test-machine test-machines lint-python
 .PHONY: soak soak-steps soak-histories soak-cluster soak-input bench
 
 help: ## List the tasks
@@ -31,6 +31,9 @@ install-real: ## Install the real systems that test-real uses (Debian, root, mic
 
 test-real: install-real ## Start the real systems and run the tests that need them
 	test/rig/test-real $(RACE)
+
+test-pods: install-real ## Run the chart as real pods on a one-node Kubernetes (needs cgroup v1)
+	test/rig/test-pods
 
 MACHINES := PATH="$(TOOLS)/bin:$$PATH:/usr/sbin" go test -vet=off -tags machines -count 1 -v ./test/machines
 
@@ -63,7 +66,7 @@ bench: install-real ## Measure speed and memory against their baselines
 	go test -p 1 -run '^$$' -bench Refuse -benchmem ./services/api ./internal/manifest ./internal/config ./internal/drivers/jobnet
 
 lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console lint-python ## Run go vet, golangci-lint (needs micromamba), lint-console and lint-python
-	CGO_ENABLED=0 go vet -tags real,bench,machines work
+	CGO_ENABLED=0 go vet -tags real,bench,machines,pods work
 	CGO_ENABLED=0 GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $< run ./... ./test/...
 
 $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint:

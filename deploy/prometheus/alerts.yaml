@@ -65,3 +65,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Findings of the reason {{ $labels.reason }} have lasted an hour. Run metalbus doctor."
+      - alert: MetalbusBackupOld
+        # The chart's backup pod reports these. One that ran within the last week counts, also if it is gone.
+        expr: |
+          time() - max(last_over_time(metalbus_backup_timestamp_seconds[7d]))
+            > 2 * min(metalbus_backup_interval_seconds or on () last_over_time(metalbus_backup_interval_seconds[7d]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The newest scheduled backup is over two intervals old. Read the backup pod's log.

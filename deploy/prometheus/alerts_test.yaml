@@ -112,3 +112,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, reason: WipeFailed}
             exp_annotations: {summary: "Findings of the reason WipeFailed have lasted an hour. Run metalbus doctor."}
+  - name: backups are made for three hours, and then fail
+    interval: 1h
+    input_series:
+      - {series: 'metalbus_backup_timestamp_seconds', values: 0+3600x3 10800x5}
+      - {series: 'metalbus_backup_interval_seconds', values: 3600x9}
+    alert_rule_test:
+      - {alertname: MetalbusBackupOld, eval_time: 5h}
+      - alertname: MetalbusBackupOld
+        eval_time: 6h
+        exp_alerts: &old
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The newest scheduled backup is over two intervals old. Read the backup pod's log."}
+  - name: the backup pod goes
+    interval: 1m
+    input_series:
+      - {series: 'metalbus_backup_timestamp_seconds', values: 0x5 stale}
+      - {series: 'metalbus_backup_interval_seconds', values: 3600x5 stale}
+    alert_rule_test:
+      - {alertname: MetalbusBackupOld, eval_time: 2h}
+      - {alertname: MetalbusBackupOld, eval_time: 3h, exp_alerts: *old}

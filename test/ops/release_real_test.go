@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/dev"
+	"github.com/metalbus/metalbus/internal/kube/backups"
 	"github.com/metalbus/metalbus/test/site"
 )
 
@@ -44,6 +45,7 @@ func TestPromtoolAcceptsTheMetricsAndTheRules(t *testing.T) {
 	output, err := check.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 
+	metrics = append(metrics, assert.HTTPBody(backups.Schedule{}.Metrics().ServeHTTP, http.MethodGet, "/", nil)...)
 	text, err := os.ReadFile(rules + "/alerts.yaml")
 	require.NoError(t, err)
 	for _, word := range strings.FieldsFunc(string(text), func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') }) {
