@@ -105,7 +105,10 @@ func (d *Driver) fitGuard() error {
 			parts = append(parts, gate(name))
 		}
 	}
-	return nft.Ensure(d.gateway.ns, parts...)
+	if err := nft.Ensure(d.gateway.ns, parts...); err != nil || len(parts) > 1 {
+		return err
+	}
+	return nft.RemoveTables(d.gateway.ns, gateTable)
 }
 
 // mendGuard reopens the links after a flush. What it fails at, the next sweep does.

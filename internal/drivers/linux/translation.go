@@ -150,7 +150,7 @@ func (d *Driver) withdraw(t *translation) error {
 	siblings := slices.DeleteFunc(slices.Clone(n.byTarget[t.target]), func(other *translation) bool { return other == t })
 	var err error
 	if len(siblings) == 0 && len(n.byTarget) == 1 {
-		err = d.removeOutward(transitName(n.id), networkAlias+n.id)
+		err = errors.Join(d.removeOutward(transitName(n.id), networkAlias+n.id), nft.RemoveTables(n.ns, gateTable))
 	} else {
 		err = d.unroute(t.external, n.id)
 	}
