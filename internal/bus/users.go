@@ -3,6 +3,7 @@ package bus
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/access"
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -70,6 +72,31 @@ func (k *Keys) AskerExpires(header nats.Header) (time.Time, error) {
 
 var errUnknownAsker = events.FieldError{
 	Code: events.CodeForbidden, Message: "NATS has not said whose credentials ask: if a process of an older release has started since this one, restart the api service",
+}
+
+// OperatorMark tells the operator's queries from a tenant's own. It is the id of
+// the operator's account, which the server names to a service and no tenant knows.
+type OperatorMark struct{ writers, readers string }
+
+// OperatorMarkOf gives a mark that nothing has on a server without accounts.
+func OperatorMarkOf(c config.NATS) (OperatorMark, error) {
+	k, err := KeysOf(c)
+	if k == nil {
+		return OperatorMark{}, err
+	}
+	return OperatorMark{writers: k.account(Fleet(), false).id, readers: k.account(Fleet(), true).id}, nil
+}
+
+// Header marks a query that a service sends on for the operator.
+func (m OperatorMark) Header() nats.Header {
+	return nats.Header{server.ClientInfoHdr: {fmt.Sprintf(`{"acc": %q}`, m.writers)}}
+}
+
+// In reports whether a message is the operator's.
+func (m OperatorMark) In(header nats.Header) bool {
+	var asker server.ClientInfo
+	return json.Unmarshal([]byte(header.Get(server.ClientInfoHdr)), &asker) == nil &&
+		asker.Account != "" && (asker.Account == m.writers || asker.Account == m.readers)
 }
 
 // Credentials returns a .creds file for a new user with all the tenant's rights.

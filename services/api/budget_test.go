@@ -219,3 +219,27 @@ func TestServerWithoutAccountsTakesASecondTenantOnlyWithConsent(t *testing.T) {
 	s.start()
 	s.apply("fleet.tenant.second", `{"spec": {}}`)
 }
+
+func TestLargeAnswersCountAsSeveralQueries(t *testing.T) {
+	s := newSiteWith(t, func(c *config.Config) { c.API.Queries = config.Rate{PerSecond: 1, Burst: 100} })
+	for n := range 8 {
+		s.apply("demo.externalip.a", bulky(n))
+	}
+	for range 7 { // each is about 15
+		require.Len(t, s.ask("demo.replay.externalip", "").Events, 8)
+	}
+	// Those that cannot have a turn within their timeout are refused at once.
+	inbox := s.NATS.NewInbox()
+	answers, err := s.NATS.SubscribeSync(inbox)
+	require.NoError(t, err)
+	for range 90 {
+		require.NoError(t, s.NATS.PublishRequest("metalbus.query.demo.capacity", inbox, nil))
+	}
+	for {
+		answer, err := answers.NextMsg(logtest.Patience)
+		require.NoError(t, err)
+		if strings.Contains(string(answer.Data), "too many") {
+			return
+		}
+	}
+}

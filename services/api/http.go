@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/services/api/internal/console"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
@@ -42,11 +43,15 @@ func RunHTTP(ctx context.Context, env service.Env, listener net.Listener) error 
 	if err != nil {
 		return err
 	}
+	operator, err := bus.OperatorMarkOf(env.Config.NATS)
+	if err != nil {
+		return err
+	}
 	settings := env.Config.API.HTTP
 	server := &http.Server{
 		Handler: web.New(ctx, web.Options{
 			NATS: conn, JetStream: js, Log: env.Log, Desk: &desk.Desk{Vault: env.Vault, JetStream: js},
-			Console: console.Handler(), Streams: settings.Streams, Patience: time.Duration(settings.Wait),
+			Console: console.Handler(), Streams: settings.Streams, Patience: time.Duration(settings.Wait), AsOperator: operator.Header(),
 		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, WriteTimeout: transferTimeout, IdleTimeout: idleTimeout,

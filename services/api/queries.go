@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
@@ -20,6 +21,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 )
 
@@ -29,14 +31,18 @@ const (
 	laneWidth     = 16
 	laneBytes     = 64 << 20
 	queryOverhead = 16 << 10
+	// A query counts once more against its tenant's rate for each of these that it moves.
+	bytesPerQuery = 32 << 10
 )
 
 // queryServer gives each tenant's replays a lane, and its other queries
-// another, so that slow ones hold up only their like.
+// another, so that slow ones hold up only their like. The operator's queries
+// about a tenant take the fleet's lanes.
 type queryServer struct {
 	logger   *zap.Logger
 	answerer *query.Answerer
 	rate     config.Rate
+	operator bus.OperatorMark
 	failing  atomic.Bool
 
 	mu      sync.Mutex
@@ -57,11 +63,18 @@ type lane struct {
 
 // serveQueries answers until stop is called, which waits for running queries.
 func serveQueries(ctx context.Context, env service.Env, answerer *query.Answerer) (stop func(), err error) {
+	operator, err := bus.OperatorMarkOf(env.Config.NATS)
+	if err != nil {
+		return nil, err
+	}
 	conn, err := ownConnection(env.NATS, "queries")
 	if err != nil {
 		return nil, err
 	}
-	s := &queryServer{logger: env.Logger, answerer: answerer, rate: env.Config.API.Queries, lanes: map[laneKey]*lane{}, paces: map[string]*rate.Limiter{}}
+	s := &queryServer{
+		logger: env.Logger, answerer: answerer, rate: env.Config.API.Queries, operator: operator,
+		lanes: map[laneKey]*lane{}, paces: map[string]*rate.Limiter{},
+	}
 	unsubscribe, err := subscribe(conn, events.QuerySubject("*", ">"), func(msg *nats.Msg) { s.accept(ctx, msg) })
 	if err != nil {
 		conn.Close()
@@ -100,6 +113,9 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		return
 	}
 	key, cost := laneKey{tenant: tenant, replay: verb == events.QueryReplay}, len(msg.Data)+queryOverhead
+	if s.operator.In(msg.Header) {
+		key.tenant = api.Fleet
+	}
 	slots, pace := s.enter(key, cost)
 	if slots == nil {
 		s.respond(msg, events.Answer{}, query.ErrTooMany)
@@ -125,7 +141,8 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		if ctx.Err() == nil {
 			s.note(err)
 		}
-		s.respond(msg, answer, err)
+		moved := len(msg.Data) + s.respond(msg, answer, err)
+		pace.ReserveN(time.Now(), min(moved/bytesPerQuery, pace.Burst()))
 	})
 }
 
@@ -179,7 +196,7 @@ func (s *queryServer) note(err error) {
 	}
 }
 
-func (s *queryServer) respond(msg *nats.Msg, answer events.Answer, err error) {
+func (s *queryServer) respond(msg *nats.Msg, answer events.Answer, err error) (sent int) {
 	if err != nil {
 		answer = events.Answer{Error: &events.FieldError{Code: events.CodeUnavailable, Message: "the event log cannot be read just now: ask again"}}
 		errors.As(err, answer.Error)
@@ -191,4 +208,5 @@ func (s *queryServer) respond(msg *nats.Msg, answer events.Answer, err error) {
 	if err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
 		s.note(err)
 	}
+	return len(data)
 }

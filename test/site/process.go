@@ -128,6 +128,18 @@ func (p *Process) Mebibytes(t testing.TB, field string) float64 {
 	return kibibytes / 1024
 }
 
+// Processor is the processor time that the process has used.
+func (p *Process) Processor(t testing.TB) time.Duration {
+	t.Helper()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
+	require.NoError(t, err)
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	var user, system int64
+	_, err = fmt.Sscan(string(fields[11])+" "+string(fields[12]), &user, &system)
+	require.NoError(t, err)
+	return time.Duration(user+system) * 10 * time.Millisecond
+}
+
 // Output is what the process has printed.
 func (p *Process) Output() string {
 	text, _ := os.ReadFile(p.output) // empty if the test's folder is gone

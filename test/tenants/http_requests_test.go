@@ -222,4 +222,12 @@ func TestBothPathsShareTheTenantsRates(t *testing.T) {
 		assert.NoError(t, conn.Flush())
 		return demo.call("GET "+secrets, "").status == http.StatusTooManyRequests
 	}, site.Patience, 10*time.Millisecond)
+
+	// The operator's queries about the tenant are not among them.
+	for range 5 {
+		callerOf(t, s.Operator).must(http.StatusOK, "GET "+secrets, "")
+		answer, err := s.Admin.Client.Conn().Request(events.QuerySubject(dev.Tenant, events.QueryCapacity), nil, site.Patience)
+		require.NoError(t, err)
+		assert.NotContains(t, string(answer.Data), "error")
+	}
 }

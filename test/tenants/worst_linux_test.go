@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -31,7 +32,7 @@ import (
 )
 
 var (
-	soak        = flag.Duration("soak", 0, "how long a tenant does its worst, with the default budget; without it, until a small budget is spent")
+	soak        = flag.Duration("soak", 0, "how long a tenant does its worst, with the default budget, or idle tenants are watched")
 	idleTenants = flag.Int("tenants", 20, "how many idle tenants to make, on a disk of 2 MiB for each")
 )
 
@@ -97,7 +98,6 @@ func doWorst(ctx context.Context, conn *nats.Conn) (stored, answered int64) {
 				if _, err := conn.RequestWithContext(ctx, "metalbus.query.worst."+query, nil); err == nil {
 					answers.Add(1)
 				}
-				reconcile.Sleep(ctx, 250*time.Millisecond) // leaves processor to other tests
 			}
 		})
 	}
@@ -115,6 +115,7 @@ func doWorst(ctx context.Context, conn *nats.Conn) (stored, answered int64) {
 	return stored, answers.Load()
 }
 
+// Without -soak the budget is small, and the test ends once it is spent.
 func TestTenantThatDoesItsWorstHurtsNoOther(t *testing.T) {
 	t.Parallel()
 	dir, disk := initialise(t, 24, "--embedded")
@@ -164,6 +165,7 @@ func TestTenantThatDoesItsWorstHurtsNoOther(t *testing.T) {
 			_, err := admin.Client.ApplyJSON(admin.Ctx(), api.KindOf(&api.Subnet{}), "default", fmt.Appendf(nil, `{"metadata": {"labels": {"n": "%d"}}}`, n))
 			require.NoError(t, err)
 		})
+		reconcile.Sleep(ctx, *soak/600) // a long run leaves the processor to the worst tenant
 		if mostDisk = max(mostDisk, server.UsedMebibytes(t)); time.Since(reported) > time.Minute {
 			reported = time.Now()
 			t.Logf("after %s: %.0f MiB of disk, %.0f MiB resident", time.Since(began).Round(time.Second), server.UsedMebibytes(t), server.Mebibytes(t, "VmRSS"))
@@ -174,7 +176,7 @@ func TestTenantThatDoesItsWorstHurtsNoOther(t *testing.T) {
 		t.Logf("%s: %d times, median %s, longest %s", what, len(times), times[len(times)/2].Round(time.Millisecond), slices.Max(times).Round(time.Millisecond))
 	}
 	mostMemory := server.Mebibytes(t, "VmHWM")
-	t.Logf("at most %.0f MiB of disk and %.0f MiB resident", mostDisk, mostMemory)
+	t.Logf("at most %.0f MiB of disk and %.0f MiB resident, and %s of processor", mostDisk, mostMemory, server.Processor(t))
 	assert.Less(t, mostDisk, 512.0)
 	assert.Less(t, mostMemory, 1024.0)
 	instances, _, err := admin.Client.List(admin.Ctx(), instanceKind, client.ListOptions{})
@@ -202,6 +204,16 @@ func TestIdleTenantsFitOnASmallDisk(t *testing.T) {
 	}
 	t.Logf("%d tenants in %s: %.0f MiB of disk; resident are %.0f MiB of NATS and %.0f MiB of the services",
 		*idleTenants, time.Since(began).Round(time.Second), store.UsedMebibytes(t), store.Mebibytes(t, "VmRSS"), services.Mebibytes(t, "VmRSS"))
-	operator.issue(fmt.Sprint("credentials t", *idleTenants-1)).user().Up(site.Instance("web"))
+	if *soak > 0 {
+		nats, own := store.Processor(t), services.Processor(t)
+		reconcile.Sleep(t.Context(), *soak)
+		t.Logf("idle for %s, NATS used %s of processor and the services %s", *soak, store.Processor(t)-nats, services.Processor(t)-own)
+	}
+	last := operator.issue(fmt.Sprint("credentials t", *idleTenants-1)).user()
+	services.End(syscall.SIGTERM)
+	began = time.Now()
+	site.Spawn(t, site.Binary(t), "serve", "--config", filepath.Join(dir, install.ConfigFile))
+	last.Up(site.Instance("web"))
+	t.Logf("an instance was ready %s after a restart of the services", time.Since(began).Round(time.Second))
 	admin.Down(site.Named("t0", &api.Tenant{}))
 }

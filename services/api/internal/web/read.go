@@ -31,7 +31,11 @@ func (s *server) ask(c *call, verb events.Query, question events.Question) (answ
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), askTimeout)
 	defer cancel()
-	reply, err := s.NATS.RequestWithContext(ctx, events.QuerySubject(c.tenant, verb), body.Bytes())
+	msg := &nats.Msg{Subject: events.QuerySubject(c.tenant, verb), Data: body.Bytes()}
+	if c.who.Operator {
+		msg.Header = s.AsOperator
+	}
+	reply, err := s.NATS.RequestMsgWithContext(ctx, msg)
 	if errors.Is(err, nats.ErrNoResponders) {
 		return answer, refuse("", events.CodeUnavailable, "no replica of the api service is at work just now: try again")
 	}

@@ -40,6 +40,8 @@ type Options struct {
 	Streams int
 	// Patience is how long a request waits for its outcome.
 	Patience time.Duration
+	// AsOperator goes on the operator's queries, which then wait behind no tenant's.
+	AsOperator nats.Header
 }
 
 type server struct {
