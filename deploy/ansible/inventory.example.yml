@@ -19,5 +19,6 @@ routers:
       ansible_become: true
       # The bridge that has the trunk to the switches.
       ovs_bridge: br-trunk
-      # Ranges that tenants must not reach, such as the provisioning network.
-      blocked: [172.22.0.0/24, 192.0.2.0/24]
+      # Tenants reach no private range but those that are allowed, and none that is blocked.
+      blocked: [192.0.2.0/24]
+      allowed: [10.20.0.0/16]

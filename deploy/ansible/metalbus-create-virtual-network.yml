@@ -9,5 +9,5 @@
       ansible.builtin.script:
         cmd: >-
           files/router.sh create_network {{ metalbus.network.id }}
-          {{ (['169.254.0.0/16'] + blocked) | join(', ') | quote }}
+          {{ (['169.254.0.0/16'] + blocked | default([])) | join(', ') | quote }} {{ allowed | default([]) | join(', ') | quote }}
     - ansible.builtin.import_tasks: tasks/confirm.yml

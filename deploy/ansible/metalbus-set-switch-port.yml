@@ -8,6 +8,6 @@
     - name: Set the port
       ansible.builtin.script:
         cmd: >-
-          files/switch.sh set_port {{ metalbus.port.name | quote }} {{ metalbus.port.vlan }} {{ metalbus.port.isolated | lower }}
+          files/switch.sh set_port {{ metalbus.port.name | quote }} {{ metalbus.port.vlan }}
           {{ metalbus.port.host_id | quote }} {{ metalbus.port.subnet_id | quote }}
     - ansible.builtin.import_tasks: tasks/confirm.yml

@@ -20,14 +20,23 @@ table() {
 	! exists "$1" || printf 'table ip %s\ndelete table ip %s\n%s\n' "$2" "$2" "${3:+table ip $2 { $3 \}}" | inside "$1" nft -f -
 }
 
-# create_network ID BLOCKED. The link to the router's own namespace has no range of its own.
+private='10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10, 198.18.0.0/15'
+
+# create_network ID BLOCKED ALLOWED. The link to the router's own namespace has no range of its own.
 create_network() {
 	link=$(transit "$1")
 	exists "$1" || ip netns add "mb-$1"
 	inside "$1" sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward; f=/proc/sys/net/ipv6/conf/default/disable_ipv6; [ ! -e $f ] || echo 1 >$f'
+	# The router's own addresses are blocked here too, where a flush of its ruleset does not reach.
+	own=$(ip -4 -o address show | awk '{ sub("/.*", "", $4); printf "oifname outside ip daddr %s drop; ", $4 }')
 	table "$1" network "
 		chain in { type filter hook input priority 0; iifname outside drop; }
-		chain through { type filter hook forward priority -10; oifname outside ip daddr { $2 } drop; iifname outside ct direction original ct status ! dnat drop; }
+		chain through {
+			type filter hook forward priority -10; $own
+			oifname outside ip daddr { $2 } drop
+			oifname outside ${3:+ip daddr != { $3 \}} ip daddr { $private } drop
+			iifname outside ct direction original ct status ! dnat drop
+		}
 		chain out { type filter hook postrouting priority 200; oifname outside ct status ! snat,dnat drop; }
 	"
 	nft -f - <<-END

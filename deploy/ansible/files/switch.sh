@@ -17,12 +17,15 @@ show() {
 
 is_uplink() { case " $UPLINKS " in *" $1 "*) true ;; *) false ;; esac; }
 
-# set_port PORT VLAN PROTECTED HOST SUBNET
+# set_port PORT VLAN HOST SUBNET. Only on a subnet does a port reach other hosts'
+# ports: a host on the provisioning network may run anything.
 set_port() {
+	protected=true
+	[ -z "$4" ] || protected=false
 	[ "$(vsctl port-to-br "$1")" = "$BRIDGE" ] || die "bridge $BRIDGE has no port $1"
 	! is_uplink "$1" || die "port $1 is an uplink"
 	show "$1"
-	if [ "$host" != "$4" ]; then
+	if [ "$host" != "$3" ]; then
 		[ -z "$host$subnet" ] || die "port $1 is on subnet $subnet for another"
 		[ "$trunks" = '[]' ] || die "port $1 is set up as a trunk"
 		case $(vsctl get Interface "$1" type) in
@@ -30,12 +33,12 @@ set_port() {
 		*) die "port $1 is no host's cable" ;;
 		esac
 	fi
-	vsctl set Port "$1" vlan_mode=access "tag=$2" 'trunks=[]' "protected=$3" \
+	vsctl set Port "$1" vlan_mode=access "tag=$2" 'trunks=[]' "protected=$protected" \
 		-- remove Port "$1" external_ids metalbus-host metalbus-subnet \
-		${5:+-- set Port "$1" "external_ids:metalbus-host=\"$4\"" "external_ids:metalbus-subnet=\"$5\""}
+		${4:+-- set Port "$1" "external_ids:metalbus-host=\"$3\"" "external_ids:metalbus-subnet=\"$4\""}
 }
 
-isolate() { set_port "$1" "$ISOLATION_VLAN" true "$2" ''; }
+isolate() { set_port "$1" "$ISOLATION_VLAN" "$2" ''; }
 
 # leave HOST [PORT VLAN SUBNET]... isolates each of the host's ports that is not
 # yet where it is wanted, and those that the host no longer lists. VLAN 0 is nowhere.
@@ -59,7 +62,7 @@ join() {
 	owner=$1
 	shift
 	while [ $# -gt 0 ]; do
-		[ "$2" = 0 ] || set_port "$1" "$2" false "$owner" "$3"
+		[ "$2" = 0 ] || set_port "$1" "$2" "$owner" "$3"
 		shift 3
 	done
 }

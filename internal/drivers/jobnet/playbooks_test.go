@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -82,7 +83,7 @@ func newSite(t *testing.T, behindAWX bool) *site {
 		InventoryFile: write("inventory.yml", `
 all: {vars: {ansible_connection: local, ansible_remote_tmp: %s/tmp, uplinks: [trunk]}}
 switches: {hosts: {%s: {ovs_db: %q, ovs_bridge: rack, provisioning_vlan: %d, isolation_vlan: %d}}}
-routers: {hosts: {router: {ovs_db: %q, ovs_bridge: br-trunk, state_dir: %s/router, blocked: [%s]}}}
+routers: {hosts: {router: {ovs_db: %q, ovs_bridge: br-trunk, state_dir: %s/router, blocked: [%s], allowed: [10.20.0.0/16]}}}
 `, dir, cabling.SwitchName, rack.OVSDB(cabling.SwitchPlace), cabling.ProvisioningVLAN, cabling.ParkingVLAN, rack.OVSDB(cabling.Gateway), dir, cabling.ProvisioningCIDR),
 	}, zap.NewNop())
 	require.NoError(t, err)
@@ -170,6 +171,33 @@ func (s *site) reaches(port string) bool {
 	return line == "hello\n"
 }
 
+// hostReaches reports whether the host can connect to port 80 of an address in that place.
+func (s *site) hostReaches(place, address string) bool {
+	listener, err := s.rack.Listen(place, "tcp", ":80")
+	require.NoError(s, err)
+	defer listener.Close()
+	ctx, cancel := context.WithTimeout(s.Context(), time.Second)
+	defer cancel()
+	conn, err := s.rack.Dial(ctx, "host-1", "tcp", address+":80")
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}
+
+func (s *site) run(place, script string) {
+	cmd := exec.CommandContext(s.Context(), "sh", "-ec", "PATH=$PATH:/usr/sbin; "+script)
+	require.NoError(s, s.rack.Start(place, cmd))
+	require.NoError(s, cmd.Wait(), script)
+}
+
+// protected tells whether the host's first port is kept from other hosts' ports.
+func (s *site) protected() bool {
+	value, err := s.rack.Vsctl(s.Context(), cabling.SwitchPlace, "get", "Port", s.rack.Hosts()[0].Ports[0].SwitchPort, "protected")
+	require.NoError(s, err)
+	return strings.TrimSpace(value) == "true"
+}
+
 func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	t.Parallel()
 	// `ip netns` pins namespaces here. This process has its own mounts.
@@ -190,6 +218,12 @@ func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	s.greet("22")
 	require.Eventually(t, func() bool { return s.reaches("80") }, patience, poll)
 	assert.False(t, s.reaches("22"), "no rule allows it")
+	assert.False(t, s.protected())
+	s.run(cabling.Outside, "ip address add 10.20.0.1/32 dev lo; ip address add 192.168.1.1/32 dev lo")
+	s.run(cabling.Gateway, "nft flush ruleset")
+	require.Eventually(t, func() bool { return s.hostReaches(cabling.Outside, "10.20.0.1") }, patience, poll, "an allowed range")
+	assert.False(t, s.hostReaches(cabling.Outside, "192.168.1.1"), "a private range")
+	assert.False(t, s.hostReaches(cabling.Gateway, cabling.GatewayAddress), "the router itself")
 	leases, err := m.Leases(ctx)
 	require.NoError(t, err)
 	require.Len(t, leases, 1)
@@ -202,6 +236,7 @@ func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	assert.False(t, s.reaches("80"))
 	require.NoError(t, m.Wire(ctx, s.wiring(2, fabric.Port{OnProvisioning: true})))
 	require.Equal(t, []int{cabling.ProvisioningVLAN, cabling.ParkingVLAN}, s.vlans())
+	assert.True(t, s.protected(), "on the provisioning network")
 	require.NoError(t, m.RemoveGroup(ctx, group))
 	require.NoError(t, m.RemoveSubnet(ctx, subnet))
 	require.NoError(t, m.RemoveNetwork(ctx, subnet.Network.ID))
