@@ -124,7 +124,7 @@ func TestANamespaceWithoutOurStampIsNeverTouched(t *testing.T) {
 	assert.Equal(t, []*unstructured.Unstructured{foreign, nil, nil, nil}, b.all())
 }
 
-func TestASubnetStaysWhileItHasPods(t *testing.T) {
+func TestASubnetStaysWhileItHasPodsOrVolumes(t *testing.T) {
 	t.Parallel()
 	b := newBed(t)
 	b.build()
@@ -136,6 +136,12 @@ func TestASubnetStaysWhileItHasPods(t *testing.T) {
 	assert.Equal(t, built, b.all())
 
 	require.NoError(t, b.Resource(pods).Namespace(b.name).Delete(t.Context(), "db", metav1.DeleteOptions{}))
+	claims := pods.GroupVersion().WithResource("persistentvolumeclaims")
+	b.create(claims, b.name, "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+	require.ErrorContains(t, b.driver.RemoveSubnet(t.Context(), b.subnet), "still has volume claims, such as data")
+	assert.Equal(t, built, b.all())
+
+	require.NoError(t, b.Resource(claims).Namespace(b.name).Delete(t.Context(), "data", metav1.DeleteOptions{}))
 	require.NoError(t, b.driver.RemoveSubnet(t.Context(), b.subnet))
 	assert.Nil(t, b.get(ovnktest.Networks, "", b.name))
 }

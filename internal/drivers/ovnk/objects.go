@@ -40,6 +40,7 @@ var (
 	namespaces = kind{"Namespace", schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}, []string{"network", "subnet"}}
 	networks   = kind{"ClusterUserDefinedNetwork", schema.GroupVersionResource{Group: "k8s.ovn.org", Version: "v1", Resource: "clusteruserdefinednetworks"}, []string{"subnet"}}
 	policies   = kind{"NetworkPolicy", schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "networkpolicies"}, []string{"group"}}
+	claims     = schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumeclaims"}
 	pods       = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
 )
 

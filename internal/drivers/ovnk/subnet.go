@@ -78,7 +78,7 @@ func (d *Driver) settle(ctx context.Context, check func() error) error {
 	return err
 }
 
-// RemoveSubnet fails while a pod runs in the namespace, which would go with it.
+// RemoveSubnet fails while the namespace has a running pod or a volume claim, which would go with it.
 func (d *Driver) RemoveSubnet(ctx context.Context, s fabric.Subnet) error {
 	namespace, ours, err := d.find(ctx, d.namespaceOf(s.ID, s.Network.ID))
 	if ours {
@@ -111,6 +111,15 @@ func (d *Driver) checkUnused(ctx context.Context, namespace string) error {
 	}
 	if len(running.Items) > 0 {
 		return fmt.Errorf("the namespace %s still has pods, such as %s; delete them first", namespace, running.Items[0].GetName())
+	}
+	volumes, err := d.cluster.Resource(claims).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("list the volume claims of namespace %s: %w", namespace, err)
+	}
+	for _, claim := range volumes.Items {
+		if claim.GetDeletionTimestamp() == nil {
+			return fmt.Errorf("the namespace %s still has volume claims, such as %s; delete them first", namespace, claim.GetName())
+		}
 	}
 	return nil
 }
