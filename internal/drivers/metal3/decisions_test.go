@@ -221,6 +221,7 @@ func TestBadSettingsNameTheirKey(t *testing.T) {
 		"hosts.selector:":    {Hosts: Filter{Selector: "a in b"}},
 		"deployTimeout:":     {DeployTimeout: -1},
 		"ironic.nameSuffix:": {Ironic: &ironic.Settings{NameSuffix: ".example"}},
+		"ironic.accept:":     {Ironic: &ironic.Settings{Accept: ironic.Accept{UnprovenWipe: true}}},
 		"hostTypeLabel:":     {HostTypeLabel: "no label"},
 		"ironic.nodes:":      {Ironic: &ironic.Settings{Nodes: ironic.Filter{All: true}}},
 	} {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -92,8 +94,12 @@ func (s Settings) validate() (labels.Selector, error) {
 	problems.Refuse(s.Namespace != "" && s.AllNamespaces, "allNamespaces: cannot be combined with namespace")
 	problems.Refuse(s.Hosts.All && s.Hosts.Selector != "", "hosts.all: cannot be combined with hosts.selector")
 	problems.Refuse(len(validation.IsQualifiedName(s.typeLabel())) > 0, "hostTypeLabel: is not the key of a Kubernetes label")
-	problems.Refuse(s.Ironic != nil && !reflect.ValueOf(s.Ironic.Nodes).IsZero(), "ironic.nodes: has no use here; hosts says which to use")
-	problems.Refuse(s.Ironic != nil && s.Ironic.NameSuffix != "", "ironic.nameSuffix: has no use here; a Host is named as its BareMetalHost")
+	if i := s.Ironic; i != nil {
+		idle := map[string]any{"nodes": i.Nodes, "nameSuffix": i.NameSuffix, "callbackTimeout": i.CallbackTimeout, "cleanSteps": i.CleanSteps, "accept": i.Accept}
+		for _, key := range slices.Sorted(maps.Keys(idle)) {
+			problems.Refuse(!reflect.ValueOf(idle[key]).IsZero(), "ironic."+key+": has no use here, since this Ironic is only asked for health")
+		}
+	}
 	problems.Refuse(s.DeployTimeout < 0, "deployTimeout: must not be negative")
 	filter, err := labels.Parse(s.Hosts.Selector)
 	switch {
