@@ -160,7 +160,7 @@ func TestOVNsRefusalAndItsSilenceAreErrors(t *testing.T) {
 	b.Settings.SettleTimeout = 1
 	b.restart()
 	require.ErrorContains(t, b.driver.RemoveSubnet(t.Context(), b.subnet), "has not let go")
-	assert.Nil(t, b.get(ovnktest.Namespaces, "", b.name).GetDeletionTimestamp())
+	assert.Nil(t, b.get(ovnktest.Namespaces, "", b.Settings.Prefix+"-"+b.subnet.ID).GetDeletionTimestamp())
 	b.subnet.ID = uuid.NewString()
 	require.ErrorContains(t, b.driver.EnsureSubnet(t.Context(), b.subnet), "has not taken up")
 }
