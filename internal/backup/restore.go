@@ -14,11 +14,12 @@ import (
 
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/vault"
 )
 
 // ErrNotEmpty means that the target holds an installation.
-var ErrNotEmpty = errors.New("the store is not empty, and restore replaces nothing: stop every service and move the store aside first")
+var ErrNotEmpty = errors.New("the store is not empty, and nothing is replaced: stop every service and move the store aside first")
 
 // Archive is a backup that was found whole.
 type Archive struct {
@@ -58,14 +59,10 @@ type restorer struct {
 // service can open the store until it has succeeded.
 func (a *Archive) Restore(ctx context.Context, target Target) (Summary, error) {
 	r := &restorer{Target: target, Archive: a, summary: Summary{Time: a.end.Time}}
-	err := r.clear(ctx)
-	if err != nil {
+	if err := r.begin(ctx); err != nil {
 		return Summary{}, err
 	}
-	if r.log, err = eventlog.BeginImport(ctx, r.JetStream, eventlog.Options{Replicas: r.Replicas, MaxBytes: r.MaxBytes}); err != nil {
-		return Summary{}, err
-	}
-	_, err = readFrames(a.file, a.passphrase, func(f frame) error {
+	_, err := readFrames(a.file, a.passphrase, func(f frame) error {
 		switch {
 		case f.Stream != nil && f.Stream.Name != eventlog.Stream:
 			return r.create(ctx, *f.Stream)
@@ -78,6 +75,23 @@ func (a *Archive) Restore(ctx context.Context, target Target) (Summary, error) {
 		err = r.finish(ctx)
 	}
 	return r.summary, err
+}
+
+// StartEmpty makes a new installation in an empty store, which the marks of an
+// earlier one do not stop.
+func StartEmpty(ctx context.Context, target Target) error {
+	r := &restorer{Target: target, Archive: &Archive{end: &end{Time: resource.Now()}}}
+	if err := r.begin(ctx); err != nil {
+		return err
+	}
+	return r.finish(ctx)
+}
+
+func (r *restorer) begin(ctx context.Context) (err error) {
+	if err = r.clear(ctx); err == nil {
+		r.log, err = eventlog.BeginImport(ctx, r.JetStream, eventlog.Options{Replicas: r.Replicas, MaxBytes: r.MaxBytes})
+	}
+	return err
 }
 
 // clear removes the log last, since it is what shows the rest to be leftovers.

@@ -58,7 +58,7 @@ func (s *source) info(ctx context.Context, opts ...jetstream.StreamInfoOpt) (*je
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	info, err := leader.Info(ctx, s.js, s.name, opts...)
-	if errors.Is(err, jetstream.ErrStreamNotFound) && tenantOf(s.name) != "" {
+	if errors.Is(err, jetstream.ErrStreamNotFound) && intake.TenantOf(s.name) != "" {
 		return &jetstream.StreamInfo{}, nil
 	}
 	if err != nil {
@@ -92,7 +92,7 @@ func (s *source) after(ctx context.Context, seq uint64) (*message, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	msg, err := intake.After(ctx, s.js.Conn(), s.name, seq)
-	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) && tenantOf(s.name) != "" {
+	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) && intake.TenantOf(s.name) != "" {
 		return nil, nil
 	}
 	if err != nil {

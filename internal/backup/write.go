@@ -167,13 +167,3 @@ func (c *copier) copy(ctx context.Context, sources ...*source) error {
 }
 
 func isRequests(stream string) bool { return strings.HasPrefix(stream, intake.RequestStream("")) }
-
-// tenantOf is empty for a stream that is no tenant's own.
-func tenantOf(stream string) string {
-	for _, prefix := range []string{intake.RequestStream(""), intake.OutcomeStream("")} {
-		if tenant, ok := strings.CutPrefix(stream, prefix); ok {
-			return tenant
-		}
-	}
-	return ""
-}

@@ -45,7 +45,7 @@ func Open(ctx context.Context, c config.NATS, logger *zap.Logger) (_ *Bus, err e
 	switch {
 	case c.Embedded():
 		if b.embedded, err = startEmbedded(c, logger); err == nil {
-			b.Keys, b.URL = b.embedded.keys, LocalURL(b.embedded.server.Addr().String())
+			b.Keys, b.URL = b.embedded.keys, LocalURL(b.embedded.config.Listen)
 		}
 	case c.HasKey():
 		b.Keys, err = KeysOf(c)
@@ -157,8 +157,8 @@ func logChanges(logger *zap.Logger) nats.Option {
 // login. The library has no name for it, and compares the text.
 var errSlowLogin = errors.New("nats: authentication timeout")
 
-// transient reports whether an error comes of NATS being away or busy.
-func transient(err error) bool {
+// Transient reports whether an error comes of NATS being away or busy.
+func Transient(err error) bool {
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return false
 	}
@@ -183,7 +183,7 @@ func Patiently(ctx context.Context, logger *zap.Logger, what string, try func() 
 	waited := false
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := try()
-		if err != nil && !transient(err) {
+		if err != nil && !Transient(err) {
 			return struct{}{}, backoff.Permanent(err)
 		}
 		if err != nil && !waited {

@@ -7,7 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -25,10 +25,21 @@ var errStoreInUse = errors.New("another process uses")
 
 // embedded is a server in this process, and the only user of its store.
 type embedded struct {
-	server *server.Server
-	lock   *flock.Flock
-	keys   *Keys
+	config  config.NATS
+	logger  *zap.Logger
+	lock    *flock.Flock
+	keys    *Keys
+	current atomic.Pointer[run]
 }
+
+// run is the server from one start to the next.
+type run struct {
+	*server.Server
+	log *serverLog
+}
+
+// InProcessConn implements nats.InProcessConnProvider.
+func (e *embedded) InProcessConn() (net.Conn, error) { return e.current.Load().InProcessConn() }
 
 func startEmbedded(c config.NATS, logger *zap.Logger) (*embedded, error) {
 	if err := checkListener(c); err != nil {
@@ -37,15 +48,21 @@ func startEmbedded(c config.NATS, logger *zap.Logger) (*embedded, error) {
 	if err := os.MkdirAll(c.StoreDir, 0o700); err != nil {
 		return nil, fmt.Errorf("nats.storeDir: %w", err)
 	}
-	e := &embedded{lock: flock.New(filepath.Join(c.StoreDir, "lock"))}
+	e := &embedded{config: c, logger: logger, lock: flock.New(filepath.Join(c.StoreDir, "lock"))}
 	if locked, err := e.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("nats.storeDir: %w", err)
 	} else if !locked {
 		return nil, fmt.Errorf("nats.storeDir: %w %s; to join it, name its address in nats.urls", errStoreInUse, c.StoreDir)
 	}
 	var err error
-	if e.keys, err = keysOfStore(c); err == nil {
-		err = e.start(c, logger)
+	if disk, _ := e.disk(); disk.Free < disk.reserve()/2 {
+		err = os.RemoveAll(filepath.Join(c.StoreDir, reserveFile))
+	}
+	if err == nil {
+		e.keys, err = keysOfStore(c)
+	}
+	if err == nil {
+		err = e.start()
 	}
 	if err != nil {
 		e.stop()
@@ -70,6 +87,9 @@ func keysOfStore(c config.NATS) (*Keys, error) {
 	if fresh && errors.Is(err, fs.ErrNotExist) {
 		keys, err = CreateKeys(c.KeyFile)
 	}
+	if err == nil && string(owner) != keys.operator().id && !missing(streamsDir(c.StoreDir, keys)) {
+		fresh = true // the key is right, and the marker damaged
+	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !fresh, err == nil && !fresh && string(owner) != keys.operator().id:
 		return nil, fmt.Errorf("the store in %s is encrypted with a key that is not in %s; put that key back", c.StoreDir, keyPlace(c))
@@ -79,14 +99,15 @@ func keysOfStore(c config.NATS) (*Keys, error) {
 	return keys, err
 }
 
-func (e *embedded) start(c config.NATS, logger *zap.Logger) error {
+func (e *embedded) start() error {
+	c := e.config
 	// The server would find this out only after it has recovered its store.
 	probe, err := net.Listen("tcp", c.Listen)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrCannotListen, err)
 	}
 	probe.Close()
-	if err := mendStore(c.StoreDir); err != nil {
+	if err := mendStore(c.StoreDir, e.keys); err != nil {
 		return fmt.Errorf("nats.storeDir: %w", err)
 	}
 	text, err := e.keys.ServerConfig(ServerPlace{Listen: c.Listen, StoreDir: c.StoreDir, CertFile: c.TLSCertFile, KeyFile: c.TLSKeyFile})
@@ -100,26 +121,36 @@ func (e *embedded) start(c config.NATS, logger *zap.Logger) error {
 	if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT
 	}
-	if e.server, err = server.NewServer(opts); err != nil {
+	// The server's own limit is a share of what is free at its start, and at
+	// that limit it refuses deletions too. Tend watches the disk instead.
+	opts.JetStreamMaxStore = 1 << 60
+	now := &run{log: &serverLog{logger: e.logger.Named("nats").Sugar(), fatal: make(chan error, 1)}}
+	if now.Server, err = server.NewServer(opts); err != nil {
 		return fmt.Errorf("start the embedded NATS server: %w", err)
 	}
-	log := serverLog{logger: logger.Named("nats").Sugar(), fatal: make(chan error, 1)}
-	e.server.SetLogger(log, false, false)
-	e.server.Start()
-	for !e.server.ReadyForConnections(50 * time.Millisecond) {
+	now.SetLogger(now.log, false, false)
+	e.current.Store(now)
+	now.Start()
+	for ready := false; !ready; {
+		ready = now.ReadyForConnections(50 * time.Millisecond)
 		select {
-		case err := <-log.fatal:
+		case err := <-now.log.fatal:
 			return fmt.Errorf("start the embedded NATS server: %w", err)
 		default:
 		}
 	}
+	e.config.Listen = now.Addr().String() // a restart keeps the port
 	return nil
 }
 
 func (e *embedded) stop() {
-	if e.server != nil {
-		e.server.Shutdown()
-		e.server.WaitForShutdown()
+	if now := e.current.Load(); now != nil {
+		wasRunning := now.Running()
+		now.Shutdown()
+		now.WaitForShutdown()
+		if wasRunning && !now.log.isStuck("") && now.log.corruption() == "" {
+			_ = writeInventory(e.config.StoreDir, streamsDir(e.config.StoreDir, e.keys), true) // without it the next start checks as after a crash
+		}
 	}
 	e.lock.Close()
 }
@@ -132,32 +163,4 @@ func LocalURL(listen string) string {
 		host = "127.0.0.1"
 	}
 	return "nats://" + net.JoinHostPort(host, port)
-}
-
-// serverLog passes on the server's errors. Its notices and warnings are about
-// its own tuning, and a quiet system logs nothing.
-type serverLog struct {
-	logger *zap.SugaredLogger
-	fatal  chan error
-}
-
-func (serverLog) Noticef(string, ...any) {}
-func (serverLog) Warnf(string, ...any)   {}
-func (serverLog) Debugf(string, ...any)  {}
-func (serverLog) Tracef(string, ...any)  {}
-
-// Errorf leaves out what one client did wrong, such as coming with revoked
-// credentials. Anyone could fill the log with that, and with text of their choice.
-func (l serverLog) Errorf(format string, args ...any) {
-	if !strings.Contains(fmt.Sprintf(format, args...), " - cid:") {
-		l.logger.Errorf(format, args...)
-	}
-}
-
-func (l serverLog) Fatalf(format string, args ...any) {
-	l.logger.Errorf(format, args...)
-	select {
-	case l.fatal <- fmt.Errorf(format, args...):
-	default:
-	}
 }

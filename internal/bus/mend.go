@@ -1,74 +1,206 @@
 package bus
 
 import (
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/renameio/v2"
-	"github.com/minio/highwayhash"
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/metalbus/metalbus/internal/lease"
 )
 
-// mendStore finishes what a killed server was in the middle of. The server
-// writes some files in pairs, and leaves a stream offline if it finds only the
-// first of a pair. Nothing removed here was ever acknowledged.
-func mendStore(dir string) error {
-	const stream = server.JetStreamStoreDir + "/*/streams/*/"
-	for pattern, mend := range map[string]func(path string) error{
-		stream + server.JetStreamMetaFile: mendChecksum,
-		stream + "msgs/*.blk":             dropBlockWithoutKey,
-		stream + "obs/*":                  dropUnfinishedConsumer,
-	} {
-		matches, err := fs.Glob(os.DirFS(dir), pattern)
-		for _, match := range matches {
-			err = errors.Join(err, mend(filepath.Join(dir, match)))
+// mender checks a store before the server opens it. The server would cut or
+// remove a damaged file without a word, and leaves a stream offline if it was
+// killed between two files of a pair.
+type mender struct {
+	keys   *Keys
+	before inventory
+	kept   evidence
+}
+
+func streamsDir(store string, keys *Keys) string {
+	return filepath.Join(store, server.JetStreamStoreDir, keys.services().id, "streams")
+}
+
+// mendStore leaves all that can be read where the server finds it.
+func mendStore(store string, keys *Keys) error {
+	m, root := &mender{keys: keys, before: readInventory(store), kept: newEvidence(store)}, streamsDir(store, keys)
+	if err := m.compare(root); err != nil {
+		return err
+	}
+	streams, err := os.ReadDir(root)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, stream := range streams {
+		// The server finishes a removal, or a purge of all messages, by itself.
+		if dir := filepath.Join(root, stream.Name()); !strings.HasPrefix(stream.Name(), ".") && missing(filepath.Join(dir, "__new_msgs__")) {
+			if err := m.mendStream(dir); err != nil {
+				return fmt.Errorf("check the stream %s: %w", stream.Name(), err)
+			}
 		}
-		if err != nil {
-			return err
+	}
+	return writeInventory(store, root, false)
+}
+
+// compare finds the blocks that have changed since a clean stop.
+func (m *mender) compare(root string) error {
+	for name, size := range m.before.Blocks {
+		path := filepath.Join(root, name)
+		if info, err := os.Stat(path); m.before.Stopped && (err != nil || info.Size() != size) {
+			stream, _, _ := strings.Cut(name, "/")
+			if err := m.report(stream, path, "is missing, or not as the server left it"); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// mendChecksum hides no damage: the description is replaced atomically, and
-// its encryption authenticates it.
-func mendChecksum(description string) error {
-	data, err := os.ReadFile(description)
-	if err != nil {
+// report keeps a copy of the file. A lost lease only makes a service wait.
+func (m *mender) report(stream, path, fault string) error {
+	if err := m.kept.copy(stream, path); err != nil || strings.HasSuffix(stream, lease.Bucket) {
 		return err
 	}
-	dir := filepath.Dir(description)
-	key := sha256.Sum256([]byte(filepath.Base(dir)))
-	hash, err := highwayhash.New64(key[:])
-	if err != nil {
-		return err
-	}
-	hash.Write(data)
-	path, want := filepath.Join(dir, server.JetStreamMetaFileSum), hex.EncodeToString(hash.Sum(nil))
-	if stored, err := os.ReadFile(path); err == nil && string(stored) == want {
-		return nil
-	}
-	return renameio.WriteFile(path, []byte(want), 0o600)
+	return m.kept.note(fmt.Sprintf("the file %s of the stream %s %s", filepath.Base(path), stream, fault))
 }
 
-func dropBlockWithoutKey(block string) error {
-	info, err := os.Stat(block)
-	if err != nil || info.Size() > 0 || !missing(strings.TrimSuffix(block, ".blk")+".key") {
-		return err
+func (m *mender) mendStream(dir string) error {
+	stream, messages := filepath.Base(dir), filepath.Join(dir, "msgs")
+	blocks, hasMessages := blockIndexes(messages), false
+	for n, index := range slices.Backward(blocks) {
+		path := filepath.Join(messages, strconv.Itoa(index)+".blk")
+		// The server leaves the key of a block that was there when it started.
+		_, inherited := m.before.Blocks[filepath.Join(stream, "msgs", filepath.Base(path))]
+		var (
+			holds bool
+			err   error
+		)
+		if !missing(path) {
+			holds, err = m.mendBlock(stream, path, index, n == len(blocks)-1)
+		} else if hasMessages && m.before.Blocks != nil && !m.before.Stopped && !inherited {
+			err = m.report(stream, path, "is missing")
+		}
+		if err == nil && missing(path) {
+			err = os.RemoveAll(keyOf(path))
+		}
+		if err != nil {
+			return err
+		}
+		hasMessages = hasMessages || holds
 	}
-	return os.Remove(block)
+	// From its index the server would take the sequence of a message that is gone.
+	if !m.before.Stopped || m.kept.has(stream) {
+		if err := os.RemoveAll(filepath.Join(messages, "index.db")); err != nil {
+			return err
+		}
+	}
+	return errors.Join(m.mendDescription(dir, hasMessages), dropUnfinishedConsumers(dir))
 }
 
-func dropUnfinishedConsumer(dir string) error {
-	if !missing(filepath.Join(dir, server.JetStreamMetaFileSum)) {
+// blockIndexes lists the blocks of which the file or the key is there.
+func blockIndexes(dir string) (indexes []int) {
+	files, _ := os.ReadDir(dir) // the server will say why it cannot be read
+	for _, file := range files {
+		name, kind, _ := strings.Cut(file.Name(), ".")
+		if index, err := strconv.Atoi(name); err == nil && (kind == "blk" || kind == "key") {
+			indexes = append(indexes, index)
+		}
+	}
+	slices.Sort(indexes)
+	return slices.Compact(indexes)
+}
+
+func keyOf(block string) string { return strings.TrimSuffix(block, ".blk") + ".key" }
+
+func (m *mender) mendBlock(stream, path string, index int, last bool) (hasMessages bool, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return false, err
+	}
+	key, nonce, err := m.keys.openKeyFile(keyOf(path), fmt.Sprintf("%s:%d", stream, index))
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return false, err
+	case err != nil && len(data) == 0:
+		return false, os.Remove(path)
+	case err != nil:
+		if err := errors.Join(m.kept.copy(stream, path), m.report(stream, keyOf(path), "is damaged or missing")); err != nil {
+			return false, err
+		}
+		return false, os.Remove(path)
+	}
+	if err := crypt(key, nonce, data); err != nil {
+		return false, err
+	}
+	found := salvageBlock(stream, index, data)
+	switch {
+	case !found.damaged:
+		return found.hasMessages, nil
+	case found.torn && last: // the mark tells whether that record was acknowledged
+		err = m.kept.copy(stream, path)
+	default:
+		err = m.report(stream, path, "is damaged")
+	}
+	if err == nil {
+		err = errors.Join(m.kept.copy(stream, keyOf(path)), crypt(key, nonce, found.whole))
+	}
+	if err != nil {
+		return false, err
+	}
+	return found.hasMessages, renameio.WriteFile(path, found.whole, 0o600)
+}
+
+// mendDescription removes one that cannot be read. The stream is then created
+// anew, and the server takes over its blocks.
+func (m *mender) mendDescription(dir string, hasMessages bool) error {
+	stream := filepath.Base(dir)
+	path, keyFile, sumFile := filepath.Join(dir, server.JetStreamMetaFile), filepath.Join(dir, server.JetStreamMetaFileKey), filepath.Join(dir, server.JetStreamMetaFileSum)
+	sealed, readErr := os.ReadFile(path)
+	key, _, err := m.keys.openKeyFile(keyFile, stream)
+	if err = errors.Join(readErr, err); errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if err == nil {
+		_, err = unseal(key, sealed)
+	}
+	if err != nil {
+		if err = errors.Join(m.kept.copy(stream, keyFile), m.kept.copy(stream, path)); err == nil && hasMessages {
+			err = m.report(stream, path, "or its key is damaged or missing")
+		}
+		if err != nil {
+			return err
+		}
+		return errors.Join(os.RemoveAll(path), os.RemoveAll(keyFile), os.RemoveAll(sumFile))
+	}
+	// A new checksum hides no damage, since the encryption authenticates the description.
+	sum := checksumFor(stream)
+	sum.Write(sealed)
+	want := hex.EncodeToString(sum.Sum(nil))
+	if stored, err := os.ReadFile(sumFile); err == nil && string(stored) == want {
 		return nil
 	}
-	return os.RemoveAll(dir)
+	return renameio.WriteFile(sumFile, []byte(want), 0o600)
+}
+
+func dropUnfinishedConsumers(stream string) error {
+	consumers, _ := os.ReadDir(filepath.Join(stream, "obs")) // it may have none
+	for _, consumer := range consumers {
+		if dir := filepath.Join(stream, "obs", consumer.Name()); missing(filepath.Join(dir, server.JetStreamMetaFileSum)) {
+			if err := os.RemoveAll(dir); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func missing(path string) bool {

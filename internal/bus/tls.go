@@ -15,7 +15,7 @@ func (b *Bus) transport(c config.NATS) []nats.Option {
 	switch {
 	case b.embedded != nil && c.TLSCertFile != "":
 		// The certificate need not name this machine, or be trusted on it.
-		return []nats.Option{nats.InProcessServer(b.embedded.server)}
+		return []nats.Option{nats.InProcessServer(b.embedded)}
 	case c.TLSCertFile != "":
 		return []nats.Option{trustOnly(c)} // Join, to another process's embedded server
 	case c.CAFile != "" && b.embedded == nil:

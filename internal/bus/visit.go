@@ -5,12 +5,10 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
@@ -68,44 +66,3 @@ func trustOnly(c config.NATS) nats.Option {
 
 // BackupPassphrase is what the installation's backups are encrypted with.
 func (k *Keys) BackupPassphrase() string { return hex.EncodeToString(k.derive("backup")) }
-
-// Server is what one server says of its durability.
-type Server struct {
-	Name       string
-	SyncAlways bool
-}
-
-// Servers asks each server, which needs Keys. size is how many there should be.
-func (b *Bus) Servers(ctx context.Context) (servers []Server, size int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, visitPatience)
-	defer cancel()
-	answers, err := b.system.SubscribeSync(b.system.NewInbox())
-	if err != nil {
-		return nil, 0, err
-	}
-	defer answers.Unsubscribe() //nolint:errcheck // fails only on a connection that is closed
-	if err := b.system.PublishRequest("$SYS.REQ.SERVER.PING.JSZ", answers.Subject, nil); err != nil {
-		return nil, 0, err
-	}
-	for size = 1; len(servers) < size; {
-		msg, err := answers.NextMsgWithContext(ctx)
-		if err != nil && len(servers) > 0 {
-			break
-		}
-		var answer server.ServerAPIJszResponse
-		if err == nil {
-			err = json.Unmarshal(msg.Data, &answer)
-		}
-		if err != nil {
-			return nil, 0, fmt.Errorf("ask the servers for their settings: %w", err)
-		}
-		if answer.Data == nil || answer.Data.Disabled {
-			continue
-		}
-		servers = append(servers, Server{Name: answer.Server.Name, SyncAlways: answer.Data.Config.SyncAlways})
-		if answer.Data.Meta != nil {
-			size = max(size, answer.Data.Meta.Size)
-		}
-	}
-	return servers, size, nil
-}

@@ -19,8 +19,8 @@ import (
 	"github.com/metalbus/metalbus/internal/install"
 )
 
-// storeCommand gives cmd the flags that find an installation's store and key.
-func storeCommand(cmd *cobra.Command, run func(file string, c config.NATS, passphrase string) error) *cobra.Command {
+// backupFileCommand gives cmd the flags that find an installation's store and key.
+func backupFileCommand(cmd *cobra.Command, run func(file string, c config.NATS, passphrase string) error) *cobra.Command {
 	var configFile, keyFile string
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -54,7 +54,7 @@ func backupCommand() *cobra.Command {
 encrypted with the installation's key, which it does not hold: keep that too.`,
 		Example: "  metalbus backup metalbus.backup --config /etc/metalbus/metalbus.yaml",
 	}
-	return storeCommand(cmd, func(path string, c config.NATS, passphrase string) error {
+	return backupFileCommand(cmd, func(path string, c config.NATS, passphrase string) error {
 		if _, err := os.Lstat(path); err == nil {
 			return usageError("%s exists, and backup replaces nothing: choose another name", path)
 		}
@@ -92,7 +92,7 @@ When they start again, each host that disagrees with its restored record is
 marked Disputed, and left as it is: "metalbus doctor" lists them.`,
 		Example: "  metalbus restore metalbus.backup --config /etc/metalbus/metalbus.yaml",
 	}
-	return storeCommand(cmd, func(path string, c config.NATS, passphrase string) error {
+	return backupFileCommand(cmd, func(path string, c config.NATS, passphrase string) error {
 		file, err := os.Open(path)
 		if err != nil {
 			return usageError("%w", err)

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/pkg/api"
@@ -36,6 +39,10 @@ type NATS struct {
 	// Listen and StoreDir are the embedded server's. Port 0 is any free port.
 	Listen   string `json:"listen,omitempty"`
 	StoreDir string `json:"storeDir,omitempty"`
+	// MarkFile is where a process notes how far the store has come. The default is Mark's.
+	MarkFile string `json:"markFile,omitempty"`
+	// InstalledFile is a copy of such a file, which is read if there is no other.
+	InstalledFile string `json:"installedFile,omitempty"`
 	// Replicas is the number of copies of each stream.
 	Replicas int `json:"replicas,omitempty"`
 	// MaxBytes bounds the event log. Zero is no limit.
@@ -51,6 +58,24 @@ func defaultNATS() NATS {
 // Embedded reports whether the process runs the server itself.
 func (n NATS) Embedded() bool { return len(n.URLs) == 0 }
 
+// MarkFileName is the name of the mark in $STATE_DIRECTORY.
+const MarkFileName = "store.mark"
+
+// Mark returns MarkFile or its default, which is beside StoreDir. A process
+// with an outside server prefers the folder that systemd gives it to write in.
+func (n NATS) Mark() string {
+	state, _, _ := strings.Cut(os.Getenv("STATE_DIRECTORY"), ":")
+	switch {
+	case n.MarkFile != "":
+		return n.MarkFile
+	case !n.Embedded() && state != "":
+		return filepath.Join(state, MarkFileName)
+	case !filepath.IsAbs(n.StoreDir): // a configuration that was not read from a file has no folder
+		return ""
+	}
+	return filepath.Clean(n.StoreDir) + ".mark"
+}
+
 // Lease returns LeaseTTL or its default, which in a cluster outlasts an election.
 func (n NATS) Lease() time.Duration {
 	switch {
@@ -65,6 +90,7 @@ func (n NATS) Lease() time.Duration {
 func (n NATS) validate() error {
 	problems := []error{
 		check(n.Replicas >= 1 && n.Replicas <= 5, "nats.replicas: must be from 1 to 5"),
+		check(!n.Embedded() || n.MarkFile == "" || !strings.HasPrefix(filepath.Clean(n.MarkFile), filepath.Clean(n.StoreDir)+"/"), "nats.markFile: must be outside nats.storeDir, or it would go back with the store"),
 		check(n.MaxBytes >= 0, "nats.maxBytes: must not be negative"),
 		check(n.LeaseTTL == 0 || time.Duration(n.LeaseTTL) >= time.Second, "nats.leaseTTL: must be at least 1s"),
 		check(n.KeyFile == "" || n.KeyEnv == "", "nats.keyEnv: cannot be combined with nats.keyFile"),

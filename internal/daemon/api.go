@@ -31,7 +31,7 @@ func (d *Daemon) ServeAPI() error {
 		defer listener.Close()
 		err := bus.Patiently(d.life, logger, "NATS", func() error { return api.RunHTTP(d.life, env, listener) })
 		if d.life.Err() == nil {
-			logger.Error("the HTTP API is no longer served", zap.Error(err))
+			d.fail(fmt.Errorf("the HTTP API is no longer served: %w", err))
 		}
 	})
 	return nil

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,11 +16,13 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/lease"
 	"github.com/metalbus/metalbus/internal/metrics"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/storemark"
 	"github.com/metalbus/metalbus/internal/vault"
 	"github.com/metalbus/metalbus/internal/version"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -64,6 +67,14 @@ type Daemon struct {
 	// started has a channel for each service, closed when it first runs here.
 	started map[string]chan struct{}
 	upkeep  sync.WaitGroup
+	mark    *storemark.Mark
+	// healthy ends, with the cause, when the process can no longer do its work.
+	healthy context.Context
+	fail    context.CancelCauseFunc
+	// awaitsAPI is true while the HTTP API's listener is still to be opened.
+	awaitsAPI atomic.Bool
+	// lastManagers are those of networking's latest run.
+	lastManagers atomic.Pointer[[]fabric.Manager]
 }
 
 // NewLogger returns a logger that writes one JSON object a line. It drops a
@@ -82,7 +93,7 @@ func Serve(ctx context.Context, opts Options, names []string) error {
 	if err := checkStart(opts.Config, names); err != nil {
 		return err
 	}
-	d, err := Open(ctx, opts)
+	d, err := start(ctx, opts, slices.Contains(names, service.API))
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -94,6 +105,7 @@ func Serve(ctx context.Context, opts Options, names []string) error {
 		if err := d.ServeAPI(); err != nil {
 			return err
 		}
+		d.awaitsAPI.Store(false)
 	}
 	d.opts.Logger.Info("serving", zap.Strings("services", names), zap.String("version", version.String()),
 		zap.String("nats", d.Bus.Conn.ConnectedAddr()), zap.String("http", d.HTTPAddress), zap.String("api", d.APIURL))
@@ -101,7 +113,9 @@ func Serve(ctx context.Context, opts Options, names []string) error {
 }
 
 // Open connects and loads the view, and starts no service. ctx bounds only that.
-func Open(ctx context.Context, opts Options) (*Daemon, error) {
+func Open(ctx context.Context, opts Options) (*Daemon, error) { return start(ctx, opts, false) }
+
+func start(ctx context.Context, opts Options, withAPI bool) (*Daemon, error) {
 	if opts.Logger == nil {
 		opts.Logger = zap.NewNop()
 	}
@@ -113,13 +127,22 @@ func Open(ctx context.Context, opts Options) (*Daemon, error) {
 	for name := range services {
 		d.started[name] = make(chan struct{})
 	}
+	d.awaitsAPI.Store(withAPI)
+	d.healthy, d.fail = context.WithCancelCause(context.Background())
+	d.mark = storemark.Open(opts.Config.NATS.Mark(), opts.Config.NATS.InstalledFile)
 	detach := context.AfterFunc(ctx, stop)
 	err := d.listen(life)
 	if err == nil {
 		d.Bus, err = bus.Open(ctx, opts.Config.NATS, opts.Logger)
 	}
 	if err == nil {
-		err = bus.Patiently(ctx, opts.Logger, "JetStream", func() error { return d.openStores(life) })
+		look := &examination{Daemon: d, options: eventlog.Options{
+			Replicas: opts.Config.NATS.Replicas, MaxBytes: opts.Config.NATS.MaxBytes, Logger: opts.Logger, Around: opts.Around, Stuck: d.Bus.Stuck,
+		}}
+		if opts.Config.NATS.Embedded() {
+			d.upkeep.Go(func() { d.tendServer(life) })
+		}
+		err = bus.Patiently(ctx, opts.Logger, "JetStream", func() error { return cmp.Or(context.Cause(d.healthy), d.openStores(life, look)) })
 	}
 	if !detach() {
 		err = ctx.Err()
@@ -130,6 +153,10 @@ func Open(ctx context.Context, opts Options) (*Daemon, error) {
 	}
 	d.open.Store(true)
 	d.upkeep.Go(func() { reconcile.Periodic{Name: "forgetting", Logger: opts.Logger, Work: d.forget}.Run(life) })
+	d.upkeep.Go(func() {
+		reconcile.Periodic{Name: "writing nats.markFile", Logger: opts.Logger, Work: d.keepMark}.Run(life)
+	})
+	d.upkeep.Go(func() { d.watchStore(life) })
 	return d, nil
 }
 
@@ -140,24 +167,24 @@ func (d *Daemon) Close() {
 	if d.Bus != nil {
 		d.Bus.Close()
 	}
+	d.mark.Close()
 }
 
 // openStores goes on from where an earlier try stopped.
-func (d *Daemon) openStores(ctx context.Context) (err error) {
+func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) {
 	c, js := d.opts.Config.NATS, d.Bus.JS
 	if d.Log == nil {
-		d.Log, err = eventlog.Open(ctx, js, eventlog.Options{
-			Replicas: c.Replicas, MaxBytes: c.MaxBytes, Logger: d.opts.Logger, Around: d.opts.Around,
-		})
-		if err != nil {
+		if err := look.run(ctx); err != nil {
 			return err
 		}
+		d.Log = look.log
+		d.mark.Follow(ctx, d.Log)
 	}
 	if d.vault, err = vault.Open(ctx, js, d.Log, c.Replicas); err != nil {
 		return err
 	}
 	d.leases, err = lease.Open(ctx, js, lease.Options{
-		TTL: c.Lease(), Replicas: c.Replicas, Identity: d.opts.LeaseIdentity, Logger: d.opts.Logger,
+		TTL: c.Lease(), Replicas: c.Replicas, Identity: d.opts.LeaseIdentity, Logger: d.opts.Logger, Stuck: d.Bus.Stuck,
 	})
 	if err != nil {
 		return err

@@ -55,14 +55,16 @@ func answerProbe(check func() error) http.HandlerFunc {
 
 func (d *Daemon) ready() error {
 	switch {
-	case !d.open.Load():
+	case !d.open.Load() || d.awaitsAPI.Load():
 		return errors.New("waiting for NATS, or loading the event log")
 	case !d.Bus.Conn.IsConnected():
 		return errors.New("not connected to NATS")
 	case !d.Log.Live():
 		return errors.New("the view of the event log is not live")
+	case d.Bus.Stuck(""):
+		return errors.New("NATS cannot write to its disk")
 	}
-	return nil
+	return d.leases.Err()
 }
 
 func (d *Daemon) lag() time.Duration {

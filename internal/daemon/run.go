@@ -14,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers"
+	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/service"
 )
@@ -87,7 +88,11 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 				d.metrics.SetLease(name, true)
 				defer d.metrics.SetLease(name, false)
 				return d.withManagers(ctx, follower, name, func(ctx context.Context, managers []config.NetworkManager) error {
-					return d.runTerm(ctx, name, managers, check)
+					for {
+						if err := d.runTerm(ctx, name, managers, check); !errors.Is(err, errInDoubt) {
+							return err
+						}
+					}
 				})
 			})
 			if err != nil {
@@ -96,7 +101,17 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 			return nil
 		})
 	}
-	group.Go(func() error { return d.Log.AwaitReplaced(ctx) })
+	group.Go(func() error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-d.healthy.Done():
+			return context.Cause(d.healthy)
+		}
+	})
+	if d.opts.Config.NATS.Embedded() || slices.Contains(names, service.API) {
+		group.Go(func() error { return d.mark.FollowRequests(ctx, d.Log, d.Bus.JS) })
+	}
 	if slices.Contains(names, service.API) {
 		group.Go(func() error {
 			return d.withManagers(ctx, follower, service.API, func(ctx context.Context, managers []config.NetworkManager) error {
@@ -106,7 +121,11 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 			})
 		})
 	}
-	return group.Wait()
+	err = group.Wait()
+	if managers := d.lastManagers.Load(); managers != nil {
+		err = errors.Join(err, fabric.EndWithProcess(*managers))
+	}
+	return err
 }
 
 // Started is closed once the named service has first had its lease in this process.
@@ -123,10 +142,14 @@ func (d *Daemon) runTerm(ctx context.Context, name string, managers []config.Net
 		}
 		env := service.Env{
 			Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log.As(name), Vault: d.vault,
-			CheckLease: checkLease, Accounts: d.Bus,
+			CheckLease: checkLease, Accounts: d.Bus, StoreFindings: d.storeFindings,
 		}
 		if err := buildDrivers(name, managers, &env); err != nil {
 			return err
+		}
+		if name == service.Networking {
+			managers := env.Managers
+			d.lastManagers.Store(&managers)
 		}
 		if d.opts.Adapt != nil {
 			d.opts.Adapt(name, &env)
@@ -141,7 +164,14 @@ func (d *Daemon) runTerm(ctx context.Context, name string, managers []config.Net
 		if err := d.measure(run, name, &env); err != nil {
 			return err
 		}
-		err := services[name](run, env)
+		if name == service.API {
+			stop, err := d.serveStore(run)
+			if err != nil {
+				return err
+			}
+			defer stop()
+		}
+		err := runUnlessInDoubt(run, name, env)
 		if err == nil && ctx.Err() == nil {
 			return errors.New("it stopped unasked")
 		}

@@ -55,6 +55,21 @@ func (d *Dev) createResources(ctx context.Context) error {
 // does not wait for resources either, which are by then the user's to change.
 func (d *Dev) awaitReady(ctx context.Context) error {
 	d.awaitLeases(ctx)
+	// In a doubt the services wait for the operator, who needs the context files.
+	trusted, doubted := context.WithCancel(ctx)
+	defer doubted()
+	ledger.Doubts(d.Daemon.Log).Watch(trusted, func(string, *ledger.Doubt, *ledger.Doubt) { doubted() })
+	if err := d.awaitWork(trusted); err != nil && (trusted.Err() == nil || ctx.Err() != nil) {
+		return err
+	}
+	if !d.runs(service.API) {
+		return nil
+	}
+	_, _, err := client.New(d.Daemon.Bus.Conn, api.Fleet).List(ctx, api.KindOf(&api.Tenant{}), client.ListOptions{})
+	return err
+}
+
+func (d *Dev) awaitWork(ctx context.Context) error {
 	if d.runs(service.Networking) {
 		err := d.Daemon.Once(ctx, "dev-networks", func() error { return d.awaitEach(ctx, networkKeys, isReady) })
 		if err != nil {
@@ -73,11 +88,7 @@ func (d *Dev) awaitReady(ctx context.Context) error {
 			return err
 		}
 	}
-	if !d.runs(service.API) {
-		return nil
-	}
-	_, _, err := client.New(d.Daemon.Bus.Conn, api.Fleet).List(ctx, api.KindOf(&api.Tenant{}), client.ListOptions{})
-	return err
+	return nil
 }
 
 // awaitLeases outlasts a lease that a killed `serve` left. One that is still

@@ -22,6 +22,8 @@ const (
 	// A consumer can stay silent for good after its server was killed.
 	pulse   = 5 * time.Second
 	silence = 10 * time.Second
+	// buffered bounds the bytes that wait for the view.
+	buffered = 4 << 20
 )
 
 // follower keeps a view in step with the stream, and notices when it is not.
@@ -37,6 +39,8 @@ type follower struct {
 	lag    time.Duration
 	// highest is the last sequence that any of the view's consumers delivered.
 	highest atomic.Uint64
+	// changed is the last sequence delivered that was not the log's own upkeep.
+	changed atomic.Uint64
 }
 
 // ErrReplaced means that the store is not the one that the view was loaded from.
@@ -98,7 +102,7 @@ func (v *view) load(ctx context.Context) (stop func(), err error) {
 		return nil, err
 	}
 	v.position.Store(0)
-	running, err := consumer.Consume(v.deliver, jetstream.ConsumeErrHandler(func(jetstream.ConsumeContext, error) {}))
+	running, err := consumer.Consume(v.deliver, jetstream.PullMaxBytes(buffered), jetstream.ConsumeErrHandler(func(jetstream.ConsumeContext, error) {}))
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +123,10 @@ func (v *view) deliver(msg jetstream.Msg) {
 		return
 	}
 	v.put(message{subject: msg.Subject(), seq: meta.Sequence.Stream, stored: meta.Timestamp, data: msg.Data()})
+	if !isUpkeep(msg.Subject()) {
+		v.changed.Store(meta.Sequence.Stream)
+		v.store.tellStored(Stream, meta.Sequence.Stream)
+	}
 	v.signal(func() {
 		v.position.Store(max(v.position.Load(), meta.Sequence.Stream))
 		v.highest.Store(max(v.highest.Load(), meta.Sequence.Stream))
@@ -202,8 +210,15 @@ func (v *view) mark(ctx context.Context) (uint64, error) {
 	call, cancel := leader.Bound(ctx)
 	defer cancel()
 	seen := v.highest.Load()
-	ack, err := v.store.js.Publish(call, barrierSubject, nil)
-	if refusal := (*jetstream.APIError)(nil); errors.As(err, &refusal) && refusal.ErrorCode == streamFull {
+	var (
+		ack *jetstream.PubAck
+		err error
+	)
+	if !v.store.opts.Stuck(Stream) {
+		ack, err = v.store.js.Publish(call, barrierSubject, nil)
+	}
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	if refused && refusal.ErrorCode == streamFull || ack == nil && (err == nil || v.store.opts.Stuck(Stream)) {
 		last, err := v.store.last(ctx, "metalbus.>")
 		return last.seq, err
 	}

@@ -14,6 +14,9 @@ import (
 // ErrImporting means that the store is the target of a restore that has not finished.
 var ErrImporting = errors.New("a restore into this store is under way or was interrupted: let it finish, or run `metalbus restore` again")
 
+// ErrEmpty means that the store has no event log.
+var ErrEmpty = errors.New("the store holds no installation")
+
 // IsEvent reports whether a subject is that of a resource's events.
 func IsEvent(subject string) bool { return strings.HasPrefix(subject, eventPrefix) }
 
@@ -21,7 +24,7 @@ func IsEvent(subject string) bool { return strings.HasPrefix(subject, eventPrefi
 func CheckStore(ctx context.Context, js jetstream.JetStream) error {
 	stream, err := js.Stream(ctx, Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return errors.New("the store holds no installation")
+		return ErrEmpty
 	}
 	if err != nil {
 		return fmt.Errorf("open the stream %s: %w", Stream, err)
@@ -32,6 +35,9 @@ func CheckStore(ctx context.Context, js jetstream.JetStream) error {
 	msg, err := (&store{js: js, stream: stream}).last(ctx, formatSubject)
 	if err != nil {
 		return err
+	}
+	if msg.seq == 0 && stream.CachedInfo().State.Msgs == 0 {
+		return ErrEmpty
 	}
 	f, err := decodeFormat(msg)
 	if err != nil {
@@ -66,7 +72,7 @@ func BeginImport(ctx context.Context, js jetstream.JetStream, opts Options) (*Im
 // Adapt takes the other log's messages in order, and returns what to publish
 // in that order, or nil. An event's cursor is made one of this log.
 func (i *Import) Adapt(msg *nats.Msg) (*nats.Msg, error) {
-	if msg.Subject == formatSubject || msg.Subject == barrierSubject {
+	if msg.Subject == formatSubject || isUpkeep(msg.Subject) {
 		return nil, nil
 	}
 	i.seq++

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -40,6 +41,8 @@ type Options struct {
 	Logger   *zap.Logger
 	// Around wraps every write. The crash test uses it to stop a process there.
 	Around func(subject string, write func() error) error
+	// Stuck, if set, tells when the server would not even answer a write.
+	Stuck func(stream string) bool
 }
 
 func (o Options) withDefaults() Options {
@@ -48,6 +51,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Around == nil {
 		o.Around = func(_ string, write func() error) error { return write() }
+	}
+	if o.Stuck == nil {
+		o.Stuck = func(string) bool { return false }
 	}
 	return o
 }
@@ -64,6 +70,7 @@ type store struct {
 	opts   Options
 	format format
 	view   *view
+	stored atomic.Pointer[func(stream string, seq uint64)]
 }
 
 // Open creates the stream if need be, checks its format version and loads the
@@ -77,6 +84,7 @@ func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, erro
 	if err := s.view.start(ctx); err != nil {
 		return nil, fmt.Errorf("load the event log: %w", err)
 	}
+	go s.view.followTrims(ctx)
 	return &Log{store: s, source: "/metalbus"}, nil
 }
 
@@ -111,6 +119,13 @@ func (s *store) Lag() time.Duration {
 	return max(s.view.lag, time.Since(s.view.behind))
 }
 
+// Replaced reports whether AwaitReplaced would return at once.
+func (s *store) Replaced() bool {
+	s.view.signals.Lock()
+	defer s.view.signals.Unlock()
+	return s.view.replaced
+}
+
 // AwaitReplaced returns ErrReplaced once that is so, or nil when ctx ends.
 func (s *store) AwaitReplaced(ctx context.Context) error {
 	if s.view.await(ctx, func() bool { return s.view.replaced }) == nil {
@@ -121,6 +136,16 @@ func (s *store) AwaitReplaced(ctx context.Context) error {
 
 // Position is the sequence up to which the view is complete.
 func (s *store) Position() uint64 { return s.view.position.Load() }
+
+// OnStored has tell called for each write that Append makes or the view is
+// sent, in no order. tell may read the view.
+func (s *store) OnStored(tell func(stream string, seq uint64)) { s.stored.Store(&tell) }
+
+func (s *store) tellStored(stream string, seq uint64) {
+	if tell := s.stored.Load(); tell != nil {
+		(*tell)(stream, seq)
+	}
+}
 
 // Append stores data on subject, in whichever stream has it, if the subject's
 // last sequence is still after; 0 means that it is empty. After an error the
@@ -133,6 +158,7 @@ func (s *store) Append(ctx context.Context, msg *nats.Msg, after uint64) (uint64
 		ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
 		if err == nil {
 			seq = ack.Sequence
+			s.tellStored(ack.Stream, seq)
 		}
 		return err
 	})

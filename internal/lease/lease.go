@@ -11,16 +11,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 )
 
-const (
-	bucketName = "METALBUS_LEASES"
-	poll       = 200 * time.Millisecond
-)
+// Bucket is the name of the key-value bucket that holds the leases.
+const Bucket = "METALBUS_LEASES"
+
+// StuckGrace is how long a lease outlasts the end of Options.Stuck.
+const StuckGrace = time.Second
+
+const poll = 200 * time.Millisecond
 
 // ErrLost means that another replica may have taken over.
 var ErrLost = errors.New("the service's lease is lost")
@@ -33,6 +37,9 @@ type Options struct {
 	// It then takes over a lease of the same identity without waiting.
 	Identity string
 	Logger   *zap.Logger
+	// Stuck, if set, is true while no process can write to a stream, nor will for
+	// StuckGrace. No lease can be taken then, so a holder keeps its own.
+	Stuck func(stream string) bool
 }
 
 // Leases is one process's handle on all leases.
@@ -41,6 +48,8 @@ type Leases struct {
 	opts   Options
 	self   record
 	value  []byte
+	// failing has the names of the leases that could not be taken though they were free.
+	failing sync.Map
 }
 
 // record is a held lease's value. A released one is deleted.
@@ -52,12 +61,12 @@ type record struct {
 
 // Open creates the bucket if need be.
 func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Leases, error) {
-	bucket, err := js.KeyValue(ctx, bucketName)
+	bucket, err := js.KeyValue(ctx, Bucket)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		bucket, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketName, Replicas: opts.Replicas})
+		bucket, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: Bucket, Replicas: opts.Replicas})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open the bucket %s: %w", bucketName, err)
+		return nil, fmt.Errorf("open the bucket %s: %w", Bucket, err)
 	}
 	l := &Leases{bucket: bucket, opts: opts, self: record{Process: rand.Text(), Identity: opts.Identity, TTL: opts.TTL}}
 	l.value, err = json.Marshal(l.self)
@@ -72,6 +81,7 @@ type Work func(ctx context.Context, check func() error) error
 // returns of its own accord.
 func (l *Leases) Run(ctx context.Context, name string, work Work) error {
 	logger := l.opts.Logger.With(zap.String("service", name))
+	defer l.failing.Delete(name)
 	for first := true; ; first = false {
 		t := l.acquire(ctx, name, first, logger)
 		if t == nil {
@@ -105,15 +115,20 @@ func (l *Leases) acquire(ctx context.Context, name string, first bool, logger *z
 		switch {
 		case err != nil: // the connection logs its own outages
 		case revision == 0 || holder == l.self || predecessor || time.Since(since) >= holder.TTL:
-			if t := (&term{leases: l, name: name, revision: revision}); t.write(ctx) == nil {
+			t := &term{leases: l, name: name, revision: revision}
+			if err := t.write(ctx); err == nil {
 				if standby {
 					logger.Info("took over the lease")
 				}
 				return t
+			} else if !errors.Is(err, jetstream.ErrKeyExists) {
+				l.failing.Store(name, true)
 			}
-		case !standby:
-			standby = true
-			logger.Info("another replica holds the lease; standing by")
+		default:
+			if l.failing.Delete(name); !standby {
+				standby = true
+				logger.Info("another replica holds the lease; standing by")
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -134,10 +149,53 @@ func (l *Leases) read(ctx context.Context, name string) (holder record, revision
 	if err != nil {
 		return holder, 0, err
 	}
-	if json.Unmarshal(entry.Value(), &holder) != nil {
-		holder = record{TTL: l.opts.TTL}
+	return l.decode(entry), entry.Revision(), nil
+}
+
+// Err says so if a lease cannot be written, without which its service does nothing.
+func (l *Leases) Err() (err error) {
+	l.failing.Range(func(name, _ any) bool {
+		err = fmt.Errorf("the lease of %s cannot be written", name)
+		return false
+	})
+	return err
+}
+
+// Holder is what the bucket says of one lease.
+type Holder struct {
+	// Stale is true if it has gone without renewal for longer than its TTL.
+	Stale bool
+}
+
+// Holders has the named leases that are not free. It measures time by the
+// latest renewal among them, so that no clocks need to agree.
+func (l *Leases) Holders(ctx context.Context, names []string) (map[string]Holder, error) {
+	var latest time.Time
+	ends := map[string]time.Time{}
+	for _, name := range names {
+		entry, err := l.bucket.Get(ctx, name)
+		if errors.Is(err, jetstream.ErrKeyNotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read the lease of %s: %w", name, err)
+		}
+		if ends[name] = entry.Created().Add(l.decode(entry).TTL); entry.Created().After(latest) {
+			latest = entry.Created()
+		}
 	}
-	return holder, entry.Revision(), nil
+	holders := map[string]Holder{}
+	for name, end := range ends {
+		holders[name] = Holder{Stale: end.Before(latest)}
+	}
+	return holders, nil
+}
+
+func (l *Leases) decode(entry jetstream.KeyValueEntry) (holder record) {
+	if json.Unmarshal(entry.Value(), &holder) != nil {
+		return record{TTL: l.opts.TTL}
+	}
+	return holder
 }
 
 // patience bounds one call, so that a lost reply leaves time for another try.

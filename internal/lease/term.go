@@ -59,6 +59,12 @@ func (t *term) keep(ctx context.Context) bool {
 		if t.left() <= 0 {
 			return false
 		}
+		if stuck, until := t.leases.opts.Stuck, time.Now().Add(StuckGrace); stuck != nil && stuck("KV_"+Bucket) {
+			if pause = poll; until.After(*t.deadline.Load()) {
+				t.deadline.Store(&until)
+			}
+			continue
+		}
 		call, cancel := context.WithTimeout(ctx, t.left())
 		pause = interval
 		taken := false
@@ -89,6 +95,7 @@ func (t *term) write(ctx context.Context) (err error) {
 	if err == nil {
 		t.revision = revision
 		t.deadline.Store(&deadline)
+		l.failing.Delete(t.name)
 	}
 	return err
 }

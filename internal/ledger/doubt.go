@@ -29,6 +29,21 @@ const DoubtAdvice = "nothing is erased, expired, powered or rewired meanwhile. I
 // InDoubt reports whether the view has an open Doubt.
 func InDoubt(log *eventlog.Log) bool { return len(Doubts(log).List()) > 0 }
 
+// AwaitNoDoubt gives false if ctx ends first.
+func AwaitNoDoubt(ctx context.Context, log *eventlog.Log) bool {
+	waiting, ended := context.WithCancel(ctx)
+	defer ended()
+	Doubts(log).Watch(waiting, func(string, *Doubt, *Doubt) {
+		if !InDoubt(log) {
+			ended()
+		}
+	})
+	if InDoubt(log) {
+		<-waiting.Done()
+	}
+	return ctx.Err() == nil
+}
+
 // EndDoubts is the operator's choice to go on with the log as it is. With the
 // last doubt it has provisioning review the hosts, as after a restore.
 func EndDoubts(ctx context.Context, log *eventlog.Log, reasons []string) error {

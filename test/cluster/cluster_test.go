@@ -17,6 +17,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/daemon"
+	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -57,6 +58,7 @@ func start(t *testing.T) *cluster {
 	c.config, err = config.Load(c.ConfigFile)
 	require.NoError(t, err)
 	c.config.NATS.URLs, c.config.NATS.Replicas, c.config.HTTP.Listen = urls, len(c.servers), "127.0.0.1:0"
+	dev.LiftLimits(&c.config.API)
 	c.config.Backend, c.config.NetworkManagers = c.rack.Backend, []config.NetworkManager{c.rack.Manager}
 	c.config.Provisioning.PollInterval = api.Duration(200 * time.Millisecond)
 	c.saveConfig()

@@ -1,0 +1,73 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/access"
+	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/service"
+)
+
+// DoubtSubject takes the reasons of the doubts that the operator ends, and
+// gives those that were open. Only the operator's account reaches it.
+const DoubtSubject = "metalbus.access.doubts"
+
+// stoppedByDoubt are the services that erase, expire or power, or ask for that.
+// Networking holds back by itself, since it must go on serving DHCP.
+var stoppedByDoubt = []string{service.Provisioning, service.Janitor, service.Pools, service.Remediation}
+
+// errInDoubt ends a run that a doubt has stopped.
+var errInDoubt = errors.New("the log is in doubt")
+
+// runUnlessInDoubt waits until no doubt is open, and runs the service until one is.
+func runUnlessInDoubt(ctx context.Context, name string, env service.Env) error {
+	if !slices.Contains(stoppedByDoubt, name) {
+		return services[name](ctx, env)
+	}
+	if !ledger.AwaitNoDoubt(ctx, env.Log) {
+		return nil
+	}
+	run, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	ledger.Doubts(env.Log).Watch(run, func(_ string, _, now *ledger.Doubt) {
+		if now != nil {
+			stop(errInDoubt)
+		}
+	})
+	checkLease := env.CheckLease
+	env.CheckLease = func() error { return errors.Join(checkLease(), context.Cause(run)) }
+	var err error
+	if run.Err() == nil && (name == service.Provisioning || ledger.AwaitReview(run, env.Log)) {
+		err = services[name](run, env)
+	}
+	if run.Err() != nil && ctx.Err() == nil {
+		return errInDoubt
+	}
+	return err
+}
+
+func (d *Daemon) answerDoubts(ctx context.Context, msg *nats.Msg) {
+	var (
+		reasons []string
+		reply   = access.Reply[map[string]*ledger.Doubt]{Result: ledger.Doubts(d.Log).List()}
+	)
+	if json.Unmarshal(msg.Data, &reasons) != nil {
+		reply.Error = &events.FieldError{Code: events.CodeMalformed, Message: "the request is not a JSON list of reasons"}
+	} else if err := ledger.EndDoubts(ctx, d.Log, reasons); err != nil {
+		reply.Error = &events.FieldError{Code: events.CodeUnavailable, Message: "the log cannot be written just now: ask again"}
+	}
+	for _, reason := range reasons {
+		if reply.Error == nil && reply.Result[reason] != nil {
+			d.opts.Logger.Info("the operator has accepted the store as it is", zap.String("reason", reason))
+		}
+	}
+	data, _ := json.Marshal(reply) // it holds only text and times
+	_ = msg.Respond(data)          // the operator asks again
+}
