@@ -24,7 +24,7 @@ func extendCommand() *cobra.Command {
 	return clientCommand(&cobra.Command{
 		Use:   "extend [KIND] NAME DURATION",
 		Short: "Put off the expiry of an instance or a pool",
-		Long:  "Add DURATION to the expiresAt of an instance or a pool. KIND is needed only if both have the name.",
+		Long:  "Add DURATION to the expiresAt of an instance or a pool, or to now if that has passed.\nKIND is needed only if both have the name.",
 		Example: `  metalbus extend web-1 8h
   metalbus extend instancepool workers 90m`,
 		Args: cobra.RangeArgs(2, 3), ValidArgsFunction: namesOf(1, instanceKind, poolKind),
@@ -61,7 +61,9 @@ func (e *extendRun) run(ctx context.Context, s *session) error {
 		if current == nil {
 			return nil, refusal(t.kind, t.name, events.CodeInvalid, "it does not expire; set spec.expiresAt if it should")
 		}
-		until = current.Add(e.by)
+		if until = current.Add(e.by); current.Before(time.Now()) {
+			until = time.Now().Add(e.by).UTC().Truncate(time.Second)
+		}
 		return map[string]any{"expiresAt": until}, nil
 	})
 	if err == nil {

@@ -2,6 +2,7 @@ package janitor
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/events"
@@ -31,6 +32,30 @@ func tenantInDispute(h *api.Host) []string {
 	return []string{h.Status.Owner.Tenant}
 }
 
+const (
+	reasonPutOff = "ExpiryPutOff"
+	willGo       = "it will be deleted at "
+)
+
+func putOffText(at time.Time) string {
+	return "it expired at " + at.UTC().Format(time.RFC3339) + ", while Metalbus was down; "
+}
+
+// dueTime puts off an expiry that fell due before the service started, when
+// nobody could have moved it. A restart keeps the time that was said, unless
+// that has passed too.
+func dueTime(at time.Time, said api.Condition, started time.Time, warning time.Duration) (reason string, due time.Time) {
+	if !at.Before(started) {
+		return "ExpiresSoon", at
+	}
+	text, _ := strings.CutPrefix(said.Message, putOffText(at)+willGo)
+	text, _, _ = strings.Cut(text, ";")
+	if promised, err := time.Parse(time.RFC3339, text); err == nil && promised.After(started) {
+		return reasonPutOff, promised
+	}
+	return reasonPutOff, started.Add(warning + time.Second).Truncate(time.Second)
+}
+
 // expire always warns first, and again when the time has been moved.
 func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
 	at := expiryOf(o)
@@ -38,14 +63,18 @@ func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
 		resource.RemoveCondition(o, api.ConditionExpiring)
 		return reconcile.Next()
 	}
-	left := time.Until(*at)
-	if untilWarning := left - time.Duration(j.Config.Janitor.ExpiryWarning); untilWarning > 0 {
+	reason, due := dueTime(*at, o.Common().Condition(api.ConditionExpiring), j.started, time.Duration(j.Config.Janitor.ExpiryWarning))
+	left := time.Until(due)
+	if untilWarning := time.Until(*at) - time.Duration(j.Config.Janitor.ExpiryWarning); untilWarning > 0 {
 		resource.RemoveCondition(o, api.ConditionExpiring)
 		return reconcile.Next().After(untilWarning)
 	}
-	warning := "it will be deleted at " + at.UTC().Format(time.RFC3339) + "; `metalbus extend` moves that"
+	warning := willGo + due.UTC().Format(time.RFC3339) + "; `metalbus extend` moves that"
+	if reason == reasonPutOff {
+		warning = putOffText(*at) + warning
+	}
 	if o.Common().Condition(api.ConditionExpiring).Message != warning {
-		resource.SetCondition(o, api.Condition{Type: api.ConditionExpiring, Status: api.True, Reason: "ExpiresSoon", Message: warning})
+		resource.SetCondition(o, api.Condition{Type: api.ConditionExpiring, Status: api.True, Reason: reason, Message: warning})
 		return reconcile.Again().As(events.Expiring)
 	}
 	if left > 0 {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
@@ -20,7 +19,8 @@ type step = reconcile.Step[api.Object]
 
 type janitor struct {
 	service.Env
-	client *client.Client
+	client  *client.Client
+	started time.Time
 	// owned finds what was made for a uid, one function for each kind, in the
 	// order of deletion.
 	owned []func(uid string) []api.Object
@@ -31,10 +31,7 @@ type janitor struct {
 
 // Run runs the service until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
-	if !ledger.AwaitReview(ctx, env.Log) {
-		return nil
-	}
-	j := &janitor{Env: env, client: client.New(env.NATS, api.Fleet), loops: map[string]*reconcile.Loop[api.Object]{}}
+	j := &janitor{Env: env, started: time.Now(), client: client.New(env.NATS, api.Fleet), loops: map[string]*reconcile.Loop[api.Object]{}}
 	j.disputed = eventlog.NewIndex(ctx, env.Log, tenantInDispute)
 	tend := []step{
 		{Name: "report overrun", Done: nothingToTime, Run: j.reportOverrun},
