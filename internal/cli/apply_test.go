@@ -22,7 +22,7 @@ func TestWhatGetPrintsAppliesUnchanged(t *testing.T) {
 	_, demo, _ := newConsoles(t)
 	odd := `{kind: Instance, metadata: {name: b, labels: {a: "no", b: "010"}, annotations: {c: "ü😀\x85\u202e\e[2J\n x \n"}},
   spec: {hostType: small, template: noop, restartTrigger: 9007199254740991}}`
-	assert.Equal(t, "instance a created\ninstance b created\n", demo.ok("apply -f -", instanceYAML("a", "userData: hush"), odd))
+	assert.Equal(t, "instance a created\ninstance b created\n", demo.ok("apply -f -", strings.Replace(instanceYAML("a", "userData: hush"), "template: noop", "image: {url: 'oci://registry.example/a'}", 1), odd))
 	for _, format := range []string{"json", "yaml"} {
 		all := demo.ok("get instances -o " + format)
 		assert.NotContains(t, all, "hush")

@@ -34,6 +34,14 @@ func (b *batch) addFlags(cmd *cobra.Command, goal string) {
 type accepted struct {
 	target
 	outcome events.Outcome
+	// power is true if only an instance's power was asked for.
+	power bool
+}
+
+func (a accepted) goal() client.Goal {
+	goal := client.GoalOf(a.outcome)
+	goal.Power = a.power
+	return goal
 }
 
 // run calls send with each index below count. A rejection does not stop the

@@ -68,12 +68,15 @@ func obstacle(o api.Object) (title, text string) {
 		}
 		return "", ""
 	}
+	reinstall := status.Condition(api.ConditionReinstalled)
 	current := status.ObservedGeneration >= meta.Generation
 	switch {
 	case status.Phase == api.PhaseDeleted:
 		return "", ""
 	case status.Phase == api.PhaseFailed && current:
 		return "Failed", explain(status.Condition(api.ConditionFailed))
+	case reinstall.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
+		return "Not reinstalled", explain(reinstall)
 	case status.Phase == api.PhaseStopped && current, status.Phase == api.PhaseReady && current:
 		return "", ""
 	case ready.Status == api.False && current:

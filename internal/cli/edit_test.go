@@ -13,7 +13,7 @@ import (
 )
 
 func poolYAML(name, hostSets, moreSpec string) string {
-	return "kind: InstancePool\nmetadata: {name: " + name + ", labels: {a: b}}\nspec: {hostSets: " + hostSets + ", instance: {template: noop, userData: hush}, " + moreSpec + "}"
+	return "kind: InstancePool\nmetadata: {name: " + name + ", labels: {a: b}}\nspec: {hostSets: " + hostSets + ", instance: {image: {url: 'oci://registry.example/a'}, userData: hush}, " + moreSpec + "}"
 }
 
 const oneSmall = "[{hostType: small, replicas: 1}]"

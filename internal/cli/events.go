@@ -125,8 +125,11 @@ func instanceDetail(what events.What, status *api.InstanceStatus) (text string, 
 		}
 	case events.RemediationRequested:
 		return string(orZero(status.Remediation).Strategy), true
-	case events.Provisioned, events.NetworkAttached, events.NetworkDetached, events.PoweredOn, events.PoweredOff, events.Wiped:
+	case events.Provisioned, events.NetworkAttached, events.NetworkDetached, events.PoweredOn, events.PoweredOff:
 		return "", true
+	case events.Wiped:
+		_, evidence, _ := strings.Cut(status.Condition(api.ConditionProvisioned).Message, "; ")
+		return evidence, true
 	}
 	return "", false
 }

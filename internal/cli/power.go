@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,27 @@ type instanceRun struct {
 	batch
 	names  []string
 	change func(*api.Instance) (map[string]any, error)
+	force  bool
+	// reinstalls makes --wait await the reinstall, and not only the power.
+	reinstalls bool
+}
+
+const shutdownHelp = `The system is asked to shut down first. Its power is cut after the operator's time
+limit (5m by default), or at once with --force, which can lose unwritten data.`
+
+// addForce is for the commands that end a running system.
+func (r *instanceRun) addForce(cmd *cobra.Command) *cobra.Command {
+	cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + "\n\n" + shutdownHelp
+	cmd.Flags().BoolVar(&r.force, "force", false, "cut the power without waiting for the system to shut down")
+	return cmd
+}
+
+func (r *instanceRun) fields(i *api.Instance) (map[string]any, error) {
+	fields, err := r.change(i)
+	if err == nil && r.force {
+		fields["forceOffTrigger"] = i.Spec.ForceOffTrigger + 1
+	}
+	return fields, err
 }
 
 func (r *instanceRun) command(verb, short, goal string) *cobra.Command {
@@ -54,7 +76,9 @@ func (r *instanceRun) run(ctx context.Context, s *session) error {
 		}
 	}
 	_, err := r.batch.run(ctx, s.out, len(targets), func(ctx context.Context, i int) (accepted, error) {
-		return edit(ctx, targets[i], r.change)
+		request, err := edit(ctx, targets[i], r.fields)
+		request.power = !r.reinstalls
+		return request, err
 	})
 	return err
 }
@@ -66,7 +90,7 @@ func startCommand() *cobra.Command {
 
 func stopCommand() *cobra.Command {
 	r := instanceRun{change: setRunStrategy(api.RunHalted)}
-	return clientCommand(r.command("stop", "Power off instances; they keep their hosts, disks and addresses", "every instance is off"), r.parse, r.run)
+	return clientCommand(r.addForce(r.command("stop", "Shut instances down; they keep their hosts, disks and addresses", "every instance is off")), r.parse, r.run)
 }
 
 func setRunStrategy(strategy api.RunStrategy) func(*api.Instance) (map[string]any, error) {
@@ -80,12 +104,12 @@ func restartCommand() *cobra.Command {
 		}
 		return map[string]any{"restartTrigger": i.Spec.RestartTrigger + 1}, nil
 	}}
-	return clientCommand(r.command("restart", "Power instances off and on", "every instance is ready again"), r.parse, r.run)
+	return clientCommand(r.addForce(r.command("restart", "Shut instances down and start them again", "every instance is ready again")), r.parse, r.run)
 }
 
 func reinstallCommand() *cobra.Command {
 	var system systemFlags
-	r := instanceRun{change: func(i *api.Instance) (map[string]any, error) {
+	r := instanceRun{reinstalls: true, change: func(i *api.Instance) (map[string]any, error) {
 		fields := map[string]any{"reinstallTrigger": i.Spec.ReinstallTrigger + 1}
 		if system.image != nil {
 			fields["image"] = system.image
@@ -101,11 +125,12 @@ func reinstallCommand() *cobra.Command {
 	cmd := r.command("reinstall", "Erase instances' root disks, and write the image again", "every instance is installed")
 	cmd.Long = `Erase instances' root disks, and write the image again. Hosts, other disks and
 addresses stay. --image and --ssh-key replace the image and the keys. Like delete,
-it does not ask first, and deletionProtection refuses it.
+it does not ask first, and deletionProtection refuses it. The old system runs until
+the new image can be written, and comes back if that fails with the disk untouched.
 
 ` + checksumHelp
 	cmd.Example += "\n  metalbus reinstall web-1 --image https://images.example/fedora.qcow2 --checksum https://images.example/CHECKSUM"
-	system.addFlags(cmd)
+	system.addFlags(r.addForce(cmd))
 	parse := func(args []string) error { return errors.Join(r.parse(args), system.read(cmd)) }
 	return clientCommand(cmd, parse, func(ctx context.Context, s *session) error {
 		fmt.Fprint(s.err, system.note)

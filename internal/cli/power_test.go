@@ -11,7 +11,7 @@ import (
 func TestPowerCommandsAndReinstallChangeOnlyTheirOwnFields(t *testing.T) {
 	_, demo, operator := newConsoles(t)
 	key, _ := newKey(t)
-	demo.ok("apply -f -", instanceYAML("a", "userData: hush", "restartTrigger: 4", "allowReplace: true"))
+	demo.ok("apply -f -", instanceYAML("a", "restartTrigger: 4", "allowReplace: true"))
 	want := fetched[api.Instance](demo, "instance a")
 	for _, step := range []struct {
 		line   string
@@ -20,6 +20,7 @@ func TestPowerCommandsAndReinstallChangeOnlyTheirOwnFields(t *testing.T) {
 		{"stop a", func(s *api.InstanceSpec) { s.RunStrategy = api.RunHalted }},
 		{"start instance a", func(s *api.InstanceSpec) { s.RunStrategy = api.RunAlways }},
 		{"restart a a", func(s *api.InstanceSpec) { s.RestartTrigger = 5 }},
+		{"restart a --force", func(s *api.InstanceSpec) { s.RestartTrigger, s.ForceOffTrigger = 6, 1 }},
 		{"reinstall a --image oci://registry.example/a --ssh-key -", func(s *api.InstanceSpec) {
 			s.ReinstallTrigger, s.Image, s.SSHKeys = 1, &api.Image{URL: "oci://registry.example/a"}, []string{key}
 			s.Template = "" // noop writes no image

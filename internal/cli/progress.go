@@ -111,7 +111,7 @@ func (p *progress) catchUp(ctx context.Context, e *errand) (err error) {
 		history = append(history, event)
 	}
 	if len(history) == 0 {
-		e.reached, err = client.GoalOf(e.outcome).Reached(nil)
+		e.reached, err = e.goal().Reached(nil)
 		return err
 	}
 	first := slices.IndexFunc(history, func(event events.Event) bool { return event.CorrelationID == e.outcome.ID })
@@ -139,7 +139,7 @@ func (p *progress) step(e *errand, event events.Event, judge bool) error {
 		p.show(e, event.What(), o)
 	}
 	if judge {
-		e.reached, err = client.GoalOf(e.outcome).Reached(o)
+		e.reached, err = e.goal().Reached(o)
 	}
 	return err
 }

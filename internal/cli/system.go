@@ -16,7 +16,7 @@ const (
 	checksumFile = "SHA256SUMS"
 	checksumHelp = `An http or https image is always verified. Without --checksum, the back end looks
 for its digest in the file ` + checksumFile + ` beside it, and the deploy fails if it is not
-there. An oci image needs no checksum.`
+there. An oci image takes no checksum. A compressed image is refused.`
 )
 
 // systemFlags say what is installed on an instance.
@@ -33,7 +33,7 @@ type systemFlags struct {
 
 func (f *systemFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.url, "image", "", "the image's http, https or oci `URL`")
-	cmd.Flags().StringVar(&f.checksum, "checksum", "", "the image's `DIGEST` in hex, or the URL of a checksum file (default "+checksumFile+" beside the image)")
+	cmd.Flags().StringVar(&f.checksum, "checksum", "", "the image's `DIGEST`, as HEX or sha256:HEX, or the URL of a checksum file (default "+checksumFile+" beside the image)")
 	cmd.Flags().StringArrayVar(&f.keyFiles, "ssh-key", nil, "a `FILE` of OpenSSH public keys, or - for stdin; may be repeated")
 }
 

@@ -11,6 +11,16 @@ import (
 type Provisioning struct {
 	// MaxDeploys bounds the images that are written at once.
 	MaxDeploys int `json:"maxDeploys"`
+	// MaxDeploysPerTenant is how many of those one tenant may have.
+	MaxDeploysPerTenant int `json:"maxDeploysPerTenant"`
+	// MaxWipesPerTenant is how many wipes a tenant may cause in a day, beyond the
+	// quota of instances that it was given, before its new instances wait.
+	MaxWipesPerTenant int `json:"maxWipesPerTenant"`
+	// MaxErases bounds the free hosts of one type that are erased at once for lack
+	// of evidence.
+	MaxErases int `json:"maxErases"`
+	// ShutdownTimeout is how long a system has to shut down before its power is cut.
+	ShutdownTimeout api.Duration `json:"shutdownTimeout"`
 	// InventoryInterval is the pause between reads of the whole inventory.
 	InventoryInterval api.Duration `json:"inventoryInterval"`
 	// PollInterval is the longest pause between looks at hosts in transition.
@@ -26,17 +36,25 @@ type Provisioning struct {
 
 func defaultProvisioning() Provisioning {
 	return Provisioning{
-		MaxDeploys:        50,
-		InventoryInterval: api.Duration(30 * time.Second),
-		PollInterval:      api.Duration(2 * time.Second),
-		ForceGrace:        api.Duration(5 * time.Second),
-		PowerOffGrace:     api.Duration(10 * time.Second),
+		MaxDeploys:          50,
+		MaxDeploysPerTenant: 10,
+		MaxWipesPerTenant:   100,
+		MaxErases:           5,
+		ShutdownTimeout:     api.Duration(5 * time.Minute),
+		InventoryInterval:   api.Duration(30 * time.Second),
+		PollInterval:        api.Duration(2 * time.Second),
+		ForceGrace:          api.Duration(5 * time.Second),
+		PowerOffGrace:       api.Duration(10 * time.Second),
 	}
 }
 
 func (p Provisioning) validate() error {
 	return errors.Join(
 		positive("provisioning.maxDeploys", p.MaxDeploys),
+		positive("provisioning.maxDeploysPerTenant", p.MaxDeploysPerTenant),
+		positive("provisioning.maxWipesPerTenant", p.MaxWipesPerTenant),
+		positive("provisioning.maxErases", p.MaxErases),
+		notNegative("provisioning.shutdownTimeout", p.ShutdownTimeout),
 		positive("provisioning.inventoryInterval", p.InventoryInterval),
 		positive("provisioning.pollInterval", p.PollInterval),
 		notNegative("provisioning.forceGrace", p.ForceGrace),

@@ -36,9 +36,12 @@ func (l loops) Loop(ctx context.Context, kind string, load func() reconcile.Load
 }
 
 var (
-	instancePhases = []api.Phase{api.PhasePending, api.PhaseProvisioning, api.PhaseReady, api.PhaseStopped, api.PhaseFailed, api.PhaseDeleting}
-	hostPhases     = []api.Phase{api.PhaseAvailable, api.PhaseClaimed, api.PhaseWiping, api.PhaseQuarantined, api.PhaseUnavailable}
-	healths        = []string{"OK", "Warning", "Critical", unknownHealth}
+	instancePhases = []api.Phase{
+		api.PhasePending, api.PhaseProvisioning, api.PhaseReady, api.PhaseStopping, api.PhaseStopped, api.PhaseStarting,
+		api.PhaseUnavailable, api.PhaseFailed, api.PhaseDeleting,
+	}
+	hostPhases = []api.Phase{api.PhaseAvailable, api.PhaseClaimed, api.PhaseWiping, api.PhaseQuarantined, api.PhaseUnavailable}
+	healths    = []string{"OK", "Warning", "Critical", unknownHealth}
 )
 
 const unknownHealth = "Unknown"

@@ -1,11 +1,21 @@
 package resource
 
-import "github.com/metalbus/metalbus/pkg/api"
+import (
+	"slices"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
 
 // ReasonHalted is the reason of Ready on an instance that is off as asked.
 const ReasonHalted = "Halted"
 
-// Phase computes o's phase from the rest of it.
+// HostLost reports whether a host that is unavailable for that reason may no
+// longer hold its instance's system.
+func HostLost(reason string) bool {
+	return reason == ReasonAltered || reason == ReasonMissing || reason == ReasonTaken
+}
+
+// Phase computes o's phase from the rest of it, and from the phase that it had.
 func Phase(o api.Object) api.Phase {
 	if Deleted(o) {
 		return api.PhaseDeleted
@@ -26,8 +36,21 @@ func Phase(o api.Object) api.Phase {
 		return api.PhasePending
 	case status.Condition(api.ConditionReady).Reason == ReasonHalted:
 		return api.PhaseStopped
+	case HostLost(status.Condition(api.ConditionReady).Reason):
+		return api.PhaseUnavailable
+	case !hasBeenAtGoal(instance):
+		return api.PhaseProvisioning
+	case instance.Spec.RunStrategy == api.RunHalted || !instance.Status.ShutdownSince.IsZero():
+		return api.PhaseStopping
 	}
-	return api.PhaseProvisioning
+	return api.PhaseStarting
+}
+
+// hasBeenAtGoal is true from an install's first Ready or Stopped until the next install.
+func hasBeenAtGoal(i *api.Instance) bool {
+	since := []api.Phase{api.PhaseReady, api.PhaseStopping, api.PhaseStopped, api.PhaseStarting, api.PhaseUnavailable}
+	install := i.Status.Install
+	return slices.Contains(since, i.Status.Phase) && install != nil && install.State == api.InstallWritten && i.Status.Leaving == ""
 }
 
 // AtGoal reports whether the instance is running or halted, as its spec asks.

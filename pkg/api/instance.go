@@ -49,14 +49,17 @@ type InstanceSpec struct {
 	AutoExternalIP bool `json:"autoExternalIP,omitempty"`
 	// RunStrategy is Always by default. An update that omits it keeps it.
 	RunStrategy RunStrategy `json:"runStrategy,omitempty"`
-	// RestartTrigger power-cycles the host when it is raised.
+	// RestartTrigger shuts the system down and starts it again when it is raised.
 	RestartTrigger int64 `json:"restartTrigger,omitempty"`
 	// ReinstallTrigger rewrites the root disk when it is raised.
 	ReinstallTrigger int64 `json:"reinstallTrigger,omitempty"`
+	// ForceOffTrigger, when raised, cuts the power without waiting for a shutdown
+	// in the stop, restart or reinstall that is asked with it or is under way.
+	ForceOffTrigger int64 `json:"forceOffTrigger,omitempty"`
 	// ExpiresAt is when the instance is deleted. An update that omits it keeps it.
 	ExpiresAt *time.Time `json:"expiresAt,omitempty"`
-	// DeletionProtection refuses deletion, reinstall and replacement. An update
-	// that omits it keeps it.
+	// DeletionProtection refuses deletion, reinstall and replacement, and calls off
+	// one that has not begun. An update that omits it keeps it.
 	DeletionProtection *bool `json:"deletionProtection,omitempty"`
 	// AllowReplace lets a health policy move the instance to another host,
 	// which loses its disks.
@@ -68,11 +71,13 @@ const TemplateNoop = "noop"
 
 // Image is a disk image.
 type Image struct {
-	// URL is http, https or oci, without credentials.
+	// URL is http, https or oci, without credentials. The file is not compressed.
 	URL string `json:"url"`
-	// Checksum is a digest in hex, or the URL of a checksum file.
+	// Checksum is a digest in hex, as HEX or sha256:HEX, or the URL of a checksum
+	// file. An oci image takes none.
 	Checksum string `json:"checksum,omitempty"`
-	// ChecksumType is sha256, sha512 or md5. A digest's length implies it.
+	// ChecksumType is sha256, sha512 or md5. It goes only with a digest, whose
+	// length implies it.
 	ChecksumType string `json:"checksumType,omitempty"`
 	// Format is the disk format, such as qcow2 or raw.
 	Format string `json:"format,omitempty"`

@@ -23,6 +23,10 @@ type InstanceStatus struct {
 	Boot *Boot `json:"boot,omitempty"`
 	// RestartTrigger is the last one that was carried out.
 	RestartTrigger int64 `json:"restartTrigger,omitempty"`
+	// ForceOffTrigger is the last one that was carried out, or had nothing to cut.
+	ForceOffTrigger int64 `json:"forceOffTrigger,omitempty"`
+	// ShutdownSince is when the system was asked to shut down, until it is off.
+	ShutdownSince time.Time `json:"shutdownSince,omitzero"`
 	// RepairDone is the serial of the last repair that was carried out.
 	RepairDone int64 `json:"repairDone,omitempty"`
 
@@ -56,6 +60,9 @@ const (
 	// ConditionHostManageable is present, and false, while Metalbus cannot act
 	// on the host: in maintenance, say.
 	ConditionHostManageable = "HostManageable"
+	// ConditionReinstalled is present, and false, while a reinstall waits with the
+	// old system in place, and after one was called off.
+	ConditionReinstalled = "Reinstalled"
 	// ConditionSpareReserved is present while a replacement is wanted.
 	ConditionSpareReserved = "SpareReserved"
 )
@@ -73,6 +80,11 @@ type Install struct {
 	State  InstallState `json:"state"`
 	// Reinstall is true if the host already held this instance's system.
 	Reinstall bool `json:"reinstall,omitempty"`
+	// Kept is the serial of the install that a reinstall can still go back to.
+	Kept int64 `json:"kept,omitempty"`
+	// Outdated is true after a reinstall was called off: the root disk holds the
+	// system of an earlier spec.
+	Outdated bool `json:"outdated,omitempty"`
 	// Interfaces names the host's interface for each attachment.
 	Interfaces []string `json:"interfaces,omitempty"`
 	// AttachFirst is the network class's attachBeforeImaging.
@@ -98,6 +110,8 @@ type Attempts struct {
 	Serial int64 `json:"serial,omitempty"`
 	// ReinstallTrigger is the last one that was taken up.
 	ReinstallTrigger int64 `json:"reinstallTrigger,omitempty"`
+	// CalledOff is the last generation that waited for a reinstall in vain.
+	CalledOff int64 `json:"calledOff,omitempty"`
 	// Failures lists the deploys that failed since the last good one.
 	Failures []DeployFailure `json:"failures,omitempty"`
 }
@@ -108,6 +122,12 @@ type DeployFailure struct {
 	Cause string `json:"cause"`
 	// Generation is that of the spec that was tried.
 	Generation int64 `json:"generation"`
+	// SpecDigest stands for the image, template, keys and data that were tried.
+	SpecDigest string `json:"specDigest,omitempty"`
+	// Blame is image or host, where the back end can tell.
+	Blame string `json:"blame,omitempty"`
+	// Final is true if no other host is tried.
+	Final bool `json:"final,omitempty"`
 }
 
 // Leaving is a reason to give up a host.
@@ -117,6 +137,10 @@ type Leaving string
 const (
 	// LeavingDeployFailed wipes the host and tries another.
 	LeavingDeployFailed Leaving = "DeployFailed"
+	// LeavingUntouched frees a host that was never booted, with no wipe.
+	LeavingUntouched Leaving = "Untouched"
+	// LeavingStray cuts off and quarantines a host whose agent never called back.
+	LeavingStray Leaving = "Stray"
 	// LeavingReplaced quarantines the host and moves to the spare.
 	LeavingReplaced Leaving = "Replaced"
 	// LeavingUnconfirmed quarantines a host that cannot be wiped.
@@ -135,8 +159,6 @@ const (
 // Boot is one start of an instance's system.
 type Boot struct {
 	Serial int64 `json:"serial"`
-	// NotBefore is a time at which the system before it had stopped.
-	NotBefore time.Time `json:"notBefore"`
 }
 
 // Handover identifies one wiring of one host.

@@ -20,12 +20,14 @@ type Status struct {
 // Phase is where a resource is in its life.
 type Phase string
 
-// The phases of an instance. Other kinds, except Host, use all but
-// Provisioning and Stopped.
+// The phases of an instance, which can be Unavailable too. Other kinds, except
+// Host, use all but Provisioning, Starting, Stopping and Stopped.
 const (
 	PhasePending      Phase = "Pending"
 	PhaseProvisioning Phase = "Provisioning"
 	PhaseReady        Phase = "Ready"
+	PhaseStarting     Phase = "Starting"
+	PhaseStopping     Phase = "Stopping"
 	PhaseStopped      Phase = "Stopped"
 	PhaseFailed       Phase = "Failed"
 	PhaseDeleting     Phase = "Deleting"

@@ -20,6 +20,8 @@ type Goal struct {
 	Generation int64
 	// Deleted waits for the resource's end, in place of Ready or Stopped.
 	Deleted bool
+	// Power waits only for an instance's power, whatever becomes of a reinstall.
+	Power bool
 }
 
 // GoalOf returns what an accepted request asked for.
@@ -46,16 +48,36 @@ func (g Goal) Reached(o api.Object) (bool, error) {
 	if _, isHost := o.(*api.Host); isHost {
 		return meta.Generation >= g.Generation, nil
 	}
+	instance, isInstance := o.(*api.Instance)
 	switch {
 	case meta.Deletion != nil:
 		return false, g.failed("Deleting", "it is being deleted")
 	case status.ObservedGeneration < max(g.Generation, meta.Generation):
 		return false, nil
+	case g.Power && isInstance && instance.Spec.RunStrategy == api.RunHalted && status.Phase == api.PhaseFailed:
+		return instance.Status.Host == nil || instance.Status.Power == api.PowerOff, nil
 	case status.Phase == api.PhaseFailed:
 		cause := status.Condition(api.ConditionFailed)
 		return false, g.failed(cause.Reason, cause.Message)
+	case status.Phase != api.PhaseReady && status.Phase != api.PhaseStopped:
+		return false, nil
+	case isInstance && !g.Power:
+		return g.reinstalled(instance)
 	}
-	return status.Phase == api.PhaseReady || status.Phase == api.PhaseStopped, nil
+	return true, nil
+}
+
+// reinstalled judges an instance that is at rest. It is so while a reinstall
+// waits, too, and after one was called off.
+func (g Goal) reinstalled(i *api.Instance) (bool, error) {
+	attempts, c := i.Status.Attempts, i.Status.Condition(api.ConditionReinstalled)
+	switch {
+	case i.Spec.ReinstallTrigger > attempts.ReinstallTrigger:
+		return false, nil
+	case c.Status == api.False && g.Generation > 0 && g.Generation <= attempts.CalledOff:
+		return false, g.failed(c.Reason, c.Message)
+	}
+	return true, nil
 }
 
 func (g Goal) failed(reason, message string) error {

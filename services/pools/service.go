@@ -39,7 +39,8 @@ func Run(ctx context.Context, env service.Env) error {
 	}})
 	eventlog.Watch(ctx, env.Log, func(old, now *api.Instance) {
 		member := cmp.Or(now, old)
-		if owner := member.Metadata.Owner; owner != nil && (old == nil || now == nil || old.Status.Phase != now.Status.Phase || protected(old) != protected(now)) {
+		if owner := member.Metadata.Owner; owner != nil && (old == nil || now == nil || old.Status.Phase != now.Status.Phase ||
+			protected(old) != protected(now) || disposable(old) != disposable(now) && now.Status.Phase == api.PhaseFailed) {
 			loop.Wake(member.Metadata.Tenant, owner.Name)
 		}
 	})

@@ -24,19 +24,26 @@ var asPools = client.WithSource("/metalbus/" + service.Pools)
 
 func protected(i *api.Instance) bool { return resource.IsSet(i.Spec.DeletionProtection) }
 
+// holdsData is true too of a member that is restarting, or whose reinstall is
+// under way or has failed.
+func holdsData(i *api.Instance) bool {
+	neverRan := []api.Phase{"", api.PhasePending, api.PhaseProvisioning, api.PhaseFailed}
+	return !slices.Contains(neverRan, i.Status.Phase) || i.Status.Install != nil && i.Status.Install.Reinstall
+}
+
 // staying returns the members that are not being deleted.
 func (k *keeper) staying(pool *api.InstancePool) []*api.Instance {
 	return slices.DeleteFunc(k.members.Get(pool.Metadata.UID), func(i *api.Instance) bool { return resource.Deleting(i) })
 }
 
 // difference returns the host type of each member to add, and the members to
-// remove: the unready first, then the newest, and never a protected one.
+// remove: first those that have never run, then the newest, and never a protected one.
 func difference(sets []api.HostSet, members []*api.Instance) (add []string, remove []*api.Instance) {
 	rank := func(i *api.Instance) int {
 		switch {
 		case protected(i):
 			return 0
-		case resource.AtGoal(i):
+		case holdsData(i):
 			return 1
 		case i.Status.Phase == api.PhaseProvisioning:
 			return 2

@@ -29,6 +29,7 @@ func TestDifference(t *testing.T) {
 		"each set is filled":             {2, 1, "Ready", "small large", ""},
 		"the newest go":                  {1, 0, "Ready Stopped Ready", "", "cb"},
 		"the unready go before them":     {1, 0, "Failed Pending Provisioning Ready Ready", "", "abce"},
+		"a restart is no reason to go":   {2, 0, "Stopping Starting Ready", "", "c"},
 		"a type that is not wanted goes": {0, 1, "Ready", "large", "a"},
 		"the protected fill the places":  {1, 0, "Ready protected", "", "a"},
 		"and stay when there are none":   {0, 0, "protected Ready", "", "b"},

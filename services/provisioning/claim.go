@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/backend"
@@ -34,7 +35,7 @@ func (p *provisioner) claimHost(ctx context.Context, i *api.Instance) reconcile.
 		Serial: i.Status.Attempts.Serial, State: api.InstallPlanned, Interfaces: interfaces, AttachFirst: needs.attachFirst,
 	}
 	i.Status.Host, i.Status.NextHost = i.Status.NextHost, nil
-	i.Status.Attempts.ReinstallTrigger = i.Spec.ReinstallTrigger
+	i.Status.Attempts.Failures, i.Status.Attempts.ReinstallTrigger = failuresOf(i), i.Spec.ReinstallTrigger
 	return reconcile.Done("Claimed", "host %s", host.Metadata.Name).As(events.HostAssigned)
 }
 
@@ -64,13 +65,31 @@ func (p *provisioner) claimNext(ctx context.Context, i *api.Instance) (*api.Host
 		return nil, p.dropNextHost(ctx, i)
 	}
 	err = p.Hosts.Claim(ctx, host.Status.ExternalID, owner)
-	if lastingReason(err) != "" {
-		return nil, p.unclaimNext(ctx, i, notice(reasonNotFree, "the back end refused a claim: "+err.Error()))
-	}
 	if err != nil {
-		return nil, p.blocked(i, host.Status.ExternalID, "claim the host", err)
+		return nil, p.claimFailed(ctx, i, host, err)
+	}
+	if err := p.noteError(ctx, i, host, reasonClaimRefused, nil); err != nil {
+		return nil, reconcile.Error(err)
 	}
 	return host, reconcile.Next()
+}
+
+// claimFailed gives up a host that the back end shows and goes on refusing. If
+// it shows none, another host would do no better.
+func (p *provisioner) claimFailed(ctx context.Context, i *api.Instance, h *api.Host, refusal error) reconcile.Result {
+	id, notFree := h.Status.ExternalID, notice(reasonNotFree, "the back end refused a claim: "+refusal.Error())
+	if lastingReason(refusal) != "" {
+		return p.unclaimNext(ctx, i, notFree)
+	}
+	if _, err := p.Hosts.Get(ctx, id); err == nil && !errors.Is(refusal, backend.ErrBusy) {
+		if lastErrorIs(h, reasonClaimRefused) && time.Since(h.Status.LastError.Since) >= time.Duration(p.Config.Provisioning.PollInterval) {
+			return p.unclaimNext(ctx, i, notFree)
+		}
+		if err := p.noteError(ctx, i, h, reasonClaimRefused, refusal); err != nil {
+			return reconcile.Error(err)
+		}
+	}
+	return p.blocked(i, id, "claim the host", refusal)
 }
 
 // nameNext takes up the scheduler's offer, or says why there is none.
@@ -98,7 +117,7 @@ func (p *provisioner) unclaimNext(ctx context.Context, i *api.Instance, unavaila
 	next := i.Status.NextHost
 	host, err := eventlog.Fetch[*api.Host](ctx, p.Log, api.Fleet, next.Name)
 	if err == nil && ownedBy(host, i) {
-		if err := p.Hosts.Release(ctx, next.ExternalID, resource.OwnerOf(i)); err != nil && !isAny(err, backend.ErrNotFound, backend.ErrNotOurs) {
+		if err := p.Hosts.Release(ctx, next.ExternalID, resource.OwnerOf(i)); err != nil && !isGone(err) {
 			return p.blocked(i, next.ExternalID, "give back an unused host", err)
 		}
 		_, err = p.updateOwnHost(ctx, i, next, func(h *api.Host) (events.What, error) {

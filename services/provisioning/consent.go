@@ -12,7 +12,7 @@ const reasonConsent = "ConsentMissing"
 // missingConsent says what the operator must accept before this back end may
 // serve the instance, if anything. It is asked before a host is given or stopped.
 func (p *provisioner) missingConsent(i *api.Instance) string {
-	return consentText(p.Hosts.MissingConsent(i.Spec.Template != api.TemplateNoop && i.Spec.Image != nil))
+	return consentText(p.Hosts.MissingConsent(writesImage(i)))
 }
 
 func consentText(err error) string {

@@ -20,12 +20,14 @@ type demand struct {
 	interfaces  []string
 	attachFirst bool
 	tried       []string
+	// unprovenWipe is true while the operator accepts less than a full erase.
+	unprovenWipe bool
 }
 
 // demandOf also says what the instance's networks lack, if anything: it is
 // given no host that it could not use yet.
 func (p *provisioner) demandOf(i *api.Instance) (d demand, missing string) {
-	d = demand{hostType: i.Spec.HostType, selector: i.Spec.HostSelector}
+	d = demand{hostType: i.Spec.HostType, selector: i.Spec.HostSelector, unprovenWipe: p.Hosts.AcceptsUnprovenWipe()}
 	for _, failure := range failuresOf(i) {
 		d.tried = append(d.tried, failure.Host)
 	}
@@ -96,6 +98,9 @@ func (d demand) obstacle(h *api.Host) string {
 	}
 	if slices.Contains(d.tried, h.Metadata.Name) {
 		return obstacleTried
+	}
+	if awaitsErase(h, d.unprovenWipe) {
+		return resource.ObstacleUnerased
 	}
 	return resource.Obstacle(h)
 }

@@ -18,20 +18,29 @@ import (
 // Why a host is unavailable.
 const (
 	reasonMaintenance = resource.ReasonMaintenance
-	reasonBMCLost     = "BMCUnreachable"
-	reasonMissing     = "Missing"
-	reasonTaken       = "TakenByAnother"
+	reasonBMCLost     = resource.ReasonBMCLost
+	reasonMissing     = resource.ReasonMissing
+	reasonTaken       = resource.ReasonTaken
+	reasonAltered     = resource.ReasonAltered
 	reasonNotFree     = "NotFree"
-	reasonDuplicate   = "Duplicate"
+	reasonDuplicate   = resource.ReasonDuplicate
 )
 
 // Why a host is quarantined.
 const (
-	reasonDeployFailed = "DeployFailed"
+	reasonDeployFailed = resource.ReasonDeployFailed
+	reasonNoCallback   = resource.ReasonNoCallback
 	reasonWipeFailed   = "WipeFailed"
 	reasonReplaced     = "Replaced"
 	reasonUnconfirmed  = "Unconfirmed"
-	reasonOrphaned     = "Orphaned"
+	reasonOrphaned     = resource.ReasonOrphaned
+)
+
+// What a host's last error can be, beside the reasons for a quarantine.
+const (
+	reasonImageFailed  = "ImageFailed"
+	reasonPowerFailed  = "PowerFailed"
+	reasonClaimRefused = "ClaimRefused"
 )
 
 // tenantText says what an unavailable host means for its instance.
@@ -42,6 +51,7 @@ var tenantText = map[string]string{
 	reasonBMCLost:     "the host's BMC does not answer",
 	reasonMissing:     "the host has vanished from the back end",
 	reasonTaken:       "the back end no longer shows the host as this instance's",
+	reasonAltered:     "the host was changed in the back end, and may no longer hold this instance's system: ask the operator, or reinstall or delete the instance",
 }
 
 func notice(reason, message string) *api.Notice {
@@ -90,6 +100,33 @@ func (p *provisioner) updateOwnHost(ctx context.Context, i *api.Instance, ref *a
 	})
 }
 
+func lastErrorIs(h *api.Host, reason string) bool {
+	return h.Status.LastError != nil && h.Status.LastError.Reason == reason
+}
+
+// noteError shows the operator the back end's text for a fault that is retried,
+// and takes it back when cause is nil. The waiter is h itself, or its instance.
+func (p *provisioner) noteError(ctx context.Context, waiter api.Object, h *api.Host, reason string, cause error) error {
+	if h == nil || lastErrorIs(h, reason) == (cause != nil) {
+		return nil
+	}
+	note := func(h *api.Host) (events.What, error) {
+		if cause != nil {
+			h.Status.LastError = notice(reason, cause.Error())
+		} else if lastErrorIs(h, reason) {
+			h.Status.LastError = nil
+		}
+		return events.Progressed, nil
+	}
+	i, isInstance := waiter.(*api.Instance)
+	if !isInstance {
+		_, err := note(h)
+		return err
+	}
+	_, err := p.updateOwnHost(ctx, i, &api.HostRef{Name: h.Metadata.Name, ExternalID: h.Status.ExternalID}, note)
+	return err
+}
+
 // free ends a claim.
 func free(h *api.Host) events.What {
 	h.Status.Owner, h.Status.Wipe = nil, ""
@@ -136,6 +173,17 @@ func (p *provisioner) reportHost(_ context.Context, i *api.Instance) reconcile.R
 	return reconcile.Next()
 }
 
+func hostNotLost(i *api.Instance) bool {
+	return !resource.HostLost(i.Status.Condition(api.ConditionHostManageable).Reason)
+}
+
+// awaitLostHost keeps every step off a host that may hold something else by now.
+func awaitLostHost(_ context.Context, i *api.Instance) reconcile.Result {
+	c := i.Status.Condition(api.ConditionHostManageable)
+	i.Status.Power = ""
+	return reconcile.Waiting(c.Reason, "%s", c.Message)
+}
+
 // blocked says why the back end did not do what a step asked, for the resource
 // that waits on it.
 func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error) reconcile.Result {
@@ -147,7 +195,7 @@ func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error
 		return reconcile.Waiting(reason, "cannot %s: %s", doing, cmp.Or(consentText(err), tenantText[reason])).
 			After(time.Duration(p.Config.Provisioning.InventoryInterval))
 	}
-	return reconcile.Retry(err, "BackendError", "cannot %s: the back end failed, and is asked again", doing)
+	return reconcile.Retry(err, resource.ReasonBackendError, "cannot %s: the back end failed, and is asked again", doing)
 }
 
 // lastingReason names a refusal that only the operator can end.
@@ -183,6 +231,9 @@ func (p *provisioner) act(waiter api.Object, hostID, action string, call func() 
 	}
 	return done && err == nil, err
 }
+
+// isGone is true if the back end will never again do anything for the host's owner.
+func isGone(err error) bool { return isAny(err, backend.ErrNotOurs, backend.ErrNotFound) }
 
 func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })

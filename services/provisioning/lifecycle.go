@@ -14,56 +14,74 @@ type step = reconcile.Step[*api.Instance]
 func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 	report := step{Name: "report on host", Done: p.hostReported, Run: p.reportHost}
 	stopTemplate := step{Name: "stop template", Done: noTemplateRun, Run: p.stopTemplate}
+	reinstall := step{Name: "take up reinstall", Done: p.noReinstallToTakeUp, Run: takeUpReinstall}
+	moveOn := step{Name: "move on", Run: p.moveOn}
+	detach := step{Name: "detach", Done: p.holdsNoHost, Run: p.detach}
+	release := step{Name: "release", Done: p.holdsNoHost, Run: p.release}
 
 	bringUp := []step{
 		report,
-		{Name: "take up reinstall", Condition: api.ConditionProvisioned, Done: noReinstallAsked, Run: takeUpReinstall},
+		{Name: "heed protection", Done: noProtectedReinstall, Run: p.heedProtection},
+		{Name: "check reinstall", Condition: api.ConditionReinstalled, Done: p.noReinstallToCheck, Run: p.checkReinstall, Aside: true},
+		reinstall,
 		{Name: "reserve spare", Condition: api.ConditionSpareReserved, Done: noSpareInPlay, Run: p.reserveSpare, Aside: true},
 		{Name: "claim host", Condition: api.ConditionHostAssigned, Done: hasHost, Run: p.claimHost},
 		{Name: "stop earlier template", Condition: api.ConditionTemplateApplied, Done: noEarlierTemplateRun, Run: p.stopTemplate},
 		{Name: "undo earlier template", Condition: api.ConditionTemplateApplied, Done: noEarlierTemplateRun, Run: p.undoTemplate},
 		{Name: "prepare for image", Condition: api.ConditionProvisioned, Done: installBegun, Run: p.prepareImage},
-		{Name: "write image", Condition: api.ConditionProvisioned, Done: isImaged, Run: p.writeImage},
+		{Name: "write image", Condition: api.ConditionProvisioned, Done: installEnded, Run: p.writeImage},
+		reinstall, // one that was asked for meanwhile
+		{Name: "cut off failed host", Condition: api.ConditionPowerSynced, Done: p.noFailedHostAtLarge, Run: p.cutOffFailed, Aside: true},
+		{Name: "report failure", Condition: api.ConditionProvisioned, Done: isImaged, Run: reportFailure},
+		{Name: "await lost host", Done: hostNotLost, Run: awaitLostHost},
 		{Name: "run template", Condition: api.ConditionTemplateApplied, Done: templateApplied, Run: p.runTemplate},
 		{Name: "attach", Done: p.isAttached, Run: p.attach},
 		{Name: "restart", Condition: api.ConditionPowerSynced, Done: noRestartAsked, Run: p.restart},
+		{Name: "look before power-on", Condition: api.ConditionPowerSynced, Done: p.noPowerOnDue, Run: p.lookBeforePowerOn},
 		{Name: "set power", Condition: api.ConditionPowerSynced, Done: p.powerMatches, Run: p.setPower},
+		{Name: "forget unused force", Done: noForceLeftOver, Run: forgetForce},
 		{Name: "declare ready", Condition: api.ConditionReady, Run: declareReady},
 	}
 	// giveBack frees a host for the next tenant.
 	giveBack := []step{
 		stopTemplate,
-		{Name: "detach", Done: p.holdsNoHost, Run: p.detach},
+		detach,
 		{Name: "undo template", Done: noTemplateRun, Run: p.undoTemplate},
 		{Name: "wipe", Done: p.holdsNoHost, Run: p.wipe},
-		{Name: "release", Done: p.holdsNoHost, Run: p.release},
-		{Name: "move on", Run: p.moveOn},
+		release,
+		moveOn,
 	}
+	giveBackUntouched := []step{detach, release, moveOn}
 	// setAside leaves a host that cannot or must not be wiped.
 	setAside := []step{
+		{Name: "heed consent", Done: p.noReplacementToCallOff, Run: callOffReplacement},
 		{Name: "isolate", Done: p.holdsNoHost, Run: p.isolate},
 		stopTemplate,
 		{Name: "forget template", Done: noTemplateRun, Run: p.forgetTemplate},
 		{Name: "quarantine", Done: p.holdsNoHost, Run: p.quarantineHost},
-		{Name: "move on", Run: p.moveOn},
+		moveOn,
 	}
 	beginDeletion := []step{
 		report,
 		{Name: "await force", Run: p.awaitForce},
 		{Name: "drop next host", Done: hasNoNextHost, Run: p.dropNextHost},
 		{Name: "await external address", Done: p.hasNoMadeAddress, Run: awaitMadeAddress},
+		{Name: "spare unused host", Done: p.mayBeUsed, Run: p.spareUnused},
 	}
 	forced := []step{
 		{Name: "drop template", Done: noTemplateRun, Run: p.dropTemplate},
 		{Name: "quarantine", Run: p.abandon},
-		{Name: "move on", Run: p.moveOn},
+		moveOn,
 	}
 	disputed := []step{report, {Name: "await force", Run: p.awaitForce}, {Name: "await resume", Run: awaitResume}}
 
 	return func(i *api.Instance) []step {
 		leave := giveBack
-		if i.Status.Leaving == api.LeavingReplaced || i.Status.Leaving == api.LeavingUnconfirmed {
+		switch i.Status.Leaving {
+		case api.LeavingReplaced, api.LeavingUnconfirmed, api.LeavingStray:
 			leave = setAside
+		case api.LeavingUntouched:
+			leave = giveBackUntouched
 		}
 		switch {
 		case resource.Forced(i) && p.graceLeft(i) <= 0:

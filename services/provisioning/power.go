@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/backend"
@@ -23,46 +24,73 @@ func wantedPower(i *api.Instance) api.Power {
 
 func (p *provisioner) powerMatches(i *api.Instance) bool {
 	want, seen := wantedPower(i), p.surveyor.power(i.Status.Host.ExternalID)
-	return i.Status.Power == want && i.Status.IsTrue(api.ConditionPowerSynced) && (seen == "" || seen == want)
+	return i.Status.Power == want && i.Status.IsTrue(api.ConditionPowerSynced) && i.Status.ShutdownSince.IsZero() && (seen == "" || seen == want)
+}
+
+func (p *provisioner) noPowerOnDue(i *api.Instance) bool {
+	return wantedPower(i) == api.PowerOff || p.powerMatches(i) || p.watcher.noNews(i.Status.Host.ExternalID, i, powerAction(api.PowerOn))
+}
+
+// lookBeforePowerOn reads the host afresh, since the inventory may be behind. A
+// host that is off may have been emptied too, and its next start is a new boot.
+func (p *provisioner) lookBeforePowerOn(ctx context.Context, i *api.Instance) reconcile.Result {
+	found, err := p.Hosts.Get(ctx, i.Status.Host.ExternalID)
+	switch {
+	case err != nil:
+		return p.blocked(i, i.Status.Host.ExternalID, "power the host on", err)
+	case found.Altered != "":
+		return reconcile.Waiting(reasonAltered, "%s", tenantText[reasonAltered]).After(time.Duration(p.Config.Provisioning.InventoryInterval))
+	case found.Power == api.PowerOff && i.Status.Power != api.PowerOff:
+		result, _ := recordOff(i)
+		return result
+	case i.Status.Boot == nil && i.Status.Power == api.PowerOff:
+		nextBoot(i)
+	}
+	return reconcile.Next()
 }
 
 func (p *provisioner) setPower(ctx context.Context, i *api.Instance) reconcile.Result {
-	want := wantedPower(i)
+	want, was := wantedPower(i), i.Status.Power
 	if wait, err := p.power(ctx, i, want); err != nil {
 		return wait
 	}
+	recordPower(i, want)
 	result := reconcile.Done("Powered"+string(want), "the host is %s", word(want))
-	if i.Status.Power != want {
-		if i.Status.Power = want; want == api.PowerOff {
-			nextBoot(i)
-		}
+	if was != want {
 		return result.As(map[api.Power]events.What{api.PowerOn: events.PoweredOn, api.PowerOff: events.PoweredOff}[want])
 	}
 	return result
 }
-
-const reasonPowerFailed = "PowerFailed"
 
 var errNotYet = errors.New("not confirmed yet")
 
 // power asks the back end, whatever the log says. Unless the state is
 // confirmed it returns why not, and how the step ends.
 func (p *provisioner) power(ctx context.Context, i *api.Instance, want api.Power) (reconcile.Result, error) {
+	if want == api.PowerOff && p.awaitsShutdown(i) {
+		return p.shutDown(ctx, i)
+	}
 	return p.powerHost(ctx, i, i.Status.Host.ExternalID, resource.OwnerOf(i), want)
 }
 
 func (p *provisioner) powerHost(ctx context.Context, waiter api.Object, id string, stamp api.Owner, want api.Power) (reconcile.Result, error) {
-	return p.switchPower(waiter, id, want, func() (bool, error) { return p.Hosts.SetPower(ctx, id, stamp, want) })
+	return p.switchPower(ctx, waiter, id, want, func() (bool, error) { return p.Hosts.SetPower(ctx, id, stamp, want) })
 }
 
-func (p *provisioner) switchPower(waiter api.Object, id string, want api.Power, call func() (bool, error)) (reconcile.Result, error) {
-	done, err := p.act(waiter, id, "power "+word(want), call)
+func powerAction(want api.Power) string { return "power " + word(want) }
+
+func (p *provisioner) switchPower(ctx context.Context, waiter api.Object, id string, want api.Power, call func() (bool, error)) (reconcile.Result, error) {
+	done, err := p.act(waiter, id, powerAction(want), call)
 	if done {
-		p.surveyor.confirmPower(id, want)
-		return reconcile.Next(), nil
+		return p.powerConfirmed(ctx, waiter, id, want)
 	}
-	if lastingReason(err) != "" {
+	if err != nil && (!errors.Is(err, backend.ErrPower) || lastingReason(err) != "") {
 		return p.blocked(waiter, id, "power the host "+word(want), err), err
+	}
+	if err != nil {
+		if err := p.noteError(ctx, waiter, p.hostOf(waiter), reasonPowerFailed, err); err != nil {
+			return reconcile.Error(err), err
+		}
 	}
 	// A retry that is under way is still the same fault: back-off goes on.
 	failing := slices.ContainsFunc(waiter.Common().Conditions, func(c api.Condition) bool { return c.Reason == reasonPowerFailed })
@@ -72,11 +100,27 @@ func (p *provisioner) switchPower(waiter api.Object, id string, want api.Power, 
 	return reconcile.Waiting("Powering"+string(want), "the host is being powered %s", word(want)).Brief(), errNotYet
 }
 
+func (p *provisioner) powerConfirmed(ctx context.Context, waiter api.Object, id string, power api.Power) (reconcile.Result, error) {
+	p.surveyor.confirmPower(id, power)
+	if err := p.noteError(ctx, waiter, p.hostOf(waiter), reasonPowerFailed, nil); err != nil {
+		return reconcile.Error(err), err
+	}
+	return reconcile.Next(), nil
+}
+
+// hostOf gives an instance's host, or a host itself.
+func (p *provisioner) hostOf(waiter api.Object) *api.Host {
+	if i, isInstance := waiter.(*api.Instance); isInstance {
+		return p.ownHost(i)
+	}
+	return waiter.(*api.Host)
+}
+
 // powerOff confirms that the host is off. The end of a running system is an
 // event of its own, after which the step runs again.
 func (p *provisioner) powerOff(ctx context.Context, i *api.Instance) (wait reconcile.Result, off bool) {
 	wait, err := p.power(ctx, i, api.PowerOff)
-	if errors.Is(err, backend.ErrNotOurs) && leaving(i) {
+	if isGone(err) && leaving(i) {
 		return leaveUnconfirmed(i), false
 	}
 	if err != nil {
@@ -87,21 +131,28 @@ func (p *provisioner) powerOff(ctx context.Context, i *api.Instance) (wait recon
 
 func recordOff(i *api.Instance) (wait reconcile.Result, off bool) {
 	wasOn := i.Status.Power == api.PowerOn
-	if i.Status.Power != api.PowerOff {
-		nextBoot(i)
-	}
-	i.Status.Power = api.PowerOff
-	if !wasOn {
+	if recordPower(i, api.PowerOff); !wasOn {
 		return reconcile.Next(), true
 	}
 	resource.RemoveCondition(i, api.ConditionPowerSynced)
 	return reconcile.Waiting("PoweredOff", "the host has been powered off").As(events.PoweredOff).After(0), false
 }
 
+func recordPower(i *api.Instance, power api.Power) {
+	status := &i.Status
+	if power == api.PowerOff {
+		if status.Power != api.PowerOff || !status.ShutdownSince.IsZero() {
+			nextBoot(i)
+		}
+		status.ForceOffTrigger = max(status.ForceOffTrigger, i.Spec.ForceOffTrigger)
+	}
+	status.Power, status.ShutdownSince = power, time.Time{}
+}
+
 // nextBoot is called when the host is seen to be off, so that no sign of life
 // from before counts for the next start.
 func nextBoot(i *api.Instance) {
-	i.Status.Boot = &api.Boot{Serial: cmp.Or(i.Status.Boot, &api.Boot{}).Serial + 1, NotBefore: resource.Now()}
+	i.Status.Boot = &api.Boot{Serial: cmp.Or(i.Status.Boot, &api.Boot{}).Serial + 1}
 }
 
 func noRestartAsked(i *api.Instance) bool {
@@ -111,9 +162,7 @@ func noRestartAsked(i *api.Instance) bool {
 // restart only powers off, and answers the request in the same event. The
 // next step powers on, so a crash neither repeats nor loses the restart.
 func (p *provisioner) restart(ctx context.Context, i *api.Instance) reconcile.Result {
-	id := i.Status.Host.ExternalID
-	holdOff := func() (bool, error) { return p.Hosts.HoldOff(ctx, id, resource.OwnerOf(i)) }
-	if wait, err := p.switchPower(i, id, api.PowerOff, holdOff); err != nil {
+	if wait, err := p.holdOff(ctx, i); err != nil {
 		return wait
 	}
 	i.Status.RestartTrigger = max(i.Status.RestartTrigger, i.Spec.RestartTrigger)
@@ -122,6 +171,14 @@ func (p *provisioner) restart(ctx context.Context, i *api.Instance) reconcile.Re
 	}
 	result, _ := recordOff(i)
 	return result
+}
+
+func (p *provisioner) holdOff(ctx context.Context, i *api.Instance) (reconcile.Result, error) {
+	if p.awaitsShutdown(i) {
+		return p.shutDown(ctx, i)
+	}
+	id := i.Status.Host.ExternalID
+	return p.switchPower(ctx, i, id, api.PowerOff, func() (bool, error) { return p.Hosts.HoldOff(ctx, id, resource.OwnerOf(i)) })
 }
 
 func word(power api.Power) string { return strings.ToLower(string(power)) }

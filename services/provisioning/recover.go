@@ -1,6 +1,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,12 +81,16 @@ func takeUpRecovery(_ context.Context, h *api.Host) reconcile.Result {
 	if h.Status.Phase != api.PhaseQuarantined {
 		return reconcile.Waiting("NotQuarantined", "the host is %s, and only a quarantined one is recovered", h.Status.Phase)
 	}
+	beginRecovery(h)
+	return reconcile.Waiting("Recovering", "the host will be wiped").After(0)
+}
+
+func beginRecovery(h *api.Host) {
 	self := resource.OwnerOf(h)
 	h.Status.Owner = &self
 	if askedByRecovery(h) {
 		h.Status.Wiring.Owner.UID = "" // that was an earlier one
 	}
-	return reconcile.Waiting("Recovering", "the host will be wiped").After(0)
 }
 
 // askedByRecovery reports whether the last hand-over is the recovery's own. Any
@@ -94,8 +99,9 @@ func askedByRecovery(h *api.Host) bool {
 	return h.Status.Wiring != nil && h.Status.Wiring.Owner == resource.OwnerOf(h)
 }
 
-// recoverHost takes a quarantined host through the same confirmations as a
-// deletion: off, on the provisioning network, wiped, released.
+// recoverHost takes a host that is quarantined, or free and not known to be
+// erased, through the same confirmations as a deletion: off, on the
+// provisioning network, wiped, released.
 func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Result {
 	id := h.Status.ExternalID
 	stamp, err := p.stampToRecover(ctx, h)
@@ -103,16 +109,21 @@ func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Re
 		err = p.Hosts.Release(ctx, id, stamp)
 	}
 	switch {
-	case errors.Is(err, backend.ErrNotFound):
+	case errors.Is(err, backend.ErrNotFound) && h.Status.Quarantine != nil:
 		return dropVanished(h)
-	case errors.Is(err, backend.ErrNotOurs):
+	case isGone(err):
+		if h.Status.Quarantine == nil {
+			h.Status.Unavailable = cmp.Or(h.Status.Unavailable, notice(reasonNotFree, "the back end refused a claim: "+err.Error()))
+		}
 		what := free(h)
 		return reconcile.Waiting(reasonTaken, "the host is not free in the back end, so it is left alone").As(what)
 	case err != nil:
 		return p.blocked(h, id, "recover the host", err)
 	case h.Status.Wipe == api.WipeConfirmed:
 		h.Status.Quarantine, h.Status.LastError, h.Status.Unavailable = nil, nil, nil
-		return reconcile.Done("Wiped", "the host is wiped and free").As(free(h))
+		return reconcile.Done("Wiped", "the host is wiped and free%s", evidenceText(h)).As(free(h))
+	case h.Status.Wipe == api.WipeRunning && modeOf(h) == api.WiringIsolated && h.Status.Quarantine != nil:
+		return p.endStrayRecovery(ctx, h, stamp)
 	case modeOf(h) != api.WiringProvisioning || !askedByRecovery(h):
 		if wait, err := p.powerHost(ctx, h, id, stamp, api.PowerOff); err != nil {
 			return wait
@@ -122,19 +133,41 @@ func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Re
 	case beginWipe(h) != nil:
 		return reconcile.Waiting("Detaching", "the ports are being moved to the provisioning network")
 	}
-	done, err := p.act(h, id, "wipe", func() (bool, error) { return p.Hosts.Wipe(ctx, id, stamp, firstWipe+h.Status.RecoverTrigger) })
+	erased, err := p.erase(ctx, h, id, stamp, firstWipe+h.Status.RecoverTrigger)
+	if erased != nil && !resource.Suffices(*erased, p.Hosts.AcceptsUnprovenWipe()) {
+		// Freed like this, the host would be erased again, for ever.
+		err = &backend.Failure{Cause: "the wipe left no evidence", Detail: "the back end names no step that erased the disks"}
+	}
 	var failure *backend.Failure
 	switch {
 	case errors.As(err, &failure):
-		h.Status.LastError = notice(reasonWipeFailed, failure.Detail)
-		what := quarantine(h, reasonWipeFailed, "the wipe of a recovery failed: "+failure.Detail)
-		return reconcile.Waiting(reasonWipeFailed, "%s", failure.Cause).As(what)
+		return recoveryFailed(h, failure)
 	case err != nil:
 		return p.blocked(h, id, "wipe the host", err)
-	case !done:
+	case erased == nil:
 		return reconcile.Waiting("Wiping", "the host is being wiped")
 	}
-	return reconcile.Again().As(confirmWipe(h))
+	return reconcile.Again().As(confirmWipe(h, *erased))
+}
+
+func recoveryFailed(h *api.Host, failure *backend.Failure) reconcile.Result {
+	h.Status.LastError = notice(reasonWipeFailed, failure.Detail)
+	h.Status.Quarantine = notice(reasonWipeFailed, "the wipe of a recovery failed: "+failure.Detail)
+	askWiring(h, api.WiringIsolated, nil)
+	if failure.Stray {
+		return reconcile.Again()
+	}
+	return reconcile.Waiting(reasonWipeFailed, "%s", failure.Cause).As(free(h))
+}
+
+// endStrayRecovery powers off a host whose agent never called back. Its
+// isolation has been asked for already.
+func (p *provisioner) endStrayRecovery(ctx context.Context, h *api.Host, stamp api.Owner) reconcile.Result {
+	wait, err := p.powerHost(ctx, h, h.Status.ExternalID, stamp, api.PowerOff)
+	if err != nil && !p.cannotPowerOff(h.Status.Condition(api.ConditionRecovered), err) {
+		return wait
+	}
+	return reconcile.Waiting(reasonWipeFailed, "the host's agent never called back; check that it can boot from the network").As(free(h))
 }
 
 // dropVanished ends the record of a host that the back end has lost, once it is
@@ -151,14 +184,14 @@ func dropVanished(h *api.Host) reconcile.Result {
 }
 
 // stampToRecover returns the stamp that the host carries, and claims a host
-// that has none.
+// that has none. Only the operator's request wipes under an instance's stamp.
 func (p *provisioner) stampToRecover(ctx context.Context, h *api.Host) (api.Owner, error) {
 	self := resource.OwnerOf(h)
 	found, err := p.Hosts.Get(ctx, h.Status.ExternalID)
 	switch {
 	case err != nil:
 		return self, err
-	case found.Foreign:
+	case found.Foreign, found.Stamp != nil && *found.Stamp != self && h.Status.Quarantine == nil:
 		return self, backend.ErrNotOurs
 	case found.Stamp != nil:
 		return *found.Stamp, nil

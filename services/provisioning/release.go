@@ -1,8 +1,12 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
+	"time"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/backend"
@@ -28,6 +32,21 @@ func awaitMadeAddress(context.Context, *api.Instance) reconcile.Result {
 	return reconcile.Waiting("RemovingExternalAddress", "the automatic external address is being removed")
 }
 
+func (p *provisioner) mayBeUsed(i *api.Instance) bool {
+	h := p.ownHost(i)
+	return h == nil || h.Status.Wipe != "" || i.Status.Leaving != "" || i.Status.Install == nil || i.Status.Install.Reinstall || installBegun(i)
+}
+
+// spareUnused saves a host the wipe if the back end agrees that nothing was begun on it.
+func (p *provisioner) spareUnused(ctx context.Context, i *api.Instance) reconcile.Result {
+	found, err := p.Hosts.Get(ctx, i.Status.Host.ExternalID)
+	if err != nil || !found.Idle || found.Serial != 0 || otherStamp(&found, resource.OwnerOf(i)) != "" {
+		return reconcile.Next()
+	}
+	i.Status.Leaving = api.LeavingUntouched
+	return reconcile.Again()
+}
+
 func (p *provisioner) detach(ctx context.Context, i *api.Instance) reconcile.Result {
 	result, _ := p.move(ctx, i, api.WiringProvisioning)
 	return result
@@ -44,27 +63,52 @@ func (p *provisioner) wipe(ctx context.Context, i *api.Instance) reconcile.Resul
 	}
 	if h.Status.Wipe != api.WipeConfirmed {
 		id := h.Status.ExternalID
-		done, err := p.act(i, id, "wipe", func() (bool, error) { return p.Hosts.Wipe(ctx, id, resource.OwnerOf(i), firstWipe) })
+		erased, err := p.erase(ctx, i, id, resource.OwnerOf(i), firstWipe)
 		var failure *backend.Failure
 		switch {
 		case errors.As(err, &failure):
 			return p.wipeFailed(ctx, i, failure)
-		case errors.Is(err, backend.ErrNotOurs):
+		case isGone(err):
 			return leaveUnconfirmed(i)
 		case err != nil:
 			return p.blocked(i, id, "wipe the host", err)
-		case !done:
+		case erased == nil:
 			return reconcile.Waiting("Wiping", "%s is being wiped", h.Metadata.Name)
 		}
-		if _, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) { return confirmWipe(h), nil }); err != nil {
+		if h, err = p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) { return confirmWipe(h, *erased), nil }); err != nil {
 			return reconcile.Error(err)
 		}
 	}
 	i.Status.Install = nil
-	if i.Status.Leaving != api.LeavingDeployFailed {
-		resource.SetCondition(i, api.Condition{Type: api.ConditionProvisioned, Status: api.False, Reason: "Wiped", Message: "the host has been wiped"})
-	}
+	resource.SetCondition(i, api.Condition{Type: api.ConditionProvisioned, Status: api.False, Reason: "Wiped", Message: "the host has been wiped" + evidenceText(h)})
 	return reconcile.Next().As(events.Wiped)
+}
+
+// erase gives the evidence of a wipe once that is done.
+func (p *provisioner) erase(ctx context.Context, waiter api.Object, id string, stamp api.Owner, attempt int64) (*api.Erasure, error) {
+	if done, err := p.act(waiter, id, "wipe", func() (bool, error) { return p.Hosts.Wipe(ctx, id, stamp, attempt) }); !done {
+		return nil, err
+	}
+	found, err := p.Hosts.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return cmp.Or(found.Erased, &api.Erasure{}), nil
+}
+
+// evidenceText continues a sentence that says that the host is wiped.
+func evidenceText(h *api.Host) (text string) {
+	wipe := cmp.Or(h.Status.LastWipe, &api.Wipe{})
+	if len(wipe.Steps) > 0 {
+		text += "; steps: " + strings.Join(wipe.Steps, ", ")
+	}
+	if len(wipe.Disks) > 0 {
+		text += "; disks: " + strings.Join(wipe.Disks, ", ")
+	}
+	if wipe.Unproven {
+		text += "; a full erase is not proven, which the operator has accepted"
+	}
+	return text
 }
 
 // beginWipe is decided under compare-and-set on the host, so no request to
@@ -79,10 +123,10 @@ func beginWipe(h *api.Host) error {
 	return nil
 }
 
-func confirmWipe(h *api.Host) events.What {
+func confirmWipe(h *api.Host, erased api.Erasure) events.What {
 	if h.Status.Wipe != api.WipeConfirmed {
 		h.Status.Wipe = api.WipeConfirmed
-		h.Status.LastWipe = &api.Wipe{Owner: *h.Status.Owner, FinishedAt: resource.Now()}
+		h.Status.LastWipe = &api.Wipe{Owner: *h.Status.Owner, FinishedAt: resource.Now(), Erasure: erased}
 	}
 	return events.Wiped
 }
@@ -90,6 +134,7 @@ func confirmWipe(h *api.Host) events.What {
 func (p *provisioner) wipeFailed(ctx context.Context, i *api.Instance, failure *backend.Failure) reconcile.Result {
 	_, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
 		h.Status.LastError = notice(reasonWipeFailed, failure.Detail)
+		h.Status.Quarantine = notice(reasonWipeFailed, fmt.Sprintf("the wipe after instance %s failed: %s", fullName(i), failure.Detail))
 		return events.Progressed, nil
 	})
 	if err != nil {
@@ -99,16 +144,20 @@ func (p *provisioner) wipeFailed(ctx context.Context, i *api.Instance, failure *
 		Type: api.ConditionProvisioned, Status: api.False, Reason: reasonWipeFailed,
 		Message: "the wipe failed, so the host is kept from other tenants: " + failure.Cause,
 	})
+	if failure.Stray {
+		i.Status.Leaving = api.LeavingStray
+		return reconcile.Again()
+	}
 	return leaveUnconfirmed(i)
 }
 
 func (p *provisioner) release(ctx context.Context, i *api.Instance) reconcile.Result {
 	id := i.Status.Host.ExternalID
-	if err := p.Hosts.Release(ctx, id, resource.OwnerOf(i)); err != nil && !isAny(err, backend.ErrNotOurs, backend.ErrNotFound) {
+	if err := p.Hosts.Release(ctx, id, resource.OwnerOf(i)); err != nil && !isGone(err) {
 		return p.blocked(i, id, "release the host", err)
 	}
 	_, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
-		if h.Status.Wipe != api.WipeConfirmed {
+		if h.Status.Wipe != api.WipeConfirmed && i.Status.Leaving != api.LeavingUntouched {
 			return "", errors.New("the wipe is not confirmed")
 		}
 		return free(h), nil
@@ -140,7 +189,8 @@ func (p *provisioner) moveOn(ctx context.Context, i *api.Instance) reconcile.Res
 	if status.Leaving == api.LeavingReplaced && status.Remediation != nil {
 		status.RepairDone = status.Remediation.Serial
 	}
-	status.Host, status.Install, status.Leaving, status.Power = nil, nil, "", ""
+	status.Host, status.Install, status.Leaving, status.Power, status.ShutdownSince = nil, nil, "", "", time.Time{}
+	resource.RemoveCondition(i, api.ConditionReinstalled)
 	resource.RemoveCondition(i, api.ConditionSpareReserved)
 	resource.RemoveCondition(i, api.ConditionHostManageable)
 	if !resource.Deleting(i) {

@@ -18,11 +18,25 @@ func repairAsked(i *api.Instance, repair api.Strategy) bool {
 	return resource.Holds(r.Fault, i) || repair == api.StrategyReboot && !i.Status.IsTrue(api.ConditionPowerSynced)
 }
 
+func mayReplace(i *api.Instance) bool {
+	return i.Spec.AllowReplace && !resource.IsSet(i.Spec.DeletionProtection)
+}
+
+func (p *provisioner) noReplacementToCallOff(i *api.Instance) bool {
+	return i.Status.Leaving != api.LeavingReplaced || mayReplace(i) || resource.Deleting(i) || p.holdsNoHost(i)
+}
+
+// callOffReplacement keeps a host that is not given up yet. The usual steps
+// then free the spare, and start the old system again.
+func callOffReplacement(_ context.Context, i *api.Instance) reconcile.Result {
+	i.Status.Leaving = ""
+	return reconcile.Again()
+}
+
 // wantsReplacement checks the tenant's consent again: it may have been
 // withdrawn since remediation asked.
 func wantsReplacement(i *api.Instance) bool {
-	return i.Status.Host != nil && repairAsked(i, api.StrategyReplace) &&
-		i.Spec.AllowReplace && !resource.IsSet(i.Spec.DeletionProtection) &&
+	return i.Status.Host != nil && repairAsked(i, api.StrategyReplace) && mayReplace(i) &&
 		i.Status.Condition(api.ConditionHostManageable).Reason != reasonMaintenance
 }
 

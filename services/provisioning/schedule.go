@@ -54,7 +54,11 @@ type scheduler struct {
 	*provisioner
 	byType  *eventlog.Index[*api.Host]
 	unowned *unownedHosts
+	wipes   *wipeBudget
+	eraser  *eraser
 	changed reconcile.Signal
+	// quarantining is held from a look at the brake until the quarantine is saved.
+	quarantining sync.Mutex
 
 	mu      sync.Mutex
 	answers map[ticket]answer
@@ -72,7 +76,7 @@ func ticketOf(i *api.Instance) ticket {
 }
 
 func newScheduler(ctx context.Context, p *provisioner) *scheduler {
-	s := &scheduler{provisioner: p, changed: reconcile.NewSignal()}
+	s := &scheduler{provisioner: p, wipes: newWipeBudget(ctx, p), eraser: newEraser(ctx, p), changed: reconcile.NewSignal()}
 	s.byType = eventlog.NewIndex(ctx, p.Log, func(h *api.Host) []string { return []string{h.Status.HostType} })
 	s.unowned = &unownedHosts{byType: map[string][]*api.Host{}}
 	eventlog.Watch(ctx, p.Log, s.unowned.follow)
@@ -81,7 +85,7 @@ func newScheduler(ctx context.Context, p *provisioner) *scheduler {
 			s.changed.Raise()
 		}
 	})
-	for _, o := range []api.Object{&api.Host{}, &api.Subnet{}, &api.SecurityGroup{}, &api.VirtualNetwork{}, &api.NetworkClass{}} {
+	for _, o := range []api.Object{&api.Host{}, &api.Subnet{}, &api.SecurityGroup{}, &api.VirtualNetwork{}, &api.NetworkClass{}, &api.Tenant{}} {
 		p.Log.WatchEntries(ctx, api.KindOf(o), func(_, _ *eventlog.Entry) { s.changed.Raise() })
 	}
 	return s
@@ -108,6 +112,9 @@ func (s *scheduler) stands(offer answer, needs demand) bool {
 func (s *scheduler) isNamed(host string) bool { return s.byHost.Count(host) > 0 }
 
 func (s *scheduler) run(ctx context.Context) {
+	var erasing sync.WaitGroup
+	defer erasing.Wait()
+	erasing.Go(func() { s.eraser.run(ctx) })
 	reconcile.Periodic{Name: "scheduling", Logger: s.Logger, Wake: s.changed, Work: func(ctx context.Context) (time.Duration, error) {
 		started := time.Now()
 		recheck := s.round()
@@ -148,13 +155,15 @@ func (s *scheduler) round() time.Duration {
 			answers[wait] = answer{reason: reasonSecretMissing, message: lack}
 		} else if lack := s.missingConsent(i); lack != "" {
 			answers[wait] = answer{reason: reasonConsent, message: lack}
+		} else if spent, left := s.wipes.refusal(i); left > 0 {
+			answers[wait], recheck = spent, min(recheck, left)
 		} else {
 			key := fmt.Sprintf("%#v", needs)
 			if stocks[key] == nil {
 				stocks[key] = &stock{needs: needs, candidates: s.unowned.ofType(needs.hostType), all: s.byType.Get, named: s.isNamed}
 			}
 			if answers[wait] = stocks[key].offer(offered); stocks[key].checking {
-				recheck = time.Second
+				recheck = min(recheck, time.Second)
 			}
 		}
 		if answers[wait] != s.answers[wait] {

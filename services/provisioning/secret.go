@@ -3,7 +3,6 @@ package provisioning
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -67,15 +66,18 @@ func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, netwo
 			return nil, nil, fmt.Errorf("user data: %w", err)
 		}
 	}
+	if problem := resource.UserDataProblem(string(user)); problem != "" && i.Spec.UserDataSecret != nil {
+		return nil, nil, secretError{"SecretInvalid", "spec.userDataSecret: the key's text " + problem}
+	}
 	if digests.network == "" {
 		return user, nil, nil
 	}
 	if network, err = p.Vault.Get(ctx, i.Metadata.Tenant, digests.network); err != nil {
 		return nil, nil, fmt.Errorf("network data: %w", err)
 	}
-	var object map[string]json.RawMessage
-	if json.Unmarshal(network, &object) != nil || object == nil {
-		return nil, nil, secretError{"SecretInvalid", "spec.networkDataSecret: the key must hold a JSON object, as in OpenStack's network_data.json, with no byte order mark"}
+	// Admission has checked what was given inline, but a Secret can change.
+	if problem := resource.NetworkDataProblem(string(network)); problem != "" && i.Spec.NetworkDataSecret != nil {
+		return nil, nil, secretError{"SecretInvalid", "spec.networkDataSecret: the key's text " + problem}
 	}
 	return user, network, nil
 }

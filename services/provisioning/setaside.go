@@ -19,20 +19,44 @@ func leaveUnconfirmed(i *api.Instance) reconcile.Result {
 	return reconcile.Again()
 }
 
+func fullName(i *api.Instance) string { return i.Metadata.Tenant + "/" + i.Metadata.Name }
+
+// cutOff isolates a host that may be running anything on the provisioning
+// network, and powers it off. Neither waits for the other.
+func (p *provisioner) cutOff(ctx context.Context, i *api.Instance) (wait reconcile.Result, done bool) {
+	h := p.ownHost(i)
+	if h == nil {
+		return reconcile.Error(errHostLost), false
+	}
+	wiring, isolated := p.rewire(ctx, i, modeOf(h), api.WiringIsolated)
+	if wait, off := p.powerOffIfPossible(ctx, i); !off {
+		return wait, false
+	}
+	return wiring, isolated
+}
+
+// powerOffIfPossible lets an instance leave a host that cannot be powered off.
+func (p *provisioner) powerOffIfPossible(ctx context.Context, i *api.Instance) (wait reconcile.Result, goOn bool) {
+	wait, err := p.power(ctx, i, api.PowerOff)
+	if err == nil {
+		return recordOff(i)
+	}
+	return wait, leaving(i) && p.cannotPowerOff(i.Status.Condition(api.ConditionReady), err)
+}
+
 // isolate takes a replaced host off every network before its addresses move
 // on. It is powered off first, where that can be done at all.
 func (p *provisioner) isolate(ctx context.Context, i *api.Instance) reconcile.Result {
+	if i.Status.Leaving == api.LeavingStray {
+		result, _ := p.cutOff(ctx, i)
+		return result
+	}
 	h := p.ownHost(i)
 	if h == nil || offTenantNetworks(h) {
 		return reconcile.Next()
 	}
 	if modeOf(h) != api.WiringIsolated && i.Status.Leaving == api.LeavingReplaced {
-		wait, err := p.power(ctx, i, api.PowerOff)
-		if err == nil {
-			if wait, off := recordOff(i); !off {
-				return wait
-			}
-		} else if !p.cannotPowerOff(i, err) {
+		if wait, goOn := p.powerOffIfPossible(ctx, i); !goOn {
 			return wait
 		}
 	}
@@ -41,30 +65,30 @@ func (p *provisioner) isolate(ctx context.Context, i *api.Instance) reconcile.Re
 }
 
 // cannotPowerOff reports whether it is no use to wait. A BMC that answers and
-// does not obey is as dead as one that is silent.
-func (p *provisioner) cannotPowerOff(i *api.Instance, err error) bool {
+// does not obey is as dead as one that is silent. A back end that fails says
+// nothing of the BMC. c is the condition that the attempts show in.
+func (p *provisioner) cannotPowerOff(c api.Condition, err error) bool {
 	if reason := lastingReason(err); reason != "" {
 		return reason != reasonMaintenance
 	}
-	c := i.Status.Condition(api.ConditionReady)
-	return c.Reason == reasonPowerFailed && time.Since(c.LastUpdateTime) >= time.Duration(p.Config.Provisioning.PowerOffGrace)
+	return errors.Is(err, backend.ErrPower) && c.Reason == reasonPowerFailed &&
+		time.Since(c.LastUpdateTime) >= time.Duration(p.Config.Provisioning.PowerOffGrace)
 }
 
 func (p *provisioner) quarantineHost(ctx context.Context, i *api.Instance) reconcile.Result {
 	id := i.Status.Host.ExternalID
-	if err := p.Hosts.SetAside(ctx, id, resource.OwnerOf(i)); err != nil && !isAny(err, backend.ErrNotFound, backend.ErrNotOurs) {
+	if err := p.Hosts.SetAside(ctx, id, resource.OwnerOf(i)); err != nil && !isGone(err) {
 		return p.blocked(i, id, "set the host aside", err)
 	}
 	_, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
-		name := i.Metadata.Tenant + "/" + i.Metadata.Name
-		switch {
+		switch name, q := fullName(i), h.Status.Quarantine; {
 		case i.Status.Leaving == api.LeavingReplaced:
 			return quarantine(h, reasonReplaced, fmt.Sprintf("instance %s was moved off it as unhealthy; its disks are not wiped", name)), nil
-		case h.Status.LastError != nil && h.Status.LastError.Reason == reasonWipeFailed:
-			return quarantine(h, reasonWipeFailed, fmt.Sprintf("the wipe after instance %s failed: %s", name, h.Status.LastError.Message)), nil
+		case q != nil && (q.Reason == reasonWipeFailed || q.Reason == reasonNoCallback):
+			return quarantine(h, q.Reason, q.Message), nil
 		}
 		h.Status.Unavailable = cmp.Or(h.Status.Unavailable, notice(reasonTaken, takenText))
-		return quarantine(h, reasonUnconfirmed, fmt.Sprintf("it was taken from instance %s in the back end, so no wipe is confirmed", name)), nil
+		return quarantine(h, reasonUnconfirmed, fmt.Sprintf("it was taken from instance %s in the back end, so no wipe is confirmed", fullName(i))), nil
 	})
 	if err != nil {
 		return reconcile.Error(err)
@@ -93,7 +117,7 @@ func (p *provisioner) abandon(ctx context.Context, i *api.Instance) reconcile.Re
 		}
 		_, err := p.updateOwnHost(ctx, i, ref, func(h *api.Host) (events.What, error) {
 			return quarantine(h, reasonUnconfirmed,
-				fmt.Sprintf("the deletion of instance %s/%s was forced at: %s", i.Metadata.Tenant, i.Metadata.Name, waited)), nil
+				fmt.Sprintf("the deletion of instance %s was forced at: %s", fullName(i), waited)), nil
 		})
 		if err != nil && !errors.Is(err, errHostLost) {
 			return reconcile.Error(err)

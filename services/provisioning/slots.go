@@ -3,75 +3,152 @@ package provisioning
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const reasonQueued = "DeployQueued"
+const (
+	reasonQueued  = "DeployQueued"
+	reasonWriting = "WritingImage"
+)
 
-// deploySlots bounds the images that are written at once. The log says which
-// are, so the bound holds across a restart.
+// leadUp has the waits of a reinstall between getting its slot and using it.
+// Each ends by itself. Any other wait gives the slot up.
+var leadUp = []string{reasonReinstalling, reasonShuttingDown, "PoweringOff", "PoweredOff", "Detaching", "Attaching"}
+
+// deploySlots bounds the images that are written at once, in all and for each
+// tenant. The log says which are, so the bounds hold across a restart.
 type deploySlots struct {
-	limit int
-	wake  func(tenant, name string)
+	limit, perTenant int
+	wake             func(tenant, name string)
 
 	mu      sync.Mutex
 	running map[api.Owner]bool
-	queued  map[api.Owner]bool
-	// queue has the queued in order, and some that have left it.
-	queue []api.Owner
+	// held counts the running by tenant.
+	held map[string]int
+	// tickets number the queued in the order of their arrival.
+	tickets map[api.Owner]int
+	issued  int
+	queues  map[string][]api.Owner
 }
 
 func newDeploySlots(ctx context.Context, p *provisioner) *deploySlots {
 	d := &deploySlots{
-		limit: p.Config.Provisioning.MaxDeploys, wake: p.instances.Wake,
-		running: map[api.Owner]bool{}, queued: map[api.Owner]bool{},
+		limit: p.Config.Provisioning.MaxDeploys, perTenant: p.Config.Provisioning.MaxDeploysPerTenant, wake: p.instances.Wake,
+		running: map[api.Owner]bool{}, held: map[string]int{}, tickets: map[api.Owner]int{}, queues: map[string][]api.Owner{},
 	}
 	eventlog.Watch(ctx, p.Log, d.follow)
 	return d
 }
 
 // take gives the instance a slot, or queues it and wakes it when it has one.
-// Call it only after a read of the log, which waits until follow has seen the
-// instance as the caller has it; else follow would drop it from the queue.
+// Call it after a read of the log, which waits until follow has seen the
+// instance as the caller has it; else follow could take the slot back.
 func (d *deploySlots) take(i *api.Instance) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	owner := resource.OwnerOf(i)
-	if !d.running[owner] && !d.queued[owner] {
-		d.queued[owner], d.queue = true, append(d.queue, owner)
-		d.admit()
-	}
-	return d.running[owner]
+	d.enqueue(resource.OwnerOf(i))
+	d.admit()
+	return d.running[resource.OwnerOf(i)]
+}
+
+func (d *deploySlots) queued() reconcile.Result {
+	return reconcile.Waiting(reasonQueued, "at most %d images are written at once, and %d for one tenant; "+
+		"the operator can raise provisioning.maxDeploys and provisioning.maxDeploysPerTenant", d.limit, min(d.limit, d.perTenant))
+}
+
+// release is for a step that may end with nothing new for follow to see.
+func (d *deploySlots) release(i *api.Instance) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.drop(resource.OwnerOf(i))
 }
 
 func (d *deploySlots) follow(old, now *api.Instance) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	owner := resource.OwnerOf(cmp.Or(now, old))
-	active := now != nil && !resource.Deleting(now) && now.Status.Install != nil
-	switch {
-	case active && now.Status.Install.State == api.InstallWriting:
-		d.running[owner] = true
-	case active && now.Status.Condition(api.ConditionReady).Reason == reasonQueued && now.Status.Install.State == api.InstallPlanned:
+	if now == nil || leaving(now) || now.Status.Install == nil {
+		d.drop(owner)
+		return
+	}
+	reinstall := now.Status.Condition(api.ConditionReinstalled).Reason
+	switch state, reason := now.Status.Install.State, now.Status.Condition(api.ConditionReady).Reason; {
+	case state == api.InstallWriting && reason == reasonWriting:
+		d.dequeue(owner)
+		d.grant(owner)
+	case reason == resource.ReasonDisputed:
+		d.drop(owner)
+	case state == api.InstallWriting && reason == resource.ReasonBackendError, reinstall == reasonChecking:
+	case state == api.InstallPlanned && now.Status.Install.Reinstall && slices.Contains(leadUp, reason):
+	case !installEnded(now) && reason == reasonQueued, reinstall == reasonQueued:
+		// At the start nothing is admitted, since not all that run have been seen.
+		if d.enqueue(owner); old != nil {
+			d.admit()
+		}
 	default:
-		delete(d.running, owner)
-		delete(d.queued, owner)
-		d.admit()
+		d.drop(owner)
 	}
 }
 
+func (d *deploySlots) enqueue(owner api.Owner) {
+	if !d.running[owner] && d.tickets[owner] == 0 {
+		d.issued++
+		d.tickets[owner], d.queues[owner.Tenant] = d.issued, append(d.queues[owner.Tenant], owner)
+	}
+}
+
+func (d *deploySlots) dequeue(owner api.Owner) {
+	if d.tickets[owner] == 0 {
+		return
+	}
+	delete(d.tickets, owner)
+	queue := d.queues[owner.Tenant]
+	at := slices.Index(queue, owner)
+	if d.queues[owner.Tenant] = slices.Delete(queue, at, at+1); len(queue) == 1 {
+		delete(d.queues, owner.Tenant)
+	}
+}
+
+func (d *deploySlots) grant(owner api.Owner) {
+	if !d.running[owner] {
+		d.running[owner] = true
+		d.held[owner.Tenant]++
+	}
+}
+
+func (d *deploySlots) drop(owner api.Owner) {
+	if d.dequeue(owner); !d.running[owner] {
+		return
+	}
+	delete(d.running, owner)
+	if d.held[owner.Tenant]--; d.held[owner.Tenant] == 0 {
+		delete(d.held, owner.Tenant)
+	}
+	d.admit()
+}
+
+// admit serves the tenant with the fewest slots first, so that a long queue of
+// one's is not in another's way even where there are few slots.
 func (d *deploySlots) admit() {
-	for len(d.queue) > 0 && len(d.running) < d.limit {
-		next := d.queue[0]
-		d.queue = d.queue[1:]
-		if d.queued[next] {
-			delete(d.queued, next)
-			d.running[next] = true
-			d.wake(next.Tenant, next.Name)
+	for len(d.running) < d.limit {
+		var next api.Owner
+		for tenant, queue := range d.queues {
+			ahead := cmp.Or(d.held[tenant]-d.held[next.Tenant], d.tickets[queue[0]]-d.tickets[next]) < 0
+			if d.held[tenant] < d.perTenant && (next.UID == "" || ahead) {
+				next = queue[0]
+			}
 		}
+		if next.UID == "" {
+			return
+		}
+		d.dequeue(next)
+		d.grant(next)
+		d.wake(next.Tenant, next.Name)
 	}
 }

@@ -19,10 +19,10 @@ type unownedHosts struct {
 	byType map[string][]*api.Host
 }
 
-// offerOrder puts hosts whose last deploy failed last, and host-2 before host-10.
+// offerOrder puts hosts that have failed last, and host-2 before host-10.
 func offerOrder(a, b *api.Host) int {
 	failed := func(h *api.Host) int {
-		if h.Status.LastError != nil {
+		if h.Status.LastError != nil && !lastErrorIs(h, reasonImageFailed) {
 			return 1
 		}
 		return 0
@@ -99,7 +99,7 @@ func refuse(needs demand, hosts []*api.Host) answer {
 		parts = append(parts, fmt.Sprintf("%d %s", obstacles[obstacle], obstacle))
 	}
 	refusal := answer{reason: reasonNoHost, message: fmt.Sprintf("%d of type %s: %s", len(hosts), needs.hostType, strings.Join(parts, ", "))}
-	if untried := obstacles[resource.ObstacleClaimed] + obstacles[resource.ObstacleNew]; untried == 0 && obstacles[obstacleTried] > 0 {
+	if untried := obstacles[resource.ObstacleClaimed] + obstacles[resource.ObstacleNew] + obstacles[resource.ObstacleUnerased]; untried == 0 && obstacles[obstacleTried] > 0 {
 		refusal.reason = reasonAllTried
 	}
 	return refusal

@@ -51,7 +51,11 @@ func noTemplateRun(i *api.Instance) bool {
 	return i.Status.Install == nil || i.Status.Install.Template == nil
 }
 
+// templateApplied is true too of a system that an earlier spec installed.
 func templateApplied(i *api.Instance) bool {
+	if i.Status.Install.Outdated || !noReinstallAsked(i) {
+		return true
+	}
 	return i.Spec.Template == "" || i.Spec.Template == api.TemplateNoop || !noTemplateRun(i) && i.Status.Install.Template.Done
 }
 
@@ -146,10 +150,14 @@ func (p *provisioner) undoTemplate(ctx context.Context, i *api.Instance) reconci
 			return wait
 		}
 		switch err := p.checkHost(ctx, i); {
-		case errors.Is(err, backend.ErrNotOurs) && leaving(i):
+		case isGone(err) && leaving(i):
 			return leaveUnconfirmed(i)
 		case err != nil:
 			return p.blocked(i, i.Status.Host.ExternalID, "undo the template", err)
+		}
+		if i.Status.Install.Kept != 0 {
+			i.Status.Install.Kept = 0 // the job may take the old system apart
+			return reconcile.Again()
 		}
 		done, err := p.Jobs.Advance(p.showingJobs(ctx, i), jobs.Job{Key: templateKey(i), Template: t.DeleteJob, Intent: jobs.Remove})
 		if !done {

@@ -104,10 +104,11 @@ func say(i *api.Instance, status api.ConditionStatus, reason, message string) {
 	resource.SetCondition(i, api.Condition{Type: api.ConditionRemediated, Status: status, Reason: reason, Message: message})
 }
 
-// cycling is true while provisioning is switching the power and has met no fault.
+// cycling is true while provisioning is switching the power and has met no fault of
+// the host's. A back end that does not answer is none.
 func cycling(i *api.Instance) bool {
 	c := i.Status.Condition(api.ConditionPowerSynced)
-	return c.Status == api.False && slices.Contains([]string{"PoweringOff", "PoweredOff", "PoweringOn"}, c.Reason)
+	return c.Status == api.False && slices.Contains([]string{"ShuttingDown", "PoweringOff", "PoweredOff", "PoweringOn", resource.ReasonBackendError}, c.Reason)
 }
 
 // followRequest notes that a repair was carried out, or withdraws one that
@@ -120,7 +121,7 @@ func (s situation) followRequest(i *api.Instance, problem *fault, deadline time.
 	reboot := r.Strategy == api.StrategyReboot
 	triedPower := reboot && i.Status.Condition(api.ConditionPowerSynced).Status == api.False
 	switch {
-	case r.Strategy == api.StrategyExternal && annotated, i.Status.Leaving == api.LeavingReplaced, reboot && cycling(i):
+	case r.Strategy == api.StrategyExternal && annotated, i.Status.Leaving == api.LeavingReplaced, reboot && cycling(i) && !hostLost(i):
 	case r.Strategy == api.StrategyExternal || r.Serial <= i.Status.RepairDone:
 		s.enter(r, api.RemediationAwaitingHealth)
 		say(i, api.False, "AwaitingHealth", fmt.Sprintf("attempt %d (%s) is waiting for health to return", r.Attempts, r.Strategy))

@@ -20,6 +20,10 @@ const (
 	reasonBraked     = "TooManyUnhealthy"
 )
 
+func hostLost(i *api.Instance) bool {
+	return resource.HostLost(i.Status.Condition(api.ConditionHostManageable).Reason)
+}
+
 // refusal is why the strategy may not be used on the instance at all.
 func refusal(i *api.Instance, strategy api.Strategy) (reason, message string) {
 	switch {
@@ -30,10 +34,14 @@ func refusal(i *api.Instance, strategy api.Strategy) (reason, message string) {
 		return "HostInMaintenance", "the operator has the host in maintenance"
 	case strategy == api.StrategyReboot && i.Spec.RunStrategy == api.RunHalted:
 		return resource.ReasonHalted, "a halted instance is never powered on"
+	case strategy == api.StrategyReboot && hostLost(i):
+		return "HostLost", "a host that may no longer hold the instance's system is never powered on"
 	case strategy == api.StrategyReplace && resource.IsSet(i.Spec.DeletionProtection):
 		return "Protected", "spec.deletionProtection forbids a replacement, which loses the disks"
 	case strategy == api.StrategyReplace && !i.Spec.AllowReplace:
 		return "ReplaceNotAllowed", "a replacement loses the disks, and needs spec.allowReplace"
+	case strategy == api.StrategyReplace && i.Status.Condition(api.ConditionReinstalled).Reason == resource.ReasonDeployFailed:
+		return "ReinstallFailed", "another host would get the image that could not be installed: reinstall with one that works"
 	}
 	return "", ""
 }
@@ -58,6 +66,8 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 		return "RetryLimitReached", fmt.Sprintf("still unhealthy after %s (%s): retryLimit is spent, and nothing more is tried", english.Plural(attempts, "attempt", ""), spec.Strategy), until
 	case spec.Strategy != api.StrategyNotify && (install == nil || install.State != api.InstallWritten || i.Status.Leaving != ""):
 		return "NotRunning", "no repair starts before the image is written", until
+	case spec.Strategy != api.StrategyNotify && i.Status.Condition(api.ConditionReady).Reason == resource.ReasonBackendError:
+		return resource.ReasonBackendError, "no repair starts while the back end fails, which says nothing of the host", until
 	case s.tally.braked():
 		return reasonBraked, "more instances are unhealthy than the policy's maxUnhealthy allows, so no repair starts", until
 	case !confirmed:

@@ -117,28 +117,6 @@ func recoverHost(s *site.Site, name string) {
 	hostIn(s, name, api.PhaseAvailable)
 }
 
-func TestBadImageFailsItsInstanceAndQuarantinesNoHost(t *testing.T) {
-	t.Parallel()
-	for hosts, attempts := range map[int]int{1: 1, 5: 3} {
-		s := site.Start(t, dev.Options{Hosts: hosts})
-		s.Apply(site.Instance("web", func(spec *api.InstanceSpec) { spec.Image.URL += ".broken" }))
-		web := site.Await(s.User, "web", failed)
-		assert.Nil(t, web.Status.Host)
-		assert.Len(t, web.Status.Attempts.Failures, attempts)
-		assert.NotContains(t, web.Status.Condition(api.ConditionFailed).Message, "127.0.0.1")
-		deploys, wipes := 0, 0
-		for _, machine := range s.Rack.Machines() {
-			deploys, wipes = deploys+machine.Deploys, wipes+machine.Wipes
-		}
-		assert.Equal(t, [2]int{attempts, attempts}, [2]int{deploys, wipes})
-
-		s.Down(s.Up(site.Instance("web", func(spec *api.InstanceSpec) { spec.ReinstallTrigger = 1 })))
-		site.AwaitAll(s.Admin, func(all map[string]*api.Host) bool {
-			return site.Count(all, site.In[*api.Host](api.PhaseAvailable)) == hosts
-		})
-	}
-}
-
 func TestFailedWipeKeepsHostOutOfInventoryAndEndsTheDeletion(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})
@@ -195,17 +173,19 @@ func TestPowerThatFailsIsOneEventAndHoldsTheDeletion(t *testing.T) {
 	require.Eventually(t, func() bool { return powerCalls() >= tried+2 }, site.Patience, 1e7)
 	assert.Equal(t, stuck.Metadata.Revision, site.Get[*api.Instance](s.User, "web").Metadata.Revision)
 	assert.Zero(t, s.Show("host-1").Wipes)
+	assert.Contains(t, site.Get[*api.Host](s.Admin, "host-1").Status.LastError.Message, "Failed to change power state")
 	require.NoError(t, s.Rack.Fail("host-1", hardware.FailNone))
 	s.Reach(deletion)
+	assert.Nil(t, site.Get[*api.Host](s.Admin, "host-1").Status.LastError)
 }
 
 func TestPowerChangedBehindOurBackIsRestored(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})
-	s.Up(site.Instance("web"))
+	before := s.Up(site.Instance("web"))
 	s.Ironic(http.MethodPut, "nodes/host-1/states/power", `{"target": "power off"}`)
 	require.Eventually(t, func() bool { return s.Show("host-1").Boots == 2 }, site.Patience, 1e7)
-	site.Await(s.User, "web", ready)
+	assert.Equal(t, before.Status.Boot.Serial+1, site.Await(s.User, "web", ready).Status.Boot.Serial)
 }
 
 func TestHostThatSomeoneElseTookIsNeverChanged(t *testing.T) {

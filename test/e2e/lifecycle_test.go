@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,6 +52,11 @@ func TestInstanceGoesUpAndDownInOrder(t *testing.T) {
 	host := site.Get[*api.Host](s.Admin, "host-1")
 	assert.Equal(t, api.PhaseAvailable, host.Status.Phase)
 	assert.Equal(t, web.Metadata.UID, host.Status.LastWipe.Owner.UID)
+	require.NotEmpty(t, host.Status.LastWipe.Steps)
+	wiped := s.History(web)[slices.IndexFunc(s.History(web), func(e events.Event) bool { return e.What() == events.Wiped })]
+	for _, evidence := range slices.Concat(host.Status.LastWipe.Steps, host.Status.LastWipe.Disks) {
+		assert.Contains(t, string(wiped.Data), evidence)
+	}
 	assert.Equal(t, []events.What{events.Discovered, events.Claimed, events.Wiped, events.Released}, s.Admin.Milestones(host))
 	assert.Equal(t, [3]int{1, 1, 1}, counts(s, "host-1"))
 }
@@ -108,16 +114,6 @@ func TestReinstallKeepsHostAndAddressAndWipesNothing(t *testing.T) {
 	assert.Equal(t, []events.What{
 		events.Updated, events.PoweredOff, events.NetworkDetached, events.Provisioned, events.NetworkAttached, events.PoweredOn, events.AddressDiscovered, events.Ready,
 	}, s.Milestones(after)[7:])
-}
-
-func TestFailedReinstallKeepsItsHostAndCanBeTriedAgain(t *testing.T) {
-	t.Parallel()
-	s := site.Start(t, dev.Options{Hosts: 2})
-	s.Up(site.Instance("web"))
-	s.Apply(site.Instance("web", func(spec *api.InstanceSpec) { spec.Image.URL, spec.ReinstallTrigger = spec.Image.URL+".broken", 1 }))
-	assert.Equal(t, "host-1", site.Await(s.User, "web", failed).Status.Host.Name)
-	s.Up(site.Instance("web", func(spec *api.InstanceSpec) { spec.ReinstallTrigger = 2 }))
-	assert.Equal(t, [3]int{3, 2, 0}, counts(s, "host-1"))
 }
 
 func TestDeletionInTheMiddleOfADeployEndsWiped(t *testing.T) {

@@ -59,10 +59,10 @@ func TestEventsDuringADeployCostIronicNoCalls(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	_, release := s.Rack.Hold("host-1", ironicapi.Deploying)
+	reached, release := s.Rack.Hold("host-1", ironicapi.Deploying)
 	web := site.Instance("web")
 	s.Apply(web)
-	require.Eventually(t, func() bool { return s.Show("host-1").Deploys == 1 }, site.Patience, 10*time.Millisecond)
+	<-reached
 
 	before := reads.Load()
 	for n := range 10 {

@@ -72,7 +72,7 @@ func TestStepThatOverrunsRaisesAConditionAndOneEvent(t *testing.T) {
 	setHealth(t, s, "Critical", "host-1")
 	site.Await(s.User, "first", site.Says[*api.Instance](api.ConditionOverdue, "RepairRequested"))
 	site.Await(s.User, "second", site.Says[*api.Instance](api.ConditionOverdue, "NoHostAvailable"))
-	assert.Regexp(t, `instance demo/second: overdue: .*1 claimed`, complaints(t, s.Dir))
+	assert.Regexp(t, `instance demo/first: overdue: RepairRequested`, complaints(t, s.Dir))
 
 	setHealth(t, s, "OK", "host-1")
 	s.Down(first)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -65,6 +66,37 @@ func TestFailedMembersAreReplacedWithBackOffUntilAnEditCuresThem(t *testing.T) {
 	cured := s.Reach(s.Apply(pool(1))).(*api.InstancePool)
 	assert.Zero(t, cured.Status.Failures)
 	assert.Nil(t, site.Get[*api.Host](s.Admin, "host-1").Status.Quarantine)
+}
+
+func TestPoolKeepsAMemberWhoseReinstallFailed(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 3})
+	s.Reach(s.Apply(pool(1)))
+	member := site.Get[*api.Instance](s.User, "workers-1")
+	member.Spec.Image.URL, member.Spec.ReinstallTrigger = member.Spec.Image.URL+".corrupt", 1
+	s.Apply(member)
+	failing := site.Await(s.User, "workers", site.Says[*api.InstancePool](api.ConditionReady, "MembersFailed"))
+	assert.Zero(t, failing.Status.ReplaceAt, "no replacement is planned")
+
+	// Nor is it the first to go when the pool shrinks.
+	s.Apply(pool(2))
+	site.Await(s.User, "workers-2", ready)
+	s.Apply(pool(1))
+	assert.Equal(t, member.Metadata.UID, awaitNames(s.User, "workers-1")["workers-1"].Metadata.UID)
+	assert.Zero(t, s.Show(member.Status.Host.Name).Wipes)
+}
+
+func TestExpiryOfAPoolSparesItsProtectedMember(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 2})
+	s.Reach(s.Apply(pool(2)))
+	member := site.Get[*api.Instance](s.User, "workers-1")
+	member.Spec.DeletionProtection = new(true)
+	s.Apply(member)
+	expiring := pool(2)
+	expiring.Spec.ExpiresAt = new(time.Now().Add(3 * time.Second))
+	s.Apply(expiring)
+	assert.True(t, ready(awaitNames(s.User, "workers-1")["workers-1"]))
+	site.Await(s.User, "workers", site.Says[*api.InstancePool](api.ConditionOwnedResourcesDeleted, "MembersProtected"))
+	assert.Zero(t, s.Show(member.Status.Host.Name).Wipes)
 }
 
 func TestProtectedMemberOutlastsScalingAndHoldsThePoolsDeletion(t *testing.T) {

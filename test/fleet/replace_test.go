@@ -1,7 +1,11 @@
 package fleet
 
 import (
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -54,6 +58,8 @@ func TestReplacementWaitsForASpareAndKeepsNameAndAddresses(t *testing.T) {
 	assertIsolated(t, s, 0)
 	assert.Contains(t, complaints(t, s.Dir), "metalbus host recover host-1")
 
+	setHealth(t, s, "OK", "host-1")
+	site.Await(s.Admin, "host-1", site.Says[*api.Host](api.ConditionHealthy, "Healthy"))
 	operate(t, s.Dir, "host", "recover", "host-1")
 	hostIn(s.Admin, "host-1", api.PhaseAvailable)
 	assert.Equal(t, [2][3]int{{1, 1, 1}, {1, 1, 0}}, [2][3]int{counts(s, "host-1"), counts(s, "host-2")})
@@ -106,4 +112,44 @@ func TestDeletionInTheMiddleOfAReplacementFreesTheSpare(t *testing.T) {
 	s.Reach(deletion)
 	hostIn(s.Admin, "host-1", api.PhaseQuarantined)
 	hostIn(s.Admin, "host-2", api.PhaseAvailable)
+}
+
+func TestProtectionCallsOffAReplacementThatHasNotGivenUpItsHost(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 2, Without: []string{"networking"}})
+	stop := s.Serve("networking")
+	s.Up(site.Instance("web", replaceable))
+	stop()
+	s.Admin.Apply(policy(api.StrategyReplace))
+	setHealth(t, s, "Critical", "host-1")
+	site.Await(s.User, "web", waitsFor("Detaching"))
+	protection := s.Apply(site.Instance("web", replaceable, func(spec *api.InstanceSpec) { spec.DeletionProtection = new(true) }))
+	s.Serve("networking")
+	assert.Equal(t, "host-1", s.Reach(protection).(*api.Instance).Status.Host.Name)
+	hostIn(s.Admin, "host-2", api.PhaseAvailable)
+	assert.Equal(t, [2][3]int{{1, 2, 0}, {}}, [2][3]int{counts(s, "host-1"), counts(s, "host-2")})
+}
+
+func TestBackEndThatFailsIsNoDeadBMC(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 2})
+	s.Up(site.Instance("web", replaceable))
+	var refused atomic.Int32
+	s.Rack.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method != http.MethodPut || !strings.HasSuffix(r.URL.Path, "/states/power") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		refused.Add(1)
+		w.WriteHeader(http.StatusBadGateway)
+	})
+	s.Admin.Apply(policy(api.StrategyReplace))
+	setHealth(t, s, "Critical", "host-1")
+	since := site.Await(s.User, "web", waitsFor("BackendError")).Status.Condition(api.ConditionReady).LastUpdateTime
+	require.Eventually(t, func() bool { return refused.Load() > 3 && time.Since(since) > 3*time.Duration(moment) }, site.Patience, 1e7)
+	old := site.Get[*api.Host](s.Admin, "host-1")
+	assert.Equal(t, api.WiringAttached, old.Status.Wiring.Mode, "it was given up while it ran")
+	assert.Nil(t, old.Status.LastError)
+
+	s.Rack.Intercept(nil)
+	site.Await(s.User, "web", movedFrom("host-1"))
+	assert.Equal(t, api.PowerOff, s.Show("host-1").Power)
 }

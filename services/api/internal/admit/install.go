@@ -2,7 +2,6 @@ package admit
 
 import (
 	"encoding/hex"
-	"encoding/json"
 	"maps"
 	"net/url"
 	"slices"
@@ -12,7 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/urlprefix"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -35,6 +34,10 @@ func (r *review) image(path string, image *api.Image) {
 	if image.Format != "" {
 		oneOf(r, path+".format", image.Format, "qcow2", "raw", "iso", "vmdk", "vdi")
 	}
+	// sha256:HEX is how registries and many release pages write a digest.
+	if kind, digest, _ := strings.Cut(image.Checksum, ":"); kind != "" && strings.EqualFold(kind, digestTypes[len(digest)]) {
+		image.Checksum = digest
+	}
 	_, notHex := hex.DecodeString(image.Checksum)
 	switch field, implied := path+".checksum", digestTypes[len(image.Checksum)]; {
 	case image.Checksum == "":
@@ -44,7 +47,7 @@ func (r *review) image(path string, image *api.Image) {
 	case strings.Contains(image.Checksum, "://"):
 		r.url(field, image.Checksum)
 	case notHex != nil || implied == "":
-		r.Add(field, events.CodeInvalid, "must be a digest in hex (64 digits for sha256, 128 for sha512, 32 for md5), or the URL of a checksum file")
+		r.Add(field, events.CodeInvalid, "must be a digest in hex (64 digits for sha256, 128 for sha512, 32 for md5; sha256:HEX will do), or the URL of a checksum file")
 	case image.ChecksumType != "" && image.ChecksumType != implied && !r.Has(path+".checksumType"):
 		r.Add(field, events.CodeInvalid, "has the length of a %s digest, but checksumType is %s", implied, image.ChecksumType)
 	default:
@@ -52,17 +55,10 @@ func (r *review) image(path string, image *api.Image) {
 	}
 }
 
-// imageSource keeps the back end, which is inside the management network, from
-// fetching what the operator has not allowed.
 func (r *review) imageSource(path string, image *api.Image) {
-	allow := func(field, text string) {
-		if len(r.ImagePrefixes) > 0 && !urlprefix.Allows(r.ImagePrefixes, text) {
-			r.Add(field, events.CodeForbidden, "must be a plain URL, without dot segments or escaped slashes, under one of: %s", strings.Join(r.ImagePrefixes, ", "))
-		}
-	}
-	allow(path+".url", image.URL)
+	r.allowedURL(path+".url", image.URL)
 	if strings.Contains(image.Checksum, "://") {
-		allow(path+".checksum", image.Checksum)
+		r.allowedURL(path+".checksum", image.Checksum)
 	}
 }
 
@@ -120,13 +116,15 @@ func breaksLine(c rune) bool { return c != '\t' && unicode.In(c, unicode.Cc, uni
 func (r *review) configDriveData(path string, spec, was *api.InstanceSpec) {
 	r.secretRef(path+".userData", spec.UserDataSecret, spec.UserData, &spec.UserDataDigest)
 	r.secretRef(path+".networkData", spec.NetworkDataSecret, spec.NetworkData, &spec.NetworkDataDigest)
-	r.secret(path+".userData", path+".userDataDigest", &spec.UserData, &spec.UserDataDigest, was.UserDataDigest)
-	field := path + ".networkData"
-	if data := r.secret(field, field+"Digest", &spec.NetworkData, &spec.NetworkDataDigest, was.NetworkDataDigest); data != "" {
-		var object map[string]json.RawMessage
-		if json.Unmarshal([]byte(data), &object) != nil || object == nil {
-			r.Add(field, events.CodeInvalid, "must be the text of a JSON object, as in OpenStack's network_data.json, with no byte order mark")
-		}
+	field := path + ".userData"
+	r.driveText(field, r.secret(field, field+"Digest", &spec.UserData, &spec.UserDataDigest, was.UserDataDigest), resource.UserDataProblem)
+	field = path + ".networkData"
+	r.driveText(field, r.secret(field, field+"Digest", &spec.NetworkData, &spec.NetworkDataDigest, was.NetworkDataDigest), resource.NetworkDataProblem)
+}
+
+func (r *review) driveText(field, text string, problemOf func(string) string) {
+	if problem := problemOf(text); text != "" && problem != "" {
+		r.Add(field, events.CodeInvalid, "%s", problem)
 	}
 }
 

@@ -28,9 +28,17 @@ func (r *review) instance(next, stored *api.Instance) {
 	r.instanceSpec("spec", spec, was)
 	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
 	r.notBoth(spec.ExpiresAt != nil, spec.DeletionProtection)
-	if stored == nil {
-		return
+	if stored != nil {
+		r.instanceUpdate(spec, stored)
 	}
+	// A new member is as its pool was accepted, perhaps by an earlier release.
+	if stored != nil || next.Metadata.Owner == nil {
+		r.takesEffect("spec", spec, was)
+	}
+}
+
+func (r *review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
+	was := &stored.Spec
 	r.immutable("spec.hostType", spec.HostType, was.HostType)
 	r.immutable("spec.hostSelector", spec.HostSelector, was.HostSelector)
 	r.immutable("spec.autoExternalIP", spec.AutoExternalIP, was.AutoExternalIP)
@@ -70,6 +78,7 @@ func (r *review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 	oneOf(r, path+".runStrategy", spec.RunStrategy, api.RunAlways, api.RunHalted)
 	keepFlag(&spec.DeletionProtection, was.DeletionProtection)
 	r.trigger(path+".restartTrigger", &spec.RestartTrigger, was.RestartTrigger)
+	r.trigger(path+".forceOffTrigger", &spec.ForceOffTrigger, was.ForceOffTrigger)
 	r.trigger(path+".reinstallTrigger", &spec.ReinstallTrigger, was.ReinstallTrigger)
 }
 
@@ -129,6 +138,7 @@ func (r *review) instancePool(next, stored *api.InstancePool) {
 	r.instanceSpec("spec.instance", member, &was.Instance)
 	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
 	r.notBoth(spec.ExpiresAt != nil, member.DeletionProtection)
+	r.takesEffect("spec.instance", member, &was.Instance)
 }
 
 func (r *review) hostSets(sets []api.HostSet) (hostTypes []string) {

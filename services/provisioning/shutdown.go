@@ -1,0 +1,63 @@
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const reasonShuttingDown = "ShuttingDown"
+
+func forceAsked(i *api.Instance) bool { return i.Spec.ForceOffTrigger > i.Status.ForceOffTrigger }
+
+// A reinstall that waits may still use the request.
+func noForceLeftOver(i *api.Instance) bool { return !forceAsked(i) || !noReinstallAsked(i) }
+
+// forgetForce keeps a request that found nothing to cut from cutting a later stop short.
+func forgetForce(_ context.Context, i *api.Instance) reconcile.Result {
+	i.Status.ForceOffTrigger = i.Spec.ForceOffTrigger
+	return reconcile.Next()
+}
+
+// awaitsShutdown is true while the host may run a system that will be started
+// again, and that system has time left to write its files.
+func (p *provisioner) awaitsShutdown(i *api.Instance) bool {
+	h := p.ownHost(i)
+	return h != nil && modeOf(h) == api.WiringAttached && !leaving(i) && !forceAsked(i) && p.shutdownLeft(i) > 0
+}
+
+func (p *provisioner) shutdownLeft(i *api.Instance) time.Duration {
+	limit := time.Duration(p.Config.Provisioning.ShutdownTimeout)
+	if i.Status.ShutdownSince.IsZero() {
+		return limit
+	}
+	return limit - time.Since(i.Status.ShutdownSince)
+}
+
+// shutDown starts the time limit only once the back end has taken the request,
+// or its outage would end in a cut that the system never heard of.
+func (p *provisioner) shutDown(ctx context.Context, i *api.Instance) (reconcile.Result, error) {
+	id := i.Status.Host.ExternalID
+	done, err := p.act(i, id, "shut down", func() (bool, error) { return p.Hosts.Shutdown(ctx, id, resource.OwnerOf(i)) })
+	if done {
+		return p.powerConfirmed(ctx, i, id, api.PowerOff)
+	}
+	if err != nil && (!errors.Is(err, backend.ErrPower) || lastingReason(err) != "") {
+		return p.blocked(i, id, "shut the system down", err), err
+	}
+	if i.Status.ShutdownSince.IsZero() {
+		i.Status.ShutdownSince = resource.Now()
+	}
+	again := p.shutdownLeft(i)
+	if err != nil {
+		// A system that was still booting may heed the next request.
+		again = min(again, time.Duration(p.Config.Provisioning.PollInterval))
+	}
+	return reconcile.Waiting(reasonShuttingDown, "the system is asked to shut down; its power is cut after %s, or at once with --force (spec.forceOffTrigger)",
+		time.Duration(p.Config.Provisioning.ShutdownTimeout)).After(again), errNotYet
+}

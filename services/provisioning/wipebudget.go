@@ -1,0 +1,73 @@
+package provisioning
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	reasonWipesSpent = "WipeBudgetSpent"
+	wipeWindow       = 24 * time.Hour
+)
+
+// wipeBudget counts each tenant's wipes of the last day, which wear the disks and
+// keep hosts from others. After a restart it knows only each host's last wipe.
+type wipeBudget struct {
+	*provisioner
+
+	mu sync.Mutex
+	// wipes has their times by tenant, oldest first.
+	wipes map[string][]time.Time
+}
+
+func newWipeBudget(ctx context.Context, p *provisioner) *wipeBudget {
+	b := &wipeBudget{provisioner: p, wipes: map[string][]time.Time{}}
+	eventlog.Watch(ctx, p.Log, b.follow)
+	return b
+}
+
+func (b *wipeBudget) follow(_, h *api.Host) {
+	if h == nil || h.Status.LastWipe == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	tenant, at := h.Status.LastWipe.Owner.Tenant, h.Status.LastWipe.FinishedAt
+	times := b.wipes[tenant]
+	if n, counted := slices.BinarySearchFunc(times, at, time.Time.Compare); !counted {
+		times = slices.Insert(times, n, at)
+	}
+	past, _ := slices.BinarySearchFunc(times, time.Now().Add(-wipeWindow), time.Time.Compare)
+	b.wipes[tenant] = times[past:]
+}
+
+// refusal says how long the instance must wait for a host, and why. Deletions
+// and replacements never wait.
+func (b *wipeBudget) refusal(i *api.Instance) (refusal answer, left time.Duration) {
+	limit := b.Config.Provisioning.MaxWipesPerTenant
+	// A tenant that was given many instances may also give them all back.
+	if tenant, ok := eventlog.Get[*api.Tenant](b.Log, api.Fleet, i.Metadata.Tenant); ok {
+		for kind, quota := range tenant.Spec.Quota {
+			if strings.EqualFold(kind, api.KindOf(i).Name) {
+				limit += quota
+			}
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	times := b.wipes[i.Metadata.Tenant]
+	if hasHost(i) || len(times) < limit {
+		return answer{}, 0
+	}
+	until := times[len(times)-limit].Add(wipeWindow)
+	return answer{reason: reasonWipesSpent, message: fmt.Sprintf(
+		"the tenant has had %d hosts wiped within a day, which is its budget, so it gets no other until %s; "+
+			"the operator can raise its quota of instances, or provisioning.maxWipesPerTenant", limit, until.Format(time.RFC3339))}, time.Until(until)
+}
