@@ -13,7 +13,7 @@ func commands() []*cobra.Command {
 		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),
 
 		// Operations.
-		backupCommand(), restoreCommand(), versionCommand(),
+		backupCommand(), restoreCommand(), storeCommand(), versionCommand(),
 
 		// Kubernetes.
 		kubeCommand(),
