@@ -3,10 +3,13 @@ nats:
   urls: [tls://nats.example:4222]
   keyFile: /etc/metalbus/key/metalbus.key
   caFile: /etc/metalbus/tls/ca.pem
+  installedFile: /etc/metalbus/mark/store.mark
 http:
   listen: ":9750"
   public: true
 api:
+  # Tenants can use no image until its server is here.
+  imagePrefixes: []
   http:
     # This is for `kubectl port-forward`. With the component https, use the lines below.
     listen: 127.0.0.1:9780

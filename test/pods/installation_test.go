@@ -22,7 +22,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/sim"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -60,11 +62,14 @@ type installation struct {
 	rackURL string
 	// token is the tenant acme's.
 	token string
+	// kept is an instance as it was at the backup, and history its events.
+	kept    *api.Instance
+	history []events.Event
 }
 
 // prepare does what comes before `helm install`.
 func prepare(t *testing.T) *installation {
-	require.Contains(t, os.Getenv("KUBECACHEDIR"), "/run-", "run this with `make test-pods`, which has a cluster of its own")
+	require.DirExists(t, os.Getenv("RIG_NODE_VOLUMES"), "run this with `make test-pods`, which has a cluster of its own")
 	in := &installation{dir: t.TempDir()}
 	var err error
 	in.rack, err = sim.Start(t.Context(), sim.Options{Hosts: 2, Instant: true, User: "metalbus", Password: "opensesame"})

@@ -4,7 +4,6 @@ package pods
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
@@ -31,8 +29,11 @@ func TestTheChartOnRealPods(t *testing.T) {
 		{"AnInstanceGoesToReadyAndBackAndDoctorIsClean", in.lifeCycle},
 		{"ManagersAndDeploymentsAreFollowedLive", in.followLive},
 		{"ARollingUpgradeRefusesNoConnectionAndLosesNoRequest", in.upgrade},
+		{"BackupsAreMadeOnScheduleAndByHand", in.backup},
+		{"LostVolumesStartNoEmptyInstallation", in.loseVolumes},
 		{"RestoreBringsEverythingBack", in.restore},
 		{"UninstallLeavesNothingOfTheGateway", in.gateway},
+		{"VolumesThatWentBackWhileNoPodRanAreNoticed", in.rollBackVolumes},
 	} {
 		if !t.Run(stage.name, stage.run) {
 			in.describe(t)
@@ -95,39 +96,6 @@ func (in *installation) followLive(t *testing.T) {
 	in.until(t, "k rollout status deployment/metalbus-pools")
 }
 
-func (in *installation) restore(t *testing.T) {
-	// The first scheduled backup is made as soon as there is a store.
-	in.until(t, `pod=$(k get pod -l app.kubernetes.io/component=backup -o name)
-kubectl get --raw "/api/v1/namespaces/metalbus/pods/${pod#pod/}:9750/proxy/metrics" | grep '^metalbus_backup_timestamp_seconds [1-9]'`)
-	var before *api.Instance
-	var history []events.What
-	require.True(t, t.Run("backup", func(t *testing.T) {
-		_, acme := in.login(t)
-		before = site.Get[*api.Instance](acme, "kept")
-		history = acme.Milestones(before)
-		assert.Regexp(t, `by-hand.backup\nscheduled-\w+.backup$`, in.sh(t, manual(t, "Backup")[0]))
-		assert.Contains(t, in.sh(t, manual(t, "Backup")[1]), "Wrote metalbus.backup")
-	}))
-	host, err := in.rack.Show(before.Status.Host.Name)
-	require.NoError(t, err)
-
-	in.sh(t, manual(t, "Restore")[0])
-	in.hasRolledTo(t, "dev")
-	_, acme := in.login(t)
-	after := site.Get[*api.Instance](acme, "kept")
-	assert.Equal(t, before, after)
-	assert.Equal(t, history, acme.Milestones(after))
-	base := "http://" + in.address(t, "api")
-	eventually(t, func() error {
-		return in.call(t.Context(), http.MethodGet, base+"/v1/tenants/acme/instances/kept", "", "")
-	})
-	acme.Up(site.Instance("web-2"))
-	in.until(t, doctor)
-	now, err := in.rack.Show(before.Status.Host.Name)
-	require.NoError(t, err)
-	assert.Equal(t, host, now)
-}
-
 func (in *installation) gateway(t *testing.T) {
 	in.sh(t, `ip link add uplink up type veth peer upstream; ip link set upstream up; ip address add 192.0.2.1/24 dev uplink
 ip link add provisioning up type bridge
@@ -149,6 +117,6 @@ helm upgrade metalbus deploy/chart -n metalbus -f values.yaml --wait`)
 	require.Contains(t, during, "mbus-x")
 
 	in.sh(t, `helm uninstall metalbus -n metalbus
-k wait --for delete pod -l app.kubernetes.io/component=networking --timeout 5m`)
+k wait --for delete pod -l app.kubernetes.io/instance=metalbus --timeout 5m`)
 	assert.NotRegexp(t, "metalbus|mbus-", in.sh(t, onTheNode))
 }

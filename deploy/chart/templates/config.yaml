@@ -2,7 +2,7 @@
 {{- fail "the release's name must be at most 40 lower-case letters, digits and hyphens, and begin with a letter" }}
 {{- end }}
 
-{{- $nats := dict "urls" .Values.nats.urls "keyFile" "/etc/metalbus/key/metalbus.key" }}
+{{- $nats := dict "urls" .Values.nats.urls "keyFile" "/etc/metalbus/key/metalbus.key" "installedFile" "/etc/metalbus/mark/store.mark" }}
 {{- if not .Values.nats.urls }}
 {{- $_ := set $nats "urls" (list (printf "tls://%s-nats.%s.svc:4222" .Release.Name .Release.Namespace)) }}
 {{- $_ = set $nats "replicas" 3 }}

@@ -4,18 +4,17 @@ package mark
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
 	"time"
 
 	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/kube/workload"
 	"github.com/metalbus/metalbus/internal/kubeclient"
 	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/storemark"
 )
 
 const (
@@ -36,27 +35,24 @@ type Copier struct {
 // Run copies each change until ctx ends.
 func (c *Copier) Run(ctx context.Context) {
 	reconcile.Periodic{Name: "copying the mark", Logger: c.Logger, Work: func(ctx context.Context) (time.Duration, error) {
-		return interval, c.Pass(ctx)
+		return interval, c.pass(ctx)
 	}}.Run(ctx)
 }
 
-// Pass copies the mark if it has changed. With no file it leaves the copy as it is.
-func (c *Copier) Pass(ctx context.Context) error {
-	text, err := os.ReadFile(c.File)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && string(text) == c.copied {
+// pass copies the mark if it has changed. With no mark yet it leaves the copy as it is.
+func (c *Copier) pass(ctx context.Context) error {
+	text := string(storemark.Brief(c.File))
+	if text == "" || text == c.copied {
 		return nil
-	}
-	if err != nil {
-		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	want := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{workload.MarkKey: string(text)}}}
+	want := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{config.MarkFileName: text}}}
 	want.SetName(workload.MarkName(c.Name))
 	want.SetLabels(map[string]string{workload.InstanceLabel: c.Name})
 	if _, err := c.Client.In(kubeclient.ConfigMaps).Apply(ctx, want.GetName(), want, metav1.ApplyOptions{FieldManager: "metalbus-mark", Force: true}); err != nil {
 		return err
 	}
-	c.copied = string(text)
+	c.copied = text
 	return nil
 }

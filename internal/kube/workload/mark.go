@@ -1,13 +1,14 @@
 package workload
 
-import "github.com/metalbus/metalbus/internal/service"
+import (
+	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/service"
+)
 
 // The high-water mark shows a store that has gone back or was emptied. Each pod
 // keeps its own, which ends with it. So one service's pods copy theirs to a
 // ConfigMap, which every pod reads when it starts, and which nothing here removes.
 const (
-	// MarkKey is the mark's key in that ConfigMap, and its file's name.
-	MarkKey    = "store.mark"
 	markCopier = service.Janitor
 	stateDir   = "/var/lib/metalbus"
 )
@@ -27,7 +28,7 @@ func (in Installation) mountMark(name string, p *pod) {
 	state.ReadOnly = true
 	p.Containers = append(p.Containers, container{
 		Name: "mark", Image: own.Image, ImagePullPolicy: own.ImagePullPolicy,
-		Command: own.Command, Args: []string{"kube", "copy-mark", stateDir + "/" + MarkKey, "--name", in.Name},
+		Command: own.Command, Args: []string{"kube", "copy-mark", stateDir + "/" + config.MarkFileName, "--name", in.Name},
 		Resources: Resources{Requests: requests("5m", "32Mi")}, SecurityContext: own.SecurityContext, VolumeMounts: []mount{state},
 	})
 }
