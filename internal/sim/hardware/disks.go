@@ -111,7 +111,7 @@ func (m *Machine) Erase(by Actor, steps []string) error {
 		return nil
 	case m.Fault == FailWipe:
 		m.record(by, WipeFailed)
-		return errors.New("Unable to erase block device /dev/sda: device is unsupported.") //nolint:staticcheck,revive // the agent's words
+		return errors.New("Unable to erase block device /dev/sda: device is unsupported.") //nolint:staticcheck // the agent's words
 	case whole:
 		clear(m.Marks[:])
 	}
