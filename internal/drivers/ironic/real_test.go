@@ -52,6 +52,7 @@ func TestRealIronicJudgesAnImageWhileTheOldSystemRuns(t *testing.T) {
 	c := claim(t, newRealBed(t), backendtest.WithBMC, backendtest.NewOwner()).deployed()
 	require.NoError(t, c.power(api.PowerOn))
 	c.host.(realHost).deployWith("direct")
+	c.set("/properties/root_device", object{"serial": "A"})
 
 	f := c.failure(c.check(deploymentOf(2, images.URL+"/typo.qcow2")))
 	require.Contains(t, f.Detail, "404")
