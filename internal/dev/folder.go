@@ -90,6 +90,7 @@ func (d *Dev) configuration() *config.Config {
 	LiftLimits(&c.API)
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
+	c.Provisioning.MaxDeploysPerTenant, c.Provisioning.MaxWipesPerTenant = c.Provisioning.MaxDeploys, 1_000_000
 	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
 	c.Networking.ResyncInterval = api.Duration(3 * time.Second)
 	if d.opts.Configure != nil {

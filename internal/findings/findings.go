@@ -31,7 +31,7 @@ type Source struct {
 
 // List gives the critical findings first, and of those the oldest.
 func (s Source) List(ctx context.Context) []events.Finding {
-	all := slices.Concat(doubts(s.Log), ofResources(s.Log))
+	all := slices.Concat(doubts(s.Log), ofResources(s.Log), quarantineBrake(eventlog.List[*api.Host](s.Log)))
 	for _, report := range ledger.Reports(s.Log).List() {
 		all = append(all, report.Findings...)
 	}

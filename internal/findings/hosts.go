@@ -105,3 +105,15 @@ func unhealthy(h *api.Host) *events.Finding {
 	}
 	return f
 }
+
+func quarantineBrake(fleet []*api.Host) []events.Finding {
+	since, braked := resource.QuarantineBrakedSince(fleet)
+	if !braked {
+		return nil
+	}
+	return []events.Finding{{
+		Subject: "the fleet", Reason: "QuarantineBraked", Severity: events.SeverityCritical, Since: since,
+		Problem: "failed deploys have quarantined so many hosts that others that fail now stay in use",
+		Advice:  "look for a cause that they share, such as the ramdisk or the provisioning network; then recover them, or cordon those that stay out",
+	}}
+}

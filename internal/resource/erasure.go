@@ -13,8 +13,11 @@ func Suffices(e api.Erasure, unprovenAccepted bool) bool {
 	return len(e.Steps) > 0
 }
 
-// LacksErasure is true of a host that has been used, and whose last wipe left
-// too little evidence.
+// LacksErasure is true of a host that has been used, and has too little
+// evidence of a wipe since.
 func LacksErasure(h *api.Host, unprovenAccepted bool) bool {
-	return h.Status.LastWipe != nil && !Suffices(h.Status.LastWipe.Erasure, unprovenAccepted)
+	if h.Status.LastWipe == nil {
+		return h.Status.Used
+	}
+	return !Suffices(h.Status.LastWipe.Erasure, unprovenAccepted)
 }

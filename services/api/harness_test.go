@@ -31,7 +31,7 @@ const (
 )
 
 func withUserData(text string) string {
-	return `{"spec": {"hostType": "small", "template": "noop", "userData": "` + text + `"}}`
+	return `{"spec": {"hostType": "small", "image": {"url": "oci://r.example/a"}, "userData": "` + text + `"}}`
 }
 
 // site is the service on a real server, with the tenant demo.

@@ -255,7 +255,7 @@ func TestUserDataStaysOutOfTheLogAndIsCopiedByDigest(t *testing.T) {
 	s.apply("demo.instance.a", withUserData(`#cloud-config\r\npassword: hunter2 é`))
 	assert.NotContains(t, string(s.history("a")[0].Data), "hunter2")
 	digest := s.instance("a").Spec.UserDataDigest
-	byDigest := `{"spec": {"hostType": "small", "template": "noop", "userDataDigest": "` + digest + `"}}`
+	byDigest := `{"spec": {"hostType": "small", "image": {"url": "oci://r.example/a"}, "userDataDigest": "` + digest + `"}}`
 	assert.Equal(t, events.ResultUnchanged, s.apply("demo.instance.a", byDigest).Result)
 
 	foreign := s.send(request("1", "other.instance.b", events.Requested, byDigest))

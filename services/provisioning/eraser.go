@@ -87,7 +87,7 @@ func (e *eraser) begin(h *api.Host) (events.What, error) {
 	if e.due(h) {
 		beginRecovery(h)
 		resource.SetCondition(h, api.Condition{
-			Type: api.ConditionRecovered, Status: api.False, Reason: "EraseDue", Message: "its last wipe left no evidence, so it is erased before its next tenant",
+			Type: api.ConditionRecovered, Status: api.False, Reason: "EraseDue", Message: "it was used and has no evidence of an erase, so it is erased before its next tenant",
 		})
 	}
 	return events.Progressed, nil

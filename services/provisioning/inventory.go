@@ -188,6 +188,9 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 		labels[factPrefix+key] = value
 	}
 	h.Metadata.Labels, h.Status.HostType, h.Status.ExternalID = labels, found.Type, found.ID
+	if h.Status.Owner == nil {
+		h.Status.Used = found.Used && h.Status.LastWipe == nil
+	}
 	// Networking needs every port that it may have attached, to detach it.
 	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && echoed(h) && len(interfaces) > 0 {
 		h.Status.Interfaces = interfaces

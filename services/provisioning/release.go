@@ -125,7 +125,7 @@ func beginWipe(h *api.Host) error {
 
 func confirmWipe(h *api.Host, erased api.Erasure) events.What {
 	if h.Status.Wipe != api.WipeConfirmed {
-		h.Status.Wipe = api.WipeConfirmed
+		h.Status.Wipe, h.Status.Used = api.WipeConfirmed, false
 		h.Status.LastWipe = &api.Wipe{Owner: *h.Status.Owner, FinishedAt: resource.Now(), Erasure: erased}
 	}
 	return events.Wiped

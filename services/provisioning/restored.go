@@ -129,7 +129,7 @@ func (e evidence) disagreement(now time.Time) string {
 		return "its instance was in the middle of a change when the backup was made"
 	case found.WipeBegun:
 		return "a wipe has begun since the backup"
-	case found.Serial > i.Status.Install.Serial:
+	case found.Serial > max(i.Status.Install.Serial, i.Status.Attempts.Serial):
 		return "it was reinstalled after the backup"
 	case found.Power != "" && found.Power != i.Status.Power:
 		return fmt.Sprintf("it is %s, and was %s when the backup was made", word(found.Power), word(i.Status.Power))

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -94,6 +95,9 @@ func TestQuarantinesStopAtTheBrake(t *testing.T) {
 	assert.Equal(t, "host-5", s.Up(site.Instance("b")).Status.Host.Name)
 	all := site.AwaitAll(s.Admin, func(all hosts) bool { return site.Count(all, quarantined) >= 2 })
 	assert.True(t, available(all["host-4"]))
+	found, _, err := s.Admin.Client.Findings(s.Ctx())
+	require.NoError(t, err)
+	assert.True(t, slices.ContainsFunc(found, func(f events.Finding) bool { return f.Reason == "QuarantineBraked" }), found)
 	assert.Equal(t, "DeployFailed", all["host-4"].Status.LastError.Reason)
 }
 

@@ -97,3 +97,16 @@ func TestFreeHostsWithoutEvidenceAreErasedInTurnBeforeTheirNextTenant(t *testing
 	site.AwaitAll(s.User, func(all instances) bool { return site.Count(all, ready) == 2 })
 	assert.Equal(t, [3][3]int{{1, 1, 1}, {1, 1, 1}, {}}, [3][3]int{counts(s, "host-1"), counts(s, "host-2"), counts(s, "host-3")})
 }
+
+func TestHostThatWasDeployedWithNoWipeOnRecordIsErased(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	s.Down(s.Up(site.Instance("web")))
+	_, err := eventlog.Update(s.Ctx(), s.Daemon.Log, api.Fleet, "host-1", func(h *api.Host) (events.What, error) {
+		h.Status.LastWipe = nil
+		return events.Progressed, nil
+	})
+	require.NoError(t, err)
+	site.Await(s.Admin, "host-1", site.Says[*api.Host](api.ConditionRecovered, "Wiped"))
+	assert.Equal(t, [3]int{1, 1, 2}, counts(s, "host-1"))
+}

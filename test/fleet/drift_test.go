@@ -54,7 +54,7 @@ func TestEmptiedIronicFreesNothingAndDoctorExplains(t *testing.T) {
 	require.NoError(t, s.Rack.EmptyIronic())
 	all := site.AwaitAll(s.Admin, func(all hosts) bool { return site.Count(all, unavailableFor("Missing")) == 3 })
 	assert.Equal(t, 1, times(s.Admin, all["host-1"], events.Vanished))
-	assert.True(t, ready(site.Await(s.User, "web", site.Says[*api.Instance](api.ConditionHostManageable, "Missing"))))
+	assert.Equal(t, api.PhaseUnavailable, site.Await(s.User, "web", waitsFor("Missing")).Status.Phase)
 	assert.Regexp(t, `host host-1: it has vanished .* demo/web`, complaints(t, s.Dir))
 
 	// The operator enrols one machine under a new id, and the other under its old one.
@@ -72,9 +72,7 @@ func TestEmptiedIronicFreesNothingAndDoctorExplains(t *testing.T) {
 	assertUntouched(t, s, "host-2")
 
 	// Doctor's advice for giving the host up.
-	s.Delete(web)
-	site.Await(s.User, "web", waitsFor("Missing"))
-	operate(t, s.Dir, "delete", "instance", "web", "--force", "--wait")
+	s.Down(web)
 	operate(t, s.Dir, "host", "recover", "host-1")
 	site.AwaitAll(s.Admin, func(all hosts) bool { return all["host-1"] == nil })
 	assert.Equal(t, "Duplicate", hostIn(s.Admin, "again", api.PhaseQuarantined).Status.Quarantine.Reason, "the machine still runs web's system")

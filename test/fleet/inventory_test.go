@@ -37,7 +37,7 @@ func enrol(t *testing.T, s *site.Site, fields, mac string) string {
 		fields += `, "extra": ` + string(filter.Nodes.Extra)
 	}
 	var node struct{ UUID string }
-	require.NoError(t, json.Unmarshal(s.Ironic(http.MethodPost, "nodes", `{"driver": "fake-hardware", "resource_class": "small", `+fields+`}`), &node))
+	require.NoError(t, json.Unmarshal(s.Ironic(http.MethodPost, "nodes", `{"driver": "fake-hardware", "deploy_interface": "direct", "resource_class": "small", `+fields+`}`), &node))
 	s.Ironic(http.MethodPost, "ports", fmt.Sprintf(`{"node_uuid": %q, "address": %q}`, node.UUID, mac))
 	for _, verb := range []string{"manage", "provide"} {
 		s.Ironic(http.MethodPut, "nodes/"+node.UUID+"/states/provision", `{"target": "`+verb+`"}`)
@@ -109,8 +109,11 @@ func TestAnUndeployedNodeDoesNotGoOnAsAReadyInstance(t *testing.T) {
 	site.Await(s.User, "web", waitsFor("Altered"))
 	assert.Regexp(t, `host host-1: .*undeployed.*demo/web`, complaints(t, s.Dir))
 
+	// The operator's cleaning could not reach Ironic from the tenant's network.
 	s.Down(site.Instance("web"))
-	hostIn(s.Admin, "host-1", api.PhaseAvailable)
+	site.Await(s.Admin, "host-1", func(h *api.Host) bool {
+		return h.Status.Owner == nil && (h.Status.Quarantine != nil || h.Status.LastWipe != nil)
+	})
 }
 
 func TestANodeThatCannotBePoweredOffIsPassedOverAndExplained(t *testing.T) {

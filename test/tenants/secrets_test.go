@@ -52,7 +52,7 @@ func TestInstanceWaitsForItsSecretAndTheSecretForItsUsers(t *testing.T) {
 	site.Await(s.User, "web", says(`spec.networkDataSecret: Secret "boot" has no key "network"`))
 	boot.Spec.Data["network"] = "not JSON"
 	s.Apply(boot)
-	site.Await(s.User, "web", says("must hold a JSON object"))
+	site.Await(s.User, "web", says("must be OpenStack's network_data.json"))
 	boot.Spec.Data["network"] = `{"links": [], "networks": [], "services": [{"type": "dns", "address": "192.0.2.53"}]}`
 	s.Apply(boot)
 	host := s.Reach(created).(*api.Instance).Status.Host.Name
@@ -138,7 +138,7 @@ func TestMarkerAppearsInNoEventLogMetricErrorOrStoredByte(t *testing.T) {
 	require.NoError(t, s.Rack.Fail("host-1", hardware.FailDeploy))
 
 	text := "#cloud-config\npassword: " + marker
-	inline := s.Up(site.Instance("inline", func(spec *api.InstanceSpec) { spec.UserData, spec.NetworkData = text, `{"note": "`+marker+`"}` }))
+	inline := s.Up(site.Instance("inline", func(spec *api.InstanceSpec) { spec.UserData, spec.NetworkData = text, `{"links": [], "note": "`+marker+`"}` }))
 	s.Apply(secret("boot", "user", text))
 	referring := s.Up(site.Instance("referring", fromSecret))
 	require.Greater(t, refusals.Load(), int32(2), "the password was in use")

@@ -30,7 +30,10 @@ var (
 	}()
 )
 
-const noop = "hostType: small, template: noop"
+const (
+	noop   = "hostType: small, template: noop"
+	imaged = `hostType: small, image: {url: "oci://r.example/a"}`
+)
 
 type memoryVault map[string]string
 

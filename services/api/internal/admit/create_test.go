@@ -26,18 +26,18 @@ func TestNewSpecIsRefusedForExactlyItsBadFields(t *testing.T) {
 			"spec.hostType Invalid, spec.template Invalid, spec.sshKeys Invalid, spec.runStrategy Invalid, spec.restartTrigger Invalid, spec.allowReplace Invalid, spec.expiresAt Invalid"},
 		{"instance", noop + ", reinstallTrigger: 1.5, hostSelector: {rack: null}", "spec.reinstallTrigger Invalid, spec.hostSelector.rack Invalid"},
 		{"instance", `hostType: a, image: {url: "oci://registry.example:5000/os@sha256:ab"}`, ""},
-		{"instance", `hostType: a, image: {url: "https://i.example/a", checksum: "https://i.example/SUMS", checksumType: sha512, format: raw}`, ""},
+		{"instance", `hostType: a, image: {url: "https://i.example/a", checksum: "https://i.example/SUMS", format: raw}`, ""},
 		{"instance", `hostType: a, image: {url: "http://i.example/a"}`, "spec.image.checksum Required"},
 		{"instance", `hostType: a, image: {url: "file:///etc/passwd", checksum: "ftp://i.example/SUMS"}`, "spec.image.url Invalid, spec.image.checksum Invalid"},
 		{"instance", `hostType: a, image: {url: "http://token@i.example/a", checksum: "http:///SUMS"}`, "spec.image.url Invalid, spec.image.checksum Invalid"},
 		{"instance", `hostType: a, image: {url: "http://i.example/a b", checksum: abc, checksumType: crc, format: zip}`,
 			"spec.image.url Invalid, spec.image.checksum Invalid, spec.image.checksumType Invalid, spec.image.format Invalid"},
 		{"instance", `hostType: a, image: {url: "http://i.example/a", checksumType: sha512, checksum: ` + checksum + "}", "spec.image.checksum Invalid"},
-		{"instance", noop + ", userData: " + strings.Repeat("x", 64<<10) + ", sshKeys: " + times(32, publicKey), ""},
-		{"instance", noop + ", userData: " + strings.Repeat("x", 64<<10+1) + ", sshKeys: " + times(33, publicKey), "spec.userData TooLarge, spec.sshKeys TooLarge"},
+		{"instance", imaged + ", userData: " + strings.Repeat("x", 64<<10) + ", sshKeys: " + times(32, publicKey), ""},
+		{"instance", imaged + ", userData: " + strings.Repeat("x", 64<<10+1) + ", sshKeys: " + times(33, publicKey), "spec.userData TooLarge, spec.sshKeys TooLarge"},
 		{"instance", noop + `, sshKeys: ["", "ssh-rsa AAAA", "no-pty ` + publicKey + `", "` + publicKey + `\n` + publicKey + `"]`,
 			"spec.sshKeys[0] Invalid, spec.sshKeys[1] Invalid, spec.sshKeys[2] Invalid, spec.sshKeys[3] Invalid"},
-		{"instance", noop + `, networkData: '{"links": []}'`, ""},
+		{"instance", imaged + `, networkData: '{"links": []}'`, ""},
 		{"instance", noop + `, networkData: "null", userDataDigest: abc`, "spec.networkData Invalid, spec.userDataDigest NotFound"},
 		{"instance", noop + `, expiresAt: "2029-12-31T23:59:59Z"`, "spec.expiresAt Invalid"},
 		{"instance", noop + `, expiresAt: "9999-12-31T23:59:59-08:00"`, "spec.expiresAt Invalid"},
@@ -171,7 +171,7 @@ func TestKeysAreNormalisedHoweverTheyWereSaved(t *testing.T) {
 		strings.Replace(publicKey, " ", "\t ", 1): publicKey,
 	} {
 		w := newWorld(t)
-		w.must("instance a", encode(t, api.Instance{Spec: api.InstanceSpec{HostType: "a", Template: "noop", SSHKeys: []string{given}}}))
+		w.must("instance a", encode(t, api.Instance{Spec: api.InstanceSpec{HostType: "a", Image: &api.Image{URL: "oci://r.example/a"}, SSHKeys: []string{given}}}))
 		assert.Equal(t, []string{want}, w.instance("a").Spec.SSHKeys)
 	}
 }
@@ -196,7 +196,7 @@ func TestSecretIsNeverRepeatedWhateverFieldItIsIn(t *testing.T) {
 			assert.NotEmpty(t, decision.Problems, c.data)
 			assert.NotContains(t, encode(t, decision.Problems), telltale)
 		}
-		stored := newWorld(t).must("instance a", encode(t, api.Instance{Spec: api.InstanceSpec{HostType: "a", Template: "noop", UserData: secret}}))
+		stored := newWorld(t).must("instance a", encode(t, api.Instance{Spec: api.InstanceSpec{HostType: "a", Image: &api.Image{URL: "oci://r.example/a"}, UserData: secret}}))
 		assert.Equal(t, []string{secret}, stored.Secrets)
 		assert.NotContains(t, encode(t, stored.Object), telltale)
 	}

@@ -28,9 +28,9 @@ const password = "hunter2 pass"
 // fuzzed has a valid request for each kind.
 var fuzzed = map[string]string{
 	"instance": `{metadata: {labels: {a/b: c}, annotations: {d: e, f: null}}, spec: {hostType: small, ` + image + `, sshKeys: [` + publicKey + ` me],
-		userData: ` + password + `, networkData: '{"a": "` + password + `"}', expiresAt: "2031-01-01T00:00:00+01:00", restartTrigger: 1, hostSelector: {a: b},
+		userData: ` + password + `, networkData: '{"links": [], "a": "` + password + `"}', expiresAt: "2031-01-01T00:00:00+01:00", restartTrigger: 1, hostSelector: {a: b},
 		networkAttachments: [{subnet: front, interface: a, primary: true, address: 10.0.1.9}, {subnet: default, interface: b, securityGroups: [g]}]}}`,
-	"instancepool":         `spec: {hostSets: [{hostType: a, replicas: 2}], instance: {template: noop, templateParameters: {a: b}, userDataSecret: {name: s, key: k}, deletionProtection: true}}`,
+	"instancepool":         `spec: {hostSets: [{hostType: a, replicas: 2}], instance: {` + image + `, userDataSecret: {name: s, key: k}, deletionProtection: true}}`,
 	"secret":               `spec: {data: {a: ` + password + `, b: ""}}`,
 	"virtualnetwork":       `{apiVersion: metalbus.io/v1, kind: VirtualNetwork, spec: {ipv4CIDR: 10.9.0.0/16, networkClass: main}, status: {phase: Ready}}`,
 	"subnet":               `spec: {virtualNetwork: net, ipv4CIDR: 10.0.2.0/24, dhcp: false, dnsServers: [10.0.0.53]}`,

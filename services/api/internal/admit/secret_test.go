@@ -41,9 +41,9 @@ func TestBadSecretOrReferenceNamesTheField(t *testing.T) {
 
 func TestAnotherSecretNeedsAReinstall(t *testing.T) {
 	w := newWorld(t)
-	w.must("instance i", "spec: {"+noop+", userDataSecret: {name: s, key: a}}")
+	w.must("instance i", "spec: {"+imaged+", userDataSecret: {name: s, key: a}}")
 	w.instance("i").Status.Host = &api.HostRef{Name: "h1"}
-	const changed = noop + ", userDataSecret: {name: s, key: b}"
+	const changed = imaged + ", userDataSecret: {name: s, key: b}"
 	assert.Equal(t, []string{"spec.userDataSecret Immutable"}, faults(w.apply("instance i", "spec: {"+changed+"}")))
 	w.must("instance i", "spec: {"+changed+", reinstallTrigger: 1}")
 }

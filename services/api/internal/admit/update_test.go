@@ -16,9 +16,9 @@ import (
 
 // samples has a full spec of each kind that can be created.
 var samples = map[string]string{
-	"instance": "hostType: small, hostSelector: {rack: a}, " + strings.Replace(image, checksum, strings.ToUpper(checksum), 1) + `, sshKeys: ["` + publicKey + ` me\r\n"], userData: x, networkData: "{}",
+	"instance": "hostType: small, hostSelector: {rack: a}, " + strings.Replace(image, checksum, strings.ToUpper(checksum), 1) + `, sshKeys: ["` + publicKey + ` me\r\n"], userData: x, networkData: '{"links": []}',
 		expiresAt: "2030-06-01T02:00:00+02:00", deletionProtection: false, restartTrigger: 2, templateParameters: {}`,
-	"instancepool":         "hostSets: [{hostType: a, replicas: 0}], instance: {template: noop, userData: x}",
+	"instancepool":         "hostSets: [{hostType: a, replicas: 0}], instance: {image: {url: 'oci://r.example/a'}, userData: x}",
 	"secret":               `data: {a: text, empty: ""}`,
 	"virtualnetwork":       "ipv4CIDR: 10.0.0.0/16",
 	"subnet":               "virtualNetwork: net, ipv4CIDR: 10.0.2.0/24, dhcp: false, dnsServers: []",
@@ -83,15 +83,19 @@ func TestWhatIsOnTheDiskChangesOnlyWithARaisedTrigger(t *testing.T) {
 		"spec.image.checksum":     strings.Replace(image, checksum, strings.Repeat("cd", 32), 1),
 		"spec.image.checksumType": strings.Replace(image, "}", ", checksumType: sha256}", 1),
 		"spec.image.format":       strings.Replace(image, "}", ", format: raw}", 1),
-		"spec.template":           image + ", template: noop",
+		"spec.template":           image + ", template: raid",
 		"spec.templateParameters": image + ", templateParameters: {a: b}",
 		"spec.sshKeys":            image + ", sshKeys: [" + publicKey + "]",
 		"spec.userData":           image + ", userData: x",
-		"spec.networkData":        image + `, networkData: "{}"`,
+		"spec.networkData":        image + `, networkData: '{"links": []}'`,
 	} {
-		w := newWorld(t)
+		w, template := newWorld(t), ""
+		if w.Templates = []string{"raid"}; field == "spec.templateParameters" {
+			template = ", template: raid"
+		}
+		change += template
 		for _, name := range []string{"waiting", "planned", "placed"} {
-			w.must("instance "+name, "spec: {hostType: a, reinstallTrigger: 2, "+image+"}")
+			w.must("instance "+name, "spec: {hostType: a, reinstallTrigger: 2, "+image+template+"}")
 		}
 		w.instance("planned").Status.Install = &api.Install{State: api.InstallPlanned}
 		w.instance("placed").Status.Host = &api.HostRef{Name: "h1"}
@@ -126,7 +130,7 @@ func TestExpiryIsKeptUnlessItIsNull(t *testing.T) {
 
 func TestLabelsAreReplacedAnnotationsMergedAndNeitherRaisesTheGeneration(t *testing.T) {
 	w := newWorld(t)
-	w.must("instance a", "{metadata: {labels: {a: b}, annotations: {one: '1', two: '2'}}, spec: {"+noop+", userData: x}}")
+	w.must("instance a", "{metadata: {labels: {a: b}, annotations: {one: '1', two: '2'}}, spec: {"+imaged+", userData: x}}")
 	spec := w.instance("a").Spec
 	w.must("instance a", "metadata: {annotations: {one: null, three: '3', absent: null}}")
 	meta := w.instance("a").Metadata

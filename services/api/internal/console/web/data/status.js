@@ -12,6 +12,7 @@
 /** @type {Record<string, Tone>} */
 const phaseTones = {
   Pending: "waiting", Provisioning: "busy", Ready: "good", Stopped: "off", Failed: "bad", Deleting: "busy", Deleted: "off",
+  Starting: "busy", Stopping: "busy",
   Available: "free", Claimed: "used", Wiping: "busy", Quarantined: "bad", Unavailable: "off",
 };
 
@@ -54,6 +55,7 @@ const troubling = [
   { type: "Healthy", status: "False", reason: /^Warning/, as: { tone: "warning", word: "Warning" } },
   { type: "Wired", status: "False", as: { tone: "warning", word: "Stuck" } },
   { type: "HostManageable", status: "False", as: { tone: "warning", word: "Stuck" } },
+  { type: "Reinstalled", status: "False", reason: /(Failed|Error|Missing|Invalid|Protected)$/, as: { tone: "warning", word: "Not reinstalled" } },
   { type: "OwnedResourcesDeleted", status: "False", as: { tone: "warning", word: "Stuck" } },
   { type: "Ready", status: "False", reason: /(Failed|Error|Missing|Invalid|NotFound|NotAllowed|Full|^No[A-Z]\w+)$/, as: { tone: "warning", word: "Stuck" } },
   { type: "Overdue", status: "True", as: { tone: "warning", word: "Overdue" } },
