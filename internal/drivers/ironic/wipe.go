@@ -53,7 +53,8 @@ var unmarkedSteps = map[string]wipeStep{
 func nextWipeStep(n *node, s *stamp, attempt int64, manual bool) wipeStep {
 	marked := s.Wipe.is(attempt)
 	// An undeploy that broke off a deploy has no mark. It shows in what only an undeploy removes.
-	undeployed := s.Wipe == nil && s.Deploy != nil && n.left(s.Deploy) && n.lostHold(s) && len(n.InstanceInfo) == 0
+	// That of a finished deploy was someone else's, and is no attempt of ours.
+	undeployed := s.Wipe == nil && s.Deploy != nil && !s.Deploy.Done && n.left(s.Deploy) && n.lostHold(s) && len(n.InstanceInfo) == 0
 	begun := undeployed || marked && n.left(s.Wipe)
 	erased := marked && s.Wipe.Erased != nil
 	// Ironic leaves a retired node manageable.
