@@ -38,12 +38,16 @@ type deploySlots struct {
 }
 
 func newDeploySlots(ctx context.Context, p *provisioner) *deploySlots {
-	d := &deploySlots{
-		limit: p.Config.Provisioning.MaxDeploys, perTenant: p.Config.Provisioning.MaxDeploysPerTenant, wake: p.instances.Wake,
-		running: map[api.Owner]bool{}, held: map[string]int{}, tickets: map[api.Owner]int{}, queues: map[string][]api.Owner{},
-	}
+	d := emptySlots(p.Config.Provisioning.MaxDeploys, p.Config.Provisioning.MaxDeploysPerTenant, p.instances.Wake)
 	eventlog.Watch(ctx, p.Log, d.follow)
 	return d
+}
+
+func emptySlots(limit, perTenant int, wake func(tenant, name string)) *deploySlots {
+	return &deploySlots{
+		limit: limit, perTenant: perTenant, wake: wake,
+		running: map[api.Owner]bool{}, held: map[string]int{}, tickets: map[api.Owner]int{}, queues: map[string][]api.Owner{},
+	}
 }
 
 // take gives the instance a slot, or queues it and wakes it when it has one.

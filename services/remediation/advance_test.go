@@ -63,6 +63,7 @@ func TestAdvance(t *testing.T) {
 		freed   = func(s *situation, _ *api.Instance) { s.freed = ago(1) }
 		leaving = func(_ *situation, i *api.Instance) { i.Status.Leaving = api.LeavingReplaced }
 		healthy = shows(api.ConditionHealthy, api.True, "Healthy")
+		missing = shows(api.ConditionHostManageable, api.False, "Missing")
 		noSpare = shows(api.ConditionSpareReserved, api.False, "NoHostAvailable")
 		saysSo  = shows(api.ConditionRemediated, api.False, reasonNoSpare)
 		unready = func(s *situation, i *api.Instance) {
@@ -96,12 +97,19 @@ func TestAdvance(t *testing.T) {
 		"but its like may be about to arrive":  {[]change{unready, func(s *situation, _ *api.Instance) { s.settle = time.Hour }}, outcome{reason: "Confirming"}},
 		"the wait for an image does not count": {[]change{unready, shows(api.ConditionProvisioned, api.True, "ImageWritten")}, outcome{reason: "Confirming"}},
 		"halted is not unready":                {[]change{replace, unready, func(_ *situation, i *api.Instance) { i.Spec.RunStrategy = api.RunHalted }}, outcome{}},
+		"nor is shutting down":                 {[]change{replace, unready, func(_ *situation, i *api.Instance) { i.Status.ShutdownSince = ago(4) }}, outcome{}},
+		"nor a node that is missing":           {[]change{replace, unready, missing}, outcome{}},
+		"which is never rebooted":              {[]change{missing}, outcome{reason: "HostLost"}},
+		"a failing back end is waited for":     {[]change{replace, shows(api.ConditionReady, api.False, "BackendError")}, outcome{reason: "BackendError"}},
+		"a bad image is not taken elsewhere":   {[]change{replace, shows(api.ConditionReinstalled, api.False, "DeployFailed")}, outcome{reason: "ReinstallFailed"}},
 
 		"a cleared fault withdraws the request": {[]change{in(requested, 1, 1), healthy}, outcome{unhealthy, 0, ""}},
 		"so does the brake":                     {[]change{in(requested, 1, 1), braked}, outcome{unhealthy, 0, ""}},
 		"a reboot that has begun goes on":       {[]change{in(requested, 1, 1), healthy, shows(api.ConditionPowerSynced, api.False, "PoweringOff")}, outcome{requested, 1, ""}},
 		"the timeout starts with the power":     {[]change{in(requested, 1, 20), done, shows(api.ConditionPowerSynced, api.False, "PoweredOff")}, outcome{requested, 1, ""}},
 		"failing power spends the attempt":      {[]change{in(requested, 1, 20), shows(api.ConditionPowerSynced, api.False, "PowerFailed")}, outcome{unhealthy, 1, ""}},
+		"a failing back end does not":           {[]change{in(requested, 1, 20), shows(api.ConditionPowerSynced, api.False, "BackendError")}, outcome{requested, 1, ""}},
+		"nor does a slow shutdown":              {[]change{in(requested, 1, 20), shows(api.ConditionPowerSynced, api.False, "ShuttingDown")}, outcome{requested, 1, ""}},
 		"a repair awaits health":                {[]change{in(requested, 1, 1), done}, outcome{awaiting, 1, "AwaitingHealth"}},
 		"until the timeout":                     {[]change{in(awaiting, 1, 9), done}, outcome{awaiting, 1, ""}},
 		"after which a new sweep is needed":     {[]change{in(awaiting, 1, 11), done}, outcome{unhealthy, 1, "Confirming"}},

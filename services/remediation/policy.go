@@ -38,6 +38,12 @@ type fault struct {
 	due time.Time
 }
 
+// excused is true if the instance is unready because that was asked for, or
+// because of the back end: one short list of nodes must not replace a fleet.
+func excused(i *api.Instance) bool {
+	return i.Spec.RunStrategy == api.RunHalted || !i.Status.ShutdownSince.IsZero() || hostLost(i)
+}
+
 // faultOf returns the instance's fault that falls due first, or nil.
 func faultOf(p *api.HealthPolicy, i *api.Instance) (first *fault) {
 	if i.Status.Host == nil {
@@ -45,8 +51,7 @@ func faultOf(p *api.HealthPolicy, i *api.Instance) (first *fault) {
 	}
 	for _, rule := range p.Spec.UnhealthyConditions {
 		ofHardware := rule.Type == api.ConditionHealthy || rule.Type == api.ConditionHostManageable
-		// A halted instance is unready because its tenant wants that.
-		if !resource.Holds(rule, i) || !ofHardware && i.Spec.RunStrategy == api.RunHalted {
+		if !resource.Holds(rule, i) || !ofHardware && excused(i) {
 			continue
 		}
 		c := i.Status.Condition(rule.Type)

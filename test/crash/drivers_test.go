@@ -34,7 +34,7 @@ type driver struct {
 	sampled []string
 }
 
-var everyScenario = []string{"instance", "reinstall", "reboot", "replace", "pool", "network"}
+var everyScenario = []string{"instance", "reinstall", "power", "mistype", "erase", "reboot", "replace", "pool", "network"}
 
 var drivers = []driver{
 	{name: "simulated", scenarios: everyScenario, own: ".", sampled: everyScenario},

@@ -127,6 +127,9 @@ func (r *rig) describe() string {
 }
 
 func atGoal[T api.Object](o T) bool {
+	if i, ok := any(o).(*api.Instance); ok && i.Spec.ReinstallTrigger > i.Status.Attempts.ReinstallTrigger {
+		return false
+	}
 	return o.Common().Phase == api.PhaseReady && o.Common().ObservedGeneration == o.Head().Metadata.Generation
 }
 

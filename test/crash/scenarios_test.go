@@ -6,6 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -50,6 +53,16 @@ const retryLimit = 2
 var scenarios = []scenario{
 	{name: "instance", hosts: 1, acts: []act{creation, deletion}},
 	{name: "reinstall", hosts: 1, setUp: []act{creation}, acts: []act{{name: "reinstall", do: reinstall, adds: deployed}}},
+	{name: "power", hosts: 1, setUp: []act{creation}, acts: []act{
+		{name: "restart", do: restart, adds: tally{boots: 1}},
+		{name: "stop", do: stop},
+		{name: "reinstall untouched", do: mistype, adds: tally{boots: 1}},
+	}},
+	{name: "mistype", hosts: 2, setUp: []act{creation}, acts: []act{
+		{name: "reinstall", do: mistype},
+		{name: "create", do: createMistyped, removes: true},
+	}},
+	{name: "erase", hosts: 1, acts: []act{{name: "erase", do: loseEvidence, adds: wiped}}},
 	{name: "reboot", hosts: 1, sweeps: true, setUp: []act{creation, {do: policy(api.StrategyReboot)}}, acts: []act{
 		{name: "reboot", do: sicken, adds: tally{boots: retryLimit}, atMost: true},
 		{name: "heal", do: heal},
@@ -124,6 +137,56 @@ func reinstall(r *rig) {
 	after := r.running()
 	require.Equal(r.t, before.Status.Host, after.Status.Host)
 	require.Equal(r.t, r.identity(before), r.identity(after))
+}
+
+// edit changes the stored instance, and requires that no system's power is cut for it.
+func (r *rig) edit(change func(*api.InstanceSpec), done func(*api.Instance) bool) {
+	web := site.Get[*api.Instance](r.User, "web")
+	change(&web.Spec)
+	asked := r.Apply(site.Named("web", &api.Instance{Spec: web.Spec}))
+	r.await("the edit", func() bool {
+		now := current(r, web)
+		return now.Status.ObservedGeneration == asked.Generation && done(now)
+	})
+	running := false
+	for _, action := range r.Rack.Journal() {
+		if action.Host == web.Status.Host.Name {
+			require.False(r.t, running && action.Kind == hardware.PowerOff && !action.Graceful, "action %d cut the power", action.Seq)
+			running = action.Running == hardware.System
+		}
+	}
+}
+
+func restart(r *rig) { r.edit(func(spec *api.InstanceSpec) { spec.RestartTrigger++ }, r.serves) }
+
+func stop(r *rig) {
+	r.edit(func(spec *api.InstanceSpec) { spec.RunStrategy = api.RunHalted }, site.In[*api.Instance](api.PhaseStopped))
+}
+
+// mistype is found out by the check while the system runs, and else by the deploy.
+func mistype(r *rig) {
+	r.edit(func(spec *api.InstanceSpec) {
+		spec.Image.URL, spec.RunStrategy = r.Rack.URL+"/broken.qcow2", api.RunAlways
+		spec.ReinstallTrigger++
+	}, func(i *api.Instance) bool { return r.serves(i) && i.Status.Install.Outdated })
+}
+
+func createMistyped(r *rig) {
+	bad := site.Instance("bad", func(spec *api.InstanceSpec) { spec.Image.URL = r.Rack.URL + "/broken.qcow2" })
+	r.Apply(bad)
+	r.await("the failure", func() bool { return current(r, bad) != nil && current(r, bad).Status.Phase == api.PhaseFailed })
+	r.demolish(bad)
+	r.awaitFree(1)
+}
+
+func loseEvidence(r *rig) {
+	_, err := eventlog.Update(r.Ctx(), r.Daemon.Log, api.Fleet, "host-1", func(h *api.Host) (events.What, error) {
+		h.Status.LastWipe = &api.Wipe{FinishedAt: time.Now()}
+		return events.Progressed, nil
+	})
+	require.NoError(r.t, err)
+	r.await("the evidence", func() bool { return len(list[*api.Host](r)[0].Status.LastWipe.Steps) > 0 })
+	r.awaitFree(1)
 }
 
 func policy(strategy api.Strategy) func(*rig) {

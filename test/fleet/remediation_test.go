@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -52,6 +53,7 @@ func TestRebootsEndAtTheRetryLimitAcrossRestarts(t *testing.T) {
 	spent := site.Await(s.User, "web", ready)
 	awaitSweeps(t, s)
 	assert.Equal(t, [3]int{1, 3, 0}, counts(s, "host-1"))
+	assert.Len(t, slices.DeleteFunc(s.Rack.Journal(), func(a *hardware.Action) bool { return !a.Graceful }), 2, "each reboot shuts down")
 	assert.Equal(t, 2, times(s.User, web, events.RemediationRequested))
 	assert.Equal(t, spent.Metadata.Revision, site.Get[*api.Instance](s.User, "web").Metadata.Revision)
 }
