@@ -66,13 +66,18 @@ func newEvidence(store string) evidence {
 
 func (e evidence) has(stream string) bool { return !missing(filepath.Join(e.dir, stream)) }
 
-func (e evidence) copy(stream, path string) error {
+// copy keeps a file from an offset on, which the copy's name then tells.
+func (e evidence) copy(stream, path string, from int) error {
+	name := filepath.Base(path)
+	if from > 0 {
+		name = fmt.Sprintf("%s.from-%d", name, from)
+	}
 	data, err := os.ReadFile(path)
 	if made := os.MkdirAll(filepath.Join(e.dir, stream), 0o700); made != nil || errors.Is(err, fs.ErrNotExist) {
 		return made
 	}
 	if err == nil {
-		err = renameio.WriteFile(filepath.Join(e.dir, stream, filepath.Base(path)), data, 0o600)
+		err = renameio.WriteFile(filepath.Join(e.dir, stream, name), data[from:], 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("keep a copy of the damaged file %s: %w", path, err)

@@ -67,7 +67,7 @@ func (m *mender) compare(root string) error {
 
 // report keeps a copy of the file. A lost lease only makes a service wait.
 func (m *mender) report(stream, path, fault string) error {
-	if err := m.kept.copy(stream, path); err != nil || strings.HasSuffix(stream, lease.Bucket) {
+	if err := m.kept.copy(stream, path, 0); err != nil || strings.HasSuffix(stream, lease.Bucket) {
 		return err
 	}
 	return m.kept.note(fmt.Sprintf("the file %s of the stream %s %s", filepath.Base(path), stream, fault))
@@ -133,7 +133,7 @@ func (m *mender) mendBlock(stream, path string, index int, last bool) (hasMessag
 	case err != nil && len(data) == 0:
 		return false, os.Remove(path)
 	case err != nil:
-		if err := errors.Join(m.kept.copy(stream, path), m.report(stream, keyOf(path), "is damaged or missing")); err != nil {
+		if err := errors.Join(m.kept.copy(stream, path, 0), m.report(stream, keyOf(path), "is damaged or missing")); err != nil {
 			return false, err
 		}
 		return false, os.Remove(path)
@@ -142,18 +142,21 @@ func (m *mender) mendBlock(stream, path string, index int, last bool) (hasMessag
 		return false, err
 	}
 	found := salvageBlock(stream, index, data)
-	switch {
-	case !found.damaged:
+	if !found.damaged {
 		return found.hasMessages, nil
-	case found.torn && last: // the mark tells whether that record was acknowledged
-		err = m.kept.copy(stream, path)
-	default:
-		err = m.report(stream, path, "is damaged")
 	}
-	if err == nil {
-		err = errors.Join(m.kept.copy(stream, keyOf(path)), crypt(key, nonce, found.whole))
+	if err := m.kept.copy(stream, keyOf(path), 0); err != nil {
+		return false, err
 	}
-	if err != nil {
+	// The mark tells whether an unfinished record was acknowledged. A full disk
+	// leaves one too, and then has no room for a second copy of the block.
+	if end := len(found.whole); found.torn && last {
+		if err := m.kept.copy(stream, path, end); err != nil {
+			return false, err
+		}
+		return found.hasMessages, os.Truncate(path, int64(end))
+	}
+	if err := errors.Join(m.report(stream, path, "is damaged"), crypt(key, nonce, found.whole)); err != nil {
 		return false, err
 	}
 	return found.hasMessages, renameio.WriteFile(path, found.whole, 0o600)
@@ -173,7 +176,7 @@ func (m *mender) mendDescription(dir string, hasMessages bool) error {
 		_, err = unseal(key, sealed)
 	}
 	if err != nil {
-		if err = errors.Join(m.kept.copy(stream, keyFile), m.kept.copy(stream, path)); err == nil && hasMessages {
+		if err = errors.Join(m.kept.copy(stream, keyFile, 0), m.kept.copy(stream, path, 0)); err == nil && hasMessages {
 			err = m.report(stream, path, "or its key is damaged or missing")
 		}
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -42,5 +43,42 @@ func TestStreamComesBackAfterAKillBetweenTwoOfItsFiles(t *testing.T) {
 			require.NoError(t, err)
 			assert.FileExists(t, dir+"/obs/C/meta.sum")
 		})
+	}
+}
+
+func TestFlippedBitCostsOnlyTheMessageThatItHits(t *testing.T) {
+	const messages = 3
+	c := embeddedConfig(t)
+	b, _ := open(t, c)
+	createStream(t, b, jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}})
+	for range messages {
+		_, err := b.JS.Publish(t.Context(), "s", []byte("text"), jetstream.WithExpectStream("S"))
+		require.NoError(t, err)
+	}
+	b.Close()
+	found, err := fs.Glob(os.DirFS(c.StoreDir), "jetstream/*/streams/S/msgs/1.blk")
+	require.NoError(t, err)
+	block := filepath.Join(c.StoreDir, found[0])
+	whole, err := os.ReadFile(block)
+	require.NoError(t, err)
+
+	// These are in the length, the sequence, the subject's length, the subject, the headers' length, the headers and the checksum.
+	size := len(whole) / messages
+	for _, at := range []int{0, 2, 4, 20, 22, 23, 30, size - 1} {
+		damaged := slices.Clone(whole)
+		damaged[size+at] ^= 1
+		require.NoError(t, os.WriteFile(block, damaged, 0o600))
+		b, _ = open(t, c)
+		problems, _, err := b.Damage()
+		require.NoError(t, err)
+		assert.Contains(t, problems, "the file 1.blk of the stream S is damaged", "byte %d", at)
+		stream, err := b.JS.Stream(t.Context(), "S")
+		require.NoError(t, err)
+		for seq, kept := range []bool{true, false, true} {
+			_, err := stream.GetMsg(t.Context(), uint64(seq+1))
+			assert.Equal(t, kept, err == nil, "byte %d, message %d: %v", at, seq+1, err)
+		}
+		require.NoError(t, b.ForgetDamage())
+		b.Close()
 	}
 }

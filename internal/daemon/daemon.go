@@ -18,6 +18,7 @@ import (
 	"github.com/metalbus/metalbus/internal/eventlog"
 	"github.com/metalbus/metalbus/internal/fabric"
 	"github.com/metalbus/metalbus/internal/lease"
+	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/metrics"
 	"github.com/metalbus/metalbus/internal/reconcile"
 	"github.com/metalbus/metalbus/internal/resource"
@@ -189,12 +190,17 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 	if err != nil {
 		return err
 	}
-	// The server does not sync its accounts to disk, so a power cut can lose one.
+	// The server does not sync its accounts to disk, so a power cut can lose one,
+	// or a revocation. Only a server that has just started has none newer than the view.
+	admit := d.Bus.Readmit
+	if c.Embedded() && !ledger.InDoubt(d.Log) {
+		admit = d.Bus.Admit
+	}
 	for _, tenant := range eventlog.List[*api.Tenant](d.Log) {
 		if resource.Deleting(tenant) {
 			continue // api knows whether it may still log in
 		}
-		if err := d.Bus.Readmit(ctx, tenant); err != nil {
+		if err := admit(ctx, tenant); err != nil {
 			return fmt.Errorf("check the tenants' accounts: %w", err)
 		}
 	}

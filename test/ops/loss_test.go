@@ -24,6 +24,7 @@ import (
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/token"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
 )
 
@@ -217,6 +218,23 @@ func TestForgedHeadersOfARequestRaiseNoDoubt(t *testing.T) {
 	s.Admin.Reach(s.Admin.Apply(site.Named("brief", &api.Tenant{})))
 	require.NoError(t, s.Close())
 	assert.Empty(t, ledger.Doubts(site.Start(t, dev.Options{Dir: dir}).Daemon.Log).List(), "nor do the new streams of a name that is used again")
+}
+
+func TestOlderAccountFileDoesNotUndoARevocation(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := site.Start(t, dev.Options{Dir: dir, Hosts: 1})
+	revoked := s.Tenant
+	revoked.Creds = filepath.Join(t.TempDir(), "old.creds")
+	require.NoError(t, os.Link(s.Tenant.Creds, revoked.Creds))
+	putBack := copyOf(t, filepath.Join(dir, "store", "accounts"))
+	site.Run(t, "tenant", "revoke", dev.Tenant, "--context", filepath.Join(dir, "operator.json"))
+	require.NoError(t, s.Close())
+	putBack()
+
+	revoked.URL = site.Start(t, dev.Options{Dir: dir, Without: []string{service.API}}).Tenant.URL
+	_, err := client.Connect(revoked)
+	assert.ErrorIs(t, err, nats.ErrAuthorization)
 }
 
 func TestDoctorNamesAResourceWhoseUserDataIsGone(t *testing.T) {
