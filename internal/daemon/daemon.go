@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -102,6 +103,7 @@ func Serve(ctx context.Context, opts Options, names []string) error {
 		return err
 	}
 	defer d.Close()
+	debug.FreeOSMemory() // loading the view leaves garbage, which an idle process would keep for minutes
 	if slices.Contains(names, service.API) {
 		if err := d.ServeAPI(); err != nil {
 			return err
