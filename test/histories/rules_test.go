@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -129,6 +130,33 @@ var forgeries = []struct {
 		f.repair("a", api.Remediation{Strategy: api.StrategyReplace})
 		forge(f, "a", func(a *api.Instance) { a.Status.Leaving = api.LeavingReplaced })
 	}, expected{8: {"over the maxUnhealthy", "though it is halted", "never asked for", "its tenant's consent"}}},
+	{func(f *forgery) {
+		f.act(func(a *hardware.Action) { a.Kind, a.At = hardware.Deploy, time.Now() })
+		f.act(func(a *hardware.Action) { a.Fallthrough = true })
+		forge(f, "a", func(a *api.Instance) {
+			a.Spec.DeletionProtection, a.Status.Install.State = new(true), api.InstallWriting
+			a.Status.Install.Serial++
+		})
+		forge(f, "host-2", func(h *api.Host) { h.Status.Wipe = api.WipeRunning })
+	}, expected{
+		4: {"is left running"},
+		9: {"had no install under way", "reinstalled though it is protected", "reinstalled though nobody asked", "demo/b is not deleted"},
+	}},
+	{func(f *forgery) {
+		wipeFor := func(owner *api.Owner) {
+			forge(f, "host-1", func(h *api.Host) { h.Status.Owner, h.Status.Wipe = owner, "" })
+			forge(f, "host-1", func(h *api.Host) { h.Status.Wipe = api.WipeRunning })
+		}
+		wipeFor(new(resource.OwnerOf(forge(f, "a", func(a *api.Instance) {
+			a.Spec.DeletionProtection, a.Metadata.Deletion = new(true), &api.Deletion{RequestedAt: resource.Now()}
+		}))))
+		wipeFor(nil)
+		wipeFor(new(resource.OwnerOf(forge(f, "host-1", func(h *api.Host) {
+			h.Status.Quarantine = &api.Notice{Reason: "Forged", Since: resource.Now()}
+			h.Status.LastWipe = &api.Wipe{Owner: resource.OwnerOf(h), FinishedAt: resource.Now()}
+		}))))
+		f.giveHost1(new(resource.OwnerOf(f.instance("b"))))
+	}, expected{9: {"demo/a is protected", "for nobody", "nobody asked to recover"}, 10: {"nothing tells what its last wipe did"}}},
 }
 
 func TestEveryRuleOfTheCheckerCanFail(t *testing.T) {

@@ -33,6 +33,8 @@ type Evidence struct {
 
 	// Remediation has the limits that are no policy's. Zero is none.
 	Remediation config.Remediation
+	// UnprovenWipes is the operator's consent to less than a proven erase.
+	UnprovenWipes bool
 	// Idle says that every service runs and has nothing left to do. Then no
 	// resource may be in the middle of a step, and Later must be empty.
 	Idle bool
@@ -58,6 +60,9 @@ func Violations(e Evidence) []Violation {
 	var v violations
 	log := replay(e, &v)
 	rack := replayJournal(e.Journal, log, &v)
+	if e.Idle {
+		rack.checkStrays(&v)
+	}
 	checkClaims(e, log, &v)
 	checkRemains(e, log, rack, &v)
 	checkLosses(e, log, rack, &v)

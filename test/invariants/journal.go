@@ -16,6 +16,8 @@ type machine struct {
 	// whose that wipe took.
 	user, erased api.Owner
 	last         *hardware.Action
+	// stray is true while it runs the system on its disk in place of the ramdisk.
+	stray bool
 }
 
 // rack is what the journal says, once it has been replayed.
@@ -40,6 +42,8 @@ func replayJournal(journal []*hardware.Action, log *history, v *violations) *rac
 	for _, a := range journal {
 		m, stamp := r.machines[a.Host], StampOf(a)
 		r.checkRight(a, stamp, v)
+		r.checkDisks(a, stamp, v)
+		m.stray = a.Fallthrough || m.stray && a.Running == hardware.System
 		switch a.Kind {
 		case hardware.Deploy, hardware.Boot:
 			if stamp.UID == "" {
@@ -55,7 +59,7 @@ func replayJournal(journal []*hardware.Action, log *history, v *violations) *rac
 			}
 			m.user, m.erased = api.Owner{}, m.user
 		}
-		r.checkPlaces(a, m.user, v)
+		r.checkPlaces(a, m, v)
 		m.last = a
 		r.machines[a.Host] = m
 	}
@@ -86,9 +90,11 @@ func (r *rack) checkRight(a *hardware.Action, stamp api.Owner, v *violations) {
 
 // checkPlaces needs no packets: they pass only where ports share a segment, or
 // through a machine that is on two.
-func (r *rack) checkPlaces(a *hardware.Action, user api.Owner, v *violations) {
+func (r *rack) checkPlaces(a *hardware.Action, m machine, v *violations) {
+	user := m.user
 	if slices.ContainsFunc(a.Places, func(p hardware.Place) bool { return p.Provisioning }) {
-		if a.Running == hardware.System {
+		// Nothing can keep firmware from falling through to the disk. checkStrays sees that it ends.
+		if a.Running == hardware.System && a.Kind != hardware.PowerOn && !m.stray {
 			v.add(4, "%s runs a tenant's system on the provisioning network (%s, action %d)", a.Host, a.Kind, a.Seq)
 		} else if !r.log.attachFirst && slices.ContainsFunc(a.Places, onSubnet) {
 			v.add(4, "%s is on a tenant's subnet and on the provisioning network (%s, action %d)", a.Host, a.Kind, a.Seq)
@@ -112,6 +118,14 @@ func (r *rack) checkPlaces(a *hardware.Action, user api.Owner, v *violations) {
 			r.tenantOn[place.Subnet] = tenant
 		case tenant != "" && tenant != first:
 			v.add(4, "tenants %s and %s share the segment %s (%s, action %d)", first, tenant, place.Subnet, a.Host, a.Seq)
+		}
+	}
+}
+
+func (r *rack) checkStrays(v *violations) {
+	for name, m := range r.machines {
+		if m.stray {
+			v.add(4, "%s is left running a tenant's system in place of the ramdisk", name)
 		}
 	}
 }

@@ -56,6 +56,7 @@ func gather(t testing.TB, js jetstream.JetStream, c *config.Config, simURL strin
 
 	hosts, err := drivers.Backend(c.Backend, zap.NewNop())
 	require.NoError(t, err)
+	e.UnprovenWipes = hosts.AcceptsUnprovenWipe()
 	e.Hosts, err = hosts.List(ctx)
 	require.NoError(t, err)
 	rack := control.NewClient(simURL)
