@@ -13,7 +13,7 @@ import (
 func TestOneEventEndsInALoginAndADeletionInErasedDisks(t *testing.T) {
 	t.Parallel()
 	r := start(t, "sample", "bios")
-	require.True(t, r.step("one event ends in a login", func() { r.create("debian.qcow2") }))
+	require.True(t, r.step("one event ends in a login", func() { r.create("debian.qcow2", onePort) }))
 	r.step("a reinstall keeps the second disk", func() {
 		require.NoError(r.t, r.tryReinstall("debian.qcow2"))
 		r.expectNewSystem()
@@ -28,14 +28,14 @@ func TestOneEventEndsInALoginAndADeletionInErasedDisks(t *testing.T) {
 func TestNothingIsLostUnaskedAndNothingIsClaimedUnseen(t *testing.T) {
 	t.Parallel()
 	// No request states a format, and the name debian.img does not tell that it is raw.
-	for _, c := range []struct{ mode, first, second string }{
-		{"bios", "debian.qcow2", "debian.img"},
-		{"uefi", "debian.raw", "debian.qcow2"},
+	for _, c := range []struct{ mode, first, second, ports string }{
+		{"bios", "debian.qcow2", "debian.img", onePort},
+		{"uefi", "debian.raw", "debian.qcow2", twoPorts},
 	} {
 		t.Run(c.mode, func(t *testing.T) {
 			t.Parallel()
 			r := start(t, c.mode, c.mode)
-			require.True(t, r.step("one event ends in a login", func() { r.create(c.first) }))
+			require.True(t, r.step("one event ends in a login", func() { r.create(c.first, c.ports) }))
 			r.step("a mistyped reinstall leaves the login working", r.reinstallMistyped)
 			r.step("a file written just before stop survives", r.stopAndStart)
 			r.step("a blank disk is never ready", r.startBlank)

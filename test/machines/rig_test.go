@@ -40,8 +40,9 @@ type rig struct {
 }
 
 // start runs a rig until the test ends. Its logs stay until the next of that name.
-func start(t *testing.T, name, mode string) *rig {
+func start(t *testing.T, name, mode string, env ...string) *rig {
 	r := &rig{t: t, mode: mode, env: append(os.Environ(), "RIG_BOOT_NAME="+name, "RIG_BOOT_MODE="+mode, "RIG_BOOT_HOSTS=1")}
+	r.env = append(r.env, env...)
 	r.state = r.must("state")
 	r.must("down")
 	t.Cleanup(func() {

@@ -18,16 +18,26 @@ import (
 
 const request = `{"specversion": "1.0", "id": "1", "source": "test", "type": "io.metalbus.instance.requested", "data": {"spec": {
 	"hostType": "small", "image": {"url": %q, "checksum": %q}, "sshKeys": [%q], "autoExternalIP": true,
-	"networkAttachments": [{"subnet": "default", "securityGroups": ["ssh"]}]}}}`
+	"networkAttachments": %s}}}`
+
+const (
+	onePort = `[{"subnet": "default", "securityGroups": ["ssh"]}]`
+	// With twoPorts the login depends on the config drive alone.
+	twoPorts = `[{"subnet": "default", "interface": "eth0"}, {"subnet": "static", "interface": "eth1", "primary": true, "securityGroups": ["ssh"]}]`
+	static   = `{kind: Subnet, metadata: {name: static}, spec: {virtualNetwork: default, ipv4CIDR: 10.0.64.0/24, dhcp: false}}`
+)
 
 // readSecondDisk finds the mark in the middle, which an erase of metadata leaves alone.
 const readSecondDisk = "dd if=/dev/vdb bs=1M skip=16 count=1 status=none | head -n 1"
 
 // create publishes one event with the NATS CLI, logs in, and marks both disks.
-func (r *rig) create(image string) {
+func (r *rig) create(image, attachments string) {
+	if attachments == twoPorts {
+		r.apply(static)
+	}
 	key := strings.TrimSpace(string(r.read("key.pub")))
 	r.must("site", "nats", "--no-context", "--server", "127.0.0.1:4222", "--creds", r.path("metalbus", "acme", "acme.creds"),
-		"pub", "metalbus.requests.acme.instance.web-1", fmt.Sprintf(request, images+image, images+"SHA256SUMS", key))
+		"pub", "metalbus.requests.acme.instance.web-1", fmt.Sprintf(request, images+image, images+"SHA256SUMS", key, attachments))
 	r.await("the instance", func() bool { _, err := r.try("tenant", "get", "instance", "web-1"); return err == nil })
 	r.await("ready", func() bool {
 		status := r.instance().Status
@@ -44,6 +54,11 @@ func (r *rig) create(image string) {
 	require.Equal(r.t, []bool{true, true}, r.marked())
 }
 
+func (r *rig) apply(manifest string) {
+	require.NoError(r.t, os.WriteFile(r.path("manifest.yaml"), []byte(manifest), 0o600))
+	r.must("tenant", "apply", "--wait", "-f", r.path("manifest.yaml"))
+}
+
 func (r *rig) tryReinstall(image string) error {
 	_, err := r.try("tenant", "reinstall", "web-1", "--image", images+image, "--wait")
 	return err
@@ -55,13 +70,10 @@ func (r *rig) expectNewSystem() {
 }
 
 func (r *rig) reinstallMistyped() {
-	require.ErrorContains(r.t, r.tryReinstall("debain.qcow2"), "image")
-	r.await("the old system", func() bool {
-		phase := r.instance().Status.Phase
-		require.NotEqual(r.t, api.PhaseFailed, phase)
-		return phase == api.PhaseReady
-	})
-	assert.Equal(r.t, r.mark, r.login("cat /mark"))
+	const identify = "cat /mark /proc/sys/kernel/random/boot_id"
+	before := r.login(identify)
+	assert.ErrorContains(r.t, r.tryReinstall("typo.qcow2"), "DeployFailed")
+	assert.Equal(r.t, before, r.login(identify))
 }
 
 func (r *rig) stopAndStart() {

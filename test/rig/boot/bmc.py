@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """A Redfish BMC whose systems are QEMU machines: power, boot device, boot mode, health.
 
-Usage: bmc.py PORT DIR HOSTS (loopback only; `rig up` starts it). Any credentials pass.
+Usage: bmc.py PORT DIR HOSTS MIB MIB (loopback only; `rig up` starts it). Any credentials pass.
 
 System host-N has the disks DIR/host-N/disk{0,1}.raw and two ports, whose cables are
 the taps swpNa and swpNb. The taps are held open here, so they can be moved to other
@@ -13,6 +13,7 @@ DIR/host-N/console.log is the serial console, and DIR/power.log has a line for e
 start and stop. POST /rig/host-N with a JSON object changes the hardware:
   health  "OK", "Warning" or "Critical"
   pxe     false makes the firmware fail to boot from the network, and go on to the disk
+  swap    true makes the kernel find the disks in the other order
 """
 import contextlib
 import fcntl
@@ -35,14 +36,15 @@ Answer = tuple[int, Document | None]
 
 ROOT = "/redfish/v1"
 RESETS = ["On", "ForceOn", "ForceOff", "ForceRestart", "GracefulShutdown"]
-KNOBS: dict[str, tuple[object, ...]] = {"health": ("OK", "Warning", "Critical"), "pxe": (True, False)}
+KNOBS: dict[str, tuple[object, ...]] = {  # the first value is the usual one
+    "health": ("OK", "Warning", "Critical"), "pxe": (True, False), "swap": (False, True),
+}
 TUNSETIFF, TUNSETCARRIER = 0x400454CA, 0x400454E2
 TAP_FLAGS = 0x0002 | 0x1000 | 0x4000  # IFF_TAP, IFF_NO_PI, IFF_VNET_HDR
-DISK_MIB = (448, 32)
 
 
 class Machine:
-    def __init__(self, number: int, state: str) -> None:
+    def __init__(self, number: int, state: str, mebibytes: list[int]) -> None:
         self.number, self.name, self.state = number, f"host-{number}", state
         self.dir = f"{state}/{self.name}"
         self.lock, self.off, self.pid = threading.Lock(), threading.Event(), 0
@@ -55,7 +57,7 @@ class Machine:
         }
         os.makedirs(self.dir, exist_ok=True)
         shutil.copy("/usr/share/OVMF/OVMF_VARS_4M.fd", f"{self.dir}/nvram")
-        for i, size in enumerate(DISK_MIB):
+        for i, size in enumerate(mebibytes):
             with open(f"{self.dir}/disk{i}.raw", "ab") as disk:
                 disk.truncate(size << 20)
         self.taps = [os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK) for _ in "ab"]
@@ -88,7 +90,7 @@ class Machine:
             command += ["-netdev", f"tap,id=net{i},fd={tap}", "-device",
                         f"virtio-net-pci,netdev=net{i},mac=52:54:00:00:{self.number:02x}:{i:02x}"
                         + (f",bootindex={net}" if i == 0 and self.knobs["pxe"] else ",romfile=")]
-        for i in range(len(DISK_MIB)):
+        for i in (1, 0) if self.knobs["swap"] else (0, 1):
             command += ["-drive", f"if=none,id=disk{i},format=raw,cache=unsafe,file={self.dir}/disk{i}.raw", "-device",
                         f"virtio-blk-pci,drive=disk{i},serial=disk{i}" + ("" if i else f",bootindex={disk}")]
         return command
@@ -202,5 +204,5 @@ class Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     for number in range(1, int(sys.argv[3]) + 1):
-        machines[f"host-{number}"] = Machine(number, sys.argv[2])
+        machines[f"host-{number}"] = Machine(number, sys.argv[2], [int(size) for size in sys.argv[4:]])
     ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
