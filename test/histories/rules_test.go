@@ -131,7 +131,6 @@ var forgeries = []struct {
 		forge(f, "a", func(a *api.Instance) { a.Status.Leaving = api.LeavingReplaced })
 	}, expected{8: {"over the maxUnhealthy", "though it is halted", "never asked for", "its tenant's consent"}}},
 	{func(f *forgery) {
-		f.act(func(a *hardware.Action) { a.Kind, a.At = hardware.Deploy, time.Now() })
 		f.act(func(a *hardware.Action) { a.Fallthrough = true })
 		forge(f, "a", func(a *api.Instance) {
 			a.Spec.DeletionProtection, a.Status.Install.State = new(true), api.InstallWriting
@@ -140,9 +139,10 @@ var forgeries = []struct {
 		forge(f, "host-2", func(h *api.Host) { h.Status.Wipe = api.WipeRunning })
 	}, expected{
 		4: {"is left running"},
-		9: {"had no install under way", "reinstalled though it is protected", "reinstalled though nobody asked", "demo/b is not deleted"},
+		9: {"reinstalled though it is protected", "reinstalled though nobody asked", "demo/b is not deleted"},
 	}},
 	{func(f *forgery) {
+		f.act(func(a *hardware.Action) { a.Kind, a.At = hardware.Deploy, time.Now() })
 		wipeFor := func(owner *api.Owner) {
 			forge(f, "host-1", func(h *api.Host) { h.Status.Owner, h.Status.Wipe = owner, "" })
 			forge(f, "host-1", func(h *api.Host) { h.Status.Wipe = api.WipeRunning })
@@ -156,7 +156,7 @@ var forgeries = []struct {
 			h.Status.LastWipe = &api.Wipe{Owner: resource.OwnerOf(h), FinishedAt: resource.Now()}
 		}))))
 		f.giveHost1(new(resource.OwnerOf(f.instance("b"))))
-	}, expected{9: {"demo/a is protected", "for nobody", "nobody asked to recover"}, 10: {"nothing tells what its last wipe did"}}},
+	}, expected{9: {"had no install under way", "demo/a is protected", "for nobody", "nobody asked to recover"}, 10: {"nothing tells what its last wipe did"}}},
 }
 
 func TestEveryRuleOfTheCheckerCanFail(t *testing.T) {
