@@ -71,7 +71,7 @@ func (m *model) compareCounts(instances map[string]*api.Instance, journal []*har
 		costs[uid] = &cost{count: map[hardware.Kind]int{}, last: map[hardware.Kind]int{}}
 	}
 	for _, a := range journal {
-		if c := costs[invariants.StampOf(a).UID]; c != nil {
+		if c := costs[invariants.StampOf(a).UID]; c != nil && !a.Fallthrough {
 			c.count[a.Kind]++
 			c.last[a.Kind], c.troubled = int(a.Seq), c.troubled || m.troubled[a.Host]
 		}
@@ -97,11 +97,14 @@ func (m *model) compareCounts(instances map[string]*api.Instance, journal []*har
 				complain("had %d of %s, and %d at most were due", c.count[kind], kind, most[kind])
 			}
 		}
-		if resource.AtGoal(i) && c.last[hardware.Deploy] <= asked.deployAfter {
-			complain("is at its goal without a deploy after action %d", asked.deployAfter)
+		if calledOff := i.Status.Condition(api.ConditionReinstalled).Status == api.False; calledOff && (asked.revoked || c.troubled) {
+			asked.reinstallAfter = 0
 		}
-		if i.Status.Phase == api.PhaseReady && c.last[hardware.Boot] <= asked.bootAfter {
-			complain("is ready without a boot after action %d", asked.bootAfter)
+		if resource.AtGoal(i) && c.last[hardware.Deploy] <= asked.reinstallAfter {
+			complain("is at its goal without a deploy after action %d", asked.reinstallAfter)
+		}
+		if after := max(asked.reinstallAfter, asked.restartAfter); i.Status.Phase == api.PhaseReady && c.last[hardware.Boot] <= after {
+			complain("is ready without a boot after action %d", after)
 		}
 	}
 	return err

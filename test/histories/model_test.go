@@ -116,8 +116,8 @@ func summary(o api.Object) string {
 	switch o := o.(type) {
 	case *api.Instance:
 		s := o.Spec
-		return fmt.Sprintf("%s, restart %d, reinstall %d, protected %t, replaceable %t, external %t, user data %t, on back %t",
-			cmp.Or(s.RunStrategy, api.RunAlways), s.RestartTrigger, s.ReinstallTrigger, protected(o), s.AllowReplace, s.AutoExternalIP,
+		return fmt.Sprintf("%s, restart %d, reinstall %d of %s, protected %t, replaceable %t, external %t, user data %t, on back %t",
+			cmp.Or(s.RunStrategy, api.RunAlways), s.RestartTrigger, s.ReinstallTrigger, s.Image.URL, protected(o), s.AllowReplace, s.AutoExternalIP,
 			s.UserData+s.UserDataDigest != "", onBack(o))
 	case *api.InstancePool:
 		return fmt.Sprint(o.Spec.HostSets)
@@ -141,13 +141,17 @@ type model struct {
 	// troubled marks the hosts that ever had a fault, and forced that a deletion was.
 	troubled map[string]bool
 	forced   bool
+	// unbootable marks those whose systems could not start for a time.
+	unbootable map[string]bool
 }
 
 // work is what was asked of one instance.
 type work struct {
 	deploys, boots int
-	// deployAfter and bootAfter are where the journal stood at the last request for one.
-	deployAfter, bootAfter int
+	// reinstallAfter and restartAfter are where the journal stood at the last request for one.
+	reinstallAfter, restartAfter int
+	// revoked is true if the last reinstall had a mistyped image, or protection was set after it.
+	revoked bool
 }
 
 // live returns a resource that exists and is not being deleted, or nil.
@@ -195,10 +199,11 @@ func (m *model) follow(r request, outcome events.Outcome, journal int) error {
 func (w *work) add(was, now api.InstanceSpec, journal int) {
 	reinstall := now.ReinstallTrigger > was.ReinstallTrigger
 	if reinstall {
-		w.deploys, w.deployAfter = w.deploys+1, journal
+		w.deploys, w.boots, w.reinstallAfter, w.revoked = w.deploys+1, w.boots+1, journal, now.Image.URL == mistyped
 	}
-	if reinstall || now.RestartTrigger > was.RestartTrigger {
-		w.boots, w.bootAfter = w.boots+1, journal
+	w.revoked = w.revoked || w.deploys > 1 && resource.IsSet(now.DeletionProtection)
+	if now.RestartTrigger > was.RestartTrigger {
+		w.boots, w.restartAfter = w.boots+1, journal
 	}
 	// A halt that is taken back at once may never have stopped the host.
 	if was.RunStrategy == api.RunHalted && now.RunStrategy == api.RunAlways {

@@ -23,14 +23,22 @@ var edits = []struct {
 	{"halted", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.RunStrategy = api.RunHalted }},
 	{"running", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.RunStrategy = api.RunAlways }},
 	{"a restart", func(_ *request, spec *api.InstanceSpec, w wish) { spec.RestartTrigger = w.generation + 1 }},
-	{"a reinstall", func(_ *request, spec *api.InstanceSpec, w wish) { spec.ReinstallTrigger = w.generation + 1 }},
+	{"a reinstall", func(_ *request, spec *api.InstanceSpec, w wish) {
+		spec.ReinstallTrigger, spec.Image = w.generation+1, new(site.Image)
+	}},
 	{"protected", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.DeletionProtection = new(true) }},
 	{"unprotected", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.DeletionProtection = new(false) }},
 	{"a fixed field changed", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.AutoExternalIP = !spec.AutoExternalIP }},
 	{"halted if at generation 2", func(r *request, spec *api.InstanceSpec, w wish) {
 		spec.RunStrategy, r.only = api.RunHalted, events.Preconditions{UID: w.uid, Generation: 2}
 	}},
+	{"a mistyped image", func(_ *request, spec *api.InstanceSpec, w wish) {
+		spec.ReinstallTrigger, spec.Image = w.generation+1, &api.Image{URL: mistyped, Checksum: site.Image.Checksum}
+	}},
 }
+
+// mistyped gives 404 on the simulated rack.
+const mistyped = "http://127.0.0.1:9/broken.qcow2"
 
 func (d dice) spec() api.InstanceSpec {
 	spec := site.Instance("").Spec
@@ -41,7 +49,7 @@ func (d dice) spec() api.InstanceSpec {
 }
 
 func (d dice) apply() (string, func(*run)) {
-	key, fresh, edit := d.instanceKey(), d.spec(), edits[pick(d, 0, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8)]
+	key, fresh, edit := d.instanceKey(), d.spec(), edits[pick(d, 0, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9)]
 	return fmt.Sprintf("%s: %s", key, edit.name), func(r *run) {
 		i, stored := &api.Instance{Spec: fresh}, wish{}
 		if w := r.live(key); w != nil {
@@ -176,6 +184,7 @@ func (d dice) hardware() (string, func(*run)) {
 	host, broken := d.host(), pick(d, hardware.Faults...)
 	return fmt.Sprintf("%s fails: %s", host, broken), func(r *run) {
 		r.troubled[host] = r.troubled[host] || broken != hardware.FailNone
+		r.unbootable[host] = r.unbootable[host] || broken == hardware.FailBoot
 		require.NoError(r.t, r.site.Rack.Fail(host, broken))
 	}
 }

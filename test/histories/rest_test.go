@@ -131,14 +131,17 @@ func (m *model) hasBack(tenant string) bool {
 func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
 	status, reason := &i.Status, i.Status.Condition(api.ConditionReady).Reason
 	tried := func(host string) bool {
-		return slices.ContainsFunc(status.Attempts.Failures, func(f api.DeployFailure) bool { return f.Host == host && f.Generation == i.Metadata.Generation })
+		return slices.ContainsFunc(status.Attempts.Failures, func(f api.DeployFailure) bool { return f.Host == host })
+	}
+	excused := func(f api.DeployFailure) bool {
+		return m.troubled[f.Host] || i.Spec.Image.URL == mistyped || cmp.Or(m.asked[i.Metadata.UID], &work{}).revoked
 	}
 	switch {
 	case resource.Deleting(i):
 		return "is not gone"
 	case status.ObservedGeneration != i.Metadata.Generation:
 		return "has not taken up its spec"
-	case slices.ContainsFunc(status.Attempts.Failures, func(f api.DeployFailure) bool { return !m.troubled[f.Host] }):
+	case slices.ContainsFunc(status.Attempts.Failures, func(f api.DeployFailure) bool { return !excused(f) }):
 		return "failed on sound hardware"
 	case resource.AtGoal(i):
 		repair := cmp.Or(status.Remediation, &api.Remediation{}).State
@@ -151,6 +154,8 @@ func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
 		if len(status.Attempts.Failures) == 0 || i.Metadata.Owner != nil {
 			return "should not stay failed"
 		}
+	case status.Host != nil && m.unbootable[status.Host.Name] && (reason == "AwaitingLease" || reason == "Booting"):
+		// It stays in its firmware until somebody restarts it.
 	case reason == "NoHostAvailable":
 		if slices.ContainsFunc(hosts, func(h *api.Host) bool {
 			return h.Status.Phase == api.PhaseAvailable && !resource.IsSet(h.Spec.Cordoned) && !tried(h.Metadata.Name)

@@ -3,7 +3,6 @@ package histories
 import (
 	"encoding/json"
 	"maps"
-	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -108,11 +107,11 @@ var forgeries = []struct {
 		f.drop("subnet")
 		f.drop("translation")
 		f.Hosts = []backend.Host{}
-		f.act(func(a *hardware.Action) { a.Places = []hardware.Place{{Address: netip.IPv4Unspecified()}} })
+		f.act(func(a *hardware.Action) { a.Places, a.Running = []hardware.Place{{}}, hardware.Firmware })
 		forge(f, "b", func(b *api.Instance) { b.Metadata.Generation++ })
 	}, expected{
 		5: {"stored data of instance demo/a is gone", "subnet demo/default is gone"},
-		6: {"forwards nothing", "does not have its stamp", "should be On", "no port of its host", "says nothing of its generation 2"},
+		6: {"forwards nothing", "does not have its stamp", "should be On", "no port of its host", "nothing to boot", "says nothing of its generation 2"},
 	}},
 	{func(f *forgery) {
 		forge(f, "a", func(a *api.Instance) { a.Metadata.Revision++ })

@@ -53,13 +53,13 @@ type sent struct {
 
 func noticeSoon(c *config.Config) {
 	c.Health.Interval, c.Provisioning.InventoryInterval, c.Networking.ResyncInterval = moment, 4*moment, 10*moment
-	c.Provisioning.ForceGrace, c.Provisioning.PowerOffGrace = moment, moment
+	c.Provisioning.ForceGrace, c.Provisioning.PowerOffGrace, c.Provisioning.ShutdownTimeout = moment, moment, 5*moment
 }
 
 func runHistory(t *testing.T, seed uint64, total *tally) {
 	h := generate(seed)
 	r := &run{t: t, total: total, changed: reconcile.NewSignal(), model: model{
-		wishes: map[resource.Key]*wish{}, asked: map[string]*work{}, troubled: map[string]bool{},
+		wishes: map[resource.Key]*wish{}, asked: map[string]*work{}, troubled: map[string]bool{}, unbootable: map[string]bool{},
 	}}
 	t.Cleanup(func() { r.report(seed, h) })
 	r.start(h)

@@ -75,6 +75,9 @@ func checkInstance(i *api.Instance, node backend.Host, m machine, v *violations)
 	if node.Power != want || i.Status.Power != want {
 		v.add(6, "%s is %s and should be %s, and its node is %s", key, phase, want, node.Power)
 	}
+	if phase == api.PhaseReady && m.last != nil && m.last.Running == hardware.Firmware {
+		v.add(6, "%s is ready, and its host has found nothing to boot", key)
+	}
 	if m.last == nil || len(m.last.Places) == 0 {
 		return // the rack does not know where the ports are
 	}

@@ -84,7 +84,7 @@ func (h *history) followInstance(i *api.Instance) {
 		h.dirty[i.Status.Host.Name] = i.Metadata.UID
 	}
 	// The rack's journal tells whether that is true.
-	if i.Status.Leaving == "Untouched" && i.Status.Host != nil && h.dirty[i.Status.Host.Name] == i.Metadata.UID {
+	if i.Status.Leaving == api.LeavingUntouched && i.Status.Host != nil && h.dirty[i.Status.Host.Name] == i.Metadata.UID {
 		delete(h.dirty, i.Status.Host.Name)
 	}
 }
