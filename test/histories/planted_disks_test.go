@@ -19,8 +19,11 @@ import (
 // eraser takes a stop for the end of the instance.
 type eraser struct{ backend.Driver }
 
-func (e eraser) Shutdown(ctx context.Context, id string, owner api.Owner) (bool, error) {
-	return e.Wipe(ctx, id, owner, 1)
+func (e eraser) Shutdown(ctx context.Context, id string, owner api.Owner) (done bool, err error) {
+	for !done && err == nil {
+		done, err = e.Wipe(ctx, id, owner, 1)
+	}
+	return done, err
 }
 
 func TestCheckerCatchesAnEraseWithoutACause(t *testing.T) {

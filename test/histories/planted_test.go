@@ -121,6 +121,12 @@ type wipeSkipper struct{ backend.Driver }
 
 func (wipeSkipper) Wipe(context.Context, string, api.Owner, int64) (bool, error) { return true, nil }
 
+func (w wipeSkipper) Get(ctx context.Context, id string) (backend.Host, error) {
+	host, err := w.Driver.Get(ctx, id)
+	host.Erased = &api.Erasure{Steps: []string{"deploy.erase_devices"}}
+	return host, err
+}
+
 func TestCheckerCatchesAReleaseBeforeTheWipe(t *testing.T) {
 	s := plant(t, 1, service.Provisioning, func(env *service.Env) { env.Hosts = wipeSkipper{env.Hosts} })
 	// After a deploy the driver would refuse the release.
