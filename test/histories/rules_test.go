@@ -151,6 +151,7 @@ var forgeries = []struct {
 		}))))
 		wipeFor(nil)
 		wipeFor(new(resource.OwnerOf(forge(f, "host-1", func(h *api.Host) {
+			h.Status.Wipe = ""
 			h.Status.Quarantine = &api.Notice{Reason: "Forged", Since: resource.Now()}
 			h.Status.LastWipe = &api.Wipe{Owner: resource.OwnerOf(h), FinishedAt: resource.Now()}
 		}))))

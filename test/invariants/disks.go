@@ -99,18 +99,21 @@ func (d *disks) followInstance(i *api.Instance, at time.Time, v *violations) {
 	d.systems[key] = s
 }
 
+// meansWipe includes a recovery, for which a host claims itself.
+func meansWipe(h *api.Host) bool {
+	return h.Status.Wipe == api.WipeRunning || h.Status.Wipe == "" && ownerUID(h) == h.Metadata.UID
+}
+
 func (d *disks) followHost(now *api.Host, at time.Time, v *violations) {
 	name, owner := now.Metadata.Name, ownerUID(now)
 	before, known := d.hosts[name]
-	if now.Status.Wipe == api.WipeRunning {
+	if meansWipe(now) {
 		d.wipes[name] = opened(d.wipes[name], at)
 	}
 	if !known {
 		return
 	}
-	if now.Status.Wipe != "" && before.Status.Wipe == "" {
-		// A wipe that is over at once can be begun and confirmed in one event.
-		d.wipes[name] = opened(d.wipes[name], at)
+	if meansWipe(now) && !meansWipe(before) {
 		if lack := d.lackOfCause(now); lack != "" {
 			v.add(9, "host %s is wiped %s", name, lack)
 		}
