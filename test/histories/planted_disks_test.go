@@ -16,20 +16,20 @@ import (
 	"github.com/metalbus/metalbus/test/site"
 )
 
-// eraser takes a stop for the end of the instance.
+// eraser clears every disk for a reinstall.
 type eraser struct{ backend.Driver }
 
-func (e eraser) Shutdown(ctx context.Context, id string, owner api.Owner) (done bool, err error) {
-	for !done && err == nil {
-		done, err = e.Wipe(ctx, id, owner, 1)
+func (e eraser) Deploy(ctx context.Context, id string, owner api.Owner, what backend.Deployment) (bool, error) {
+	if what.Serial > 1 {
+		return e.Wipe(ctx, id, owner, 1)
 	}
-	return done, err
+	return e.Driver.Deploy(ctx, id, owner, what)
 }
 
 func TestCheckerCatchesAnEraseWithoutACause(t *testing.T) {
 	s := plant(t, 1, service.Provisioning, func(env *service.Env) { env.Hosts = eraser{env.Hosts} })
 	s.Up(site.Instance("web"))
-	s.Apply(site.Instance("web", func(spec *api.InstanceSpec) { spec.RunStrategy = api.RunHalted }))
+	s.Apply(site.Instance("web", func(spec *api.InstanceSpec) { spec.ReinstallTrigger = 1 }))
 	require.Eventually(t, func() bool { return s.Show("host-1").Wipes > 0 }, site.Patience, time.Duration(moment))
 	caught(t, gather(t, s), expected{9: {"host-1 was erased while no wipe was under way"}})
 }
