@@ -46,7 +46,7 @@ func unavailable(h *api.Host) *events.Finding {
 	case resource.ReasonMissing:
 		f.Problem = "it has vanished from the back end, or from the configured filter, and is left as it is"
 		f.Advice = "check the filter, restore the back end's database, or enrol the node under its old id " + h.Status.ExternalID +
-			"; to give the host up, delete any instance on it with --force, and then " + recovery + " drops the record"
+			"; to give the host up, delete any instance on it, and then " + recovery + " drops the record"
 	case resource.ReasonTaken:
 		if h.Status.Owner == nil && h.Status.Quarantine == nil {
 			return nil
