@@ -7,6 +7,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"log"
 	"maps"
 	"net"
 	"net/http"
@@ -108,6 +110,7 @@ func (in *installation) expose(t *testing.T, serve func(*http.Server, net.Listen
 	listener, err := net.Listen("tcp", nodeAddress+":0")
 	require.NoError(t, err)
 	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, FlushInterval: -1}
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // every pod that ends cuts a long poll
 	server := &http.Server{Handler: proxy, ReadHeaderTimeout: site.Patience}
 	t.Cleanup(func() { server.Close() })
 	go func() { _ = serve(server, listener) }() // it ends with Close
