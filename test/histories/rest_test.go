@@ -130,8 +130,12 @@ func (m *model) hasBack(tenant string) bool {
 // judgeInstance allows the goal, or a wait or failure that the history explains.
 func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
 	status, reason := &i.Status, i.Status.Condition(api.ConditionReady).Reason
+	failures := status.Attempts.Failures
+	if i.Spec.ReinstallTrigger > status.Attempts.ReinstallTrigger {
+		failures = nil // the tenant has asked for a new try
+	}
 	tried := func(host string) bool {
-		return slices.ContainsFunc(status.Attempts.Failures, func(f api.DeployFailure) bool { return f.Host == host })
+		return slices.ContainsFunc(failures, func(f api.DeployFailure) bool { return f.Host == host })
 	}
 	excused := func(f api.DeployFailure) bool {
 		return m.troubled[f.Host] || i.Spec.Image.URL == mistyped || cmp.Or(m.asked[i.Metadata.UID], &work{}).revoked
@@ -141,7 +145,7 @@ func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
 		return "is not gone"
 	case status.ObservedGeneration != i.Metadata.Generation:
 		return "has not taken up its spec"
-	case slices.ContainsFunc(status.Attempts.Failures, func(f api.DeployFailure) bool { return !excused(f) }):
+	case slices.ContainsFunc(failures, func(f api.DeployFailure) bool { return !excused(f) }):
 		return "failed on sound hardware"
 	case resource.AtGoal(i):
 		repair := cmp.Or(status.Remediation, &api.Remediation{}).State
@@ -151,7 +155,7 @@ func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
 			return fmt.Sprintf("is not at its goal: %+v", status.Conditions)
 		}
 	case status.Phase == api.PhaseFailed:
-		if len(status.Attempts.Failures) == 0 || i.Metadata.Owner != nil {
+		if len(failures) == 0 || i.Metadata.Owner != nil {
 			return "should not stay failed"
 		}
 	case status.Host != nil && m.unbootable[status.Host.Name] && (reason == "AwaitingLease" || reason == "Booting"):
