@@ -85,6 +85,7 @@ func TestEmptiedStoreWipesNothingAndDoctorExplains(t *testing.T) {
 	old.Up(site.Instance("web"))
 	require.NoError(t, old.Close())
 	require.NoError(t, os.RemoveAll(filepath.Join(old.Dir, "store")))
+	site.Run(t, "store", "start-empty", "--config", filepath.Join(old.Dir, "metalbus.yaml"))
 
 	s := site.Start(t, dev.Options{Dir: old.Dir})
 	orphan := hostIn(s.Admin, "host-1", api.PhaseQuarantined)
