@@ -40,8 +40,14 @@ type rack struct {
 }
 
 func start(t *testing.T, accept metal3.Accept, without ...string) *rack {
+	r := newRack(t)
+	r.serve(t, accept, without...)
+	return r
+}
+
+func newRack(t *testing.T, interfaces ...api.Interface) *rack {
 	r := &rack{cluster: metal3test.New(t), netris: netristest.Start(t, 1)}
-	r.host = r.cluster.Enrol("host-1")
+	r.host = r.cluster.Enrol("host-1", interfaces...)
 	r.host.OnBoot(func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -49,12 +55,16 @@ func start(t *testing.T, accept metal3.Accept, without ...string) *rack {
 		// Netris serves no DHCP on the provisioning V-Net.
 		_, _ = r.netris.Lease("host-1", "eth0", r.host.Interfaces[0].MAC)
 	})
+	return r
+}
+
+func (r *rack) serve(t *testing.T, accept metal3.Accept, without ...string) {
 	r.Site = site.Start(t, dev.Options{Hosts: 1, Without: without, Configure: func(c *config.Config) {
 		c.Backend = site.Metal3(t, r.cluster, accept)
 		c.NetworkManagers = []config.NetworkManager{r.netris.Manager(c.NetworkManagers[0].Name)}
 		c.NATS.LeaseTTL = api.Duration(3 * time.Second)
+		c.Provisioning.InventoryInterval = api.Duration(200 * time.Millisecond)
 	}})
-	return r
 }
 
 func (r *rack) vnet() string { return r.netris.VNetOf("host-1", "eth0") }
@@ -110,7 +120,7 @@ func TestAWholeLifeOnMetal3AndNetrisSurvivesSIGKILL(t *testing.T) {
 	r.host.Freeze(in("provisioned"))
 	web.Spec.RestartTrigger = 1
 	asked = r.Apply(web)
-	backendtest.Poll(t, "for the reboot annotation", func() bool { return r.host.Object().GetAnnotations()["reboot.metal3.io/metalbus"] != "" })
+	backendtest.Poll(t, "for the shutdown", func() bool { return r.host.Record()["spec"].(map[string]any)["online"] == false })
 	r.host.Freeze(nil)
 	r.Reach(asked)
 	require.Equal(t, []string{tenants}, r.newBoots())
@@ -120,6 +130,7 @@ func TestAWholeLifeOnMetal3AndNetrisSurvivesSIGKILL(t *testing.T) {
 	require.Equal(t, []string{provisioning, tenants}, r.newBoots())
 	deploys, wipes := r.host.Counts()
 	require.Equal(t, [2]int{2, 0}, [2]int{deploys, wipes})
+	require.Zero(t, r.host.Machine().Cuts)
 
 	r.host.SetHealth("Critical")
 	site.Await(r.User, "web-1", site.Says[*api.Instance](api.ConditionHealthy, "CriticalError"))

@@ -101,7 +101,8 @@ func (t *draft) followDeploy() {
 	// status.poweredOn is as old as the deploy at first. Unless it is seen true,
 	// a later false would not show that the image has been stopped.
 	if h.provisioned() && h.Status.PoweredOn {
-		r.Done, r.Began, t.marks.PowerReadIn = true, h.provisioningBegan(), stateProvisioned
+		r.Done, r.Began = true, h.provisioningBegan()
+		t.marks.PowerReadIn, t.marks.FirstBoot = stateProvisioned, true
 		t.marks.Written, t.marks.Unclean, t.spec.Cleaning = h.Spec.Image, false, new(cleanMetadata)
 		return
 	}

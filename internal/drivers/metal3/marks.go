@@ -28,6 +28,8 @@ type marks struct {
 	// PowerReadIn is the state in which the host was seen on, or probed, since
 	// its image last changed.
 	PowerReadIn string `json:"powerReadIn,omitempty"`
+	// FirstBoot is true until the system that Metal3 started after a deploy is started again.
+	FirstBoot bool `json:"firstBoot,omitempty"`
 	// PowerErrors is Metal3's count of errors when the power was last asked for.
 	PowerErrors int `json:"powerErrors,omitempty"`
 	// Secrets has the prefix of each set of Secrets that may exist.

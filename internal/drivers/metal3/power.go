@@ -54,7 +54,8 @@ func (t *draft) powerOn() (bool, error) {
 		if (h.Status.PoweredOn || t.probe) && h.trouble() == nil {
 			return false, nil
 		}
-		t.spec.Online, t.hold, t.marks.PowerErrors = true, false, h.Status.ErrorCount
+		t.spec.Online, t.hold = true, false
+		t.marks.PowerErrors, t.marks.FirstBoot = h.Status.ErrorCount, false
 		return false, nil
 	}
 	if h.Status.PoweredOn {
@@ -83,6 +84,9 @@ func (t *draft) powerOff(how manner) (bool, error) {
 	case t.wantsOn() && !h.Status.PoweredOn && h.trouble() == nil && !h.heldOffByAnother():
 		// The host is being powered on, so the "off" in the status is about to go stale.
 		return false, nil
+	case how == cut && m.FirstBoot && h.provisioned():
+		// The caller never started this system, and a cut would leave it half set up.
+		how = shutDown
 	}
 	return t.switchOff(how)
 }

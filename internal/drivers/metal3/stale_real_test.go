@@ -63,7 +63,9 @@ func TestAHostThatAnotherUserHasJustLeftIsNotTakenForOff(t *testing.T) {
 
 func TestAShutdownAsksTheSystemAndAPowerOffCuts(t *testing.T) {
 	c := newClaim(t)
-	c.finish(c.deploy(1), c.shutdown, c.power(api.PowerOn))
+	c.finish(c.deploy(1), c.power(api.PowerOff))
+	require.Zero(t, c.Machine().Cuts, "the first boot, which Metal3 began")
+	c.finish(c.power(api.PowerOn))
 	c.Break(metal3test.IgnoreShutdown)
 	c.waits(c.shutdown)
 	require.Zero(t, c.Machine().Cuts)
@@ -75,7 +77,7 @@ func TestAShutdownAsksTheSystemAndAPowerOffCuts(t *testing.T) {
 
 func TestAPowerErrorFromBeforeARequestIsNotItsOutcome(t *testing.T) {
 	c := newClaim(t)
-	c.finish(c.deploy(1))
+	c.finish(c.deploy(1), c.shutdown, c.power(api.PowerOn))
 	c.Break(backendtest.FailPower)
 	require.ErrorIs(t, backendtest.Finish(t, c.shutdown), backend.ErrPower)
 	c.Freeze(always)
