@@ -2,6 +2,7 @@ package api
 
 import (
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
@@ -61,6 +62,7 @@ func TestDeletingATenantWaitsForItsResourcesAndThenRemovesTheDefaults(t *testing
 	require.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 
 	s.addTenant("demo")
+	logtest.Edit(t, s.Log, api.Fleet, "demo", func(t *api.Tenant) { t.Metadata.CreatedAt = t.Metadata.CreatedAt.Add(-time.Hour) }) // as by a slow clock
 	assert.Equal(t, events.ResultCreated, s.send(request("1", "demo.instance.b", events.Requested, noop)).Result)
 	assert.Len(t, s.ask("demo.replay", "").Events, 4, "a new tenant does not see the history of its name")
 }

@@ -46,3 +46,15 @@ func TestStorageBytesIsAtLeastAMebibyte(t *testing.T) {
 		assert.Equal(t, []string{"spec.storageBytes Invalid"}, faults(w.apply("tenant demo", "spec: {storageBytes: "+bytes+"}")))
 	}
 }
+
+func TestWithoutImagePrefixesNoNewInstallIsAllowed(t *testing.T) {
+	w := newWorld(t)
+	const spec = "hostType: small, "
+	w.must("instance old", "spec: {"+spec+image+"}")
+	w.ImagePrefixes = nil
+	refused := w.apply("instance new", "spec: {"+spec+`image: {url: "http://a.example/a.qcow2", checksum: "http://a.example/SUMS"}}`)
+	assert.Equal(t, []string{"spec.image.url Forbidden", "spec.image.checksum Forbidden"}, faults(refused))
+	assert.Contains(t, refused.Problems[0].Message, "api.imagePrefixes")
+	w.must("instance old", "spec: {"+spec+image+", runStrategy: Halted}")
+	assert.Empty(t, w.delete("instance old", "").Problems)
+}

@@ -4,6 +4,7 @@ package query
 import (
 	"context"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -32,6 +33,8 @@ type Answerer struct {
 	Retention time.Duration
 	// PageBytes bounds the items or events of an answer that has more than one.
 	PageBytes int
+
+	creations sync.Map // a Tenant's uid to what creation gave
 }
 
 // Answer answers a tenant. An error of type events.FieldError is the asker's,

@@ -53,10 +53,9 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 			return events.Answer{}, err
 		}
 	}
-	// An earlier tenant of the same name was someone else.
-	var since time.Time
-	if asker, known := eventlog.Get[*api.Tenant](a.Log, api.Fleet, tenant); known {
-		since = asker.Metadata.CreatedAt
+	own, err := a.ownEvents(ctx, reader, tenant)
+	if err != nil {
+		return events.Answer{}, err
 	}
 
 	answer, at, began := events.Answer{Events: []events.Event{}}, from, time.Now()
@@ -76,7 +75,7 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 		if at.after = event.Seq; event.Time.After(at.asOf) {
 			at.asOf = event.Time
 		}
-		if !event.Time.Before(since) {
+		if own(event) {
 			answer.Events = append(answer.Events, event.Event)
 		}
 	}
