@@ -68,6 +68,7 @@ func newSite(t *testing.T) *site {
 func newSiteWith(t *testing.T, configure func(*config.Config)) *site {
 	t.Parallel()
 	s := &site{Bus: logtest.New(t), t: t, config: config.Default(), admitted: make(chan string, 100)}
+	s.config.API.ImagePrefixes = []string{"*"}
 	configure(s.config)
 	var err error
 	s.vault, err = vault.Open(t.Context(), s.JS, s.Log, 1)

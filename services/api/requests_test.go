@@ -8,12 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/intake"
 	"github.com/metalbus/metalbus/internal/vault"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -187,7 +189,11 @@ func TestCrashAtAnyWriteEndsInTheSameOutcomeAndOneEffect(t *testing.T) {
 			s.publish(request("1", "demo.instance.a", events.Requested, withUserData("one")))
 			s.publish(request("2", "demo.instance.a", events.Requested, `{"metadata": {"generation": 1}, `+withUserData("two")[1:]))
 			s.publish(request("3", "demo.instance.a", events.DeletionRequested, `{"metadata": {"generation": 2}}`))
-			<-crashed
+			select {
+			case <-crashed:
+			case <-time.After(logtest.Patience):
+				require.FailNow(t, "the requests made fewer writes")
+			}
 			s.stop()
 			s.around.Store(nil)
 			s.start()
