@@ -8,7 +8,7 @@ ARCH ?= $(shell go env GOARCH)
 
 .PHONY: help build dist image test test-real install-real lint lint-console generate check-generated check-api record-api
 .PHONY: lab test-pods test-machine test-machines lint-python
-.PHONY: soak soak-steps soak-histories soak-damage soak-cluster soak-input bench
+.PHONY: soak soak-steps soak-histories soak-damage soak-tenants soak-cluster soak-input bench
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -47,7 +47,7 @@ lab: build ## Start two emulated servers to try by hand (Debian, root)
 	test/rig/boot/install
 	test/rig/boot/rig lab bin/metalbus
 
-soak: soak-steps soak-histories soak-damage soak-cluster soak-input ## Run the long fault tests, which follow
+soak: soak-steps soak-histories soak-damage soak-tenants soak-cluster soak-input ## Run the long fault tests, which follow
 
 soak-steps: install-real ## Strike every step with every fault
 	test/rig/with-real go test -tags real ./test/crash -run 'AnyStepLoses|OnRealSystems' -v -parallel 6 -timeout 90m -soak
@@ -57,6 +57,9 @@ soak-histories: ## Run random histories with fresh seeds for 30 minutes
 
 soak-damage: ## Damage the store at random 1,000 times, and start it
 	go test ./test/ops -run AfterDamage -v -timeout 60m -damage-rounds 1000
+
+soak-tenants: ## Let one tenant do its worst beside another for ten minutes
+	go test ./test/tenants -run Worst -v -timeout 15m -soak 10m
 
 soak-cluster: ## Put NATS clusters under load through every fault
 	go test ./test/cluster -count 1 -v -timeout 30m -soak
