@@ -107,6 +107,9 @@ func TestAReinstallThatCouldDestroyOtherDisksIsRefused(t *testing.T) {
 		`{"spec": {` + mirror + `}, "status": {"provisioning": {` + mirror + `}}}`:                      false,
 		`{"status": {"provisioning": {` + mirror + `}}}`:                                                false,
 		`{"spec": {"raid": {"hardwareRAIDVolumes": []}}, "status": {"provisioning": {` + mirror + `}}}`: true,
+		// An empty list has Metal3 delete a RAID that it did not build, once.
+		`{"spec": {"raid": {"hardwareRAIDVolumes": []}}}`:                                                                    true,
+		`{"spec": {"raid": {"hardwareRAIDVolumes": []}}, "status": {"provisioning": {"raid": {"hardwareRAIDVolumes": []}}}}`: false,
 		`{` + twoDisks + `}`: true,
 		`{"spec": {"rootDeviceHints": {"wwn": "0x5000"}}, ` + twoDisks + `}`: false,
 	} {

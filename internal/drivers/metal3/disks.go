@@ -76,7 +76,7 @@ func (h *bareMetalHost) reinstallRefusal() error {
 		return nil
 	case len(want.Software) > 0:
 		cause, detail = "the host's software RAID would be built anew, and all its disks erased", "spec.raid has softwareRAIDVolumes"
-	case want.Hardware != nil && len(want.Hardware)+len(built.Hardware) > 0 && !reflect.DeepEqual(want.Hardware, built.Hardware):
+	case want.Hardware != nil && !reflect.DeepEqual(want.Hardware, built.Hardware):
 		cause, detail = "the host's RAID would be built anew, and all its disks erased", "spec.raid differs from status.provisioning.raid"
 	case h.unsteadyRoot(hardwareOf(h, nil)) != "":
 		cause = "the image might be written to another disk than before; the operator must name the root disk"
