@@ -206,3 +206,38 @@ func TestBackupOfABusyStoreIsWhatACrashCouldHaveLeft(t *testing.T) {
 		assert.LessOrEqual(t, len(to.subjects(vault.Stream)), 4, "removed data stays removed")
 	}
 }
+
+// overtaking runs once when a stream is opened after the log's copying has begun.
+type overtaking struct {
+	jetstream.JetStream
+	reads *nats.Subscription
+	once  func()
+}
+
+func (o overtaking) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	for read, err := o.reads.NextMsg(0); err == nil; read, err = o.reads.NextMsg(0) {
+		if bytes.Contains(read.Data, []byte("next_by_subj")) {
+			o.once()
+		}
+	}
+	return o.JetStream.Stream(ctx, name)
+}
+
+func TestResourceThatIsDeletedAndPurgedDuringABackupDoesNotComeBack(t *testing.T) {
+	from, to := newStore(t), emptyStore(t)
+	logtest.Create(t, from.Log, "acme", "web", &api.Instance{})
+	logtest.Create(t, from.Log, "acme", "db", &api.Instance{})
+	reads, err := from.NATS.SubscribeSync(jetstream.DefaultAPIPrefix + "STREAM.MSG.GET." + eventlog.Stream)
+	require.NoError(t, err)
+	var file bytes.Buffer
+	_, err = backup.Write(t.Context(), overtaking{from.JS, reads, sync.OnceFunc(func() {
+		logtest.Edit(t, from.Log, "acme", "web", func(i *api.Instance) { i.Metadata.Deletion = &api.Deletion{FinishedAt: resource.Now()} })
+		_, err := from.Log.Purge(t.Context(), resource.Now().AddDate(0, 0, 1))
+		require.NoError(t, err)
+	})}, &file, passphrase)
+	require.NoError(t, err)
+	require.NoError(t, to.restore(bytes.NewReader(file.Bytes())))
+	restored := eventlog.List[*api.Instance](to.Log)
+	require.Len(t, restored, 1)
+	assert.Equal(t, "db", restored[0].Metadata.Name)
+}

@@ -46,6 +46,9 @@ type end struct {
 	Answered map[string]uint64 `json:"answered"`
 	// Removed has the vault's sequences whose data was removed.
 	Removed map[uint64]bool `json:"removed"`
+	// Purged has the subjects of resources that were deleted and purged while the
+	// log was copied. The copy may lack their last event, and would bring them back.
+	Purged map[string]bool `json:"purged,omitempty"`
 }
 
 // The passphrase is a random key, which stretching would make no stronger.

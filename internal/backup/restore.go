@@ -134,7 +134,7 @@ func (r *restorer) put(ctx context.Context, m *message) (err error) {
 	maps.DeleteFunc(m.Header, func(key string, _ []string) bool { return strings.HasPrefix(key, "Nats-") })
 	msg := &nats.Msg{Subject: m.Subject, Header: m.Header, Data: m.Data}
 	switch {
-	case m.Seq <= r.end.Answered[m.Stream], m.Stream == vault.Stream && r.end.Removed[m.Seq], ledger.DescribesStore(m.Subject):
+	case m.Seq <= r.end.Answered[m.Stream], m.Stream == vault.Stream && r.end.Removed[m.Seq], r.end.Purged[m.Subject], ledger.DescribesStore(m.Subject):
 		return nil
 	case m.Stream == eventlog.Stream:
 		if msg, err = r.log.Adapt(msg); msg == nil {

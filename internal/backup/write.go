@@ -39,6 +39,7 @@ type copier struct {
 	others     []*source
 	secrets    map[uint64]string // subjects by sequence
 	events     int
+	resources  map[string]bool // subjects of the copied events
 	waiting    map[string][]uint64
 }
 
@@ -48,7 +49,7 @@ func Write(ctx context.Context, js jetstream.JetStream, w io.Writer, passphrase 
 	if err != nil {
 		return Summary{}, err
 	}
-	c := &copier{out: out, secrets: map[uint64]string{}, waiting: map[string][]uint64{}}
+	c := &copier{out: out, secrets: map[uint64]string{}, resources: map[string]bool{}, waiting: map[string][]uint64{}}
 	if err := c.begin(ctx, js); err != nil {
 		return Summary{}, err
 	}
@@ -122,6 +123,18 @@ func (c *copier) round(ctx context.Context) (*end, error) {
 	if err := c.copy(ctx, c.log, c.vault); err != nil {
 		return nil, err
 	}
+	if stored, err = c.log.info(ctx, jetstream.WithSubjectFilter(">")); err != nil {
+		return nil, err
+	}
+	e.Purged = maps.Clone(c.resources)
+	maps.DeleteFunc(e.Purged, func(subject string, _ bool) bool { return stored.State.Subjects[subject] > 0 })
+	// A long list comes in pages, between which it may shift.
+	for subject := range e.Purged {
+		if stored, err = c.log.info(ctx, jetstream.WithSubjectFilter(subject)); err != nil {
+			return nil, err
+		}
+		e.Purged[subject] = len(stored.State.Subjects) == 0
+	}
 	if e.Answered, err = c.answered(ctx); err != nil || !maps.Equal(before, e.Answered) {
 		return nil, err
 	}
@@ -154,6 +167,7 @@ func (c *copier) copy(ctx context.Context, sources ...*source) error {
 				c.secrets[msg.Seq] = msg.Subject
 			case eventlog.IsEvent(msg.Subject):
 				c.events++
+				c.resources[msg.Subject] = true
 			case isRequests(s.name):
 				c.waiting[s.name] = append(c.waiting[s.name], msg.Seq)
 			}
