@@ -105,6 +105,9 @@ func readCloudEntry(settings Settings) (file string, entry cloudEntry, err error
 		if yaml.Unmarshal(text, &all) != nil { // its error may quote a password
 			return "", nil, fmt.Errorf("%s is not YAML with a mapping under clouds", path)
 		}
+		if _, found := all.Clouds[settings.Cloud]; !found && path == file {
+			return "", nil, fmt.Errorf("%q not found under clouds in %s", settings.Cloud, path)
+		}
 		entry.add("", all.Clouds[settings.Cloud])
 	}
 	return file, entry, nil
@@ -139,6 +142,7 @@ func (e cloudEntry) check() error {
 			problems.Refuse(!slices.Contains(authKeys, inner), key+": is not supported")
 		case slices.Contains(cloudKeys, spelt):
 			problems.Refuse(spelt != key, key+": write it as "+spelt)
+		case strings.HasPrefix(spelt, "baremetal_introspection_"): // another service
 		default:
 			problems.Refuse(slices.Contains(authKeys, spelt), key+": belongs under auth")
 			problems.Refuse(strings.HasPrefix(spelt, "baremetal_") || strings.HasPrefix(spelt, "identity_"), key+": is not supported")

@@ -29,7 +29,7 @@ func TestACloudsEndpointAndTrustAreUsedAndOtherServicesKeysAreLeftAlone(t *testi
 	for _, entry := range []string{
 		`{auth_type: http_basic, endpoint: %q, verify: false, auth: {username: u, password: p}, compute_api_version: 2}`,
 		`{auth_type: http_basic, insecure: true, auth: {endpoint: %q, auth_url: "http://127.0.0.1:1", username: u, password: p}}`,
-		`{baremetal_endpoint_override: %q, insecure: true, auth: {username: u, password: p}}`,
+		`{baremetal_endpoint_override: %q, baremetal_introspection_endpoint_override: "http://127.0.0.1:1", insecure: true, auth: {username: u, password: p}}`,
 	} {
 		_, err := newDriver(t, cloud(t, entry, server.URL)).List(t.Context())
 		require.NoError(t, err, entry)
@@ -71,4 +71,6 @@ func TestWhatACloudSaysOfOurConnectionIsNeverPassedOver(t *testing.T) {
 	}
 	_, err := ironic.New(ironic.Settings{URL: "http://127.0.0.1:1", CAFile: "ca.pem"}, zap.NewNop())
 	require.ErrorContains(t, err, "caFile: has no use")
+	_, err = ironic.New(ironic.Settings{Cloud: "c", CloudsFile: writeFile(t, "")}, zap.NewNop())
+	require.ErrorContains(t, err, `"c" not found under clouds`)
 }
