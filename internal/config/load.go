@@ -43,15 +43,14 @@ func load(path string) (*Config, error) {
 	}
 	defer file.Close()
 	c := Default()
-	defaultStore := filepath.Join(dir, c.NATS.StoreDir)
-	c.NATS.StoreDir = defaultStore
+	c.NATS.StoreDir = filepath.Join(dir, c.NATS.StoreDir)
 	if err := Read(file, dir, c); err != nil {
 		return nil, err
 	}
 	if c.NATS.Embedded() && !c.NATS.HasKey() && c.NATS.CredsFile == "" {
 		c.NATS.KeyFile = filepath.Join(dir, DefaultKeyFile)
 	}
-	return c, errors.Join(c.Validate(), c.checkUnused(defaultStore))
+	return c, c.ValidateFile(dir)
 }
 
 // Read is Decode for a YAML or JSON file, whose paths are relative to dir.

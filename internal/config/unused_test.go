@@ -14,11 +14,12 @@ func TestAKeyThatWouldHaveNoEffectIsRefusedByName(t *testing.T) {
 		"kubernetes: {kubeconfigFile: a}":                             "kubernetes: kubeconfigFile",
 		"jobs: {settings: {url: 'https://awx.example'}}":              "jobs.driver: is needed",
 		"jobs: {templates: {create-subnet: Add VLAN}}":                "jobs.driver: is needed",
+		"janitor: {expected: {Ready: 1h}}":                            `janitor.expected: no step shows the reason "Ready"`,
 		"janitor: {expected: {Wipeing: 1h}}":                          `janitor.expected: no step shows the reason "Wipeing"`,
 	} {
 		_, err := load(t, t.TempDir(), text)
 		require.ErrorContains(t, err, want)
 	}
-	_, err := load(t, t.TempDir(), "jobs: {}\njanitor: {expected: {Wiping: 1h, Detaching: 1m, default: 1h}}")
+	_, err := load(t, t.TempDir(), "jobs: {}\njanitor: {expected: {Wiping: 1h, Detaching: 1m, SubnetNotReady: 1m, JobTimedOut: 1m, default: 1h}}")
 	require.NoError(t, err)
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/metalbus/metalbus/internal/config"
 )
 
 var (
@@ -84,4 +86,25 @@ func TestEveryWaitingAndFailureReasonIsExplained(t *testing.T) {
 		return nil
 	}))
 	assert.Subset(t, seen, []string{"NoHostAvailable", "RetryLimitReached", "SubnetFull", "NotTakenUp", "LimitRoundsToZero"}, "the search itself must work")
+}
+
+func TestEveryStepInTheManualCanBeGivenAnExpectedTime(t *testing.T) {
+	page, err := os.ReadFile("../../docs/troubleshooting.md")
+	require.NoError(t, err)
+	jobs, err := os.ReadFile("../../docs/jobs.md")
+	require.NoError(t, err)
+	_, resources, _ := strings.Cut(string(page), "\n## Instances\n")
+	var (
+		// Tables with another heading are of conditions that are no steps.
+		table     = regexp.MustCompile("(?m)^\\| Reason( in `Recovered`)? \\|.*\n(\\|.*\n)+")
+		firstCell = regexp.MustCompile("(?m)^\\| `[^|]+")
+		word      = regexp.MustCompile("`([A-Z]\\w+)`")
+	)
+	rows := strings.Join(table.FindAllString(resources+string(jobs), -1), "")
+	var seen []string
+	for _, match := range word.FindAllStringSubmatch(strings.Join(firstCell.FindAllString(rows, -1), ""), -1) {
+		seen = append(seen, match[1])
+		assert.True(t, match[1] == "Job" || config.IsStepReason(match[1]), "internal/config/reasons.go lacks %s", match[1])
+	}
+	assert.Subset(t, seen, []string{"Wiping", "EraseDue", "JobPurged"}, "the search itself must work")
 }

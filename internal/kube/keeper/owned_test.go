@@ -28,6 +28,7 @@ func TestAConfigurationThatPodsCannotRunIsRefused(t *testing.T) {
 	assert.ErrorContains(t, checkConfig("", 9750), "nats.urls")
 	assert.ErrorContains(t, checkConfig(nats+"http: {listen: ':9090'}", 9750), "http.listen")
 	assert.ErrorContains(t, checkConfig(nats+"http: {listen: ':9750'}\nretention: soon", 9750), "retention")
+	assert.ErrorContains(t, checkConfig(nats+"http: {listen: ':9750'}\njobs: {settings: {}}", 9750), "jobs.driver")
 }
 
 func TestADeploymentHasRolledOutOnlyWhenEveryPodIsNewAndAvailable(t *testing.T) {

@@ -80,7 +80,7 @@ func checkConfig(text string, port int) error {
 	if _, listening, _ := net.SplitHostPort(c.HTTP.Listen); listening != strconv.Itoa(port) {
 		return fmt.Errorf(`http.listen: must be ":%d", where the pods are probed`, port)
 	}
-	return c.Validate()
+	return c.ValidateFile("")
 }
 
 // sources reads each mounted Secret once in a pass.

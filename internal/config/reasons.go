@@ -1,0 +1,30 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// stepReasons are what a step can show. A test holds them to the manual's tables.
+var stepReasons = strings.Fields(`
+	AccountUnavailable AddressInUse AllHostsTried AlreadyAttached Applying Attaching AwaitingAddresses AwaitingExternalAddress
+	AwaitingLease AwaitingMembers BMCUnreachable BackendError Booting CancelingTemplate CheckingImage ConfigDriveFailed ConsentMissing
+	Deleted Deleting DeletingMembers DeployFailed DeployQueued DetachFailed Detached Detaching Disputed DuplicateDefault EraseDue
+	ExpiresSoon ExpiryPutOff Halted HostLeft ImageKept InUse InstanceFailed InterfaceMissing InvalidAddress InvalidRange
+	JobArtifactsHidden JobArtifactsMalformed JobArtifactsMissing JobCanceled JobError JobFailed JobPurged JobRefused JobRunnerError
+	JobTemplateUnusable JobTimedOut JobUnsafeText JobVariablesDropped Maintenance ManagerError MemberRefused MembersFailed
+	MembersProtected Missing MissingCapability MixedManagers NetworkMissing NoDefaultClass NoFabricManager NoHostAvailable NoManager
+	NoPool NoSegmentFree NotAttached NotEmpty NotQuarantined NotSupported NotTakenUp OutsideNetwork Overlap PoolFull PowerFailed
+	PoweredOff PoweringOff PoweringOn Protected QuotaExceeded Recovering Reinstalling RemovingDefaults RemovingExternalAddress
+	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested RunningTemplate Scaling SecretInvalid SecretMissing
+	ShuttingDown StreamsUnavailable SubnetFull TakenByAnother TemplateNotAllowed UndoingTemplate UnknownManager WaitingForAddress
+	WaitingForHost WipeBudgetSpent WipeFailed Wiped Wiping WritingImage WrongNetwork`)
+
+// IsStepReason reports whether janitor.expected can time a step by the reason.
+func IsStepReason(reason string) bool {
+	return slices.Contains(stepReasons, reason) || slices.ContainsFunc(api.Kinds(), func(k api.Kind) bool {
+		return reason == k.Name+"NotFound" || reason == k.Name+"NotReady" || reason == k.Name+"Deleting"
+	})
+}
