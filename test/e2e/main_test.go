@@ -12,8 +12,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(site.Main(m)) }
 
 var (
-	ready  = site.In[*api.Instance](api.PhaseReady)
-	failed = site.In[*api.Instance](api.PhaseFailed)
+	ready = site.In[*api.Instance](api.PhaseReady)
 )
 
 func waitsFor(reason string) func(*api.Instance) bool {

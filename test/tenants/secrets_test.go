@@ -138,7 +138,9 @@ func TestMarkerAppearsInNoEventLogMetricErrorOrStoredByte(t *testing.T) {
 	require.NoError(t, s.Rack.Fail("host-1", hardware.FailDeploy))
 
 	text := "#cloud-config\npassword: " + marker
-	inline := s.Up(site.Instance("inline", func(spec *api.InstanceSpec) { spec.UserData, spec.NetworkData = text, `{"links": [], "note": "`+marker+`"}` }))
+	inline := s.Up(site.Instance("inline", func(spec *api.InstanceSpec) {
+		spec.UserData, spec.NetworkData = text, `{"links": [], "note": "`+marker+`"}`
+	}))
 	s.Apply(secret("boot", "user", text))
 	referring := s.Up(site.Instance("referring", fromSecret))
 	require.Greater(t, refusals.Load(), int32(2), "the password was in use")

@@ -108,7 +108,7 @@ func TestOnlyAHostThatWasNeverBootedIsReleasedWithoutAnErase(t *testing.T) {
 	} {
 		c := claimMachine(t, ironic.Settings{})
 		use(c)
-		c.failure(c.deploy(broken))
+		_ = c.failure(c.deploy(broken))
 		require.ErrorContains(t, c.driver.Release(t.Context(), c.id, c.owner), "wipe it")
 	}
 }

@@ -105,7 +105,7 @@ func TestAWipeIsNotFailedByTheErrorsOfTheOneBefore(t *testing.T) {
 	c := newClaim(t)
 	c.finish(c.deploy(1))
 	c.Break(backendtest.FailWipe)
-	c.fails(c.wipe(1))
+	_ = c.fails(c.wipe(1))
 	// Metal3 reports each failure twice. Stop it after a first report.
 	c.Freeze(func(s metal3test.Status) bool { return s.ErrorType != "" && s.ErrorCount >= 3 && s.ErrorCount%2 == 1 })
 	backendtest.Poll(t, "for a second cleaning to fail", func() bool { c.Settle(); return c.Status().ErrorCount >= 3 && c.Status().ErrorCount%2 == 1 })
