@@ -6,6 +6,9 @@
 {{- if not .Values.nats.urls }}
 {{- $_ := set $nats "urls" (list (printf "tls://%s-nats.%s.svc:4222" .Release.Name .Release.Namespace)) }}
 {{- $_ = set $nats "replicas" 3 }}
+{{- if ne (int (dig "nats" "replicas" 3 .Values.config)) 3 }}
+{{- fail "config.nats.replicas: is for nats.urls; the chart's servers keep three copies" }}
+{{- end }}
 {{- end }}
 {{- if .Values.secrets.tls }}
 {{- $_ := set $nats "caFile" "/etc/metalbus/tls/ca.pem" }}
@@ -20,12 +23,17 @@
 {{- $api = merge $api (dict "tlsCertFile" "/etc/metalbus/http/tls.crt" "tlsKeyFile" "/etc/metalbus/http/tls.key") }}
 {{- else if .Values.api.plaintext }}
 {{- $_ := set $api "plaintext" true }}
+{{- else if ne .Values.api.serviceType "ClusterIP" }}
+{{- fail "api.serviceType: there is no Service without secrets.http or api.plaintext" }}
 {{- else }}
 {{- $_ := set $api "listen" (print "127.0.0.1" $api.listen) }}
 {{- end }}
 {{- $fixed := dict "nats" $nats "api" (dict "http" $api) "http" (dict "listen" (printf ":%d" (int .Values.port)) "public" true) "kubernetes" (dict "discoverManagers" true) }}
 
 {{- $gateway := merge (dict "enabled" (include "metalbus.usesManager" (list . "linux") | ne "")) .Values.gateway }}
+{{- if and $gateway.keepNetworks (not $gateway.enabled) }}
+{{- fail "gateway.keepNetworks: has no use without a linux manager in the values" }}
+{{- end }}
 {{- if and $gateway.enabled (gt (int (dig "networking" "replicas" 1 .Values.services)) 1) }}
 {{- fail "services.networking.replicas: the linux gateway is one machine, so it can have no standby" }}
 {{- end }}
