@@ -72,7 +72,8 @@ backup:
 nats:
   # An existing cluster. With none, the chart runs three servers, as set below.
   urls: []
-  image: nats:2.15.3
+  # The probes need its wget.
+  image: nats:2.15.3-alpine
   storage: 10Gi
   storageClassName: ""
   serviceType: ClusterIP

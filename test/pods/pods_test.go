@@ -45,7 +45,9 @@ func TestTheChartOnRealPods(t *testing.T) {
 func (in *installation) install(t *testing.T) {
 	in.sh(t, "helm install metalbus deploy/chart -n metalbus -f values.yaml --wait")
 	in.hasRolledTo(t, "dev")
-	assert.Regexp(t, `"sync_always": *true`, in.sh(t, "kubectl get --raw /api/v1/namespaces/metalbus/pods/metalbus-nats-0:8222/proxy/varz"))
+	assert.Regexp(t, `"sync_always": *true`, in.sh(t, "k exec metalbus-nats-0 -- wget -qO- http://127.0.0.1:8222/varz"))
+	_, err := in.try("kubectl get --raw /api/v1/namespaces/metalbus/pods/metalbus-nats-0:8222/proxy/varz")
+	assert.ErrorContains(t, err, "connection refused", "the monitoring port, which names tenants")
 	in.forward(t)
 	in.sh(t, "metalbus tenant create acme --context site/operator.json --timeout 3m")
 	in.token = in.sh(t, "metalbus tenant token acme --context site/operator.json")

@@ -4,7 +4,8 @@ include "../key/nats-server.conf"
 
 server_name: $POD_NAME
 listen: "0.0.0.0:4222"
-http: "0.0.0.0:8222"
+# The monitoring port names tenants and has no login, so the probes ask from inside the pod.
+http: "127.0.0.1:8222"
 
 jetstream {
   store_dir: "/data"
@@ -90,7 +91,6 @@ spec:
   podSelector:
     matchLabels: {{- include "metalbus.selector" $part | nindent 6 }}
   policyTypes: [Ingress]
-  # The monitoring port names tenants and has no login, so only the node's probes reach it.
   ingress:
     - ports: [{port: 4222}]
     - ports: [{port: 6222}]
@@ -148,23 +148,22 @@ spec:
           ports:
             - {name: client, containerPort: 4222}
             - {name: route, containerPort: 6222}
-            - {name: monitor, containerPort: 8222}
           # It takes connections until every node has heard that it has left the Service.
           lifecycle:
             preStop:
               sleep: {seconds: 10}
           # A rollout goes on only once this server's streams have caught up.
           startupProbe:
-            httpGet: {path: /healthz, port: monitor}
+            exec: {command: [wget, -qO-, "http://127.0.0.1:8222/healthz"]}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 900
           livenessProbe:
-            httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}
+            exec: {command: [wget, -qO-, "http://127.0.0.1:8222/healthz?js-enabled-only=true"]}
             periodSeconds: 30
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: "/healthz?js-server-only=true", port: monitor}
+            exec: {command: [wget, -qO-, "http://127.0.0.1:8222/healthz?js-server-only=true"]}
             timeoutSeconds: 5
           resources: {{ toJson .Values.nats.resources }}
           {{- include "metalbus.containerSecurity" . | nindent 10 }}
