@@ -27,8 +27,8 @@ create_network() {
 	link=$(transit "$1")
 	exists "$1" || ip netns add "mb-$1"
 	inside "$1" sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward; f=/proc/sys/net/ipv6/conf/default/disable_ipv6; [ ! -e $f ] || echo 1 >$f'
-	# The router's own addresses are blocked here too, where a flush of its ruleset does not reach.
-	own=$(ip -4 -o address show | awk '{ sub("/.*", "", $4); printf "oifname outside ip daddr %s drop; ", $4 }')
+	# The router's own addresses, broadcasts too, are blocked here too, where a flush of its ruleset does not reach.
+	own=$(ip -4 route show table local | awk '{ printf "oifname outside ip daddr %s drop; ", $2 }')
 	table "$1" network "
 		chain in { type filter hook input priority 0; iifname outside drop; }
 		chain through {

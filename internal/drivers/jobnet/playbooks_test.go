@@ -206,6 +206,7 @@ func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	s, ctx, subnet := newSite(t, true), t.Context(), newSubnet()
 	m, group := s.manager(), fabric.Group{ID: uuid.NewString(), Network: subnet.Network, Ingress: []fabric.Rule{web}}
 	nat := fabric.Translation{ID: uuid.NewString(), Network: subnet.Network, External: external, Target: address}
+	s.run(cabling.Gateway, "ip route add local 10.20.5.0/24 dev lo")
 	require.NoError(t, m.EnsureNetwork(ctx, subnet.Network))
 	require.NoError(t, m.EnsureSubnet(ctx, subnet))
 	require.NoError(t, m.EnsureGroup(ctx, group))
@@ -224,6 +225,7 @@ func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	require.Eventually(t, func() bool { return s.hostReaches(cabling.Outside, "10.20.0.1") }, patience, poll, "an allowed range")
 	assert.False(t, s.hostReaches(cabling.Outside, "192.168.1.1"), "a private range")
 	assert.False(t, s.hostReaches(cabling.Gateway, cabling.GatewayAddress), "the router itself")
+	assert.False(t, s.hostReaches(cabling.Gateway, "10.20.5.1"), "a range that the router takes for itself")
 	leases, err := m.Leases(ctx)
 	require.NoError(t, err)
 	require.Len(t, leases, 1)
