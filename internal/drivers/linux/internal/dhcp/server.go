@@ -123,7 +123,8 @@ func (s *Server) deliver(ctx context.Context, conn net.PacketConn, c *client, re
 	mac := reply.ClientHWAddr.String()
 	acknowledges := reply.MessageType() == dhcpv4.MessageTypeAck
 	var err error
-	if acknowledges {
+	// UEFI never takes up an offer that names no boot file, so its asking is noted.
+	if acknowledges || firmware {
 		bounded, cancel := context.WithTimeout(ctx, recordTimeout)
 		defer cancel()
 		err = s.taken(bounded, fabric.Lease{MAC: mac, Address: c.Address.String(), Handover: c.Handover, Firmware: firmware})

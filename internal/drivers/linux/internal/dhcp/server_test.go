@@ -186,3 +186,21 @@ func TestFirmwareIsToldFromAnInstalledSystem(t *testing.T) {
 		assert.Equal(t, c.firmware, fromFirmware(message(t, mac, dhcpv4.MessageTypeRequest, c.options...)), name)
 	}
 }
+
+func TestFirmwareThatOnlyAsksIsNotedAndASystemThatOnlyAsksIsNot(t *testing.T) {
+	noted := make(chan fabric.Lease, 2)
+	s := New(func(_ context.Context, lease fabric.Lease) error { noted <- lease; return nil }, zap.NewNop())
+	s.Describe(subnet)
+	s.Reserve(mac, reservation)
+	w := wire{in: make(chan []byte), out: make(chan []byte, 1)}
+	s.Serve(w)
+	defer s.Stop()
+
+	w.in <- message(t, mac, dhcpv4.MessageTypeDiscover).ToBytes()
+	w.next(t)
+	assert.Empty(t, noted)
+	w.in <- message(t, mac, dhcpv4.MessageTypeDiscover, dhcpv4.WithOption(dhcpv4.OptClassIdentifier("PXEClient:Arch:00007"))).ToBytes()
+	w.next(t)
+	require.Len(t, noted, 1)
+	assert.True(t, (<-noted).Firmware)
+}
