@@ -117,6 +117,16 @@ func (s Store) Revoke(ctx context.Context, tenant, id string) error {
 	return s.remove(ctx, id)
 }
 
+// WatchRemovals calls removed when a token is revoked or cleared away, until ctx
+// ends. removed must not block.
+func (s Store) WatchRemovals(ctx context.Context, removed func()) {
+	s.records().Watch(ctx, func(_ string, old, now *record) {
+		if old != nil && now == nil {
+			removed()
+		}
+	})
+}
+
 func (s Store) remove(ctx context.Context, id string) error {
 	return s.records().Update(ctx, id, func(*record) (*record, error) { return nil, nil })
 }

@@ -29,6 +29,8 @@ type surveyor struct {
 	// trusted is true once the log has been found to agree with the stamps.
 	trusted   atomic.Bool
 	signature string
+	// edited is true if the signature is older than an edit that must not be lost.
+	edited atomic.Bool
 	// surveys counts those since the back end last failed, and examined is what
 	// the last examination found.
 	surveys  int
@@ -51,6 +53,7 @@ func (s *surveyor) run(ctx context.Context) {
 			asked.Raise()
 		}
 	})
+	s.followEdits(ctx)
 	firstDone := sync.OnceFunc(func() { close(s.tried) })
 	defer firstDone()
 	reconcile.Periodic{Name: "reading the hosts", Logger: s.Logger, Wake: asked, Work: func(ctx context.Context) (time.Duration, error) {
@@ -97,6 +100,7 @@ func (s *surveyor) survey(ctx context.Context, compared func()) (time.Duration, 
 	if complete {
 		err = s.answer(ctx, question)
 	}
+	err = errors.Join(err, s.countEdits(ctx))
 	records.sign(ctx, hosts, s.signature)
 	if err = errors.Join(err, s.report(ctx, records, hosts, interfaces)); err != nil || !complete {
 		usual = min(usual, soon)

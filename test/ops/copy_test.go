@@ -2,9 +2,12 @@ package ops
 
 import (
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -16,6 +19,7 @@ import (
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/testport"
+	"github.com/metalbus/metalbus/internal/token"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -99,4 +103,38 @@ func TestASnapshotOfTheWholeMachineIsToldByTheStampsAndRewiresNothing(t *testing
 	site.Await(snapshot.login("acme.json"), "first", site.Says[*api.Instance](api.ConditionReady, resource.ReasonDisputed))
 	assert.Equal(t, wired, in.rack.Machines()[0].Ports[0].Subnet)
 	assert.Empty(t, in.rack.Journal()[known:])
+}
+
+func TestASnapshotOfTheWholeMachineIsToldAfterEditsThatReachedNoHost(t *testing.T) {
+	t.Parallel()
+	for name, edit := range map[string]func(in *installation, tokenID string){
+		"protection": func(in *installation, _ string) { in.login("acme.json").Apply(site.Instance("web", protected)) },
+		"revocation": func(in *installation, tokenID string) {
+			site.Run(in.t, "tenant", "revoke", "acme", "--token", tokenID, "--context", in.path("operator.json"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			in := watchful(t, 1)
+			served := site.SpawnServe(t, in.configFile)
+			in.tenant().Up(site.Instance("web"))
+			secret := strings.Fields(site.Run(t, "tenant", "token", "acme", "--context", in.path("operator.json")))[0]
+			signature := func() string {
+				return regexp.MustCompile(`"signature": ?"[^"]+"`).FindString(string(site.CallIronic(t, in.rack.URL, http.MethodGet, "nodes/host-1", "")))
+			}
+			eventually(t, "the host is signed", func() bool { return signature() != "" })
+			before := signature()
+			served.Signal(syscall.SIGSTOP)
+			snapshot := in.clone()
+			served.Signal(syscall.SIGCONT)
+
+			edit(in, token.ID(secret))
+			eventually(t, "the host is signed anew", func() bool { return signature() != before })
+			served.Kill()
+			site.SpawnServe(t, snapshot.configFile)
+			snapshot.doctorSays("StampsDisagree", "edits or revocations")
+			site.Run(t, "store", "accept", "StampsDisagree", "--context", snapshot.path("operator.json"))
+			snapshot.login("acme.json").Down(site.Instance("web"))
+		})
+	}
 }
