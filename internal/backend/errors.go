@@ -25,8 +25,8 @@ type Failure struct {
 	Detail string `json:"detail"`
 	// Blame is empty where the back end's text does not tell.
 	Blame Blame `json:"blame,omitempty"`
-	// Untouched is true if the host was never booted for this deploy, so that
-	// its disks hold what they held.
+	// Untouched is true if no agent ran for this deploy, so that the disks hold
+	// what they held.
 	Untouched bool `json:"untouched,omitempty"`
 	// Stray is true if the host was booted and its agent never called back. It
 	// may be running what was on its disk.

@@ -22,10 +22,18 @@ const retryAdvice = "raise spec.reinstallTrigger to try again"
 
 // deployFailed keeps the host of a reinstall: a wipe would lose its other disks.
 func (p *provisioner) deployFailed(ctx context.Context, i *api.Instance, failure *backend.Failure) reconcile.Result {
-	install := i.Status.Install
+	install, braked := i.Status.Install, false
+	if failure.Stray {
+		p.scheduler.quarantining.Lock()
+		defer p.scheduler.quarantining.Unlock()
+		if err := p.Log.Sync(ctx); err != nil {
+			return reconcile.Error(err)
+		}
+		braked = p.quarantineBraked()
+	}
 	switch {
 	case install.Reinstall:
-	case failure.Stray:
+	case failure.Stray && (!braked || !failure.Untouched):
 		i.Status.Leaving = api.LeavingStray
 	case failure.Untouched:
 		i.Status.Leaving = api.LeavingUntouched
@@ -35,7 +43,7 @@ func (p *provisioner) deployFailed(ctx context.Context, i *api.Instance, failure
 	if err := p.recordFailure(ctx, i, failure); err != nil {
 		return reconcile.Error(err)
 	}
-	if failure.Untouched && install.Kept != 0 {
+	if failure.Untouched && !failure.Stray && install.Kept != 0 {
 		return keepSystemAfter(i, failure)
 	}
 	if install.State, install.Kept = api.InstallFailed, 0; install.Reinstall && noReinstallAsked(i) {
@@ -59,9 +67,13 @@ func (p *provisioner) recordFailure(ctx context.Context, i *api.Instance, failur
 		return events.Progressed, nil
 	})
 	record := failureOf(i, failure)
-	record.Final = failure.Blame == backend.BlameImage || stray && resource.QuarantineBraked(eventlog.List[*api.Host](p.Log))
+	record.Final = failure.Blame == backend.BlameImage || failure.Stray && p.quarantineBraked()
 	i.Status.Attempts.Failures = append(failuresOf(i), record)
 	return err
+}
+
+func (p *provisioner) quarantineBraked() bool {
+	return resource.QuarantineBraked(eventlog.List[*api.Host](p.Log))
 }
 
 func failureOf(i *api.Instance, failure *backend.Failure) api.DeployFailure {
@@ -148,7 +160,7 @@ func (p *provisioner) judgeHosts(ctx context.Context, i *api.Instance) (err erro
 func (p *provisioner) quarantineFailed(ctx context.Context, failure api.DeployFailure, succeededOn string) error {
 	p.scheduler.quarantining.Lock()
 	defer p.scheduler.quarantining.Unlock()
-	if err := p.Log.Sync(ctx); err != nil || resource.QuarantineBraked(eventlog.List[*api.Host](p.Log)) {
+	if err := p.Log.Sync(ctx); err != nil || p.quarantineBraked() {
 		return err
 	}
 	_, err := eventlog.Update(ctx, p.Log, api.Fleet, failure.Host, func(h *api.Host) (events.What, error) {

@@ -124,6 +124,30 @@ func TestHostWhoseAgentNeverCallsBackEndsOffAndIsolated(t *testing.T) {
 	}
 }
 
+func TestAnOutageOfNetworkBootTakesNoHostsBeyondTheBrake(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 5})
+	var outcomes []events.Outcome
+	for _, host := range s.Rack.Hosts() {
+		require.NoError(t, s.Rack.Fail(host, hardware.FailPXE))
+	}
+	for _, name := range []string{"a", "b", "c", "d"} {
+		outcomes = append(outcomes, s.Apply(site.Instance(name)))
+	}
+	for _, outcome := range outcomes {
+		miss(t, s, outcome)
+	}
+	site.AwaitAll(s.Admin, func(all hosts) bool { return site.Count(all, quarantined) == 2 && site.Count(all, available) == 3 })
+	for _, machine := range s.Rack.Machines() {
+		assert.Equal(t, api.PowerOff, machine.Power())
+		require.NoError(t, s.Rack.Fail(machine.Name, hardware.FailNone))
+	}
+	for _, name := range []string{"a", "b", "c"} {
+		s.Up(site.Instance(name, reinstall(1, "new")))
+	}
+	assert.Zero(t, totals(s)[1], "no disk was written, so none is wiped")
+}
+
 func TestRefusedClaimTriesAnotherHost(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 2})

@@ -53,6 +53,10 @@ func replayJournal(journal []*hardware.Action, log *history, v *violations) *rac
 				v.add(2, "%s passed from %s to %s without a wipe (action %d)", a.Host, m.user.UID, stamp.UID, a.Seq)
 			}
 			m.user = stamp
+		case hardware.PowerOn:
+			if m.last != nil && m.last.Kind == hardware.Deploy && a.Running == hardware.Firmware && len(a.Remains) == 0 {
+				m.user = api.Owner{} // no agent started, and the disks are still empty
+			}
 		case hardware.Wipe:
 			if slices.ContainsFunc(a.Places, onSubnet) {
 				v.add(2, "%s was wiped while on a tenant's subnet (action %d)", a.Host, a.Seq)

@@ -52,7 +52,7 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error 
 	if s == nil && !n.heldFor(owner.UID) || s != nil && s.UID != owner.UID {
 		return nil
 	}
-	if s != nil && s.unused() && !n.foreign() {
+	if s != nil && (s.unused() || n.unreached(s)) && !n.foreign() {
 		if n, err = d.undoDeploy(ctx, n, s); err != nil {
 			return err
 		}
@@ -64,14 +64,16 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error 
 	return err
 }
 
-// undoDeploy takes a node whose host was never booted back to available, without cleaning.
+// undoDeploy takes a node whose disks were never written back to available, without cleaning.
 func (d *Driver) undoDeploy(ctx context.Context, n *node, s *stamp) (_ *node, err error) {
-	if n.State == stateDeployFailed || n.State == stateError {
+	if n.State == stateDeployFailed || n.State == stateDeployWait || n.State == stateError {
 		if err := n.setAside(); err != nil {
 			return nil, err
 		}
-		if _, err := d.restamp(ctx, n, s, set(cleaningPath, false)); err != nil {
-			return nil, err
+		if !n.skipsCleaning() {
+			if _, err := d.restamp(ctx, n, s, set(cleaningPath, false)); err != nil {
+				return nil, err
+			}
 		}
 		if err := d.move(ctx, n.UUID, string(wipeUndeploy)); err != nil {
 			return nil, err

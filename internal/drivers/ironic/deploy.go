@@ -49,7 +49,7 @@ func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want ba
 	case n.Maintenance:
 		return false, n.setAside()
 	case begun && n.State == stateDeployWait:
-		return false, unlessBusy(d.awaitAgent(ctx, n))
+		return false, unlessBusy(d.awaitAgent(ctx, n, s))
 	case n.moving():
 		return false, nil
 	case begun:
@@ -62,7 +62,7 @@ func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want ba
 
 // awaitAgent powers off a host whose agent is overdue. Ironic takes neither a patch
 // nor an abort in that state, so a waiting node that is off is the record of the failure.
-func (d *Driver) awaitAgent(ctx context.Context, n *node) error {
+func (d *Driver) awaitAgent(ctx context.Context, n *node, s *stamp) error {
 	switch {
 	case n.Reservation != "" || n.TargetPower != "" || n.Internal.AgentURL != "":
 		return nil
@@ -72,7 +72,17 @@ func (d *Driver) awaitAgent(ctx context.Context, n *node) error {
 		return d.askPower(ctx, n, powerStates[api.PowerOff])
 	}
 	// A BMC that has failed to power off must not keep the caller from isolating the host.
-	return deployFailure(deployTimeout + ": the agent was silent for longer than backend.settings.callbackTimeout").err()
+	f := deployFailure(deployTimeout + ": the agent was silent for longer than backend.settings.callbackTimeout")
+	f.Untouched = n.unreached(s)
+	return f.err()
+}
+
+// unreached is true if no agent has called back for the owner's only deploy, none
+// can any more, and an undeploy would need none.
+func (n *node) unreached(s *stamp) bool {
+	m := s.Deploy
+	over := slices.Contains([]string{stateDeployFailed, "deleting", stateError}, n.State) || n.State == stateDeployWait && n.Power == powerStates[api.PowerOff]
+	return over && s.Pristine && s.Wipe == nil && m != nil && !m.Done && m.Agent == n.Internal.Deployed && n.skipsCleaning() && !n.fake()
 }
 
 func (d *Driver) deployFailed(ctx context.Context, n *node, s *stamp, want backend.Deployment) error {
@@ -84,7 +94,8 @@ func (d *Driver) deployFailed(ctx context.Context, n *node, s *stamp, want backe
 }
 
 func (d *Driver) giveUpDeploy(ctx context.Context, n *node, s *stamp, f *failure) error {
-	f.Untouched = f.Untouched && s.Deploy.Remedy == "" // the first try booted the host
+	// Before a remedy, the first try has booted the host.
+	f.Untouched = f.Untouched && s.Deploy.Remedy == "" || f.Stray && n.unreached(s)
 	return d.giveUp(ctx, n, s, s.Deploy, f, set(cleaningPath, true))
 }
 
@@ -159,7 +170,7 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 // markDeploy announces the deploy in s, and lists the edits that go with that.
 func (d *Driver) markDeploy(n *node, s *stamp, want backend.Deployment, o order, remedy remedy) []edit {
 	m := n.mark(want.Serial)
-	m.Again, m.Remedy = s.installed() && n.State != stateAvailable, remedy
+	m.Again, m.Remedy, m.Agent = s.installed() && n.State != stateAvailable, remedy, n.Internal.Deployed
 	s.Pristine = s.Pristine && (s.Deploy == nil || s.unused())
 	s.Deploy, s.Wipe, s.Check = m, nil, nil
 

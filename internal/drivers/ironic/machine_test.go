@@ -15,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/ironic"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
+	"github.com/metalbus/metalbus/internal/sim/ironicapi"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -173,6 +174,25 @@ func TestAHostWhoseAgentNeverCallsBackEndsOff(t *testing.T) {
 			require.Empty(t, c.remains())
 		})
 	}
+}
+
+func TestASilentAgentLeavesAHostUntouchedOnlyIfItNeverCalledBack(t *testing.T) {
+	c := claimMachine(t, ironic.Settings{CallbackTimeout: api.Duration(time.Nanosecond)})
+	c.fail(hardware.FailPXE)
+	require.True(t, c.failure(c.deploy(backendtest.NewDeployment(1))).Untouched)
+	c.release()
+	require.Subset(t, c.Record(), object{"provision_state": "available", "automated_clean": nil, "instance_uuid": nil})
+
+	c = claimMachine(t, ironic.Settings{})
+	reached, release := c.rack.Hold("host-1", ironicapi.MidDeploy)
+	defer release()
+	_, err := c.driver.Deploy(t.Context(), c.id, c.owner, backendtest.NewDeployment(1))
+	require.NoError(t, err)
+	<-reached
+	require.NoError(t, c.power(api.PowerOff))
+	f := c.failure(c.deploy(backendtest.NewDeployment(1)))
+	require.True(t, f.Stray && !f.Untouched, "%+v", f)
+	require.ErrorContains(t, c.driver.Release(t.Context(), c.id, c.owner), "wipe it")
 }
 
 func TestAShutdownCutsNoPowerAndACutGetsThroughAfterIt(t *testing.T) {

@@ -48,8 +48,8 @@ type mark struct {
 	Since   string   `json:"since,omitempty"`
 	Done    bool     `json:"done,omitempty"`
 	Failure *failure `json:"failure,omitempty"`
-	// Agent is Ironic's trace of the agent's last call: for a deploy once it is
-	// done, and for a cleaning before it began.
+	// Agent is Ironic's trace of the agent's last call before the work began, or
+	// for a deploy that is done, at its end.
 	Agent string `json:"agent,omitempty"`
 
 	// Again is true for a deploy that follows a finished one, and a wipe that follows a failed one.
@@ -70,7 +70,7 @@ func (s *stamp) installed() bool {
 	return m != nil && s.Wipe == nil && (m.Done || m.Again || m.From == stateActive)
 }
 
-// unused is true if the owner's only deploys failed before the host was booted.
+// unused is true if the owner's only deploys failed before an agent could write anything.
 func (s *stamp) unused() bool {
 	return s.Pristine && s.Wipe == nil && s.Deploy != nil && s.Deploy.Failure != nil && s.Deploy.Failure.Untouched
 }
