@@ -59,6 +59,9 @@ func (g Goal) Reached(o api.Object) (bool, error) {
 	case status.Phase == api.PhaseFailed:
 		cause := status.Condition(api.ConditionFailed)
 		return false, g.failed(cause.Reason, cause.Message)
+	case status.Phase == api.PhaseUnavailable && isInstance && !g.Power:
+		_, err := g.reinstalled(instance)
+		return false, err
 	case status.Phase != api.PhaseReady && status.Phase != api.PhaseStopped:
 		return false, nil
 	case isInstance && !g.Power:

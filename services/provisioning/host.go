@@ -130,6 +130,9 @@ func (p *provisioner) noteError(ctx context.Context, waiter api.Object, h *api.H
 // free ends a claim.
 func free(h *api.Host) events.What {
 	h.Status.Owner, h.Status.Wipe = nil, ""
+	if isUnavailable(h, reasonAltered) {
+		h.Status.Unavailable = nil // that was said of the owner's system
+	}
 	if h.Status.Quarantine != nil {
 		return events.Quarantined
 	}

@@ -178,4 +178,23 @@ func TestUndeployedHostIsNeverStartedAndCanBeReinstalledOrDeleted(t *testing.T) 
 	}
 	s.Up(site.Instance("kept", reinstall(1, "new")))
 	s.Down(doomed)
+	assert.Nil(t, site.Get[*api.Host](s.Admin, doomed.Status.Host.Name).Status.Unavailable)
+}
+
+func TestReinstallFollowsAnUndeployWhoseCleaningFailed(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	s.Up(site.Instance("web"))
+	drive := s.Rack.Machines()[0].Disk.Drive
+	s.Ironic(http.MethodPatch, "nodes/host-1", `[{"op": "add", "path": "/protected", "value": false}, {"op": "add", "path": "/retired", "value": true}]`)
+	s.Ironic(http.MethodPut, "nodes/host-1/states/provision", `{"target": "deleted"}`)
+	site.Await(s.User, "web", waitsFor("Altered"))
+	require.Contains(t, string(s.Ironic(http.MethodGet, "nodes/host-1", "")), "clean failed")
+	web, _ := miss(t, s, s.Apply(site.Instance("web", reinstall(1, "new"))))
+	assert.Equal(t, api.PhaseUnavailable, web.Status.Phase, "a retired node is refused, and that ends the wait")
+
+	s.Ironic(http.MethodPatch, "nodes/host-1", `[{"op": "add", "path": "/retired", "value": false}]`)
+	s.Up(site.Instance("web", reinstall(2, "new")))
+	machine := s.Rack.Machines()[0]
+	assert.Equal(t, []any{drive, 2, 0}, []any{machine.Disk.Drive, machine.Deploys, machine.Wipes})
 }

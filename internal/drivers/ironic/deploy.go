@@ -16,6 +16,10 @@ var deployVerbs = map[string]string{
 	stateAvailable: "active", stateActive: "rebuild", stateDeployFailed: "rebuild", stateError: "rebuild",
 }
 
+// reopeningVerbs lead to available after someone else's undeploy. Its cleaning
+// fails as a rule, since the host is on its tenant's network.
+var reopeningVerbs = map[string]string{stateCleanFailed: "manage", stateManageable: "provide"}
+
 // withoutBoot drops the step that would start the tenant's system on the
 // provisioning network.
 var withoutBoot = []map[string]any{{"interface": "deploy", "step": "boot_instance", "args": struct{}{}, "priority": 0}}
@@ -122,19 +126,21 @@ type order struct {
 func (d *Driver) prepareDeploy(ctx context.Context, n *node, s *stamp, want backend.Deployment) (o order, err error) {
 	var bad *failure
 	o.verb = deployVerbs[n.State]
+	rewrites := s.installed() && n.State != stateAvailable
+	if verb := reopeningVerbs[n.State]; verb != "" && s.installed() && !n.Retired {
+		// The undeploy has dropped any hint of ours, and the same disk is chosen again.
+		o.verb, rewrites = verb, !slices.Contains(s.Added, rootDevicePath)
+	}
 	o.drive, bad = configDrive(s.Owner, want)
 	switch {
 	case bad != nil:
 	case o.verb == "":
-		bad = &failure{
-			Cause: "the operator is working on the host, so it takes no image now", Untouched: true,
-			Detail: "a node in the state " + n.State + " cannot be deployed",
-		}
+		bad = &failure{Cause: operatorAtWork, Detail: "a node in the state " + n.State + " cannot be deployed", Untouched: true}
 	case strings.HasPrefix(strings.ToLower(want.Image.URL), "oci:") && n.DeployInterface != "direct" && !n.fake():
 		bad = refused("this host takes no oci:// image; give the http or https URL of a disk image",
 			"the deploy interface "+n.DeployInterface+" could run an oci:// image's code in the ramdisk; set it to direct")
 	default:
-		o.rootDevice, err = d.rootDevice(ctx, n, s.installed() && n.State != stateAvailable)
+		o.rootDevice, err = d.rootDevice(ctx, n, rewrites)
 		return o, err
 	}
 	return o, bad.err()
@@ -144,6 +150,9 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 	o, err := d.prepareDeploy(ctx, n, s, want)
 	if err != nil {
 		return err
+	}
+	if reopeningVerbs[n.State] != "" {
+		return d.reopen(ctx, n, s, o.verb)
 	}
 	if s.Deploy == nil && n.InstanceUUID == n.standIn(s.UID) {
 		// A spare takes over its owner's uid, if the old host has given it up.
@@ -165,6 +174,19 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 		return d.giveUpDeploy(ctx, n, s, f)
 	}
 	return err
+}
+
+// reopen keeps the node from Ironic's other users, and from a cleaning that would take its other disks.
+func (d *Driver) reopen(ctx context.Context, n *node, s *stamp, verb string) (err error) {
+	if n.State == stateManageable {
+		if n, err = d.hold(ctx, n, s, set(cleaningPath, false)); err != nil {
+			return err
+		}
+		if !n.skipsCleaning() {
+			return (&failure{Cause: operatorAtWork, Detail: "the node cannot be made available without cleaning it", Untouched: true}).err()
+		}
+	}
+	return d.move(ctx, n.UUID, verb)
 }
 
 // markDeploy announces the deploy in s, and lists the edits that go with that.

@@ -38,6 +38,7 @@ const (
 	onImage, onHost, onNeither = backend.BlameImage, backend.BlameHost, backend.Blame("")
 
 	unknownDeployCause = "the image could not be written; the operator can see why on the host"
+	operatorAtWork     = "the operator is working on the host, so it takes no image now"
 	deployTimeout      = "Timeout reached while waiting for callback"
 	// lead is what Metal3 puts before Ironic's text.
 	lead = `^((Image provisioning|Deprovisioning|Cleaning) failed: )?`
