@@ -39,7 +39,7 @@ func Obstacle(h *api.Host) string {
 		return "with ports that cannot be set"
 	case status.Condition(api.ConditionHealthy).Status == "" && time.Since(h.Metadata.CreatedAt) < healthGrace:
 		return ObstacleNew
-	case LacksErasure(h, true): // last, so that it is said only of a host that is otherwise free
+	case status.Used || LacksErasure(h, true): // last, so that it is said only of a host that is otherwise free
 		return ObstacleUnerased
 	}
 	return ""

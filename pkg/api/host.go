@@ -41,7 +41,7 @@ type HostStatus struct {
 	// Wipe is how far the wipe for Owner has come.
 	Wipe     WipeState `json:"wipe,omitempty"`
 	LastWipe *Wipe     `json:"lastWipe,omitempty"`
-	// Used is true if the back end has deployed the host, and no wipe is on record.
+	// Used is true if the back end has deployed the host, and no wipe that suffices is on record.
 	Used bool `json:"used,omitempty"`
 	// Unavailable is why the back end does not let Metalbus use the host.
 	Unavailable *Notice `json:"unavailable,omitempty"`

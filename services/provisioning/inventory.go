@@ -189,7 +189,7 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 	}
 	h.Metadata.Labels, h.Status.HostType, h.Status.ExternalID = labels, found.Type, found.ID
 	if h.Status.Owner == nil {
-		h.Status.Used = found.Used && h.Status.LastWipe == nil
+		inv.noteUse(&h.Status, found)
 	}
 	// Networking needs every port that it may have attached, to detach it.
 	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && echoed(h) && len(interfaces) > 0 {
@@ -214,6 +214,16 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 	}
 	setUnavailable(h, reason, message)
 	return what
+}
+
+// noteUse also tells the other services, which do not know what the operator accepts.
+func (inv *inventory) noteUse(status *api.HostStatus, found backend.Host) {
+	if found.Foreign {
+		status.LastWipe = nil // it says nothing of what someone else leaves on the disks
+	}
+	if status.Used = found.Used; status.LastWipe != nil {
+		status.Used = !resource.Suffices(status.LastWipe.Erasure, inv.Hosts.AcceptsUnprovenWipe())
+	}
 }
 
 // lostStamp is true of a node that was enrolled anew under a running instance.

@@ -13,6 +13,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/sim/ironicapi"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
@@ -93,6 +94,7 @@ func TestFreeHostsWithoutEvidenceAreErasedInTurnBeforeTheirNextTenant(t *testing
 	s.Apply(site.Instance("a"), site.Instance("b"))
 	assert.Equal(t, "3 of type small: 1 awaiting an erase, 1 claimed, 1 cordoned",
 		site.Await(s.User, "b", waitsFor("NoHostAvailable")).Status.Condition(api.ConditionReady).Message)
+	site.Await(s.Admin, "host-2", func(h *api.Host) bool { return resource.Obstacle(h) == resource.ObstacleUnerased }) // as capacity counts it
 	release()
 	site.AwaitAll(s.User, func(all instances) bool { return site.Count(all, ready) == 2 })
 	assert.Equal(t, [3][3]int{{1, 1, 1}, {1, 1, 1}, {}}, [3][3]int{counts(s, "host-1"), counts(s, "host-2"), counts(s, "host-3")})
@@ -109,4 +111,15 @@ func TestHostThatWasDeployedWithNoWipeOnRecordIsErased(t *testing.T) {
 	require.NoError(t, err)
 	site.Await(s.Admin, "host-1", site.Says[*api.Host](api.ConditionRecovered, "Wiped"))
 	assert.Equal(t, [3]int{1, 1, 2}, counts(s, "host-1"))
+}
+
+func TestHostThatSomeoneElseHasHeldSinceItsWipeIsErasedAgain(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	s.Down(s.Up(site.Instance("web")))
+	s.Ironic(http.MethodPatch, "nodes/host-1", `[{"op": "add", "path": "/instance_uuid", "value": "00000000-0000-4000-8000-000000000001"}]`)
+	hostIn(s, "host-1", api.PhaseUnavailable)
+	s.Ironic(http.MethodPatch, "nodes/host-1", `[{"op": "remove", "path": "/instance_uuid"}]`)
+	s.Up(site.Instance("next"))
+	assert.Equal(t, [3]int{2, 2, 2}, counts(s, "host-1"))
 }
