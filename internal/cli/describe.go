@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -86,6 +87,9 @@ func facts(o api.Object) [][]string {
 	})
 	if host, ok := o.(*api.Host); ok {
 		all = append(all, column{"External ID", host.Status.ExternalID}, column{"Last error", orZero(host.Status.LastError).Message})
+		if wipe := host.Status.LastWipe; wipe != nil {
+			all = append(all, column{"Last wipe", strings.TrimSpace(wipe.FinishedAt.Format(time.RFC3339) + " " + resource.Evidence(host))})
+		}
 	}
 	if meta.Deletion != nil {
 		all = append(all, column{"Deleting since", meta.Deletion.RequestedAt.Format(time.RFC3339)},
@@ -100,11 +104,11 @@ func facts(o api.Object) [][]string {
 	return rows
 }
 
-func writeSpec(w io.Writer, resource json.RawMessage) error {
+func writeSpec(w io.Writer, encoded json.RawMessage) error {
 	var parts struct {
 		Spec json.RawMessage `json:"spec"`
 	}
-	if err := json.Unmarshal(resource, &parts); err != nil || string(parts.Spec) == "{}" {
+	if err := json.Unmarshal(encoded, &parts); err != nil || string(parts.Spec) == "{}" {
 		return err
 	}
 	var spec strings.Builder

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -96,8 +97,11 @@ func detail(what events.What, o api.Object) string {
 	}
 	switch o := o.(type) {
 	case *api.Host:
-		if what == events.Claimed {
+		switch what {
+		case events.Claimed:
 			return "by " + ownerName(o.Status.Owner)
+		case events.Wiped:
+			return resource.Evidence(o)
 		}
 	case *api.Instance:
 		if text, known := instanceDetail(what, &o.Status); known {

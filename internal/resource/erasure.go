@@ -1,6 +1,11 @@
 package resource
 
-import "github.com/metalbus/metalbus/pkg/api"
+import (
+	"cmp"
+	"strings"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
 
 // ObstacleUnerased passes by itself: provisioning erases such a host.
 const ObstacleUnerased = "awaiting an erase"
@@ -20,4 +25,20 @@ func LacksErasure(h *api.Host, unprovenAccepted bool) bool {
 		return h.Status.Used
 	}
 	return !Suffices(h.Status.LastWipe.Erasure, unprovenAccepted)
+}
+
+// Evidence says in words what is known of the host's last wipe, if anything.
+func Evidence(h *api.Host) string {
+	var parts []string
+	wipe := cmp.Or(h.Status.LastWipe, &api.Wipe{})
+	if len(wipe.Steps) > 0 {
+		parts = append(parts, "steps: "+strings.Join(wipe.Steps, ", "))
+	}
+	if len(wipe.Disks) > 0 {
+		parts = append(parts, "disks: "+strings.Join(wipe.Disks, ", "))
+	}
+	if wipe.Unproven {
+		parts = append(parts, "a full erase is not proven, which the operator has accepted")
+	}
+	return strings.Join(parts, "; ")
 }

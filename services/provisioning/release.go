@@ -97,18 +97,8 @@ func (p *provisioner) erase(ctx context.Context, waiter api.Object, id string, s
 }
 
 // evidenceText continues a sentence that says that the host is wiped.
-func evidenceText(h *api.Host) (text string) {
-	wipe := cmp.Or(h.Status.LastWipe, &api.Wipe{})
-	if len(wipe.Steps) > 0 {
-		text += "; steps: " + strings.Join(wipe.Steps, ", ")
-	}
-	if len(wipe.Disks) > 0 {
-		text += "; disks: " + strings.Join(wipe.Disks, ", ")
-	}
-	if wipe.Unproven {
-		text += "; a full erase is not proven, which the operator has accepted"
-	}
-	return text
+func evidenceText(h *api.Host) string {
+	return strings.TrimSuffix("; "+resource.Evidence(h), "; ")
 }
 
 // beginWipe is decided under compare-and-set on the host, so no request to
