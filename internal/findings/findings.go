@@ -79,6 +79,8 @@ func Of(o api.Object) (all []events.Finding) {
 	switch o := o.(type) {
 	case *api.Host:
 		found = []*events.Finding{cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), stuck(o)), unhealthy(o)}
+	case *api.Instance:
+		found = append(found, failedReinstall(o))
 	case *api.HealthPolicy:
 		found = append(found, braked(o))
 	}

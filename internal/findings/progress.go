@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -77,6 +78,20 @@ func stuck(o api.Object) *events.Finding {
 		f.Action = fmt.Sprintf("metalbus delete instance %s --tenant %s --force", i.Metadata.Name, i.Metadata.Tenant)
 	}
 	return f
+}
+
+// failedReinstall is for an instance that is down on its host, and not through its image.
+func failedReinstall(i *api.Instance) *events.Finding {
+	failures := i.Status.Attempts.Failures
+	if i.Status.Phase != api.PhaseFailed || i.Status.Host == nil || len(failures) == 0 {
+		return nil
+	}
+	last := failures[len(failures)-1]
+	if last.Blame == string(backend.BlameImage) {
+		return nil
+	}
+	return ofCondition(i.Status.Condition(api.ConditionFailed), fmt.Sprintf("it is down since its reinstall failed on %s: %s", last.Host, last.Cause),
+		"mend what the host's lastError says, and have the tenant reinstall it")
 }
 
 func braked(p *api.HealthPolicy) *events.Finding {

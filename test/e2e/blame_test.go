@@ -115,6 +115,11 @@ func TestHostWhoseAgentNeverCallsBackEndsOffAndIsolated(t *testing.T) {
 	deletion, outcome := s.Delete(wiped), s.Apply(site.Instance(reinstalled.Metadata.Name, reinstall(1, "new")))
 	s.Reach(deletion)
 	miss(t, s, outcome)
+	found, _, err := s.Admin.Client.Findings(s.Ctx())
+	require.NoError(t, err)
+	assert.True(t, slices.ContainsFunc(found, func(f events.Finding) bool {
+		return f.Subject == "instance demo/reinstalled" && f.Reason == "DeployFailed"
+	}), found)
 	site.Await(s.Admin, "host-1", site.Says[*api.Host](api.ConditionRecovered, "WipeFailed"))
 	for n := range 3 {
 		awaitCutOff(t, s, n)
