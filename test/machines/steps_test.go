@@ -104,15 +104,16 @@ func (r *rig) startBlank() {
 	before := readyEvents()
 	require.Positive(r.t, before)
 	r.must("tenant", "start", "web-1")
-	r.await("the firmware's lease to be found wanting", func() bool {
+	defer func() {
+		r.must("tenant", "stop", "web-1", "--force", "--wait") // firmware does not heed the power button
+		assert.Contains(r.t, r.lastPower(), "off: cut")
+		assert.Equal(r.t, before, readyEvents())
+	}()
+	r.await("the firmware's request to be found wanting", func() bool {
 		status := r.instance().Status
 		seen := status.Condition(api.ConditionIPDiscoveryComplete)
 		return status.Phase == api.PhaseReady || seen.Reason == "LeaseOverdue" && strings.Contains(seen.Message, "firmware")
 	})
-	// Firmware does not heed the power button.
-	r.must("tenant", "stop", "web-1", "--force", "--wait")
-	assert.Contains(r.t, r.lastPower(), "off: cut")
-	assert.Equal(r.t, before, readyEvents())
 }
 
 func (r *rig) deleteWithoutPXE() {
