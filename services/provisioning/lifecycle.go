@@ -37,6 +37,7 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		{Name: "run template", Condition: api.ConditionTemplateApplied, Done: templateApplied, Run: p.runTemplate},
 		{Name: "attach", Done: p.isAttached, Run: p.attach},
 		{Name: "restart", Condition: api.ConditionPowerSynced, Done: noRestartAsked, Run: p.restart},
+		{Name: "see out shutdown", Condition: api.ConditionPowerSynced, Done: p.noShutdownToSeeOut, Run: p.seeOutShutdown},
 		{Name: "look before power-on", Condition: api.ConditionPowerSynced, Done: p.noPowerOnDue, Run: p.lookBeforePowerOn},
 		{Name: "set power", Condition: api.ConditionPowerSynced, Done: p.powerMatches, Run: p.setPower},
 		{Name: "forget unused force", Done: noForceLeftOver, Run: forgetForce},

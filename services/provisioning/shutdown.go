@@ -39,6 +39,20 @@ func (p *provisioner) shutdownLeft(i *api.Instance) time.Duration {
 	return limit - time.Since(i.Status.ShutdownSince)
 }
 
+func (p *provisioner) noShutdownToSeeOut(i *api.Instance) bool {
+	return wantedPower(i) == api.PowerOff || i.Status.ShutdownSince.IsZero() || !p.awaitsShutdown(i)
+}
+
+// seeOutShutdown is for a start that overtakes a stop: the system may go off at
+// any moment, so it is not ready. One that is still on when its time is up stays on.
+func (p *provisioner) seeOutShutdown(ctx context.Context, i *api.Instance) reconcile.Result {
+	if wait, err := p.shutDown(ctx, i); err != nil {
+		return wait
+	}
+	result, _ := recordOff(i)
+	return result
+}
+
 // shutDown starts the time limit only once the back end has taken the request,
 // or its outage would end in a cut that the system never heard of.
 func (p *provisioner) shutDown(ctx context.Context, i *api.Instance) (reconcile.Result, error) {
@@ -57,6 +71,9 @@ func (p *provisioner) shutDown(ctx context.Context, i *api.Instance) (reconcile.
 	if err != nil {
 		// A system that was still booting may heed the next request.
 		again = min(again, time.Duration(p.Config.Provisioning.PollInterval))
+	}
+	if wantedPower(i) == api.PowerOn && noRestartAsked(i) && isImaged(i) {
+		return reconcile.Waiting(reasonShuttingDown, "the system was asked to shut down, and is started once it has").After(again), errNotYet
 	}
 	return reconcile.Waiting(reasonShuttingDown, "the system is asked to shut down; its power is cut after %s, or at once with --force (spec.forceOffTrigger)",
 		time.Duration(p.Config.Provisioning.ShutdownTimeout)).After(again), errNotYet

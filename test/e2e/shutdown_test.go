@@ -117,6 +117,19 @@ func TestForceEndsAShutdownThatIsIgnored(t *testing.T) {
 	assert.Equal(t, []bool{false}, graceful(s))
 }
 
+func TestStartDuringAShutdownIsNotReadyWhileTheSystemMayGoOffAndCutsNothing(t *testing.T) {
+	t.Parallel()
+	const limit = 4 * time.Second
+	s := site.Start(t, dev.Options{Hosts: 1, Configure: func(c *config.Config) { c.Provisioning.ShutdownTimeout = api.Duration(limit) }})
+	s.Up(site.Instance("web"))
+	require.NoError(t, s.Rack.Fail("host-1", hardware.FailShutdown))
+	s.Apply(site.Instance("web", halted))
+	since := site.Await(s.User, "web", waitsFor("ShuttingDown")).Status.ShutdownSince
+	web := s.Up(site.Instance("web", func(spec *api.InstanceSpec) { spec.RunStrategy = api.RunAlways }))
+	assert.GreaterOrEqual(t, web.Status.Condition(api.ConditionReady).LastTransitionTime.Sub(since), limit-time.Second)
+	assert.Empty(t, endings(s))
+}
+
 func TestOutageOfTheBackEndDoesNotUseUpTheTimeToShutDown(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})
