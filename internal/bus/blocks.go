@@ -28,6 +28,7 @@ const (
 	recordTail   = 8
 	hasHeaders   = 1 << 31
 	notAMessage  = 3 << 62 // marks the sequence of a removal
+	tombstone    = 1 << 62 // marks one that follows its message, and does not replace it
 	nonceSize    = chacha20poly1305.NonceSizeX
 	headersField = 4
 )
@@ -101,6 +102,26 @@ func salvageBlock(stream string, index int, plain []byte) salvage {
 		lost, rest = true, rest[size:]
 	}
 	return s
+}
+
+// withoutRemoved drops, in place, the messages that a later record of the same
+// block removes. All the records must be whole.
+func withoutRemoved(block []byte) []byte {
+	removed := map[uint64]bool{}
+	for rest := block; len(rest) > 0; rest = rest[recordSize(rest):] {
+		if seq := binary.LittleEndian.Uint64(rest[4:]); seq&tombstone != 0 {
+			removed[seq&^tombstone] = true
+		}
+	}
+	kept := block[:0]
+	for rest := block; len(rest) > 0; {
+		size := recordSize(rest)
+		if !removed[binary.LittleEndian.Uint64(rest[4:])] {
+			kept = append(kept, rest[:size]...)
+		}
+		rest = rest[size:]
+	}
+	return kept
 }
 
 func recordSize(data []byte) int {

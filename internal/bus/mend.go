@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats-server/v2/server"
@@ -85,7 +86,7 @@ func (m *mender) mendStream(dir string) error {
 			err   error
 		)
 		if !missing(path) {
-			holds, err = m.mendBlock(stream, path, index, n == len(blocks)-1)
+			holds, err = m.mendBlock(stream, path, index, n == len(blocks)-1, hasMessages)
 		} else if hasMessages && m.before.Blocks != nil && !m.before.Stopped && !inherited {
 			err = m.report(stream, path, "is missing")
 		}
@@ -121,7 +122,8 @@ func blockIndexes(dir string) (indexes []int) {
 
 func keyOf(block string) string { return strings.TrimSuffix(block, ".blk") + ".key" }
 
-func (m *mender) mendBlock(stream, path string, index int, last bool) (hasMessages bool, err error) {
+// mendBlock is told whether the block is the last, and whether later ones hold messages.
+func (m *mender) mendBlock(stream, path string, index int, last, followed bool) (hasMessages bool, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return false, err
@@ -142,6 +144,9 @@ func (m *mender) mendBlock(stream, path string, index int, last bool) (hasMessag
 		return false, err
 	}
 	found := salvageBlock(stream, index, data)
+	if !found.damaged && followed && !m.before.Stopped {
+		return found.hasMessages, finishRemovals(path, key, nonce, found.whole)
+	}
 	if !found.damaged {
 		return found.hasMessages, nil
 	}
@@ -160,6 +165,23 @@ func (m *mender) mendBlock(stream, path string, index int, last bool) (hasMessag
 		return false, err
 	}
 	return found.hasMessages, renameio.WriteFile(path, found.whole, 0o600)
+}
+
+// finishRemovals compacts a block before the server can. After a crash the server
+// does that while it goes through the block's removals, and drops the record of
+// those that it has not reached, so the next crash would bring their messages back.
+func finishRemovals(path string, key, nonce, block []byte) error {
+	kept := withoutRemoved(block)
+	if len(kept) == len(block) {
+		return nil
+	}
+	if err := crypt(key, nonce, kept); err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(path, kept, 0o600); !errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	return nil // a start on a full disk matters more
 }
 
 // mendDescription removes one that cannot be read. The stream is then created

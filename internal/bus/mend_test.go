@@ -82,3 +82,33 @@ func TestFlippedBitCostsOnlyTheMessageThatItHits(t *testing.T) {
 		b.Close()
 	}
 }
+
+func TestPurgedMessagesStayAwayThroughOneCrashAfterAnother(t *testing.T) {
+	c := embeddedConfig(t)
+	b, _ := open(t, c)
+	stream := createStream(t, b, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.*"}, MaxMsgsPerSubject: 1000}) // as the log, so with blocks of 4 MiB
+	publish := func(subject string, count int) {
+		for range count {
+			_, err := b.JS.Publish(t.Context(), subject, make([]byte, 100<<10))
+			require.NoError(t, err)
+		}
+	}
+	// Most of one block is purged before the next begins.
+	publish("s.kept", 1)
+	publish("s.purged", 36)
+	require.NoError(t, stream.Purge(t.Context(), jetstream.WithPurgeSubject("s.purged")))
+	publish("s.kept", 20)
+
+	for range 2 {
+		b.Close()
+		require.NoError(t, os.Remove(filepath.Join(c.StoreDir, "blocks.json")), "it tells of a clean stop")
+		b, _ = open(t, c)
+		stream, err := b.JS.Stream(t.Context(), "S")
+		require.NoError(t, err)
+		assert.EqualValues(t, 21, stream.CachedInfo().State.Msgs)
+		assert.EqualValues(t, 57, stream.CachedInfo().State.LastSeq)
+	}
+	problems, _, err := b.Damage()
+	require.NoError(t, err)
+	assert.Empty(t, problems)
+}
