@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,11 +63,7 @@ func connectAsOperator(path string) (*client.Client, error) {
 	if settings.Tenant != api.Fleet {
 		return nil, usageError("doctor needs the operator's context, such as --context %s/operator.json, and %s is tenant %s's", defaultDir, path, settings.Tenant)
 	}
-	c, err := client.Connect(settings)
-	if err != nil {
-		return nil, fmt.Errorf("%w\nis the server of %s running?", err, path)
-	}
-	return c, nil
+	return connect(settings, path)
 }
 
 func askForFindings(ctx context.Context, contextFile string) ([]events.Finding, error) {
@@ -97,9 +94,10 @@ func explainSilence(ctx context.Context, silence error, configFile, contextFile 
 	if err != nil {
 		return nil, usageError("%w", err)
 	}
+	cause, _, _ := strings.Cut(silence.Error(), "\n") // the rest is advice
 	return append(doctor.NATS(ctx, c), events.Finding{
 		Subject: "the services", Reason: "NoAnswer", Severity: events.SeverityCritical,
-		Problem: "they cannot be asked: " + silence.Error(), Advice: "start `metalbus serve`, and read its log",
+		Problem: "they cannot be asked: " + cause, Advice: "start `metalbus serve`, and read its log",
 	}), ctx.Err()
 }
 

@@ -54,6 +54,9 @@ has a change waiting, is marked Disputed and left as it is.`,
 				return err
 			}
 			defer c.Close()
+			if c.ReadOnly() {
+				return usageError("the credentials of %s are read-only", path)
+			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
 			defer cancel()
 			open, err := access.Call[map[string]*ledger.Doubt](ctx, c.Conn(), daemon.DoubtSubject, reasons)

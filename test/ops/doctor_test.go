@@ -3,6 +3,7 @@ package ops
 import (
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -10,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/dev"
+	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -55,8 +58,18 @@ func (in *installation) doctorSays(all ...string) {
 func TestDoctorLooksAtNATSWhenNothingAnswersAndThenNamesARefusedLogin(t *testing.T) {
 	t.Parallel()
 	in := initialise(t, sim.Options{Hosts: 1, User: "metalbus", Password: "secret"})
-	in.doctorSays("NATS with JetStream does not answer", "the services: they cannot be asked")
+	in.doctorSays("NATS with JetStream does not answer", "the services: they cannot be asked", "available for connection\n")
 	in.startNATS()
 	site.SpawnServe(t, in.configFile)
 	in.doctorSays("BackendUnreachable", "401")
+}
+
+func TestReadOnlyOperatorSeesFindingsAndCannotAcceptTheStore(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	reader := filepath.Join(t.TempDir(), "reader.json")
+	site.Run(t, "tenant", "credentials", "fleet", "--read-only", "--out", reader, "--context", s.Dir+"/operator.json")
+	require.NoError(t, ledger.RaiseDoubt(s.Ctx(), s.Daemon.Log, daemon.ReasonDamaged, "a test says so"))
+	assert.Contains(t, fails(t, "store", "accept", daemon.ReasonDamaged, "--context", reader), "are read-only")
+	assert.Contains(t, fails(t, "doctor", "--context", reader), "a test says so")
 }
