@@ -41,7 +41,7 @@ test-machine: install-real ## Image one emulated server with Ironic's real agent
 	$(MACHINES) -timeout 30m -run OneEvent
 
 test-machines: install-real ## Also stop, misinstall and fail emulated servers, on BIOS and UEFI
-	$(MACHINES) -timeout 90m
+	$(MACHINES) -timeout 90m -parallel 4
 
 lab: build ## Start two emulated servers to try by hand (Debian, root)
 	test/rig/boot/install

@@ -129,7 +129,7 @@ func instanceDetail(what events.What, status *api.InstanceStatus) (text string, 
 		}
 	case events.RemediationRequested:
 		return string(orZero(status.Remediation).Strategy), true
-	case events.Provisioned, events.NetworkAttached, events.NetworkDetached, events.PoweredOn, events.PoweredOff:
+	case events.Provisioned, events.NetworkAttached, events.NetworkDetached, events.PoweredOn, events.PoweredOff, events.Stopped:
 		return "", true
 	case events.Wiped:
 		_, evidence, _ := strings.Cut(status.Condition(api.ConditionProvisioned).Message, "; ")
