@@ -57,6 +57,7 @@ func start(t *testing.T) *cluster {
 	site.Run(t, "init", "--dir", c.Dir, "--url", urls[0])
 	c.config, err = config.Load(c.ConfigFile)
 	require.NoError(t, err)
+	c.config.NATS.StoreDir = "" // each replica has a folder of its own
 	c.config.NATS.URLs, c.config.NATS.Replicas, c.config.HTTP.Listen = urls, len(c.servers), "127.0.0.1:0"
 	dev.LiftLimits(&c.config.API)
 	c.config.Backend, c.config.NetworkManagers = c.rack.Backend, []config.NetworkManager{c.rack.Manager}

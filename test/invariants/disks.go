@@ -93,7 +93,9 @@ func (d *disks) followInstance(i *api.Instance, at time.Time, v *violations) {
 		s.serial, s.trigger = install.Serial, i.Status.Attempts.ReinstallTrigger
 		d.deploys[key] = opened(d.deploys[key], at)
 	case api.InstallWritten:
-		s.written = true
+		// An instance names a host for a moment after giving it up, and may be given it again.
+		h := d.hosts[i.Status.Host.Name]
+		s.written = h == nil || ownerUID(h) == i.Metadata.UID
 		end(d.deploys[key], at)
 	}
 	d.systems[key] = s
