@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/ledger"
 	"github.com/metalbus/metalbus/internal/resource"
@@ -22,6 +24,8 @@ var errDoubted = errors.New("the back end's stamps cast doubt on the event log")
 
 // doubt stops the installation's hands until the operator has chosen.
 func (p *provisioner) doubt(ctx context.Context, reason, problem string) error {
+	p.Logger.Error("the back end's stamps disagree with the event log, so nothing is erased, expired, powered or rewired: see `metalbus doctor`",
+		zap.String("reason", reason), zap.String("problem", problem))
 	return errors.Join(fmt.Errorf("%w: %s", errDoubted, problem), ledger.RaiseDoubt(ctx, p.Log, reason, problem))
 }
 

@@ -71,6 +71,7 @@ func TestACopyOnTheSameBackEndIsNoticedByBothAndNeitherActs(t *testing.T) {
 	copied := site.SpawnServe(t, other.configFile)
 	in.doctorSays("AnotherInstallation")
 	other.doctorSays("AnotherInstallation")
+	assert.Contains(t, copied.Output(), `"reason":"AnotherInstallation"`)
 
 	copied.Kill()
 	site.Run(t, "store", "accept", "AnotherInstallation", "--context", in.path("operator.json"))
