@@ -101,7 +101,7 @@ func (r *rig) startBlank() {
 	readyEvents := func() int {
 		return strings.Count(r.must("tenant", "events", "instance", "web-1", "-o", "json"), `"io.metalbus.instance.ready"`)
 	}
-	before := readyEvents()
+	before, console := readyEvents(), r.console()
 	require.Positive(r.t, before)
 	r.must("tenant", "start", "web-1")
 	defer func() {
@@ -112,17 +112,19 @@ func (r *rig) startBlank() {
 	r.await("the firmware's request to be found wanting", func() bool {
 		status := r.instance().Status
 		seen := status.Condition(api.ConditionIPDiscoveryComplete)
-		return status.Phase == api.PhaseReady || seen.Reason == "LeaseOverdue" && strings.Contains(seen.Message, "firmware")
+		// The BIOS takes a lease before it gives up. UEFI only asks for one, and goes on for minutes.
+		tried := r.mode == "uefi" || strings.Contains(console(), "No bootable device")
+		return status.Phase == api.PhaseReady || tried && seen.Reason == "LeaseOverdue" && strings.Contains(seen.Message, "firmware")
 	})
 }
 
 func (r *rig) deleteWithoutPXE() {
 	r.must("set", host, `{"pxe": false}`)
-	r.reconfigure("nodes:", "callbackTimeout: 1m, nodes:")
+	r.reconfigure("nodes:", "callbackTimeout: 90s, nodes:")
 	defer r.reconfigure("", "")
 	console := r.console()
 	r.must("tenant", "delete", "instance", "web-1", "--wait")
-	assert.Contains(r.t, console(), "GRUB", "the firmware fell through to the tenant's disk")
+	assert.Contains(r.t, console(), "Debian GNU/Linux", "the firmware fell through to the tenant's disk")
 
 	h := r.host()
 	assert.Equal(r.t, api.PhaseQuarantined, h.Status.Phase)
