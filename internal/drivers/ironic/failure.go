@@ -101,7 +101,12 @@ func failureOf(image api.Image, detail string) *failure {
 }
 
 func wipeFailure(detail string) *failure {
-	return newFailure(wipeCauses, "the host could not be wiped; the operator can see why on the host", detail)
+	f := newFailure(wipeCauses, "the host could not be wiped; the operator can see why on the host", detail)
+	if strings.HasSuffix(f.Detail, "was aborted") {
+		// Ironic's words alone read as if a person had stopped it.
+		f.Detail = "its agent had not called back; check that the host can boot from the network (Ironic: " + f.Detail + ")"
+	}
+	return f
 }
 
 // ExplainDeploy is for a back end that passes on Ironic's text about a deploy.

@@ -43,3 +43,9 @@ func TestAFailureHasTheTrueCauseAndBlameInWordsOfOurOwn(t *testing.T) {
 		assert.Equal(t, want, backend.Failure(*f))
 	}
 }
+
+func TestWipeThatIsAbortedForASilentAgentSaysSo(t *testing.T) {
+	f := ExplainWipe("By request, the clean operation was aborted")
+	assert.True(t, f.Stray)
+	assert.Contains(t, f.Detail, "boot from the network")
+}
