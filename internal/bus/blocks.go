@@ -2,6 +2,7 @@ package bus
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
@@ -27,7 +28,7 @@ const (
 	recordHead   = 4 + 8 + 8 + 2
 	recordTail   = 8
 	hasHeaders   = 1 << 31
-	notAMessage  = 3 << 62 // marks the sequence of a removal
+	erased       = 1 << 63 // marks the sequence of a message that was overwritten
 	tombstone    = 1 << 62 // marks one that follows its message, and does not replace it
 	nonceSize    = chacha20poly1305.NonceSizeX
 	headersField = 4
@@ -71,11 +72,23 @@ func crypt(key, nonce, data []byte) error {
 	return err
 }
 
+// span has the sequences of a block's first and last message, and the highest
+// that it says is removed. Zero is none.
+type span struct{ first, last, removed uint64 }
+
+func (s *span) add(seq uint64) {
+	if seq&tombstone != 0 {
+		s.removed = max(s.removed, seq&^tombstone)
+	} else if seq&erased == 0 {
+		s.first, s.last = cmp.Or(s.first, seq), seq
+	}
+}
+
 // salvage is what a block holds.
 type salvage struct {
 	// whole is the records that are undamaged.
-	whole       []byte
-	hasMessages bool
+	whole []byte
+	span
 	// torn is true if the only fault is an unfinished last record, which a
 	// crash or a full disk also leaves.
 	damaged, torn bool
@@ -88,7 +101,7 @@ func salvageBlock(stream string, index int, plain []byte) salvage {
 	for rest, lost := plain, false; len(rest) > 0; {
 		size := recordSize(rest)
 		if block.begins(rest) {
-			s.hasMessages = s.hasMessages || binary.LittleEndian.Uint64(rest[4:])&notAMessage == 0
+			s.add(binary.LittleEndian.Uint64(rest[4:]))
 			s.whole, s.torn, lost, rest = append(s.whole, rest[:size]...), false, false, rest[size:]
 			continue
 		}

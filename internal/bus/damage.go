@@ -28,6 +28,8 @@ type inventory struct {
 	Stopped bool `json:"stopped"`
 	// Blocks has each one's size, by its path from the folder of the streams.
 	Blocks map[string]int64 `json:"blocks"`
+	// Gaps are the blocks after which messages were already known to be missing.
+	Gaps []string `json:"gaps,omitempty"`
 }
 
 // readInventory gives an empty one if it cannot be read, which is no loss.
@@ -39,8 +41,10 @@ func readInventory(store string) (list inventory) {
 	return list
 }
 
-func writeInventory(store, streams string, stopped bool) error {
-	list, path := inventory{Stopped: stopped, Blocks: map[string]int64{}}, filepath.Join(store, inventoryFile)
+// writeInventory fills in the blocks.
+func writeInventory(store, streams string, list inventory) error {
+	path := filepath.Join(store, inventoryFile)
+	list.Blocks = map[string]int64{}
 	blocks, err := fs.Glob(os.DirFS(streams), "[^.]*/msgs/*.blk")
 	if err != nil {
 		return err

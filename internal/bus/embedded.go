@@ -149,7 +149,7 @@ func (e *embedded) stop() {
 		now.Shutdown()
 		now.WaitForShutdown()
 		if wasRunning && !now.log.isStuck("") && now.log.corruption() == "" {
-			_ = writeInventory(e.config.StoreDir, streamsDir(e.config.StoreDir, e.keys), true) // without it the next start checks as after a crash
+			_ = writeInventory(e.config.StoreDir, streamsDir(e.config.StoreDir, e.keys), inventory{Stopped: true}) // without it the next start checks as after a crash
 		}
 	}
 	e.lock.Close()

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/metalbus/metalbus/internal/intake"
 	"github.com/metalbus/metalbus/internal/lease"
 )
 
@@ -25,6 +27,7 @@ type mender struct {
 	keys   *Keys
 	before inventory
 	kept   evidence
+	gaps   []string
 }
 
 func streamsDir(store string, keys *Keys) string {
@@ -49,7 +52,7 @@ func mendStore(store string, keys *Keys) error {
 			}
 		}
 	}
-	return writeInventory(store, root, false)
+	return writeInventory(store, root, inventory{Gaps: m.gaps})
 }
 
 // compare finds the blocks that have changed since a clean stop.
@@ -76,19 +79,19 @@ func (m *mender) report(stream, path, fault string) error {
 
 func (m *mender) mendStream(dir string) error {
 	stream, messages := filepath.Base(dir), filepath.Join(dir, "msgs")
-	blocks, hasMessages := blockIndexes(messages), false
+	blocks := blockIndexes(messages)
+	var later span
 	for n, index := range slices.Backward(blocks) {
 		path := filepath.Join(messages, strconv.Itoa(index)+".blk")
-		// The server leaves the key of a block that was there when it started.
-		_, inherited := m.before.Blocks[filepath.Join(stream, "msgs", filepath.Base(path))]
 		var (
-			holds bool
+			block span
 			err   error
 		)
 		if !missing(path) {
-			holds, err = m.mendBlock(stream, path, index, n == len(blocks)-1, hasMessages)
-		} else if hasMessages && m.before.Blocks != nil && !m.before.Stopped && !inherited {
-			err = m.report(stream, path, "is missing")
+			block, err = m.mendBlock(stream, path, index, n == len(blocks)-1, later.first != 0)
+		}
+		if err == nil {
+			err = m.checkGap(stream, path, block, later)
 		}
 		if err == nil && missing(path) {
 			err = os.RemoveAll(keyOf(path))
@@ -96,7 +99,7 @@ func (m *mender) mendStream(dir string) error {
 		if err != nil {
 			return err
 		}
-		hasMessages = hasMessages || holds
+		later = span{first: cmp.Or(block.first, later.first), removed: max(block.removed, later.removed)}
 	}
 	// From its index the server would take the sequence of a message that is gone.
 	if !m.before.Stopped || m.kept.has(stream) {
@@ -104,7 +107,33 @@ func (m *mender) mendStream(dir string) error {
 			return err
 		}
 	}
-	return errors.Join(m.mendDescription(dir, hasMessages), dropUnfinishedConsumers(dir))
+	return errors.Join(m.mendDescription(dir, later.first != 0), dropUnfinishedConsumers(dir))
+}
+
+// checkGap looks for what compare cannot after a crash: a block that is gone or
+// cut short, with messages after it. The log and the vault have gaps anyway,
+// and are checked by their content.
+func (m *mender) checkGap(stream, path string, block, later span) error {
+	name, gone := filepath.Join(stream, "msgs", filepath.Base(path)), missing(path)
+	short := block.last != 0 && block.last+1 < later.first
+	// The server leaves the key of a block that was there when it started.
+	_, inherited := m.before.Blocks[name]
+	lost := gone && !inherited && later.first != 0
+	switch {
+	case strings.HasPrefix(stream, intake.RequestStream("")):
+		// Requests go oldest first, each but a block's last with a note.
+		lost = lost || (gone || short) && later.removed+2 < later.first
+	case strings.HasPrefix(stream, intake.OutcomeStream("")):
+		lost = lost || short
+	}
+	if !lost {
+		return nil
+	}
+	m.gaps = append(m.gaps, name)
+	if m.before.Blocks == nil || m.before.Stopped || slices.Contains(m.before.Gaps, name) {
+		return nil
+	}
+	return m.report(stream, path, "is missing, or messages after it are")
 }
 
 // blockIndexes lists the blocks of which the file or the key is there.
@@ -123,48 +152,48 @@ func blockIndexes(dir string) (indexes []int) {
 func keyOf(block string) string { return strings.TrimSuffix(block, ".blk") + ".key" }
 
 // mendBlock is told whether the block is the last, and whether later ones hold messages.
-func (m *mender) mendBlock(stream, path string, index int, last, followed bool) (hasMessages bool, err error) {
+func (m *mender) mendBlock(stream, path string, index int, last, followed bool) (span, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return false, err
+		return span{}, err
 	}
 	key, nonce, err := m.keys.openKeyFile(keyOf(path), fmt.Sprintf("%s:%d", stream, index))
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return false, err
+		return span{}, err
 	case err != nil && len(data) == 0:
-		return false, os.Remove(path)
+		return span{}, os.Remove(path)
 	case err != nil:
 		if err := errors.Join(m.kept.copy(stream, path, 0), m.report(stream, keyOf(path), "is damaged or missing")); err != nil {
-			return false, err
+			return span{}, err
 		}
-		return false, os.Remove(path)
+		return span{}, os.Remove(path)
 	}
 	if err := crypt(key, nonce, data); err != nil {
-		return false, err
+		return span{}, err
 	}
 	found := salvageBlock(stream, index, data)
 	if !found.damaged && followed && !m.before.Stopped {
-		return found.hasMessages, finishRemovals(path, key, nonce, found.whole)
+		return found.span, finishRemovals(path, key, nonce, found.whole)
 	}
 	if !found.damaged {
-		return found.hasMessages, nil
+		return found.span, nil
 	}
 	if err := m.kept.copy(stream, keyOf(path), 0); err != nil {
-		return false, err
+		return span{}, err
 	}
 	// The mark tells whether an unfinished record was acknowledged. A full disk
 	// leaves one too, and then has no room for a second copy of the block.
 	if end := len(found.whole); found.torn && last {
 		if err := m.kept.copy(stream, path, end); err != nil {
-			return false, err
+			return span{}, err
 		}
-		return found.hasMessages, os.Truncate(path, int64(end))
+		return found.span, os.Truncate(path, int64(end))
 	}
 	if err := errors.Join(m.report(stream, path, "is damaged"), crypt(key, nonce, found.whole)); err != nil {
-		return false, err
+		return span{}, err
 	}
-	return found.hasMessages, renameio.WriteFile(path, found.whole, 0o600)
+	return found.span, renameio.WriteFile(path, found.whole, 0o600)
 }
 
 // finishRemovals compacts a block before the server can. After a crash the server

@@ -1,6 +1,7 @@
 package bus_test
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/metalbus/metalbus/internal/bus"
 )
 
 func TestStreamComesBackAfterAKillBetweenTwoOfItsFiles(t *testing.T) {
@@ -111,4 +114,70 @@ func TestPurgedMessagesStayAwayThroughOneCrashAfterAnother(t *testing.T) {
 	problems, _, err := b.Damage()
 	require.NoError(t, err)
 	assert.Empty(t, problems)
+}
+
+func TestOlderBlockThatIsGoneOrShortIsNoticedAfterACrash(t *testing.T) {
+	const requests, outcomes, inABlock = "METALBUS_REQUESTS_a", "METALBUS_OUTCOMES_a", 7
+	remove := func(t *testing.T, block string) { require.NoError(t, os.Remove(block)) }
+	cutAtARecord := func(t *testing.T, block string) {
+		info, err := os.Stat(block)
+		require.NoError(t, err)
+		require.Zero(t, info.Size()%inABlock)
+		require.NoError(t, os.Truncate(block, info.Size()/inABlock*4))
+	}
+	type trial struct {
+		stream string
+		taken  int
+		block  string
+		harm   func(*testing.T, string)
+	}
+	trials := []trial{
+		{requests, 2, "1.blk", remove}, {requests, 2, "2.blk", remove}, {requests, 2, "1.blk", cutAtARecord},
+		{outcomes, 0, "2.blk", remove}, {outcomes, 0, "1.blk", cutAtARecord},
+	}
+	for _, taken := range []int{0, inABlock - 1, inABlock, inABlock + 1, 2 * inABlock, 3 * inABlock} {
+		trials = append(trials, trial{stream: requests, taken: taken})
+	}
+	for _, trial := range trials {
+		t.Run(fmt.Sprint(trial.stream, " ", trial.taken, " ", trial.block), func(t *testing.T) {
+			c := embeddedConfig(t)
+			b, _ := open(t, c)
+			createStream(t, b, jetstream.StreamConfig{Name: trial.stream, Subjects: []string{"s"}, MaxBytes: 120_000}) // gives the smallest blocks
+			for range 3 * inABlock {
+				_, err := b.JS.Publish(t.Context(), "s", make([]byte, 4400))
+				require.NoError(t, err)
+			}
+			b.Close()
+			// afterCrash leaves the inventory as a kill does, and starts again.
+			afterCrash := func(b *bus.Bus, harm func()) (*bus.Bus, []string) {
+				path := filepath.Join(c.StoreDir, "blocks.json")
+				running, err := os.ReadFile(path)
+				require.NoError(t, err)
+				require.NoError(t, b.ForgetDamage())
+				b.Close()
+				require.NoError(t, os.WriteFile(path, running, 0o600))
+				harm()
+				b, _ = open(t, c)
+				problems, _, err := b.Damage()
+				require.NoError(t, err)
+				return b, problems
+			}
+			b, _ = open(t, c)
+			stream, err := b.JS.Stream(t.Context(), trial.stream)
+			require.NoError(t, err)
+			for seq := range trial.taken {
+				require.NoError(t, stream.DeleteMsg(t.Context(), uint64(seq+1)))
+			}
+			b, problems := afterCrash(b, func() {
+				if trial.harm != nil {
+					found, err := fs.Glob(os.DirFS(c.StoreDir), "jetstream/*/streams/*/msgs/"+trial.block)
+					require.NoError(t, err)
+					trial.harm(t, filepath.Join(c.StoreDir, found[0]))
+				}
+			})
+			assert.Equal(t, trial.harm != nil, len(problems) > 0, "%v", problems)
+			_, problems = afterCrash(b, func() {})
+			assert.Empty(t, problems, "a loss is reported once")
+		})
+	}
 }

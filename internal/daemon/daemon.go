@@ -67,9 +67,10 @@ type Daemon struct {
 	life     context.Context
 	stopView context.CancelFunc
 	// started has a channel for each service, closed when it first runs here.
-	started map[string]chan struct{}
-	upkeep  sync.WaitGroup
-	mark    *storemark.Mark
+	started   map[string]chan struct{}
+	upkeep    sync.WaitGroup
+	mark      *storemark.Mark
+	firstSeen firstSeen
 	// healthy ends, with the cause, when the process can no longer do its work.
 	healthy context.Context
 	fail    context.CancelCauseFunc

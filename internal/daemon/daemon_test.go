@@ -15,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus/bustest"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -120,6 +121,15 @@ func TestMistakesAreReportedWithoutWaitingForNATS(t *testing.T) {
 	} {
 		assert.ErrorContains(t, Serve(t.Context(), Options{Config: c}, names), want)
 	}
+}
+
+func TestFindingOfTheStoreKeepsTheTimeThatItWasFirstSeen(t *testing.T) {
+	d := open(t, Options{Config: outsideConfig(t)})
+	first := d.storeFindings(t.Context())
+	require.NotEmpty(t, first, "no service runs")
+	assert.NotZero(t, first[0].Since)
+	require.Eventually(t, func() bool { return resource.Now().After(first[0].Since) }, logtest.Patience, time.Millisecond)
+	assert.Equal(t, first[0], d.storeFindings(t.Context())[0])
 }
 
 func TestTenantInTheLogGetsItsAccountBackAtStart(t *testing.T) {

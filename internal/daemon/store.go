@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -108,7 +109,27 @@ func (d *Daemon) storeFindings(ctx context.Context) []events.Finding {
 			Problem: "a store that goes back may not be noticed: " + err.Error(), Advice: "name a file outside the store that this process can write",
 		})
 	}
+	d.firstSeen.date(all)
 	return all
+}
+
+// firstSeen has when this process first saw each finding, by subject and reason.
+type firstSeen struct {
+	mu    sync.Mutex
+	times map[[2]string]time.Time
+}
+
+// date sets Since, and forgets the findings that have ended.
+func (f *firstSeen) date(all []events.Finding) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	times := map[[2]string]time.Time{}
+	for n, finding := range all {
+		key := [2]string{finding.Subject, finding.Reason}
+		times[key] = cmp.Or(f.times[key], resource.Now())
+		all[n].Since = times[key]
+	}
+	f.times = times
 }
 
 func (d *Daemon) serviceFindings(ctx context.Context) (all []events.Finding) {
