@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -50,7 +49,7 @@ func Contents(ctx context.Context, b *bus.Bus, log *eventlog.Log) []events.Findi
 		stored[subject[strings.LastIndex(subject, ".")+1:]] = true
 	}
 	for _, e := range users {
-		if !e.Exists() || resource.Deleting(e.Object) || !slices.ContainsFunc(digests(e.Object), func(digest string) bool { return !stored[digest] }) {
+		if !e.Exists() || resource.Deleting(e.Object) || !slices.ContainsFunc(resource.Digests(e.Object), func(digest string) bool { return !stored[digest] }) {
 			continue
 		}
 		// An edit meanwhile may have removed what it used before.
@@ -59,17 +58,4 @@ func Contents(ctx context.Context, b *bus.Bus, log *eventlog.Log) []events.Findi
 			"the store has lost its user data, network data or secret text", "restore a backup, or have the tenant make it anew")
 	}
 	return all
-}
-
-func digests(o api.Object) []string {
-	var spec api.InstanceSpec
-	switch o := o.(type) {
-	case *api.Instance:
-		spec = o.Spec
-	case *api.InstancePool:
-		spec = o.Spec.Instance
-	case *api.Secret:
-		return slices.Collect(maps.Values(o.Spec.DataDigests))
-	}
-	return strings.Fields(spec.UserDataDigest + " " + spec.NetworkDataDigest)
 }

@@ -1,6 +1,12 @@
 package resource
 
-import "github.com/metalbus/metalbus/pkg/api"
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
 
 // SecretRefs returns the keys of Secrets that o uses. o may be nil.
 func SecretRefs(o api.Object) (refs []api.SecretKeyRef) {
@@ -30,4 +36,18 @@ func SecretTerms[T api.Object](o T) (terms []string) {
 		terms = append(terms, SecretTerm(o.Head().Metadata.Tenant, ref.Name))
 	}
 	return terms
+}
+
+// Digests returns the digests of the stored data that o uses. o may be nil.
+func Digests(o api.Object) []string {
+	var spec api.InstanceSpec
+	switch o := o.(type) {
+	case *api.Instance:
+		spec = o.Spec
+	case *api.InstancePool:
+		spec = o.Spec.Instance
+	case *api.Secret:
+		return slices.Collect(maps.Values(o.Spec.DataDigests))
+	}
+	return strings.Fields(spec.UserDataDigest + " " + spec.NetworkDataDigest)
 }

@@ -2,9 +2,7 @@ package admit
 
 import (
 	"encoding/hex"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -150,18 +148,4 @@ func (r *review) secret(field, digestField string, data, digest *string, stored 
 	}
 	r.secrets = append(r.secrets, text)
 	return text
-}
-
-// Digests returns the digests of the stored data that o uses. o may be nil.
-func Digests(o api.Object) []string {
-	var spec api.InstanceSpec
-	switch o := o.(type) {
-	case *api.Instance:
-		spec = o.Spec
-	case *api.InstancePool:
-		spec = o.Spec.Instance
-	case *api.Secret:
-		return slices.Collect(maps.Values(o.Spec.DataDigests))
-	}
-	return strings.Fields(spec.UserDataDigest + " " + spec.NetworkDataDigest)
 }

@@ -74,8 +74,8 @@ func (r *review) growth(next api.Object) int64 {
 	if r.Stored == nil {
 		return growth
 	}
-	kept := Digests(next)
-	for _, digest := range slices.Compact(slices.Sorted(slices.Values(Digests(r.Stored)))) {
+	kept := resource.Digests(next)
+	for _, digest := range slices.Compact(slices.Sorted(slices.Values(resource.Digests(r.Stored)))) {
 		if !slices.Contains(kept, digest) {
 			growth -= r.Limits.DataBytes(r.Stored.Head().Metadata.UID, digest)
 		}

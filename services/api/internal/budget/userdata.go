@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/resource"
 	"github.com/metalbus/metalbus/internal/service"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 )
 
 // userData counts the vault. Only this service adds to it, and a copy goes when
@@ -50,7 +50,7 @@ func (d *userData) entryChanged(old, now *eventlog.Entry) {
 		return
 	}
 	// The data of the next edit may be there already, so only what old named goes.
-	before, after := admit.Digests(old.Object), admit.Digests(now.Object)
+	before, after := resource.Digests(old.Object), resource.Digests(now.Object)
 	same := now.Exists() && now.Object.Head().Metadata.UID == old.Object.Head().Metadata.UID
 	d.drop(old, func(digest string) bool {
 		return !same || slices.Contains(before, digest) && !slices.Contains(after, digest)

@@ -79,7 +79,7 @@ func (d *Desk) write(ctx context.Context, prev *eventlog.Entry, decision admit.D
 	if _, err := d.Log.Save(ctx, prev, decision.Object, decision.What); err != nil || !prev.Exists() {
 		return err
 	}
-	return d.removeUnused(ctx, decision.Object, admit.Digests(prev.Object))
+	return d.removeUnused(ctx, decision.Object, resource.Digests(prev.Object))
 }
 
 // resume finishes a request whose change is already written.
@@ -102,7 +102,7 @@ func (d *Desk) resume(ctx context.Context, request admit.Request, entry *eventlo
 
 func (d *Desk) removeUnused(ctx context.Context, o api.Object, digests []string) error {
 	for _, digest := range digests {
-		if !slices.Contains(admit.Digests(o), digest) {
+		if !slices.Contains(resource.Digests(o), digest) {
 			if err := d.Vault.Remove(ctx, resource.OwnerOf(o), digest); err != nil {
 				return err
 			}
