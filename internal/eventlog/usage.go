@@ -132,35 +132,46 @@ func (t *tenantUsage) drop(key resource.Key, through uint64) {
 
 // Sizes visits each message that a stream now holds under filter, without its body.
 func Sizes(ctx context.Context, js jetstream.JetStream, stream, filter string, visit func(subject string, seq uint64, bytes int64)) error {
-	const batch = 2000
 	info, err := leader.Info(ctx, js, stream)
+	for after := uint64(0); err == nil && after < info.State.LastSeq; {
+		before := after
+		// A busy server is given up on in the middle of a batch, so a new consumer goes on from there.
+		if after, err = sizesAfter(ctx, js, stream, filter, after, info.State.LastSeq, visit); err == nil && after == before {
+			err = nats.ErrTimeout
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("measure the stream %s: %w", stream, err)
-	}
-	consumer, err := js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
-		FilterSubject: filter, HeadersOnly: true, AckPolicy: jetstream.AckNonePolicy,
-		MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
-	})
-	if err != nil {
-		return fmt.Errorf("measure the stream %s: %w", stream, err)
-	}
-	defer js.DeleteConsumer(ctx, stream, consumer.CachedInfo().Name) //nolint:errcheck // else it goes by itself
-	for state, seen := consumer.CachedInfo(), uint64(0); state.NumPending > 0 && state.Delivered.Stream < info.State.LastSeq; {
-		messages, err := consumer.FetchNoWait(batch)
-		if err == nil {
-			for msg := range messages.Messages() {
-				if meta, err := msg.Metadata(); err == nil {
-					body, _ := strconv.Atoi(msg.Headers().Get(nats.MsgSize)) // the server wrote it
-					visit(msg.Subject(), meta.Sequence.Stream, StoredBytes(msg.Subject(), body))
-					seen++
-				}
-			}
-			state, err = consumer.Info(ctx)
-		}
-		if err != nil || state.Delivered.Consumer != seen {
-			// The consumer has gone with its server, or messages with a connection.
-			return fmt.Errorf("measure the stream %s: %w", stream, nats.ErrDisconnected)
-		}
 	}
 	return nil
+}
+
+// sizesAfter stops at end or at the first message that is lost on its way, and says how far it came.
+func sizesAfter(ctx context.Context, js jetstream.JetStream, stream, filter string, after, end uint64, visit func(string, uint64, int64)) (uint64, error) {
+	const batch = 2000
+	consumer, err := js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
+		FilterSubject: filter, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
+		HeadersOnly: true, AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
+	})
+	if err != nil {
+		return after, err
+	}
+	defer js.DeleteConsumer(ctx, stream, consumer.CachedInfo().Name) //nolint:errcheck // else it goes by itself
+	for state, seen := consumer.CachedInfo(), uint64(0); state.NumPending > 0 && after < end; {
+		messages, err := consumer.FetchNoWait(batch)
+		if err != nil {
+			return after, err
+		}
+		for msg := range messages.Messages() {
+			if meta, err := msg.Metadata(); err == nil && meta.Sequence.Consumer == seen+1 {
+				body, _ := strconv.Atoi(msg.Headers().Get(nats.MsgSize)) // the server wrote it
+				after, seen = meta.Sequence.Stream, seen+1
+				visit(msg.Subject(), after, StoredBytes(msg.Subject(), body))
+			}
+		}
+		if state, err = consumer.Info(ctx); err != nil || state.Delivered.Consumer != seen {
+			return after, nil //nolint:nilerr // the consumer may have gone with its server
+		}
+	}
+	return end, nil
 }

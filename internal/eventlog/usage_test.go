@@ -1,6 +1,7 @@
 package eventlog_test
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -102,4 +103,49 @@ func TestTrimGivesTheDiskBackAlsoAmongOthersEvents(t *testing.T) {
 	}))
 	// The files from before the first trim wait for the server.
 	assert.Less(t, onDisk, int64(2*budget+8<<20), "of 60 MB that were written")
+}
+
+// lossy's consumers lose the first batch's tail, as when the server is slow with it.
+type lossy struct{ jetstream.JetStream }
+
+type lossyConsumer struct{ jetstream.Consumer }
+
+func (l lossy) CreateConsumer(ctx context.Context, stream string, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	consumer, err := l.JetStream.CreateConsumer(ctx, stream, config)
+	return lossyConsumer{consumer}, err
+}
+
+func (c lossyConsumer) FetchNoWait(batch int) (jetstream.MessageBatch, error) {
+	first, err := c.Next()
+	if err != nil {
+		return nil, err
+	}
+	rest, err := c.Consumer.FetchNoWait(batch)
+	if err != nil {
+		return nil, err
+	}
+	for range rest.Messages() {
+		continue
+	}
+	arrived := make(onlyBatch, 1)
+	arrived <- first
+	close(arrived)
+	return arrived, nil
+}
+
+type onlyBatch chan jetstream.Msg
+
+func (b onlyBatch) Messages() <-chan jetstream.Msg { return b }
+func (onlyBatch) Error() error                     { return nil }
+
+func TestSizesGoesOnAfterMessagesWereLostOnTheirWay(t *testing.T) {
+	bus := logtest.New(t)
+	for n := range 5 {
+		logtest.Create(t, bus.Log, "acme", fmt.Sprint("i", n), &api.Instance{})
+	}
+	var names []string
+	require.NoError(t, eventlog.Sizes(t.Context(), lossy{bus.JS}, eventlog.Stream, "metalbus.events.>", func(subject string, _ uint64, _ int64) {
+		names = append(names, strings.TrimPrefix(subject, "metalbus.events.acme.instance."))
+	}))
+	assert.Equal(t, []string{"i0", "i1", "i2", "i3", "i4"}, names)
 }
