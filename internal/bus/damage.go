@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,15 +31,21 @@ type inventory struct {
 	Blocks map[string]int64 `json:"blocks"`
 	// Gaps are the blocks after which messages were already known to be missing.
 	Gaps []string `json:"gaps,omitempty"`
+	// Sum keeps damage to this list from passing for damage to the blocks.
+	Sum uint32 `json:"sum"`
 }
 
-// readInventory gives an empty one if it cannot be read, which is no loss.
+// readInventory gives an empty one if it is missing or damaged, which is no loss.
 func readInventory(store string) (list inventory) {
 	text, err := os.ReadFile(filepath.Join(store, inventoryFile))
-	if err != nil || json.Unmarshal(text, &list) != nil {
+	if err != nil || json.Unmarshal(text, &list) != nil || list.Sum != list.checksum() {
 		return inventory{}
 	}
 	return list
+}
+
+func (list inventory) checksum() uint32 {
+	return crc32.ChecksumIEEE(fmt.Append(nil, list.Stopped, list.Blocks, list.Gaps))
 }
 
 // writeInventory fills in the blocks.
@@ -54,6 +61,7 @@ func writeInventory(store, streams string, list inventory) error {
 			list.Blocks[name] = info.Size()
 		}
 	}
+	list.Sum = list.checksum()
 	text, err := json.Marshal(list)
 	if err != nil || renameio.WriteFile(path, text, 0o600) != nil {
 		return os.RemoveAll(path) // on a full disk, none is better than an old one

@@ -1,6 +1,7 @@
 package bus_test
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
@@ -180,4 +181,20 @@ func TestOlderBlockThatIsGoneOrShortIsNoticedAfterACrash(t *testing.T) {
 			assert.Empty(t, problems, "a loss is reported once")
 		})
 	}
+}
+
+func TestDamagedInventoryIsNotTakenForALoss(t *testing.T) {
+	c := embeddedConfig(t)
+	b, _ := open(t, c)
+	createStream(t, b, jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}})
+	b.Close()
+	path := filepath.Join(c.StoreDir, "blocks.json")
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Contains(t, string(text), "1.blk")
+	require.NoError(t, os.WriteFile(path, bytes.Replace(text, []byte("1.blk"), []byte("3.blk"), 1), 0o600))
+	b, _ = open(t, c)
+	problems, _, err := b.Damage()
+	require.NoError(t, err)
+	assert.Empty(t, problems)
 }
