@@ -18,6 +18,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/kube/backups"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
 
@@ -38,8 +39,11 @@ func TestPromtoolAcceptsTheMetricsAndTheRules(t *testing.T) {
 
 	s := site.Start(t, dev.Options{Hosts: 1})
 	s.Up(site.Instance("web"))
+	require.NoError(t, s.Rack.SetHealth("Critical", "host-1"))
+	site.Await(s.User, "web", site.Says[*api.Instance](api.ConditionHealthy, "CriticalError"))
 	status, metrics := site.Probes(s.Daemon.HTTPAddress).Get("/metrics")
 	require.Equal(t, http.StatusOK, status)
+	assert.Contains(t, string(metrics), `metalbus_findings{reason="CriticalError",severity="critical"} 1`)
 	check := site.Command(t, "promtool", "check", "metrics")
 	check.Stdin = bytes.NewReader(metrics)
 	output, err := check.CombinedOutput()
