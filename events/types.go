@@ -86,10 +86,10 @@ const (
 	Released What = "released"
 	// Quarantined means that the host is out of use until the operator recovers it.
 	Quarantined What = "quarantined"
-	// Vanished is a host in use that the back end no longer has, or no longer
-	// shows as its instance's.
+	// Vanished is a host that the back end no longer has, or no longer shows as
+	// its instance's.
 	Vanished What = "vanished"
-	// Removed is the last event of a host that has left the back end.
+	// Removed is the last event of a host whose record the operator has dropped.
 	Removed What = "removed"
 )
 
