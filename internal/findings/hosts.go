@@ -96,7 +96,7 @@ func quarantined(h *api.Host) *events.Finding {
 
 func unhealthy(h *api.Host) *events.Finding {
 	c := h.Status.Condition(api.ConditionHealthy)
-	if n := h.Status.Unavailable; c.Status != api.False || n != nil && n.Reason == resource.ReasonMissing {
+	if c.Status != api.False || resource.Unavailable(h, resource.ReasonMissing) {
 		return nil
 	}
 	f := forInstance(h, ofCondition(c, c.Message, "read the BMC's event log, and mend the hardware"))

@@ -62,7 +62,7 @@ func (e *eraser) round(ctx context.Context) error {
 	if !slices.ContainsFunc(eventlog.List[*api.Host](e.Log), e.due) {
 		return nil
 	}
-	if err := e.Log.Sync(ctx); err != nil || len(ledger.Doubts(e.Log).List()) > 0 {
+	if err := e.Log.Sync(ctx); err != nil || ledger.InDoubt(e.Log) {
 		return err
 	}
 	hosts, used := eventlog.List[*api.Host](e.Log), map[string]int{}

@@ -130,7 +130,7 @@ func (p *provisioner) noteError(ctx context.Context, waiter api.Object, h *api.H
 // free ends a claim.
 func free(h *api.Host) events.What {
 	h.Status.Owner, h.Status.Wipe = nil, ""
-	if isUnavailable(h, reasonAltered) {
+	if resource.Unavailable(h, reasonAltered) {
 		h.Status.Unavailable = nil // that was said of the owner's system
 	}
 	if h.Status.Quarantine != nil {
@@ -143,15 +143,11 @@ func free(h *api.Host) events.What {
 // host could start it, so its ports are isolated, unless it is someone else's
 // now and is on no tenant's network.
 func quarantine(h *api.Host, reason, message string) events.What {
-	if !isUnavailable(h, reasonTaken) || !offTenantNetworks(h) {
+	if !resource.Unavailable(h, reasonTaken) || !offTenantNetworks(h) {
 		askWiring(h, api.WiringIsolated, nil)
 	}
 	h.Status.Quarantine = notice(reason, message)
 	return free(h)
-}
-
-func isUnavailable(h *api.Host, reason string) bool {
-	return h.Status.Unavailable != nil && h.Status.Unavailable.Reason == reason
 }
 
 // hostReport is the instance's HostManageable condition, or the empty one.

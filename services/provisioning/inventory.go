@@ -203,13 +203,13 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 			fmt.Sprintf("it carries the stamp of instance %s/%s, and there is no record of that claim; it is left as it is", stamp.Tenant, stamp.Name))
 		what = events.Quarantined
 	}
-	if isUnavailable(h, reasonDuplicate) && h.Status.Quarantine == nil && inv.duplicate(h) == "" {
+	if resource.Unavailable(h, reasonDuplicate) && h.Status.Quarantine == nil && inv.duplicate(h) == "" {
 		// Giving up the other record has neither stopped nor wiped the machine.
 		h.Status.Quarantine = notice(reasonDuplicate, "it had the MAC address of a host in use, and may still hold that tenant's system")
 		what = events.Quarantined
 	}
 	reason, message := inv.whyUnavailable(h, found)
-	if reason == reasonTaken && h.Status.Owner != nil && !isUnavailable(h, reason) {
+	if reason == reasonTaken && h.Status.Owner != nil && !resource.Unavailable(h, reason) {
 		what = events.Vanished
 	}
 	setUnavailable(h, reason, message)
@@ -237,7 +237,7 @@ func lostStamp(h *api.Host, found backend.Host) bool {
 
 func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, message string) {
 	switch {
-	case isUnavailable(h, reasonDuplicate) && h.Status.Quarantine == nil:
+	case resource.Unavailable(h, reasonDuplicate) && h.Status.Quarantine == nil:
 		return reasonDuplicate, inv.duplicate(h)
 	case found.Foreign:
 		return reasonTaken, takenText
@@ -275,7 +275,7 @@ func setUnavailable(h *api.Host, reason, message string) {
 	case resource.Disputed(h): // only the operator ends that
 	case reason == "":
 		h.Status.Unavailable = nil
-	case isUnavailable(h, reason):
+	case resource.Unavailable(h, reason):
 		same := *h.Status.Unavailable
 		same.Message, h.Status.Unavailable = message, &same
 	default:
