@@ -76,8 +76,9 @@ type Daemon struct {
 	fail    context.CancelCauseFunc
 	// awaitsAPI is true while the HTTP API's listener is still to be opened.
 	awaitsAPI atomic.Bool
-	// lastManagers are those of networking's latest run.
-	lastManagers atomic.Pointer[[]fabric.Manager]
+	// managersRun has, by name, each manager that networking has run. One can be
+	// withdrawn before the process ends, as `helm uninstall` may do.
+	managersRun map[string]fabric.Manager
 }
 
 // NewLogger returns a logger that writes one JSON object a line. It drops a
@@ -131,6 +132,7 @@ func start(ctx context.Context, opts Options, withAPI bool) (*Daemon, error) {
 	for name := range services {
 		d.started[name] = make(chan struct{})
 	}
+	d.managersRun = map[string]fabric.Manager{}
 	d.awaitsAPI.Store(withAPI)
 	d.healthy, d.fail = context.WithCancelCause(context.Background())
 	d.mark = storemark.Open(opts.Config.NATS.Mark(), opts.Config.NATS.InstalledFile)

@@ -122,8 +122,8 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 		})
 	}
 	err = group.Wait()
-	if managers := d.lastManagers.Load(); managers != nil {
-		err = errors.Join(err, fabric.EndWithProcess(*managers))
+	if slices.Contains(names, service.Networking) {
+		err = errors.Join(err, fabric.EndWithProcess(slices.Collect(maps.Values(d.managersRun))))
 	}
 	return err
 }
@@ -148,8 +148,9 @@ func (d *Daemon) runTerm(ctx context.Context, name string, managers []config.Net
 			return err
 		}
 		if name == service.Networking {
-			managers := env.Managers
-			d.lastManagers.Store(&managers)
+			for _, m := range env.Managers {
+				d.managersRun[m.Name] = m
+			}
 		}
 		if d.opts.Adapt != nil {
 			d.opts.Adapt(name, &env)

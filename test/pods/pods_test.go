@@ -118,6 +118,9 @@ helm upgrade metalbus deploy/chart -n metalbus -f values.yaml --wait`)
 	require.Contains(t, during, " metalbus")
 	require.Contains(t, during, "mbus-x")
 
+	// Helm deletes in no fixed order. The worst is that the manager goes long before its pod.
+	in.sh(t, "k delete configmap metalbus-network-fabric-manager-linux")
+	site.Await(operator, "gateway", site.Says[*api.NetworkClass](api.ConditionReady, "UnknownManager"))
 	in.sh(t, `helm uninstall metalbus -n metalbus
 k wait --for delete pod -l app.kubernetes.io/instance=metalbus --timeout 5m`)
 	assert.NotRegexp(t, "metalbus|mbus-", in.sh(t, onTheNode))
