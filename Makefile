@@ -21,7 +21,7 @@ dist: ## Build static binaries in dist/ (TARGETS="linux/amd64 darwin/arm64", VER
 
 image: ## Build the OCI image dist/metalbus-image.tar, without Docker (ARCH=amd64 or arm64)
 	CGO_ENABLED=0 GOWORK=off GOOS=linux GOARCH=$(ARCH) go build -o bin/linux-$(ARCH)/metalbus ./cmd/metalbus
-	go run ./internal/ociimage -binary bin/linux-$(ARCH)/metalbus -out dist/metalbus-image.tar
+	go run ./cmd/ociimage -binary bin/linux-$(ARCH)/metalbus -out dist/metalbus-image.tar
 
 test: ## Run the tests that need only Go
 	test/rig/go-test $(RACE) -timeout 20m -- work
@@ -69,7 +69,7 @@ soak-input: ## Fuzz each reader of outside input for a minute
 
 bench: install-real ## Measure speed and memory against their baselines
 	go test -tags bench ./test/bench -run '^$$' -bench . -benchtime 1x -timeout 90m
-	go test -p 1 -run '^$$' -bench Refuse -benchmem ./services/api ./internal/manifest ./internal/config ./internal/drivers/jobnet
+	go test -p 1 -run '^$$' -bench Refuse -benchmem ./services/api ./internal/cli/manifest ./internal/config ./internal/drivers/networks/jobnet
 
 lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console lint-python ## Run go vet, golangci-lint (needs micromamba), lint-console and lint-python
 	CGO_ENABLED=0 go vet -tags real,bench,machines,pods work
@@ -92,7 +92,7 @@ $(TOOLS)/mypy-$(MYPY_VERSION)/bin/mypy:
 
 generate: ## Write the schemas, manifests and reference pages that are made from Go code
 	CGO_ENABLED=0 go generate ./...
-	CGO_ENABLED=0 go run ./internal/docgen
+	CGO_ENABLED=0 go run ./cmd/docgen
 
 check-generated: generate ## Fail if a generated file is out of date
 	@test -z "$$(git status --porcelain -- schemas deploy docs/reference)" || { git status --short -- schemas deploy docs/reference; echo 'run `make generate` and commit'; exit 1; }

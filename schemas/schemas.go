@@ -4,7 +4,7 @@ package schemas
 
 import "embed"
 
-//go:generate go run ../internal/schemagen
+//go:generate go run ../cmd/schemagen
 
 // FS holds asyncapi.json, openapi.json and the folders kinds, events and queries.
 //

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/crypto/chacha20"
 	"golang.org/x/crypto/chacha20poly1305"
 
-	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 )
 
 // This file reads the server's own formats, which filestore.go in its source
@@ -97,7 +97,7 @@ type salvage struct {
 // salvageBlock keeps the records behind a damaged one, which the server would drop.
 func salvageBlock(stream string, index int, plain []byte) salvage {
 	s := salvage{whole: plain[:0]}
-	block := records{sum: checksumFor(fmt.Sprintf("%s-%d", stream, index)), anyHeaders: strings.HasPrefix(stream, intake.RequestStream(""))}
+	block := records{sum: checksumFor(fmt.Sprintf("%s-%d", stream, index)), anyHeaders: strings.HasPrefix(stream, tenantstreams.RequestStream(""))}
 	for rest, lost := plain, false; len(rest) > 0; {
 		size := recordSize(rest)
 		if block.begins(rest) {

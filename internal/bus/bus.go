@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/credential"
+	"github.com/metalbus/metalbus/internal/config/secretfile"
 )
 
 const (
@@ -108,7 +108,7 @@ func (b *Bus) dial(c config.NATS, name string, account func(*Keys) identity, rep
 	}
 	opts = append(opts, b.transport(c)...)
 	if c.Username != "" {
-		password, err := credential.Read("nats.password", c.PasswordFile, c.PasswordEnv)
+		password, err := secretfile.Read("nats.password", c.PasswordFile, c.PasswordEnv)
 		if err != nil {
 			return nil, err
 		}

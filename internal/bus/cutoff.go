@@ -8,8 +8,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/leader"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/quorum"
 )
 
 const (
@@ -28,7 +28,7 @@ func StayWithMajority(conn *nats.Conn) {
 			return false
 		}
 		log, err := js.Stream(ctx, eventlog.Stream)
-		return errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && leader.HasQuorum(log.CachedInfo().Cluster)
+		return errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && quorum.HasQuorum(log.CachedInfo().Cluster)
 	})
 }
 

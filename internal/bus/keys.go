@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/credential"
+	"github.com/metalbus/metalbus/internal/config/secretfile"
 )
 
 const secretSize = 32
@@ -42,7 +42,7 @@ func KeysOf(c config.NATS) (*Keys, error) {
 	if !c.HasKey() {
 		return nil, nil
 	}
-	text, err := credential.Read("nats.key", c.KeyFile, c.KeyEnv)
+	text, err := secretfile.Read("nats.key", c.KeyFile, c.KeyEnv)
 	if err != nil {
 		return nil, err
 	}

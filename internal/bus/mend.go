@@ -16,8 +16,8 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/lease"
+	"github.com/metalbus/metalbus/internal/control/lease"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 )
 
 // mender checks a store before the server opens it. The server would cut or
@@ -111,7 +111,7 @@ func (m *mender) mendStream(dir string) error {
 }
 
 // checkGap looks for what compare cannot after a crash: a block that is gone or
-// cut short, with messages after it. The log and the vault have gaps anyway,
+// cut short, with messages after it. The log and the secret store have gaps anyway,
 // and are checked by their content.
 func (m *mender) checkGap(stream, path string, block, later span) error {
 	name, gone := filepath.Join(stream, "msgs", filepath.Base(path)), missing(path)
@@ -120,10 +120,10 @@ func (m *mender) checkGap(stream, path string, block, later span) error {
 	_, inherited := m.before.Blocks[name]
 	lost := gone && !inherited && later.first != 0
 	switch {
-	case strings.HasPrefix(stream, intake.RequestStream("")):
+	case strings.HasPrefix(stream, tenantstreams.RequestStream("")):
 		// Requests go oldest first, each but a block's last with a note.
 		lost = lost || (gone || short) && later.removed+2 < later.first
-	case strings.HasPrefix(stream, intake.OutcomeStream("")):
+	case strings.HasPrefix(stream, tenantstreams.OutcomeStream("")):
 		lost = lost || short
 	}
 	if !lost {

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/access"
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/testport"
+	"github.com/metalbus/metalbus/internal/identity/signing"
+	"github.com/metalbus/metalbus/internal/testkit/testport"
 )
 
 func dialWith(t *testing.T, url string, creds []byte) (*nats.Conn, error) {
@@ -95,7 +95,7 @@ func TestRevokedOrExpiredCredentialsStayOutAndFillNoLog(t *testing.T) {
 
 	revoked, err := b.Keys.Credentials(before)
 	require.NoError(t, err)
-	expired, err := access.Issue(access.Grant{Expires: time.Now().Add(-time.Hour)}, func(g access.Grant) (string, error) { return b.Sign(after, g) })
+	expired, err := signing.Issue(signing.Grant{Expires: time.Now().Add(-time.Hour)}, func(g signing.Grant) (string, error) { return b.Sign(after, g) })
 	require.NoError(t, err)
 	for _, creds := range [][]byte{revoked, expired} {
 		_, err = dialWith(t, b.URL, creds)

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/lease"
+	"github.com/metalbus/metalbus/internal/control/lease"
 )
 
 // reserveFile takes up room that is given back when the disk is full, so that

@@ -12,8 +12,8 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/access"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -24,7 +24,7 @@ func Fleet() *api.Tenant {
 
 // Sign returns the token of a user of the tenant. It works while the tenant is
 // admitted with the same uid and revokeTrigger.
-func (k *Keys) Sign(tenant *api.Tenant, grant access.Grant) (string, error) {
+func (k *Keys) Sign(tenant *api.Tenant, grant signing.Grant) (string, error) {
 	name := tenant.Metadata.Name
 	if err := checkTenant(name); err != nil {
 		return "", err
@@ -101,11 +101,11 @@ func (m OperatorMark) In(header nats.Header) bool {
 
 // Credentials returns a .creds file for a new user with all the tenant's rights.
 func (k *Keys) Credentials(tenant *api.Tenant) ([]byte, error) {
-	return access.Issue(access.Grant{}, func(grant access.Grant) (string, error) { return k.Sign(tenant, grant) })
+	return signing.Issue(signing.Grant{}, func(grant signing.Grant) (string, error) { return k.Sign(tenant, grant) })
 }
 
 // Sign is Keys.Sign, on a server that has accounts.
-func (b *Bus) Sign(tenant *api.Tenant, grant access.Grant) (string, error) {
+func (b *Bus) Sign(tenant *api.Tenant, grant signing.Grant) (string, error) {
 	if b.Keys == nil {
 		return "", events.FieldError{Code: events.CodeForbidden, Message: "tenants have no accounts here: the configuration has no nats.keyFile"}
 	}
@@ -118,7 +118,7 @@ func (b *Bus) Sign(tenant *api.Tenant, grant access.Grant) (string, error) {
 
 // ownCredentials are for the services' or the system's account.
 func ownCredentials(account identity, name string) ([]byte, error) {
-	return access.Issue(access.Grant{}, func(grant access.Grant) (string, error) {
+	return signing.Issue(signing.Grant{}, func(grant signing.Grant) (string, error) {
 		claims := jwt.NewUserClaims(grant.User)
 		claims.Name = name
 		return claims.Encode(account)

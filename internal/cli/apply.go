@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/metalbus/metalbus/internal/manifest"
+	"github.com/metalbus/metalbus/internal/cli/manifest"
 	"github.com/metalbus/metalbus/pkg/client"
 )
 

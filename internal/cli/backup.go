@@ -12,11 +12,11 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/metalbus/metalbus/internal/backup"
 	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/install"
+	"github.com/metalbus/metalbus/internal/store/backup"
 )
 
 // backupFileCommand gives cmd the flags that find an installation's store and key.

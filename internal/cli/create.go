@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/manifest"
+	"github.com/metalbus/metalbus/internal/cli/manifest"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/install"
-	"github.com/metalbus/metalbus/internal/netns"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
 func devCommand() *cobra.Command {

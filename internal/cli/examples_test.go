@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/metalbus/metalbus/internal/eventcheck"
-	"github.com/metalbus/metalbus/internal/manifest"
+	"github.com/metalbus/metalbus/internal/cli/manifest"
+	"github.com/metalbus/metalbus/internal/testkit/eventcheck"
 )
 
 func savedInOtherWays(t *testing.T, text string) map[string]string {

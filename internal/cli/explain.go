@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/metalbus/metalbus/internal/fields"
+	"github.com/metalbus/metalbus/internal/cli/fields"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

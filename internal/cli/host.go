@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/hostaction"
+	"github.com/metalbus/metalbus/internal/control/hostaction"
 )
 
 func hostCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/kube/keeper"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 	"github.com/metalbus/metalbus/internal/kube/mark"
 	"github.com/metalbus/metalbus/internal/kube/workload"
-	"github.com/metalbus/metalbus/internal/kubeclient"
 )
 
 func kubeCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/metalbus/metalbus/internal/manifest"
-	"github.com/metalbus/metalbus/internal/textfile"
+	"github.com/metalbus/metalbus/internal/cli/manifest"
+	"github.com/metalbus/metalbus/internal/config/textfile"
 )
 
 // loadKeys reads a .pub or authorized_keys file. Its errors quote nothing of

@@ -12,14 +12,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/metalbus/metalbus/internal/access"
-	"github.com/metalbus/metalbus/internal/backup"
 	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/install"
-	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/identity/signing"
+	"github.com/metalbus/metalbus/internal/store/backup"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -59,7 +59,7 @@ has a change waiting, is marked Disputed and left as it is.`,
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
 			defer cancel()
-			open, err := access.Call[map[string]*ledger.Doubt](ctx, c.Conn(), daemon.DoubtSubject, reasons)
+			open, err := signing.Call[map[string]*records.Doubt](ctx, c.Conn(), daemon.DoubtSubject, reasons)
 			if err != nil {
 				return err
 			}

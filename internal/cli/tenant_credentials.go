@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/access"
 	"github.com/metalbus/metalbus/internal/bus"
-	"github.com/metalbus/metalbus/internal/install"
+	"github.com/metalbus/metalbus/internal/cli/install"
+	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -67,16 +67,16 @@ func (i *issuing) plan(r *tenantRun) (install.Handout, error) {
 	return handout, nil
 }
 
-func (i *issuing) write(r *tenantRun, handout install.Handout, sign func(access.Grant) (string, error)) error {
-	grant := access.Grant{Tenant: r.name, ReadOnly: i.readOnly}
+func (i *issuing) write(r *tenantRun, handout install.Handout, sign func(signing.Grant) (string, error)) error {
+	grant := signing.Grant{Tenant: r.name, ReadOnly: i.readOnly}
 	if i.expires > 0 {
 		grant.Expires = time.Now().Add(i.expires)
 	}
-	creds, err := access.Issue(grant, sign)
+	creds, err := signing.Issue(grant, sign)
 	if err != nil {
 		return err
 	}
-	claims, err := access.Claims(creds)
+	claims, err := signing.Claims(creds)
 	if err != nil {
 		return err
 	}
@@ -105,8 +105,8 @@ func describeEnd(given, asked time.Time) string {
 	return text
 }
 
-func (r *tenantRun) remoteSigner(ctx context.Context) func(access.Grant) (string, error) {
-	return func(grant access.Grant) (string, error) { return access.Ask(ctx, r.client.Conn(), grant) }
+func (r *tenantRun) remoteSigner(ctx context.Context) func(signing.Grant) (string, error) {
+	return func(grant signing.Grant) (string, error) { return signing.Ask(ctx, r.client.Conn(), grant) }
 }
 
 func credentialsCommand() *cobra.Command {
@@ -127,7 +127,7 @@ credentials need no running server.`,
 			return err
 		}
 		if r.name == api.Fleet && r.keys != nil {
-			return i.write(r, handout, func(grant access.Grant) (string, error) { return r.keys.Sign(bus.Fleet(), grant) })
+			return i.write(r, handout, func(grant signing.Grant) (string, error) { return r.keys.Sign(bus.Fleet(), grant) })
 		}
 		if err := r.connect(); err != nil {
 			return err

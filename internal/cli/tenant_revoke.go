@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/access"
+	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -70,7 +70,7 @@ func userOf(file, tenant string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	claims, err := access.Claims(creds)
+	claims, err := signing.Claims(creds)
 	if err != nil || claims.Name != tenant {
 		return "", fmt.Errorf("is no .creds file of tenant %s", tenant)
 	}

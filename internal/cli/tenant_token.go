@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/identity/token"
 )
 
 func tokenCommand() *cobra.Command {

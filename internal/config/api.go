@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/urlprefix"
+	"github.com/metalbus/metalbus/internal/config/urlprefix"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

@@ -14,7 +14,7 @@ import (
 	documents "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"github.com/metalbus/metalbus/internal/textfile"
+	"github.com/metalbus/metalbus/internal/config/textfile"
 )
 
 // DefaultKeyFile is the embedded server's nats.keyFile, beside the configuration.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/alloctest"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/testkit/alloctest"
 )
 
 type costly struct{ name, text, want string }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/services/api"
 )
 
@@ -26,7 +26,7 @@ func (d *Daemon) ServeAPI() error {
 	}
 	d.APIURL = url
 	logger := d.opts.Logger.With(zap.String("service", service.API))
-	env := service.Env{Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log, Vault: d.vault}
+	env := service.Env{Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log, SecretStore: d.secretStore}
 	d.upkeep.Go(func() {
 		defer listener.Close()
 		err := bus.Patiently(d.life, logger, "NATS", func() error { return api.RunHTTP(d.life, env, listener) })

@@ -16,16 +16,16 @@ import (
 
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/lease"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/metrics"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
-	"github.com/metalbus/metalbus/internal/storemark"
-	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/internal/control/lease"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/daemon/metrics"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/internal/store/secretstore"
+	"github.com/metalbus/metalbus/internal/store/storemark"
 	"github.com/metalbus/metalbus/internal/version"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -58,14 +58,14 @@ type Daemon struct {
 	// APIURL is where ServeAPI serves, if it does.
 	APIURL string
 
-	opts     Options
-	opened   time.Time
-	open     atomic.Bool // Bus and Log are set
-	metrics  *metrics.Metrics
-	vault    *vault.Vault
-	leases   *lease.Leases
-	life     context.Context
-	stopView context.CancelFunc
+	opts        Options
+	opened      time.Time
+	open        atomic.Bool // Bus and Log are set
+	metrics     *metrics.Metrics
+	secretStore *secretstore.Store
+	leases      *lease.Leases
+	life        context.Context
+	stopView    context.CancelFunc
 	// started has a channel for each service, closed when it first runs here.
 	started   map[string]chan struct{}
 	upkeep    sync.WaitGroup
@@ -186,7 +186,7 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 		d.Log = look.log
 		d.mark.Follow(ctx, d.Log)
 	}
-	if d.vault, err = vault.Open(ctx, js, d.Log, c.Replicas); err != nil {
+	if d.secretStore, err = secretstore.Open(ctx, js, d.Log, c.Replicas); err != nil {
 		return err
 	}
 	d.leases, err = lease.Open(ctx, js, lease.Options{
@@ -198,7 +198,7 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 	// The server does not sync its accounts to disk, so a power cut can lose one,
 	// or a revocation. Only a server that has just started has none newer than the view.
 	admit := d.Bus.Readmit
-	if c.Embedded() && !ledger.InDoubt(d.Log) {
+	if c.Embedded() && !records.InDoubt(d.Log) {
 		admit = d.Bus.Admit
 	}
 	for _, tenant := range eventlog.List[*api.Tenant](d.Log) {

@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/access"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/identity/signing"
+	"github.com/metalbus/metalbus/internal/store/records"
 )
 
 // DoubtSubject takes the reasons of the doubts that the operator ends, and
@@ -31,12 +31,12 @@ func runUnlessInDoubt(ctx context.Context, name string, env service.Env) error {
 	if !slices.Contains(stoppedByDoubt, name) {
 		return services[name](ctx, env)
 	}
-	if !ledger.AwaitNoDoubt(ctx, env.Log) {
+	if !records.AwaitNoDoubt(ctx, env.Log) {
 		return nil
 	}
 	run, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	ledger.Doubts(env.Log).Watch(run, func(_ string, _, now *ledger.Doubt) {
+	records.Doubts(env.Log).Watch(run, func(_ string, _, now *records.Doubt) {
 		if now != nil {
 			stop(errInDoubt)
 		}
@@ -44,7 +44,7 @@ func runUnlessInDoubt(ctx context.Context, name string, env service.Env) error {
 	checkLease := env.CheckLease
 	env.CheckLease = func() error { return errors.Join(checkLease(), context.Cause(run)) }
 	var err error
-	if run.Err() == nil && (name == service.Provisioning || ledger.AwaitReview(run, env.Log)) {
+	if run.Err() == nil && (name == service.Provisioning || records.AwaitReview(run, env.Log)) {
 		err = services[name](run, env)
 	}
 	if run.Err() != nil && ctx.Err() == nil {
@@ -56,11 +56,11 @@ func runUnlessInDoubt(ctx context.Context, name string, env service.Env) error {
 func (d *Daemon) answerDoubts(ctx context.Context, msg *nats.Msg) {
 	var (
 		reasons []string
-		reply   = access.Reply[map[string]*ledger.Doubt]{Result: ledger.Doubts(d.Log).List()}
+		reply   = signing.Reply[map[string]*records.Doubt]{Result: records.Doubts(d.Log).List()}
 	)
 	if json.Unmarshal(msg.Data, &reasons) != nil {
 		reply.Error = &events.FieldError{Code: events.CodeMalformed, Message: "the request is not a JSON list of reasons"}
-	} else if err := ledger.EndDoubts(ctx, d.Log, reasons); err != nil {
+	} else if err := records.EndDoubts(ctx, d.Log, reasons); err != nil {
 		reply.Error = &events.FieldError{Code: events.CodeUnavailable, Message: "the log cannot be written just now: ask again"}
 	}
 	for _, reason := range reasons {

@@ -11,11 +11,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/bus"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/storemark"
-	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/internal/store/secretstore"
+	"github.com/metalbus/metalbus/internal/store/storemark"
 )
 
 // The reasons of the doubts that a look at the store raises.
@@ -69,8 +69,8 @@ func (e *examination) run(ctx context.Context) (err error) {
 }
 
 func (e *examination) refuseEmpty(ctx context.Context) error {
-	// The vault is made after the log, so it is looked for first.
-	_, err := e.Bus.JS.Stream(ctx, vault.Stream)
+	// The secret store is made after the log, so it is looked for first.
+	_, err := e.Bus.JS.Stream(ctx, secretstore.Stream)
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
@@ -116,10 +116,10 @@ func (e *examination) raise(ctx context.Context, reason, problem string) error {
 	e.lost = true
 	e.opts.Logger.Error("the store has lost data, so nothing is erased, expired, powered or rewired, and revoked credentials may work again: see `metalbus doctor`",
 		zap.String("reason", reason), zap.String("problem", problem))
-	err := ledger.Doubts(e.log).Update(ctx, reason, func(open *ledger.Doubt) (*ledger.Doubt, error) {
+	err := records.Doubts(e.log).Update(ctx, reason, func(open *records.Doubt) (*records.Doubt, error) {
 		const longest = 4 << 10
 		if open == nil {
-			return &ledger.Doubt{Problem: problem, Since: resource.Now()}, nil
+			return &records.Doubt{Problem: problem, Since: resource.Now()}, nil
 		}
 		if !strings.Contains(open.Problem, problem) && len(open.Problem) < longest {
 			open.Problem += ". Then: " + problem

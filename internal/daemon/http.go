@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/metalbus/metalbus/internal/findings"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/findings"
+	"github.com/metalbus/metalbus/internal/control/service"
 )
 
 const httpTimeout = 30 * time.Second

@@ -3,9 +3,9 @@ package daemon
 import (
 	"slices"
 
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers"
-	"github.com/metalbus/metalbus/internal/jobs"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/drivers/jobs"
 )
 
 // NeedsJobs reports whether a service gets Env.Jobs. The others can run without

@@ -8,11 +8,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers"
-	"github.com/metalbus/metalbus/internal/jobs"
+	"github.com/metalbus/metalbus/internal/drivers/jobs"
 	"github.com/metalbus/metalbus/internal/kube/discovery"
-	"github.com/metalbus/metalbus/internal/kubeclient"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 )
 
 // NeedsManagers reports whether a service gets Env.Managers. The others can run

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/jobs"
+	"github.com/metalbus/metalbus/internal/drivers/jobs"
 )
 
 func TestDiscoveredManagerThatRunsJobsIsRefusedWithoutARunner(t *testing.T) {

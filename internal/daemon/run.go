@@ -13,10 +13,10 @@ import (
 
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
 // NeedsBackend reports whether a service gets Env.Hosts. The others can run
@@ -141,7 +141,7 @@ func (d *Daemon) runTerm(ctx context.Context, name string, managers []config.Net
 			return err
 		}
 		env := service.Env{
-			Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log.As(name), Vault: d.vault,
+			Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log.As(name), SecretStore: d.secretStore,
 			CheckLease: checkLease, Accounts: d.Bus, StoreFindings: d.storeFindings,
 		}
 		if err := buildDrivers(name, managers, &env); err != nil {

@@ -3,7 +3,7 @@
 package daemon
 
 import (
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/services/api"
 	"github.com/metalbus/metalbus/services/healthwatcher"
 	"github.com/metalbus/metalbus/services/ipdiscovery"

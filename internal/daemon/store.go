@@ -13,11 +13,11 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/bus"
-	"github.com/metalbus/metalbus/internal/doctor"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/doctor"
+	"github.com/metalbus/metalbus/internal/store/records"
 )
 
 const (
@@ -77,14 +77,14 @@ func (d *Daemon) tendServer(ctx context.Context) {
 }
 
 func (d *Daemon) setFull(ctx context.Context, what string, full bool) error {
-	if (ledger.Fulls(d.Log).Get(what) != nil) == full {
+	if (records.Fulls(d.Log).Get(what) != nil) == full {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	err := ledger.Fulls(d.Log).Update(ctx, what, func(*ledger.Full) (*ledger.Full, error) {
+	err := records.Fulls(d.Log).Update(ctx, what, func(*records.Full) (*records.Full, error) {
 		if full {
-			return &ledger.Full{Since: resource.Now()}, nil
+			return &records.Full{Since: resource.Now()}, nil
 		}
 		return nil, nil
 	})

@@ -11,17 +11,17 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/drivers/flat"
-	"github.com/metalbus/metalbus/internal/drivers/ironic"
-	"github.com/metalbus/metalbus/internal/drivers/jobnet"
-	"github.com/metalbus/metalbus/internal/drivers/linux"
-	"github.com/metalbus/metalbus/internal/drivers/metal3"
-	"github.com/metalbus/metalbus/internal/drivers/netris"
-	"github.com/metalbus/metalbus/internal/drivers/ovnk"
-	"github.com/metalbus/metalbus/internal/drivers/simnet"
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/ironic"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/metal3"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/flat"
+	"github.com/metalbus/metalbus/internal/drivers/networks/jobnet"
+	"github.com/metalbus/metalbus/internal/drivers/networks/linux"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netris"
+	"github.com/metalbus/metalbus/internal/drivers/networks/ovnk"
+	"github.com/metalbus/metalbus/internal/drivers/networks/simnet"
 )
 
 // A driver is one line here, such as "name": with[backend.Driver](name.New).

@@ -5,10 +5,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/jobs"
-	"github.com/metalbus/metalbus/internal/jobs/ansible"
-	"github.com/metalbus/metalbus/internal/jobs/awx"
+	"github.com/metalbus/metalbus/internal/drivers/jobs"
+	"github.com/metalbus/metalbus/internal/drivers/jobs/ansible"
+	"github.com/metalbus/metalbus/internal/drivers/jobs/awx"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
 var runners = registry[jobs.Runner]{

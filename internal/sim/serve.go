@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/sim/control"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/apitest"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/testkit/apitest"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )

@@ -10,17 +10,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/access"
 	"github.com/metalbus/metalbus/internal/bus"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/service"
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/identity/signing"
+	"github.com/metalbus/metalbus/internal/identity/token"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
-// serveOperator answers access.Call on one subject until stop is called. answer
+// serveOperator answers signing.Call on one subject until stop is called. answer
 // gets the end of the asker's credentials, which nothing that it issues may outlive.
 func serveOperator[Request, Result any](ctx context.Context, env service.Env, subject string,
 	answer func(_ context.Context, _ service.Env, _ Request, askerExpires time.Time) (Result, error),
@@ -41,7 +41,7 @@ func serveOperator[Request, Result any](ctx context.Context, env service.Env, su
 	return subscribe(env.NATS, subject, func(msg *nats.Msg) {
 		var (
 			request Request
-			reply   access.Reply[Result]
+			reply   signing.Reply[Result]
 		)
 		if json.Unmarshal(msg.Data, &request) != nil {
 			reply.Error = &events.FieldError{Code: events.CodeMalformed, Message: "the request is not valid JSON"}
@@ -63,7 +63,7 @@ func keepTokens(ctx context.Context, env service.Env, order token.Order, askerEx
 	}
 	store, logger := token.Store{Log: env.Log}, env.Logger.With(zap.String("tenant", order.Tenant))
 	if order.Add != "" {
-		order.Expires = access.Sooner(order.Expires, askerExpires)
+		order.Expires = signing.Sooner(order.Expires, askerExpires)
 		id, err := store.Add(ctx, order.Add, order.Grant)
 		if err != nil {
 			return nil, err
@@ -79,7 +79,7 @@ func keepTokens(ctx context.Context, env service.Env, order token.Order, askerEx
 	return store.List(ctx, order.Tenant)
 }
 
-func sign(ctx context.Context, env service.Env, grant access.Grant, askerExpires time.Time) (string, error) {
+func sign(ctx context.Context, env service.Env, grant signing.Grant, askerExpires time.Time) (string, error) {
 	var problems problem.List
 	if admit.Name("tenant", grant.Tenant, &problems); len(problems) > 0 {
 		return "", problems[0]
@@ -93,7 +93,7 @@ func sign(ctx context.Context, env service.Env, grant access.Grant, askerExpires
 			return "", err
 		}
 	}
-	grant.Expires = access.Sooner(grant.Expires, askerExpires)
+	grant.Expires = signing.Sooner(grant.Expires, askerExpires)
 	signed, err := env.Accounts.Sign(tenant, grant)
 	if err == nil {
 		// This is the operator's record of the keys that can be revoked.

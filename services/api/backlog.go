@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 )
 
@@ -37,7 +37,7 @@ func (b *backlog) open(ctx context.Context, js jetstream.JetStream) (_ jetstream
 func (b *backlog) after(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	msg, err := intake.After(ctx, b.conn, b.name, seq)
+	msg, err := tenantstreams.After(ctx, b.conn, b.name, seq)
 	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, fmt.Errorf("read the next request of %s: %w", b.name, err)
 	}
@@ -58,7 +58,7 @@ func (b *backlog) read(ctx context.Context) ([]*jetstream.RawStreamMsg, error) {
 	var reads sync.WaitGroup
 	for n := 1; n <= ahead; n++ {
 		// One that cannot be read now is met again as the oldest.
-		reads.Go(func() { found[n], _ = intake.At(ctx, b.conn, b.name, oldest.Sequence+uint64(n)) })
+		reads.Go(func() { found[n], _ = tenantstreams.At(ctx, b.conn, b.name, oldest.Sequence+uint64(n)) })
 	}
 	reads.Wait()
 	return found[:slices.Index(found, nil)], nil

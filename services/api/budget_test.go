@@ -12,10 +12,10 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -155,14 +155,14 @@ func TestOperatorPassesATenantsFullQueue(t *testing.T) {
 	next := s.outcomesOf("demo", events.OutcomeKey(testSource, "urgent", true))
 	s.publish(asOperator(request("urgent", "demo.instance.a", events.Requested, noop)))
 	assert.Equal(t, events.ResultCreated, next().Result)
-	assert.Greater(t, s.stored(intake.RequestStream("demo")), uint64(100))
+	assert.Greater(t, s.stored(tenantstreams.RequestStream("demo")), uint64(100))
 }
 
 func TestOperatorDoesNotPassARequestThatWasAppliedBeforeACrash(t *testing.T) {
 	s := newSite(t)
 	s.apply("demo.instance.a", noop)
 	s.intercept(func(subject string, write func() error) error {
-		if strings.HasPrefix(subject, intake.OutcomeSubject("demo", "")) {
+		if strings.HasPrefix(subject, tenantstreams.OutcomeSubject("demo", "")) {
 			return errDown
 		}
 		return write()
@@ -184,7 +184,7 @@ func TestOldestOutcomesMakeRoom(t *testing.T) {
 	for n := range 100 {
 		s.send(request(fmt.Sprint(n), "demo.instance.a", events.Requested, "{}"))
 	}
-	stream, err := s.JS.Stream(t.Context(), intake.OutcomeStream("demo"))
+	stream, err := s.JS.Stream(t.Context(), tenantstreams.OutcomeStream("demo"))
 	require.NoError(t, err)
 	assert.InDelta(t, most*7/8, stream.CachedInfo().State.Bytes, most/8)
 	assert.NotNil(t, s.ask("demo.outcome", events.Question{Key: events.OutcomeKey(testSource, "99", false)}).Event)
@@ -204,7 +204,7 @@ func TestTenantThatNATSHasNoRoomForSaysWhyAndCanBeDeleted(t *testing.T) {
 	finish[*api.Subnet](s, "late", "default")
 	finish[*api.VirtualNetwork](s, "late", "default")
 	finish[*api.Tenant](s, api.Fleet, "late")
-	_, err := s.JS.Stream(t.Context(), intake.OperatorStream("late"))
+	_, err := s.JS.Stream(t.Context(), tenantstreams.OperatorStream("late"))
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 }
 

@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/leader/leadertest"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/quorumtest"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
@@ -27,7 +27,7 @@ import (
 func TestServerThatIsBehindNeitherExpiresACursorNorMovesItPastAnEvent(t *testing.T) {
 	t.Parallel()
 	bus := logtest.New(t)
-	cluster := &leadertest.Cluster{JetStream: bus.JS}
+	cluster := &quorumtest.Cluster{JetStream: bus.JS}
 	answerer := &query.Answerer{Log: bus.Log, JetStream: cluster, Catalog: catalog.Follow(t.Context(), bus.Log), Retention: time.Hour, PageBytes: 1 << 20}
 	replay := func(cursor string) (events.Answer, error) {
 		return answerer.Answer(t.Context(), "demo", events.QueryReplay, events.Question{Cursor: cursor})
@@ -64,7 +64,7 @@ func TestServerThatIsBehindNeitherExpiresACursorNorMovesItPastAnEvent(t *testing
 func TestServerThatIsBehindDoesNotHideAnOutcome(t *testing.T) {
 	s := newSite(t)
 	answered := s.apply("demo.instance.web", noop)
-	cluster := &leadertest.Cluster{JetStream: s.JS}
+	cluster := &quorumtest.Cluster{JetStream: s.JS}
 	cluster.Lag(0, 1, 0)
 	event, err := (&desk.Desk{JetStream: cluster}).Outcome(t.Context(), "demo", events.OutcomeKey(testSource, answered.ID, false))
 	require.NoError(t, err)
@@ -100,9 +100,9 @@ func TestWriteThatIsStoredLateIsNotRejectedForTheQuotaThatItTook(t *testing.T) {
 		assert.NoError(t, err)
 	}))
 	resources := catalog.Follow(t.Context(), log)
-	limits, err := budget.Open(t.Context(), service.Env{Config: s.config, Log: log, Vault: s.vault}, resources)
+	limits, err := budget.Open(t.Context(), service.Env{Config: s.config, Log: log, SecretStore: s.secretStore}, resources)
 	require.NoError(t, err)
-	front := &desk.Desk{Log: log, Vault: s.vault, JetStream: s.JS, Rules: &admit.Rules{Catalog: resources, Limits: limits}}
+	front := &desk.Desk{Log: log, SecretStore: s.secretStore, JetStream: s.JS, Rules: &admit.Rules{Catalog: resources, Limits: limits}}
 	retry := desk.Submission{Tenant: "demo", Kind: "instance", Name: "web", Receipt: "receipt", Body: request("1", "demo.instance.web", events.Requested, noop).Data}
 	next := s.outcomes("demo")
 	require.NoError(t, front.Submit(context.WithValue(t.Context(), armed{}, true), []desk.Submission{retry}, func(int, desk.Reply) error { return nil }))

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/alloctest"
-	"github.com/metalbus/metalbus/internal/apitest"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/testkit/alloctest"
+	"github.com/metalbus/metalbus/internal/testkit/apitest"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 )
 

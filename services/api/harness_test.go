@@ -16,12 +16,12 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/eventcheck"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
-	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/secretstore"
+	"github.com/metalbus/metalbus/internal/testkit/eventcheck"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -37,10 +37,10 @@ func withUserData(text string) string {
 // site is the service on a real server, with the tenant demo.
 type site struct {
 	*logtest.Bus
-	t      *testing.T
-	config *config.Config
-	vault  *vault.Vault
-	stop   func()
+	t           *testing.T
+	config      *config.Config
+	secretStore *secretstore.Store
+	stop        func()
 	// around, if set, wraps each of the service's writes.
 	around   atomic.Pointer[func(subject string, write func() error) error]
 	admitted chan string
@@ -71,7 +71,7 @@ func newSiteWith(t *testing.T, configure func(*config.Config)) *site {
 	s.config.API.ImagePrefixes = []string{"*"}
 	configure(s.config)
 	var err error
-	s.vault, err = vault.Open(t.Context(), s.JS, s.Log, 1)
+	s.secretStore, err = secretstore.Open(t.Context(), s.JS, s.Log, 1)
 	require.NoError(t, err)
 	s.start()
 	s.addTenant("demo")
@@ -86,10 +86,10 @@ func (s *site) start() {
 		}
 		return write()
 	}})
-	secrets, err := vault.Open(s.t.Context(), s.JS, log, 1)
+	secrets, err := secretstore.Open(s.t.Context(), s.JS, log, 1)
 	require.NoError(s.t, err)
 	env := service.Env{
-		Config: s.config, Logger: zap.NewNop(), NATS: s.NATS, Log: log.As(service.API), Vault: secrets,
+		Config: s.config, Logger: zap.NewNop(), NATS: s.NATS, Log: log.As(service.API), SecretStore: secrets,
 		CheckLease: func() error { return nil },
 		Accounts:   accounts{Bus: &bus.Bus{}, admitted: s.admitted},
 	}
@@ -215,7 +215,7 @@ func (s *site) stored(stream string) uint64 {
 	return handle.CachedInfo().State.Msgs
 }
 
-// secrets counts the vault's copies, without its key.
+// secrets counts the secret store's copies, without its key.
 func (s *site) secrets() int { return int(s.stored("METALBUS_SECRETS")) - 1 }
 
 var errDown = errors.New("the store is down")

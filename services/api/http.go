@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/bus"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/services/api/internal/console"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/web"
@@ -27,7 +27,7 @@ const (
 )
 
 // RunHTTP serves the HTTP API and the console until ctx ends. Unlike Run it
-// needs no lease, and of env only Config, Logger, NATS, Log and Vault.
+// needs no lease, and of env only Config, Logger, NATS, Log and SecretStore.
 func RunHTTP(ctx context.Context, env service.Env, listener net.Listener) error {
 	conn, err := ownConnection(env.NATS, "http")
 	if err != nil {
@@ -50,7 +50,7 @@ func RunHTTP(ctx context.Context, env service.Env, listener net.Listener) error 
 	settings := env.Config.API.HTTP
 	server := &http.Server{
 		Handler: web.New(ctx, web.Options{
-			NATS: conn, JetStream: js, Log: env.Log, Desk: &desk.Desk{Vault: env.Vault, JetStream: js},
+			NATS: conn, JetStream: js, Log: env.Log, Desk: &desk.Desk{SecretStore: env.SecretStore, JetStream: js},
 			Console: console.Handler(), Streams: settings.Streams, Patience: time.Duration(settings.Wait), AsOperator: operator.Header(),
 		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },

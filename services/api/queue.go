@@ -14,9 +14,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 )
@@ -55,7 +55,7 @@ type queue struct {
 
 func (q *queue) run(ctx context.Context) {
 	// Restored hosts are judged by the backup, not by what was asked since.
-	if !ledger.AwaitReview(ctx, q.env.Log) {
+	if !records.AwaitReview(ctx, q.env.Log) {
 		return
 	}
 	reconcile.Periodic{
@@ -78,7 +78,7 @@ func (q *queue) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	if q.arrivals == nil {
-		if q.arrivals, err = q.env.NATS.Subscribe(intake.ArrivalSubjects(q.tenant), func(*nats.Msg) { q.arrived.Raise() }); err != nil {
+		if q.arrivals, err = q.env.NATS.Subscribe(tenantstreams.ArrivalSubjects(q.tenant), func(*nats.Msg) { q.arrived.Raise() }); err != nil {
 			return err
 		}
 	}
@@ -185,7 +185,7 @@ func (q *queue) limitOutcomes(ctx context.Context) error {
 	}
 	// An outcome's subject and headers can take as much again.
 	most := q.env.Config.API.OutcomeBytes
-	err := intake.TrimOutcomes(ctx, q.js, q.tenant, most-most/8)
+	err := tenantstreams.TrimOutcomes(ctx, q.js, q.tenant, most-most/8)
 	if err == nil {
 		q.unchecked = most / 16
 	}

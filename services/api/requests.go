@@ -12,9 +12,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
@@ -42,7 +42,7 @@ type queues struct {
 }
 
 func (qs *queues) create(ctx context.Context, tenant string) error {
-	return intake.Create(ctx, qs.js, qs.env.Config, tenant)
+	return tenantstreams.Create(ctx, qs.js, qs.env.Config, tenant)
 }
 
 func (qs *queues) running(tenant string) bool {
@@ -60,7 +60,7 @@ func (qs *queues) start(tenant string) {
 	ctx, cancel := context.WithCancel(qs.life)
 	q := &queue{
 		queues: qs, tenant: tenant, cancel: cancel, arrived: reconcile.NewSignal(), pace: newPace(tenant, qs.env.Config.API.Requests),
-		operator: backlog{conn: qs.env.NATS, name: intake.OperatorStream(tenant)}, own: backlog{conn: qs.env.NATS, name: intake.RequestStream(tenant)},
+		operator: backlog{conn: qs.env.NATS, name: tenantstreams.OperatorStream(tenant)}, own: backlog{conn: qs.env.NATS, name: tenantstreams.RequestStream(tenant)},
 	}
 	qs.open[tenant] = q
 	q.worker.Go(func() { q.run(ctx) })

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/secretstore"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -132,7 +132,7 @@ func TestRepeatGetsTheFirstOutcomeAndHasNoEffect(t *testing.T) {
 func TestIDIsNewOnceItsOutcomeHasExpired(t *testing.T) {
 	s := newSite(t)
 	expire := func() {
-		stream, err := s.JS.Stream(t.Context(), intake.OutcomeStream("demo"))
+		stream, err := s.JS.Stream(t.Context(), tenantstreams.OutcomeStream("demo"))
 		require.NoError(t, err)
 		require.NoError(t, stream.Purge(t.Context()))
 	}
@@ -161,7 +161,7 @@ func TestRequestsWaitInOrderWhileTheServiceIsDown(t *testing.T) {
 		require.Equal(t, []any{fmt.Sprint(i), int64(i + 1)}, []any{o.ID, o.Generation})
 	}
 	s.apply("demo.externalip.last", `{"spec": {}}`)
-	assert.LessOrEqual(t, s.stored(intake.RequestStream("demo")), uint64(1), "answered requests are removed")
+	assert.LessOrEqual(t, s.stored(tenantstreams.RequestStream("demo")), uint64(1), "answered requests are removed")
 	assert.Equal(t, 1, s.secrets(), "superseded data is removed")
 }
 
@@ -241,7 +241,7 @@ func TestFullRequestStreamRefusesOnlyItsTenant(t *testing.T) {
 	s.stop()
 	s.config.API.RequestBytes = 4096
 	for _, tenant := range []string{"demo", "other"} {
-		require.NoError(t, intake.Create(t.Context(), s.JS, s.config, tenant))
+		require.NoError(t, tenantstreams.Create(t.Context(), s.JS, s.config, tenant))
 	}
 	data := withUserData(strings.Repeat("x", 3000))
 	s.publish(request("1", "demo.instance.a", events.Requested, data))
@@ -270,12 +270,12 @@ func TestUserDataStaysOutOfTheLogAndIsCopiedByDigest(t *testing.T) {
 
 	s.apply("demo.instance.b", byDigest)
 	s.apply("demo.instance.a", noop)
-	data, err := s.vault.Get(t.Context(), "demo", digest)
+	data, err := s.secretStore.Get(t.Context(), "demo", digest)
 	require.NoError(t, err)
 	assert.Equal(t, "#cloud-config\r\npassword: hunter2 é", string(data))
 	s.apply("demo.instance.b", noop)
-	_, err = s.vault.Get(t.Context(), "demo", digest)
-	assert.ErrorIs(t, err, vault.ErrNotFound)
+	_, err = s.secretStore.Get(t.Context(), "demo", digest)
+	assert.ErrorIs(t, err, secretstore.ErrNotFound)
 }
 
 func TestQuotaHoldsUnderABurstAndFreesOnDeletion(t *testing.T) {

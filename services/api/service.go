@@ -9,10 +9,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/metalbus/metalbus/internal/access"
-	"github.com/metalbus/metalbus/internal/findings"
-	"github.com/metalbus/metalbus/internal/service"
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/control/findings"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/identity/signing"
+	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
@@ -40,7 +40,7 @@ func Run(ctx context.Context, env service.Env) error {
 		return err
 	}
 	front := &desk.Desk{
-		Log: env.Log, Vault: env.Vault, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored,
+		Log: env.Log, SecretStore: env.SecretStore, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored,
 		Rules: &admit.Rules{
 			Catalog: resources, Managers: env.Managers, Limits: budgets,
 			Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes,
@@ -55,7 +55,7 @@ func Run(ctx context.Context, env service.Env) error {
 		return err
 	}
 	defer stopQueries()
-	stopAccess, err := serveOperator(ctx, env, access.Subject, sign)
+	stopAccess, err := serveOperator(ctx, env, signing.Subject, sign)
 	if err != nil {
 		return err
 	}

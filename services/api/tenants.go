@@ -13,11 +13,11 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
@@ -135,7 +135,7 @@ func (ts *tenants) takesRequests(t *api.Tenant) bool { return ts.queues.running(
 
 func (ts *tenants) takeRequests(ctx context.Context, t *api.Tenant) reconcile.Result {
 	switch err := ts.queues.create(ctx, t.Metadata.Name); {
-	case errors.Is(err, intake.ErrNoRoom) && resource.Deleting(t) && ts.remaining(t.Metadata.Name, true) == "":
+	case errors.Is(err, tenantstreams.ErrNoRoom) && resource.Deleting(t) && ts.remaining(t.Metadata.Name, true) == "":
 		return reconcile.Next() // it needs no request to go
 	case err != nil:
 		return reconcile.Retry(err, "StreamsUnavailable", "the tenant's streams cannot be created: %v", err)
@@ -229,7 +229,7 @@ func (ts *tenants) removeStreams(ctx context.Context, t *api.Tenant) reconcile.R
 	if err := ts.env.CheckLease(); err != nil {
 		return reconcile.Error(err)
 	}
-	if err := intake.Remove(ctx, ts.js, t.Metadata.Name); err != nil {
+	if err := tenantstreams.Remove(ctx, ts.js, t.Metadata.Name); err != nil {
 		return reconcile.Error(err)
 	}
 	resource.LetGo(t, service.API)

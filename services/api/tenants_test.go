@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -58,7 +58,7 @@ func TestDeletingATenantWaitsForItsResourcesAndThenRemovesTheDefaults(t *testing
 	finish[*api.Subnet](s, "demo", "default")
 	finish[*api.VirtualNetwork](s, "demo", "default")
 	finish[*api.Tenant](s, api.Fleet, "demo")
-	_, err = s.JS.Stream(t.Context(), intake.RequestStream("demo"))
+	_, err = s.JS.Stream(t.Context(), tenantstreams.RequestStream("demo"))
 	require.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 
 	s.addTenant("demo")

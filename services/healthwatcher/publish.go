@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -125,7 +125,7 @@ func (p *publisher) record(ctx context.Context, r *reading) error {
 	if !r.complete || !p.changed.Load() && !slices.ContainsFunc(eventlog.List[*api.Host](p.log), inDoubt) {
 		return nil
 	}
-	err := ledger.Sweeps(p.log).Update(ctx, ledger.SweepKey, func(*ledger.Sweep) (*ledger.Sweep, error) { return &r.Sweep, nil })
+	err := records.Sweeps(p.log).Update(ctx, records.SweepKey, func(*records.Sweep) (*records.Sweep, error) { return &r.Sweep, nil })
 	p.changed.Store(err != nil)
 	return err
 }

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/service"
 )
 
 // Run is the service.Func. Sweeping and publishing run apart, so that a slow

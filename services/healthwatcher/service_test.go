@@ -15,17 +15,17 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/drivers/ironic"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/ironic"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/healthwatcher"
 )
@@ -246,7 +246,7 @@ func TestAnOlderIronicCostsOneLogLineAndOneSweep(t *testing.T) {
 func (s *site) awaitRecord(position uint64) {
 	ctx, cancel := context.WithTimeout(s.Context(), logtest.Patience)
 	defer cancel()
-	ledger.Sweeps(s.bus.Log).Watch(ctx, func(_ string, _, now *ledger.Sweep) {
+	records.Sweeps(s.bus.Log).Watch(ctx, func(_ string, _, now *records.Sweep) {
 		if now.From >= position {
 			cancel()
 		}

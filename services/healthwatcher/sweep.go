@@ -8,13 +8,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/backend"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/findings"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/findings"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 )
 
 // upgradePause is how long a back end without health is left alone.
@@ -22,7 +22,7 @@ const upgradePause = 10 * time.Minute
 
 // reading is the outcome of one sweep.
 type reading struct {
-	ledger.Sweep
+	records.Sweep
 	// health is by the back end's host ID. It is empty unless complete is true.
 	health   map[string]backend.Health
 	complete bool
@@ -44,7 +44,7 @@ func (s *sweeper) sweep(ctx context.Context) (time.Duration, error) {
 	if err := s.log.Sync(ctx); err != nil {
 		return s.interval, err
 	}
-	r := &reading{Sweep: ledger.Sweep{From: s.log.Position(), StartedAt: resource.Now()}}
+	r := &reading{Sweep: records.Sweep{From: s.log.Position(), StartedAt: resource.Now()}}
 	start := time.Now()
 	health, err := s.source.Health(ctx)
 	took := time.Since(start)
@@ -75,7 +75,7 @@ func (s *sweeper) sweep(ctx context.Context) (time.Duration, error) {
 // report says when health cannot be read, once for each outage.
 func (s *sweeper) report(ctx context.Context, cause error) error {
 	stale := cause != nil && !errors.Is(cause, backend.ErrNoHealth)
-	last := ledger.Reports(s.log).Get(service.HealthWatcher)
+	last := records.Reports(s.log).Get(service.HealthWatcher)
 	if reported := last != nil && len(last.Findings) > 0; reported == stale {
 		return nil
 	}
@@ -87,5 +87,5 @@ func (s *sweeper) report(ctx context.Context, cause error) error {
 			Advice:  "check that health-watcher reaches the back end, and backend.settings",
 		})
 	}
-	return ledger.Publish(ctx, s.log, service.HealthWatcher, all)
+	return records.Publish(ctx, s.log, service.HealthWatcher, all)
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/backend"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

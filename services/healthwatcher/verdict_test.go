@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

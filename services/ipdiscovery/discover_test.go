@@ -13,11 +13,11 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -86,7 +86,7 @@ func (w *world) power(p api.Power) *api.Instance {
 }
 
 func (w *world) lease(mac, address string, epoch int64) {
-	require.NoError(w.t, ledger.Leases(w.Log).Update(w.t.Context(), ledger.LeaseKey(mac), func(*fabric.Lease) (*fabric.Lease, error) {
+	require.NoError(w.t, records.Leases(w.Log).Update(w.t.Context(), records.LeaseKey(mac), func(*fabric.Lease) (*fabric.Lease, error) {
 		return &fabric.Lease{MAC: mac, Address: address, Handover: api.Handover{Host: "h", Epoch: epoch}}, nil
 	}))
 }

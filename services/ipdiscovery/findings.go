@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -23,27 +23,27 @@ func (d *discovery) idleInterval() time.Duration {
 
 // report publishes what the last read of each DHCP server has shown.
 func (d *discovery) report(ctx context.Context) (time.Duration, error) {
-	var all []ledger.Finding
+	var all []records.Finding
 	for _, p := range d.polls {
 		p.mu.Lock()
 		leases, err := p.all, p.err
 		p.mu.Unlock()
 		subject := "network manager " + p.manager.Name
 		if err != nil {
-			all = append(all, ledger.Finding{
+			all = append(all, records.Finding{
 				Subject: subject, Reason: "LeasesUnreadable", Severity: events.SeverityCritical,
 				Problem: "its leases cannot be read, so no instance becomes ready: " + err.Error(),
 				Advice:  "check the controller or DHCP server that it asks, and its settings, on the machine that runs ip-discovery",
 			})
 		} else if wrong := d.rangesWithout(p.manager, leases); len(wrong) > 0 {
-			all = append(all, ledger.Finding{
+			all = append(all, records.Finding{
 				Subject: subject, Reason: "LeasesOutsideSubnet", Severity: events.SeverityWarning,
 				Problem: fmt.Sprintf("the site gives addresses such as %s, and none in %s, so no instance there becomes ready", leases[0].Address, strings.Join(wrong, " or ")),
 				Advice:  "set api.defaultNetwork and api.defaultSubnet to the site's range, and make existing tenants' networks and subnets again with it",
 			})
 		}
 	}
-	return d.idleInterval(), ledger.Publish(ctx, d.Log, service.IPDiscovery, all)
+	return d.idleInterval(), records.Publish(ctx, d.Log, service.IPDiscovery, all)
 }
 
 // rangesWithout names a few ranges that claim to be the site's one network, and hold none of its leases.

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/metalbus/metalbus/internal/drivers/flat"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/flat"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -21,7 +21,7 @@ import (
 func (w *world) finds(text string) {
 	w.t.Helper()
 	require.EventuallyWithT(w.t, func(t *assert.CollectT) {
-		report := ledger.Reports(w.Log).Get(service.IPDiscovery)
+		report := records.Reports(w.Log).Get(service.IPDiscovery)
 		require.NotNil(t, report)
 		if text == "" {
 			assert.Empty(t, report.Findings)

@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -35,7 +35,7 @@ func (w *world) boot(serial int64) {
 
 func (w *world) hear(lease fabric.Lease) {
 	lease.Handover = api.Handover{Host: "h", Epoch: 2}
-	require.NoError(w.t, ledger.Leases(w.Log).Update(w.t.Context(), ledger.LeaseKey(lease.MAC), func(*fabric.Lease) (*fabric.Lease, error) {
+	require.NoError(w.t, records.Leases(w.Log).Update(w.t.Context(), records.LeaseKey(lease.MAC), func(*fabric.Lease) (*fabric.Lease, error) {
 		return &lease, nil
 	}))
 }

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -103,7 +103,7 @@ func (p *poll) date(ctx context.Context, of port, leases []fabric.Lease) error {
 	if err := p.Log.Sync(ctx); err != nil {
 		return err
 	}
-	return p.leases.Update(ctx, ledger.LeaseKey(of.mac), func(last *fabric.Lease) (*fabric.Lease, error) {
+	return p.leases.Update(ctx, records.LeaseKey(of.mac), func(last *fabric.Lease) (*fabric.Lease, error) {
 		// Networking drops the record when the host moves on.
 		i := p.instanceIn(of.Handover)
 		if i == nil {

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -28,7 +28,7 @@ type discovery struct {
 
 // Run runs the service until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
-	d := &discovery{Env: env, leases: ledger.Leases(env.Log), changed: reconcile.NewSignal()}
+	d := &discovery{Env: env, leases: records.Leases(env.Log), changed: reconcile.NewSignal()}
 	d.loop = reconcile.New(reconcile.Spec[*api.Instance]{Log: env.Log, Logger: env.Logger, Plan: d.plan})
 	d.attached = eventlog.NewIndex(ctx, env.Log, func(h *api.Host) []string {
 		if w := h.Status.Wired; w != nil && w.Mode == api.WiringAttached && w.Owner != nil {
@@ -75,7 +75,7 @@ func (d *discovery) instanceIn(handover api.Handover) *api.Instance {
 
 // recorded gives the last lease that a port is known to have taken in a hand-over, or nil.
 func (d *discovery) recorded(p port) *fabric.Lease {
-	if lease := d.leases.Get(ledger.LeaseKey(p.mac)); lease != nil && lease.Handover == p.Handover {
+	if lease := d.leases.Get(records.LeaseKey(p.mac)); lease != nil && lease.Handover == p.Handover {
 		return lease
 	}
 	return nil

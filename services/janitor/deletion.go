@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -85,7 +85,7 @@ func (j *janitor) finish(ctx context.Context, o api.Object) reconcile.Result {
 	if !j.ownsNothing(o) {
 		return reconcile.Pause().After(0)
 	}
-	if err := j.Vault.RemoveAll(ctx, resource.OwnerOf(o)); err != nil {
+	if err := j.SecretStore.RemoveAll(ctx, resource.OwnerOf(o)); err != nil {
 		return reconcile.Error(err)
 	}
 	o.Head().Metadata.Deletion.FinishedAt, o.Common().HeldBy = resource.Now(), nil

@@ -9,10 +9,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -106,7 +106,7 @@ func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
 		return reconcile.Next().After(time.Minute)
 	}
 	// The deletion would pass the tenant's own requests, of which one may extend it.
-	switch oldest, err := intake.After(ctx, j.NATS, intake.RequestStream(meta.Tenant), 0); {
+	switch oldest, err := tenantstreams.After(ctx, j.NATS, tenantstreams.RequestStream(meta.Tenant), 0); {
 	case err == nil && oldest.Time.Before(due):
 		return reconcile.Next().After(time.Second)
 	case err != nil && !errors.Is(err, jetstream.ErrMsgNotFound):
@@ -121,7 +121,7 @@ func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
 
 // extendable is false while the api service would not take an extension.
 func (j *janitor) extendable(ctx context.Context) bool {
-	if ledger.DiskFull(j.Log) {
+	if records.DiskFull(j.Log) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*j.Config.NATS.Lease()) // a standby takes over within that

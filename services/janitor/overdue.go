@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

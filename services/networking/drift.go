@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -34,7 +34,7 @@ func (s *networking) sweep(ctx context.Context) (time.Duration, error) {
 
 // audit leaves the last report as it is when a manager cannot be asked.
 func (s *networking) audit(ctx context.Context) error {
-	strays := map[*fabric.Manager][]ledger.Finding{}
+	strays := map[*fabric.Manager][]records.Finding{}
 	all := s.quarantined()
 	for i := range s.Managers {
 		m := &s.Managers[i]
@@ -46,7 +46,7 @@ func (s *networking) audit(ctx context.Context) error {
 		all = append(all, strays[m]...)
 	}
 	slices.SortFunc(all, bySubject)
-	err := ledger.Publish(ctx, s.Log, service.Networking, all)
+	err := records.Publish(ctx, s.Log, service.Networking, all)
 	for _, class := range eventlog.List[*api.NetworkClass](s.Log) {
 		if r, unknown := dispatch(s.Managers, class); unknown == nil {
 			err = errors.Join(err, s.reportDrift(ctx, class, slices.Concat(strays[r.fabric], strays[r.k8s])))
@@ -55,7 +55,7 @@ func (s *networking) audit(ctx context.Context) error {
 	return err
 }
 
-func bySubject(a, b ledger.Finding) int { return cmp.Compare(a.Subject, b.Subject) }
+func bySubject(a, b records.Finding) int { return cmp.Compare(a.Subject, b.Subject) }
 
 // straysAt lists twice, since something may be removed, and its record with
 // it, just after the first list. All that is built holds a claim.
@@ -87,9 +87,9 @@ func (s *networking) straysAt(ctx context.Context, m *fabric.Manager) ([]fabric.
 	return slices.DeleteFunc(second, func(x fabric.Stamped) bool { return !suspects[x] }), err
 }
 
-func findingsOf(m *fabric.Manager, strays []fabric.Stamped) (findings []ledger.Finding) {
+func findingsOf(m *fabric.Manager, strays []fabric.Stamped) (findings []records.Finding) {
 	for _, x := range strays {
-		findings = append(findings, ledger.Finding{
+		findings = append(findings, records.Finding{
 			Subject: fmt.Sprintf("%s %s (%s, manager %s)", x.Kind, x.ID, x.Where, m.Name),
 			Reason:  "NoRecord", Severity: events.SeverityWarning,
 			Problem: "it has Metalbus's stamp, and the log has no record of it",
@@ -101,15 +101,15 @@ func findingsOf(m *fabric.Manager, strays []fabric.Stamped) (findings []ledger.F
 }
 
 // quarantined lists the deleted instances that a host may still be wired for.
-func (s *networking) quarantined() []ledger.Finding {
-	findings := []ledger.Finding{}
+func (s *networking) quarantined() []records.Finding {
+	findings := []records.Finding{}
 	for _, host := range s.book.Holders() {
 		if host.Kind != kindHost {
 			continue
 		}
 		for _, c := range s.book.HeldBy(host.UID) {
 			if s.gone(c.Of) {
-				findings = append(findings, ledger.Finding{
+				findings = append(findings, records.Finding{
 					Subject: fmt.Sprintf("addresses of the deleted instance %s", path(c.Of.Tenant, c.Of.Name)),
 					Reason:  "AddressesQuarantined", Severity: events.SeverityWarning,
 					Problem: fmt.Sprintf("they are quarantined, because host %s may still be on its subnets", host.Name),
@@ -121,7 +121,7 @@ func (s *networking) quarantined() []ledger.Finding {
 	return findings
 }
 
-func (s *networking) reportDrift(ctx context.Context, class *api.NetworkClass, strays []ledger.Finding) error {
+func (s *networking) reportDrift(ctx context.Context, class *api.NetworkClass, strays []records.Finding) error {
 	const named = 3
 	var subjects []string
 	for _, f := range strays[:min(named, len(strays))] {

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -204,11 +204,11 @@ func TestStampWithNoRecordIsReportedOnceAndNeverRemoved(t *testing.T) {
 	w.restart()
 	w.awaitCalls("Audit", 6)
 	assert.Contains(t, w.fabric.snapshot().subnets, "stray")
-	assert.Len(t, ledger.Reports(w.Log).Get("networking").Findings, 1)
+	assert.Len(t, records.Reports(w.Log).Get("networking").Findings, 1)
 
 	w.fabric.with(func() { delete(w.fabric.subnets, "stray") })
 	await(w, "standard", func(c *api.NetworkClass) bool { return c.Status.Condition(api.ConditionDriftFound).Status == "" })
-	assert.Empty(t, ledger.Reports(w.Log).Get("networking").Findings)
+	assert.Empty(t, records.Reports(w.Log).Get("networking").Findings)
 	history := fmt.Sprint(w.happened(resource.KeyFor[*api.NetworkClass](api.Fleet, "standard")))
 	assert.Equal(t, 1, strings.Count(history, string(events.DriftFound)))
 }

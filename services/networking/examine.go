@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/jobs"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/jobs"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/records"
 )
 
 // The managers are examined apart from the sweep, which one that hangs holds up.
@@ -23,9 +23,9 @@ const (
 // examine publishes what is wrong with the managers. It changes nothing, and launches no job.
 func (s *networking) examine(ctx context.Context) (time.Duration, error) {
 	start := time.Now()
-	var all []ledger.Finding
+	var all []records.Finding
 	if len(s.Managers) == 0 {
-		all = append(all, ledger.Finding{
+		all = append(all, records.Finding{
 			Subject: "the fabric", Reason: "NoManager", Severity: events.SeverityWarning,
 			Problem: "no network manager is configured, so no instance can be attached", Advice: "add one to networkManagers",
 		})
@@ -37,10 +37,10 @@ func (s *networking) examine(ctx context.Context) (time.Duration, error) {
 		}
 	}
 	pause := min(examineInterval, time.Duration(s.Config.Networking.ResyncInterval))
-	return max(pause, min(9*time.Since(start), 5*examineInterval)), ledger.Publish(ctx, s.Log, service.Networking+".managers", all)
+	return max(pause, min(9*time.Since(start), 5*examineInterval)), records.Publish(ctx, s.Log, service.Networking+".managers", all)
 }
 
-func (s *networking) examineManager(ctx context.Context, m *fabric.Manager) (all []ledger.Finding) {
+func (s *networking) examineManager(ctx context.Context, m *fabric.Manager) (all []records.Finding) {
 	ctx, cancel := context.WithTimeout(ctx, examinePatience)
 	defer cancel()
 	var first, last int
@@ -63,14 +63,14 @@ func (s *networking) examineManager(ctx context.Context, m *fabric.Manager) (all
 		_, err = auditor.Audit(ctx)
 	}
 	if err != nil {
-		return append(all, ledger.Finding{
+		return append(all, records.Finding{
 			Reason: "ManagerUnreachable", Severity: events.SeverityCritical,
 			Problem: "it does not answer, so ports cannot be moved and drift goes unseen: " + err.Error(),
 			Advice:  "check the switch or controller, and its address in the manager's settings, from the machine that runs networking",
 		})
 	}
 	if last > 0 && !s.hasFreeSegment(m, first, last, inUse) {
-		all = append(all, ledger.Finding{
+		all = append(all, records.Finding{
 			Reason: "NoSegmentFree", Severity: events.SeverityWarning,
 			Problem: fmt.Sprintf("every VLAN from %d to %d is in use, so no subnet can be made", first, last), Advice: "widen the range, or delete subnets",
 		})
@@ -88,17 +88,17 @@ func (s *networking) hasFreeSegment(m *fabric.Manager, first, last int, inUse ma
 	return false
 }
 
-func (s *networking) examineTemplates(ctx context.Context, actions []string) (all []ledger.Finding) {
+func (s *networking) examineTemplates(ctx context.Context, actions []string) (all []records.Finding) {
 	for _, action := range actions {
 		template := s.Jobs.Template(action)
 		err := s.Jobs.Check(ctx, template)
 		if _, named := errors.AsType[*jobs.Failure](err); named {
-			all = append(all, ledger.Finding{
+			all = append(all, records.Finding{
 				Reason: "TemplateUnusable", Severity: events.SeverityWarning,
 				Problem: fmt.Sprintf("job template %q: %v", template, err), Advice: "mend it in the runner, or name another in jobs.templates",
 			})
 		} else if err != nil {
-			return append(all, ledger.Finding{
+			return append(all, records.Finding{
 				Reason: "JobRunnerError", Severity: events.SeverityCritical,
 				Problem: "its job runner does not answer: " + err.Error(), Advice: "check the runner, and jobs.settings",
 			})

@@ -10,13 +10,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/jobs"
-	"github.com/metalbus/metalbus/internal/jobs/awxtest"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/drivers/jobs"
+	"github.com/metalbus/metalbus/internal/drivers/jobs/awxtest"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -24,7 +24,7 @@ import (
 func finds(t *testing.T, log *eventlog.Log, texts ...string) {
 	t.Helper()
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		report := ledger.Reports(log).Get(service.Networking + ".managers")
+		report := records.Reports(log).Get(service.Networking + ".managers")
 		require.NotNil(t, report)
 		require.Len(t, report.Findings, len(texts))
 		for i, f := range report.Findings {

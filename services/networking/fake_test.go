@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
 var errSwitchDown = errors.New("dial 192.0.2.9:6640: no route to host")

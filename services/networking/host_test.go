@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -137,7 +137,7 @@ func TestForcedDeletionQuarantinesAddressesUntilTheHostIsIsolated(t *testing.T) 
 	w.awaitCalls("Audit", 3)
 	assert.Empty(t, current[*api.Instance](w, "web").Status.NetworkAttachments[0].ReservedAddress)
 	require.NoError(t, w.Log.Sync(t.Context()))
-	assert.Contains(t, ledger.Reports(w.Log).Get("networking").Findings[0].Problem, "quarantined")
+	assert.Contains(t, records.Reports(w.Log).Get("networking").Findings[0].Problem, "quarantined")
 
 	mend()
 	assert.Equal(t, "10.0.9.2", w.reservedAddress("web"))
@@ -189,7 +189,7 @@ func TestLeaseIsStoredOnceAndOnlyForTheCurrentHandOver(t *testing.T) {
 	lease := fabric.Lease{MAC: i.Status.NetworkAttachments[0].MAC, Address: "10.0.0.2", Handover: i.Status.Wiring.Handover}
 	stored := func() map[string]*fabric.Lease {
 		require.NoError(t, w.Log.Sync(t.Context()))
-		return ledger.Leases(w.Log).List()
+		return records.Leases(w.Log).List()
 	}
 	var taken func() error
 	w.fabric.with(func() {
@@ -198,7 +198,7 @@ func TestLeaseIsStoredOnceAndOnlyForTheCurrentHandOver(t *testing.T) {
 	})
 	require.NoError(t, taken())
 	require.NoError(t, taken())
-	assert.Equal(t, map[string]*fabric.Lease{ledger.LeaseKey(lease.MAC): &lease}, stored())
+	assert.Equal(t, map[string]*fabric.Lease{records.LeaseKey(lease.MAC): &lease}, stored())
 	assert.EqualValues(t, 1, w.messages("metalbus.internal.lease.>"))
 
 	w.move("web", api.WiringProvisioning)

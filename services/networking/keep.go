@@ -4,21 +4,21 @@ import (
 	"context"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
 // trusted is false while the log may have lost writes, or has been restored and
 // not yet reviewed. Then nothing is built, removed or rewired.
 func trusted(log *eventlog.Log) bool {
-	if ledger.InDoubt(log) {
+	if records.InDoubt(log) {
 		return false
 	}
-	restore := ledger.Restores(log).Get(ledger.RestoreKey)
+	restore := records.Restores(log).Get(records.RestoreKey)
 	return restore == nil || restore.Reviewed
 }
 
@@ -29,7 +29,7 @@ const comparedTopic = "compared"
 // old copy of the store, of a machine that runs another tenant's system by now.
 func (s *networking) awaitComparison(ctx context.Context) (time.Duration, error) {
 	if !s.compared.Load() {
-		if err := ledger.AwaitComparison(ctx, s.Log); err != nil {
+		if err := records.AwaitComparison(ctx, s.Log); err != nil {
 			return time.Second, err
 		}
 		s.compared.Store(true)

@@ -7,10 +7,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -54,7 +54,7 @@ func TestNoPortIsSetUntilTheHostsAreComparedAndNeverThoseOfAnothers(t *testing.T
 	disputed := w.running("disputed", on("main"))
 	w.running("taken", on("main"))
 	w.forget()
-	store(w, ledger.Comparisons(w.Log), ledger.ComparisonKey, &ledger.Comparison{})
+	store(w, records.Comparisons(w.Log), records.ComparisonKey, &records.Comparison{})
 	w.start()
 	w.awaitKept(3)
 	w.subnet("later", "main", "10.0.1.0/24")
@@ -65,7 +65,7 @@ func TestNoPortIsSetUntilTheHostsAreComparedAndNeverThoseOfAnothers(t *testing.T
 	for host, reason := range map[string]string{"disputed": resource.ReasonDisputed, "taken": resource.ReasonTaken} {
 		edit(w, host, func(h *api.Host) { h.Status.Unavailable = &api.Notice{Reason: reason} })
 	}
-	store(w, ledger.Comparisons(w.Log), ledger.ComparisonKey, &ledger.Comparison{Answered: 1})
+	store(w, records.Comparisons(w.Log), records.ComparisonKey, &records.Comparison{Answered: 1})
 	w.running("new", on("main"))
 	w.until(func() bool { return w.fabric.hosts["own"].Ports != nil })
 	assert.Len(t, w.fabric.snapshot().hosts, 2)
@@ -79,14 +79,14 @@ func TestWhileTheLogIsInDoubtOnlyLeasesAreServed(t *testing.T) {
 	w := newWorld(t)
 	web := w.running("web", on("main"))
 	w.forget()
-	require.NoError(t, ledger.RaiseDoubt(t.Context(), w.Log, "Test", "writes were lost"))
+	require.NoError(t, records.RaiseDoubt(t.Context(), w.Log, "Test", "writes were lost"))
 	w.subnet("later", "main", "10.0.1.0/24")
 	w.start()
 	w.awaitKept(1)
 	require.NoError(t, w.take(leaseOf(web)))
 
-	store(w, ledger.Restores(w.Log), ledger.RestoreKey, &ledger.Restore{})
-	store(w, ledger.Doubts(w.Log), "Test", nil)
+	store(w, records.Restores(w.Log), records.RestoreKey, &records.Restore{})
+	store(w, records.Doubts(w.Log), "Test", nil)
 	require.NoError(t, w.take(leaseOf(web)))
 	w.fabric.with(func() {
 		for _, method := range []string{"EnsureNetwork", "EnsureSubnet", "Wire"} {
@@ -94,12 +94,12 @@ func TestWhileTheLogIsInDoubtOnlyLeasesAreServed(t *testing.T) {
 		}
 	})
 
-	store(w, ledger.Restores(w.Log), ledger.RestoreKey, &ledger.Restore{Reviewed: true})
+	store(w, records.Restores(w.Log), records.RestoreKey, &records.Restore{Reviewed: true})
 	ready[*api.Subnet](w, "later")
 	w.until(func() bool { return len(w.fabric.hosts) == 1 })
 
 	w.fabric.with(func() { clear(w.fabric.counts) })
-	require.NoError(t, ledger.RaiseDoubt(t.Context(), w.Log, "Test", "a copy runs too"))
+	require.NoError(t, records.RaiseDoubt(t.Context(), w.Log, "Test", "a copy runs too"))
 	w.awaitKept(1)
 }
 
@@ -124,7 +124,7 @@ func TestReplacedCardIsFollowedAndItsLeaseDropped(t *testing.T) {
 	await(w, "web", func(i *api.Instance) bool { return i.Status.NetworkAttachments[0].MAC == mac })
 	w.until(func() bool { port := w.fabric.hosts["web"].Ports[0]; return port.MAC == mac && port.Attachment != nil })
 	require.NoError(t, w.Log.Sync(t.Context()))
-	assert.Empty(t, ledger.Leases(w.Log).List())
+	assert.Empty(t, records.Leases(w.Log).List())
 }
 
 func TestPortWritesItsFirmwaresLeaseAndItsSystemsOnceInABoot(t *testing.T) {
@@ -141,6 +141,6 @@ func TestPortWritesItsFirmwaresLeaseAndItsSystemsOnceInABoot(t *testing.T) {
 		require.NoError(t, w.Log.Sync(t.Context()))
 		want := system
 		want.Boot = boot
-		assert.Equal(t, &want, ledger.Leases(w.Log).Get(ledger.LeaseKey(system.MAC)))
+		assert.Equal(t, &want, records.Leases(w.Log).Get(records.LeaseKey(system.MAC)))
 	}
 }

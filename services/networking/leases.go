@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -33,7 +33,7 @@ func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error 
 	}
 	var awaited bool
 	lease.Boot, awaited = s.bootOf(ctx, lease.Handover.Host)
-	key := ledger.LeaseKey(lease.MAC)
+	key := records.LeaseKey(lease.MAC)
 	// A running host must keep its address while the log cannot be reached.
 	if !isNews(lease, s.leases.Get(key), awaited) {
 		return nil
@@ -86,7 +86,7 @@ func (s *networking) modeOf(lease fabric.Lease) (api.WiringMode, error) {
 
 func (s *networking) dropStaleLeases(ctx context.Context, h *api.Host) error {
 	for _, port := range h.Status.Interfaces {
-		if key := ledger.LeaseKey(port.MAC); s.stale(s.leases.Get(key)) {
+		if key := records.LeaseKey(port.MAC); s.stale(s.leases.Get(key)) {
 			if err := s.dropLease(ctx, key); err != nil {
 				return err
 			}
@@ -102,7 +102,7 @@ func (s *networking) dropReplacedLeases(ctx context.Context, was, now []api.Atta
 		if a.MAC == "" || a.MAC == now[slot].MAC {
 			continue
 		}
-		err := s.leases.Update(ctx, ledger.LeaseKey(a.MAC), func(lease *fabric.Lease) (*fabric.Lease, error) {
+		err := s.leases.Update(ctx, records.LeaseKey(a.MAC), func(lease *fabric.Lease) (*fabric.Lease, error) {
 			if lease == nil || !s.hasPort(lease.Handover.Host, a.MAC) {
 				return nil, nil
 			}

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 

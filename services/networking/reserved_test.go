@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
 func TestATenantIsToldToLeaveAReservedRangeAndNothingOfTheCluster(t *testing.T) {

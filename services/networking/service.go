@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/networking/internal/calls"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
@@ -72,7 +72,7 @@ func Run(ctx context.Context, env service.Env) error {
 	if err := env.Log.Sync(ctx); err != nil {
 		return err
 	}
-	recorder := &networking{Env: env, leases: ledger.Leases(env.Log)}
+	recorder := &networking{Env: env, leases: records.Leases(env.Log)}
 	for _, m := range env.Managers {
 		if runner, ok := m.Driver.(fabric.Runner); ok {
 			wait, err := runner.Start(ctx, recorder.recordLease)
@@ -83,8 +83,8 @@ func Run(ctx context.Context, env service.Env) error {
 		}
 	}
 	changed := reconcile.NewSignal()
-	ledger.Doubts(env.Log).Watch(ctx, func(string, *ledger.Doubt, *ledger.Doubt) { changed.Raise() })
-	ledger.Restores(env.Log).Watch(ctx, func(string, *ledger.Restore, *ledger.Restore) { changed.Raise() })
+	records.Doubts(env.Log).Watch(ctx, func(string, *records.Doubt, *records.Doubt) { changed.Raise() })
+	records.Restores(env.Log).Watch(ctx, func(string, *records.Restore, *records.Restore) { changed.Raise() })
 	for ctx.Err() == nil {
 		serve(ctx, env, changed)
 	}
@@ -125,7 +125,7 @@ func serve(ctx context.Context, env service.Env, changed reconcile.Signal) {
 }
 
 func newNetworking(ctx context.Context, env service.Env, acting bool) *networking {
-	s := &networking{Env: env, leases: ledger.Leases(env.Log), loops: map[string][]loop{}}
+	s := &networking{Env: env, leases: records.Leases(env.Log), loops: map[string][]loop{}}
 	s.orphans.signal = reconcile.NewSignal()
 	s.board = interest.New(s.wake)
 	s.calls = calls.New(calls.Options{

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )

@@ -3,7 +3,7 @@ package provisioning
 import (
 	"errors"
 
-	"github.com/metalbus/metalbus/internal/backend"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -43,7 +43,7 @@ func newEraser(ctx context.Context, p *provisioner) *eraser {
 			e.changed.Raise()
 		}
 	})
-	ledger.Doubts(p.Log).Watch(ctx, func(string, *ledger.Doubt, *ledger.Doubt) { e.changed.Raise() })
+	records.Doubts(p.Log).Watch(ctx, func(string, *records.Doubt, *records.Doubt) { e.changed.Raise() })
 	return e
 }
 
@@ -62,7 +62,7 @@ func (e *eraser) round(ctx context.Context) error {
 	if !slices.ContainsFunc(eventlog.List[*api.Host](e.Log), e.due) {
 		return nil
 	}
-	if err := e.Log.Sync(ctx); err != nil || ledger.InDoubt(e.Log) {
+	if err := e.Log.Sync(ctx); err != nil || records.InDoubt(e.Log) {
 		return err
 	}
 	hosts, used := eventlog.List[*api.Host](e.Log), map[string]int{}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

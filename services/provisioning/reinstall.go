@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/backend"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

@@ -9,18 +9,18 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/backend"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
 // reviewRestore compares a restored log with the back end before anything acts
 // on it. It returns when that is done, or ctx ends.
 func (p *provisioner) reviewRestore(ctx context.Context) {
-	if last := ledger.Restores(p.Log).Get(ledger.RestoreKey); last == nil || last.Reviewed {
+	if last := records.Restores(p.Log).Get(records.RestoreKey); last == nil || last.Reviewed {
 		return
 	}
 	ctx, done := context.WithCancel(ctx)
@@ -66,7 +66,7 @@ func (p *provisioner) review(ctx context.Context) error {
 		return err
 	}
 	p.Logger.Info("compared the restored hosts with the back end", zap.Int("disputed", disputed))
-	return ledger.Restores(p.Log).Update(ctx, ledger.RestoreKey, func(last *ledger.Restore) (*ledger.Restore, error) {
+	return records.Restores(p.Log).Update(ctx, records.RestoreKey, func(last *records.Restore) (*records.Restore, error) {
 		last.Reviewed = true
 		return last, nil
 	})

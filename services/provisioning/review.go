@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/metalbus/metalbus/internal/backend"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -26,7 +26,7 @@ var errDoubted = errors.New("the back end's stamps cast doubt on the event log")
 func (p *provisioner) doubt(ctx context.Context, reason, problem string) error {
 	p.Logger.Error("the back end's stamps disagree with the event log, so nothing is erased, expired, powered or rewired: see `metalbus doctor`",
 		zap.String("reason", reason), zap.String("problem", problem))
-	return errors.Join(fmt.Errorf("%w: %s", errDoubted, problem), ledger.RaiseDoubt(ctx, p.Log, reason, problem))
+	return errors.Join(fmt.Errorf("%w: %s", errDoubted, problem), records.RaiseDoubt(ctx, p.Log, reason, problem))
 }
 
 // checkStamps finds out whether the log has gone back, which nothing in or

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -62,7 +62,7 @@ func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, netwo
 		return nil, nil, secretError{reasonSecretMissing, lack}
 	}
 	if digests.user != "" {
-		if user, err = p.Vault.Get(ctx, i.Metadata.Tenant, digests.user); err != nil {
+		if user, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, digests.user); err != nil {
 			return nil, nil, fmt.Errorf("user data: %w", err)
 		}
 	}
@@ -72,7 +72,7 @@ func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, netwo
 	if digests.network == "" {
 		return user, nil, nil
 	}
-	if network, err = p.Vault.Get(ctx, i.Metadata.Tenant, digests.network); err != nil {
+	if network, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, digests.network); err != nil {
 		return nil, nil, fmt.Errorf("network data: %w", err)
 	}
 	// Admission has checked what was given inline, but a Secret can change.

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/metalbus/metalbus/internal/backend"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/identity/token"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

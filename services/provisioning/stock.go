@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

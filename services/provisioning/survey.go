@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/backend"
-	"github.com/metalbus/metalbus/internal/findings"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/findings"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -48,7 +48,7 @@ type sighting struct {
 
 func (s *surveyor) run(ctx context.Context) {
 	asked := reconcile.NewSignal()
-	ledger.Comparisons(s.Log).Watch(ctx, func(_ string, old, now *ledger.Comparison) {
+	records.Comparisons(s.Log).Watch(ctx, func(_ string, old, now *records.Comparison) {
 		if old != nil && now != nil && now.Asked > old.Asked {
 			asked.Raise()
 		}
@@ -76,13 +76,13 @@ func (s *surveyor) mayAct(checkLease func() error) func() error {
 // survey calls compared as soon as the log may be acted on.
 func (s *surveyor) survey(ctx context.Context, compared func()) (time.Duration, error) {
 	usual, soon := time.Duration(s.Config.Provisioning.InventoryInterval), time.Duration(s.Config.Provisioning.PollInterval)
-	question := ledger.Comparisons(s.Log).Get(ledger.ComparisonKey)
-	records, started := s.beginInventory(), time.Now()
+	question := records.Comparisons(s.Log).Get(records.ComparisonKey)
+	known, started := s.beginInventory(), time.Now()
 	hosts, err := s.Hosts.List(ctx)
 	if err != nil {
 		return soon, s.reportOutage(ctx, err)
 	}
-	if err := s.compare(ctx, records, hosts); err != nil {
+	if err := s.compare(ctx, known, hosts); err != nil {
 		s.trusted.Store(false)
 		return soon, err
 	}
@@ -93,7 +93,7 @@ func (s *surveyor) survey(ctx context.Context, compared func()) (time.Duration, 
 		return soon, s.reportOutage(ctx, err)
 	}
 	took := time.Since(started)
-	complete, err := records.update(ctx, hosts, interfaces)
+	complete, err := known.update(ctx, hosts, interfaces)
 	if err != nil {
 		return soon, err
 	}
@@ -101,18 +101,18 @@ func (s *surveyor) survey(ctx context.Context, compared func()) (time.Duration, 
 		err = s.answer(ctx, question)
 	}
 	err = errors.Join(err, s.countEdits(ctx))
-	records.sign(ctx, hosts, s.signature)
-	if err = errors.Join(err, s.report(ctx, records, hosts, interfaces)); err != nil || !complete {
+	known.sign(ctx, hosts, s.signature)
+	if err = errors.Join(err, s.report(ctx, known, hosts, interfaces)); err != nil || !complete {
 		usual = min(usual, soon)
 	}
 	return s.pace.After(took, usual), err
 }
 
-func (s *surveyor) compare(ctx context.Context, records *inventory, hosts []backend.Host) (err error) {
-	if err := records.checkSignatures(ctx, hosts); err != nil || s.trusted.Load() {
+func (s *surveyor) compare(ctx context.Context, known *inventory, hosts []backend.Host) (err error) {
+	if err := known.checkSignatures(ctx, hosts); err != nil || s.trusted.Load() {
 		return err
 	}
-	if err := records.checkStamps(ctx, hosts); err != nil {
+	if err := known.checkStamps(ctx, hosts); err != nil {
 		return err
 	}
 	s.signature, err = s.newSignature(ctx, hosts)
@@ -121,13 +121,13 @@ func (s *surveyor) compare(ctx context.Context, records *inventory, hosts []back
 }
 
 // answer lets go on those who had asked for a comparison when the survey began.
-func (s *surveyor) answer(ctx context.Context, question *ledger.Comparison) error {
+func (s *surveyor) answer(ctx context.Context, question *records.Comparison) error {
 	if question != nil && question.Answered >= question.Asked {
 		return nil
 	}
-	return ledger.Comparisons(s.Log).Update(ctx, ledger.ComparisonKey, func(now *ledger.Comparison) (*ledger.Comparison, error) {
+	return records.Comparisons(s.Log).Update(ctx, records.ComparisonKey, func(now *records.Comparison) (*records.Comparison, error) {
 		if now == nil {
-			return &ledger.Comparison{}, nil
+			return &records.Comparison{}, nil
 		}
 		if question != nil {
 			now.Answered = max(now.Answered, question.Asked)
@@ -136,18 +136,18 @@ func (s *surveyor) answer(ctx context.Context, question *ledger.Comparison) erro
 	})
 }
 
-func (s *surveyor) report(ctx context.Context, records *inventory, hosts []backend.Host, interfaces map[string][]api.Interface) error {
+func (s *surveyor) report(ctx context.Context, known *inventory, hosts []backend.Host, interfaces map[string][]api.Interface) error {
 	if s.surveys%surveysPerExamination == 0 {
 		s.examined = backend.Examine(ctx, s.Hosts)
 	}
 	s.surveys, s.outage = s.surveys+1, nil
 	all := append([]events.Finding{}, s.examined...)
 	for _, found := range hosts {
-		if entry := records.byID[found.ID]; entry != nil {
+		if entry := known.byID[found.ID]; entry != nil {
 			all = append(all, recabled(entry.Object.(*api.Host), interfaces[found.ID])...)
 		}
 	}
-	return ledger.Publish(ctx, s.Log, service.Provisioning+".backend", all)
+	return records.Publish(ctx, s.Log, service.Provisioning+".backend", all)
 }
 
 // reportOutage keeps to an outage's first error, so that a retry writes nothing.
@@ -159,7 +159,7 @@ func (s *surveyor) reportOutage(ctx context.Context, cause error) error {
 			Advice:  "check that it runs, and the address and login in backend.settings; a power call that fails now is not a BMC's fault",
 		}}
 	}
-	return errors.Join(cause, ledger.Publish(ctx, s.Log, service.Provisioning+".backend", s.outage))
+	return errors.Join(cause, records.Publish(ctx, s.Log, service.Provisioning+".backend", s.outage))
 }
 
 // notice wakes the owner of each host whose power or maintenance has changed.

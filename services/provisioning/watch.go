@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

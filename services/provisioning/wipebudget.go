@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

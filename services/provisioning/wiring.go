@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -59,7 +59,7 @@ func Run(ctx context.Context, env service.Env) error {
 	changed := reconcile.NewSignal()
 	eventlog.Watch(ctx, env.Log, func(_, _ *api.Instance) { changed.Raise() })
 	eventlog.Watch(ctx, env.Log, func(_, _ *api.HealthPolicy) { changed.Raise() })
-	ledger.Sweeps(env.Log).Watch(ctx, func(string, *ledger.Sweep, *ledger.Sweep) { changed.Raise() })
+	records.Sweeps(env.Log).Watch(ctx, func(string, *records.Sweep, *records.Sweep) { changed.Raise() })
 	eventlog.Watch(ctx, env.Log, func(_, h *api.Host) {
 		if h != nil && h.Status.Phase == api.PhaseAvailable {
 			r.mu.Lock()
@@ -154,7 +154,7 @@ func (r *remedy) round(ctx context.Context) (time.Time, error) {
 }
 
 func lastSweep(log *eventlog.Log) time.Time {
-	return cmp.Or(ledger.Sweeps(log).Get(ledger.SweepKey), &ledger.Sweep{}).StartedAt
+	return cmp.Or(records.Sweeps(log).Get(records.SweepKey), &records.Sweep{}).StartedAt
 }
 
 func (r *remedy) freedAt(hostType string) time.Time {

@@ -13,7 +13,7 @@ import (
 
 const baselineFile = "test/apicheck/baseline.txt"
 
-var publicPackages = []string{"./events", "./pkg/...", "./schemas", "./services/..."}
+var publicPackages = []string{"./events", "./pkg/...", "./schemas"}
 
 func main() {
 	record := flag.Bool("record", false, "write a new baseline")

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/bus"
-	"github.com/metalbus/metalbus/internal/testport"
+	"github.com/metalbus/metalbus/internal/testkit/testport"
 	"github.com/metalbus/metalbus/test/site"
 )
 

@@ -3,9 +3,9 @@ package crash
 import (
 	"context"
 
-	"github.com/metalbus/metalbus/internal/drivers/flat"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/flat"
 )
 
 // gateway is all that the linux manager does.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/eventcheck"
+	"github.com/metalbus/metalbus/internal/testkit/eventcheck"
 	"github.com/metalbus/metalbus/test/site"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/drivers/netris/netristest"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netris/netristest"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )

@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/install"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -96,7 +96,7 @@ func counts(s *site.Site, host string) [3]int {
 func awaitSweeps(t *testing.T, s *site.Site) {
 	t.Helper()
 	ctx, swept := s.Ctx(), reconcile.NewSignal()
-	ledger.Sweeps(s.Daemon.Log).Watch(ctx, func(string, *ledger.Sweep, *ledger.Sweep) { swept.Raise() })
+	records.Sweeps(s.Daemon.Log).Watch(ctx, func(string, *records.Sweep, *records.Sweep) { swept.Raise() })
 	for range 5 {
 		select {
 		case <-swept:

@@ -3,8 +3,8 @@ package invariants
 import (
 	"slices"
 
-	"github.com/metalbus/metalbus/internal/backend"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/pkg/api"
 )

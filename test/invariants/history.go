@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventcheck"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/testkit/eventcheck"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

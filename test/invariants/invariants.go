@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/metalbus/metalbus/internal/backend"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 )
 
@@ -26,7 +26,7 @@ type Evidence struct {
 	Fabric []fabric.Stamped
 	// Manager names the network manager that Fabric is the whole record of, if any.
 	Manager string
-	// SecretUsers are the uids that have data in the vault.
+	// SecretUsers are the uids that have data in the secret store.
 	SecretUsers []string
 	// Later are the events that were written while the rest was read.
 	Later [][]byte

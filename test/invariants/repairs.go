@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

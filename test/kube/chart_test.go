@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/kubeclient"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 	"github.com/metalbus/metalbus/test/site"
 )
 

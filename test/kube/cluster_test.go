@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
-	"github.com/metalbus/metalbus/internal/kubeclient"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 	"github.com/metalbus/metalbus/test/site"
 )
 

@@ -18,7 +18,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/kube/keeper"
-	"github.com/metalbus/metalbus/internal/kubeclient"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 )
 
 const outsideNATS = "nats: {urls: [tls://nats.example:4222]}"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/backend/backendtest"
-	"github.com/metalbus/metalbus/internal/drivers/metal3"
-	"github.com/metalbus/metalbus/internal/drivers/metal3/metal3test"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backendtest"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/metal3"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/metal3/metal3test"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )

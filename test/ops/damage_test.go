@@ -23,14 +23,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/metalbus/metalbus/internal/backup"
 	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/identity/token"
+	"github.com/metalbus/metalbus/internal/store/backup"
+	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/invariants"
 	"github.com/metalbus/metalbus/test/site"
@@ -170,7 +170,7 @@ func describe(t *testing.T, im *image) {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(im.dir)))
 	s := site.Start(t, dev.Options{Dir: dir, Without: daemon.Services()})
-	require.Empty(t, ledger.Doubts(s.Daemon.Log).List(), "a store that is whole raises no doubt")
+	require.Empty(t, records.Doubts(s.Daemon.Log).List(), "a store that is whole raises no doubt")
 	im.actions = len(s.Rack.Journal())
 	require.NoError(t, s.Close())
 
@@ -189,8 +189,8 @@ func messagesOf(t *testing.T, js jetstream.JetStream) map[string][32]byte {
 	all := map[string][32]byte{}
 	for _, info := range streams {
 		name := info.Config.Name
-		for seq := uint64(0); !strings.HasPrefix(name, intake.RequestStream("")); {
-			msg, err := intake.After(t.Context(), js.Conn(), name, seq)
+		for seq := uint64(0); !strings.HasPrefix(name, tenantstreams.RequestStream("")); {
+			msg, err := tenantstreams.After(t.Context(), js.Conn(), name, seq)
 			if errors.Is(err, jetstream.ErrMsgNotFound) {
 				break
 			}
@@ -276,13 +276,13 @@ func startDamaged(t *testing.T, dir string, im image, revoked string) (verdict s
 		assert.NoError(t, d.Close())
 	}()
 	log, admin := d.Daemon.Log, site.Login(t, d.Operator)
-	doubts := slices.Sorted(maps.Keys(ledger.Doubts(log).List()))
+	doubts := slices.Sorted(maps.Keys(records.Doubts(log).List()))
 	if len(doubts) > 0 {
 		findings, _, err := admin.Client.Findings(ctx)
 		require.NoError(t, err)
 		assert.Contains(t, fmt.Sprint(findings), "metalbus store accept "+doubts[0])
-		require.NoError(t, ledger.EndDoubts(ctx, log, doubts))
-		require.True(t, ledger.AwaitReview(ctx, log))
+		require.NoError(t, records.EndDoubts(ctx, log, doubts))
+		require.True(t, records.AwaitReview(ctx, log))
 		return doubts[0]
 	}
 	has := messagesOf(t, d.Daemon.Bus.JS)

@@ -8,15 +8,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/sim"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -30,7 +30,7 @@ func TestExpiryOnAFullDiskIsPutOffSinceNoExtensionIsTaken(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})
 	s.Up(site.Instance("db"))
-	require.NoError(t, ledger.Fulls(s.Daemon.Log).Update(s.Ctx(), "test", func(*ledger.Full) (*ledger.Full, error) { return &ledger.Full{}, nil }))
+	require.NoError(t, records.Fulls(s.Daemon.Log).Update(s.Ctx(), "test", func(*records.Full) (*records.Full, error) { return &records.Full{}, nil }))
 	expireNow(t, s, "db")
 	assert.False(t, resource.Deleting(site.Await(s.User, "db", site.Says[*api.Instance](api.ConditionExpiring, "ExpiryPutOff"))))
 }
@@ -69,7 +69,7 @@ func TestExpiryDoesNotPassRequestsThatTheTenantSentInTime(t *testing.T) {
 	}
 	expireNow(t, s, "db")
 	site.AwaitAll(s.User, func(all map[string]*api.Instance) bool { return len(all) == 0 })
-	requests, err := s.Daemon.Bus.JS.Stream(s.Ctx(), intake.RequestStream(dev.Tenant))
+	requests, err := s.Daemon.Bus.JS.Stream(s.Ctx(), tenantstreams.RequestStream(dev.Tenant))
 	require.NoError(t, err)
 	assert.Zero(t, requests.CachedInfo().State.Msgs)
 }

@@ -15,12 +15,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/service"
-	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -78,7 +78,7 @@ func checkFixture(t *testing.T, dir string) {
 	assert.NotEmpty(t, eventlog.NewRecords[json.RawMessage](s.Daemon.Log, "claim").List())
 
 	user := site.Login(t, client.Context{URL: s.Tenant.URL, Tenant: dev.Tenant, Creds: filepath.Join(dir, "old.creds")})
-	secrets, err := vault.Open(s.Ctx(), s.Daemon.Bus.JS, s.Daemon.Log, 1)
+	secrets, err := secretstore.Open(s.Ctx(), s.Daemon.Bus.JS, s.Daemon.Log, 1)
 	require.NoError(t, err)
 	data, err := secrets.Get(s.Ctx(), dev.Tenant, site.Get[*api.Instance](user, "web").Spec.UserDataDigest)
 	require.NoError(t, err)

@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
+	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/dev"
 	"github.com/metalbus/metalbus/internal/sim"
-	"github.com/metalbus/metalbus/internal/testport"
+	"github.com/metalbus/metalbus/internal/testkit/testport"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"

@@ -14,15 +14,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/eventlog/logtest"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/sim"
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -100,7 +100,7 @@ func TestFlippedBitLosesOneEventAndIsReported(t *testing.T) {
 		require.NoError(t, s.Close())
 		s = site.Start(t, dev.Options{Dir: dir})
 		s.Unchecked = true
-		assert.Empty(t, ledger.Doubts(s.Daemon.Log).List(), "what was accepted is not raised again")
+		assert.Empty(t, records.Doubts(s.Daemon.Log).List(), "what was accepted is not raised again")
 		assert.Zero(t, s.Show("host-1").Wipes)
 	}
 }
@@ -128,7 +128,7 @@ func TestStoreThatWentBackTouchesNoHostWhateverIsAsked(t *testing.T) {
 	require.NoError(t, s.Close())
 	s = site.Start(t, dev.Options{Dir: dir})
 	s.Unchecked = true
-	require.True(t, ledger.InDoubt(s.Daemon.Log), "a restart ends no doubt")
+	require.True(t, records.InDoubt(s.Daemon.Log), "a restart ends no doubt")
 	assert.Empty(t, s.Rack.Journal()[known:])
 
 	site.Run(t, "store", "accept", daemon.ReasonWentBack, operator)
@@ -217,7 +217,7 @@ func TestForgedHeadersOfARequestRaiseNoDoubt(t *testing.T) {
 	s.Admin.Down(site.Named("brief", &api.Tenant{}))
 	s.Admin.Reach(s.Admin.Apply(site.Named("brief", &api.Tenant{})))
 	require.NoError(t, s.Close())
-	assert.Empty(t, ledger.Doubts(site.Start(t, dev.Options{Dir: dir}).Daemon.Log).List(), "nor do the new streams of a name that is used again")
+	assert.Empty(t, records.Doubts(site.Start(t, dev.Options{Dir: dir}).Daemon.Log).List(), "nor do the new streams of a name that is used again")
 }
 
 func TestOlderAccountFileDoesNotUndoARevocation(t *testing.T) {

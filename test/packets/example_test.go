@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/manifest"
+	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/cli/manifest"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -77,7 +77,7 @@ func TestManifestDeletedInAnyOrderLeavesNothing(t *testing.T) {
 			if round != 1 {
 				build(r.User, objects...)
 				require.NotEqual(t, before, r.snapshot())
-				require.Len(t, ledger.Leases(r.Daemon.Log).List(), 4)
+				require.Len(t, records.Leases(r.Daemon.Log).List(), 4)
 			} else {
 				r.Apply(objects...)
 			}
@@ -91,7 +91,7 @@ func TestManifestDeletedInAnyOrderLeavesNothing(t *testing.T) {
 			}
 			require.Equal(t, before, r.snapshot(), "round %d", round)
 			require.NoError(t, r.Daemon.Log.Sync(r.Ctx()))
-			require.Empty(t, ledger.Leases(r.Daemon.Log).List())
+			require.Empty(t, records.Leases(r.Daemon.Log).List())
 			require.Equal(t, claimed, claims.List())
 		}
 	})

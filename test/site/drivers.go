@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/drivers/metal3"
-	"github.com/metalbus/metalbus/internal/drivers/metal3/metal3test"
-	"github.com/metalbus/metalbus/internal/drivers/ovnk/ovnktest"
-	"github.com/metalbus/metalbus/internal/jobs/awxtest"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/metal3"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/metal3/metal3test"
+	"github.com/metalbus/metalbus/internal/drivers/jobs/awxtest"
+	"github.com/metalbus/metalbus/internal/drivers/networks/ovnk/ovnktest"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 

@@ -11,15 +11,15 @@ import (
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/leader"
 	"github.com/metalbus/metalbus/internal/sim/control"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/quorum"
 	"github.com/metalbus/metalbus/test/invariants"
 )
 
 const claimPrefix = "metalbus.internal.claim."
 
-// Gather reads the log, and then the vault, the back end and the rack at simURL.
+// Gather reads the log, and then the secret store, the back end and the rack at simURL.
 func Gather(t testing.TB, js jetstream.JetStream, c *config.Config, simURL string) invariants.Evidence {
 	t.Helper()
 	return gather(t, js, c, simURL, func() {})
@@ -48,7 +48,7 @@ func gather(t testing.TB, js jetstream.JetStream, c *config.Config, simURL strin
 	e.Events, e.Claims, read = readLog(ctx, t, js, 0)
 	watch()
 
-	info, err := leader.Info(ctx, js, "METALBUS_SECRETS", jetstream.WithSubjectFilter("metalbus.secrets.*.*.*"))
+	info, err := quorum.Info(ctx, js, "METALBUS_SECRETS", jetstream.WithSubjectFilter("metalbus.secrets.*.*.*"))
 	require.NoError(t, err)
 	for subject := range info.State.Subjects {
 		e.SecretUsers = append(e.SecretUsers, strings.Split(subject, ".")[3])

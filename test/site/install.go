@@ -14,7 +14,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers"
-	"github.com/metalbus/metalbus/internal/testport"
+	"github.com/metalbus/metalbus/internal/testkit/testport"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/schemas"
 	"github.com/metalbus/metalbus/test/site"

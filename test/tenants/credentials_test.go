@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/access"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/install"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/testport"
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/cli/install"
+	"github.com/metalbus/metalbus/internal/identity/signing"
+	"github.com/metalbus/metalbus/internal/identity/token"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
+	"github.com/metalbus/metalbus/internal/testkit/testport"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -124,14 +124,14 @@ func TestReaderQueriesAndSubscribesButRequestsNothing(t *testing.T) {
 	operator := operatorOf(t, s.Dir)
 	reader, auditor := operator.issue("credentials demo --read-only"), operator.issue("credentials fleet --read-only")
 	stored := func() uint64 {
-		stream, err := s.Daemon.Bus.JS.Stream(t.Context(), intake.RequestStream("demo"))
+		stream, err := s.Daemon.Bus.JS.Stream(t.Context(), tenantstreams.RequestStream("demo"))
 		require.NoError(t, err)
 		return stream.CachedInfo().State.LastSeq
 	}
 	before := stored()
 	for _, p := range []person{reader, auditor} {
 		conn := p.conn()
-		for _, subject := range []string{"metalbus.requests.demo.instance.x", "metalbus.operator.demo.instance.x", access.Subject} {
+		for _, subject := range []string{"metalbus.requests.demo.instance.x", "metalbus.operator.demo.instance.x", signing.Subject} {
 			require.NoError(t, conn.Publish(subject, []byte("{}")))
 			require.NoError(t, conn.FlushTimeout(site.Patience))
 			assert.ErrorIs(t, conn.LastError(), nats.ErrPermissionViolation)
@@ -163,7 +163,7 @@ func TestNothingOutlivesTheCredentialsThatIssuedIt(t *testing.T) {
 	end := func(p person) int64 {
 		creds, err := os.ReadFile(p.context().Creds)
 		require.NoError(t, err)
-		claims, err := access.Claims(creds)
+		claims, err := signing.Claims(creds)
 		require.NoError(t, err)
 		return claims.Expires
 	}
@@ -181,13 +181,13 @@ func TestNothingOutlivesTheCredentialsThatIssuedIt(t *testing.T) {
 	assert.Equal(t, end(brief), tokens[0].Expires.Unix())
 
 	// NATS takes an end of 0 for none.
-	creds, err := access.Issue(access.Grant{Tenant: api.Fleet, Expires: time.Unix(0, 0)}, func(grant access.Grant) (string, error) {
-		return access.Ask(s.Ctx(), brief.conn(), grant)
+	creds, err := signing.Issue(signing.Grant{Tenant: api.Fleet, Expires: time.Unix(0, 0)}, func(grant signing.Grant) (string, error) {
+		return signing.Ask(s.Ctx(), brief.conn(), grant)
 	})
 	require.NoError(t, err)
 	_, err = nats.Connect(brief.context().URL, nats.UserCredentialBytes(creds), nats.Timeout(site.Patience))
 	assert.ErrorIs(t, err, nats.ErrAuthorization)
 
-	_, err = access.Ask(s.Ctx(), s.Daemon.Bus.Conn, access.Grant{Tenant: api.Fleet})
+	_, err = signing.Ask(s.Ctx(), s.Daemon.Bus.Conn, signing.Grant{Tenant: api.Fleet})
 	assert.ErrorContains(t, err, "whose credentials ask", "an asker that the server does not name gets nothing")
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/routes"
-	"github.com/metalbus/metalbus/internal/token"
+	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/control/routes"
+	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )

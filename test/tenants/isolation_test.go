@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/access"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -45,7 +45,7 @@ func (n neighbours) footprint(t *testing.T) []any {
 	info, err := n.stream(t, eventlog.Stream).Info(t.Context(), jetstream.WithSubjectFilter("metalbus.events.bravo.instance.*"))
 	require.NoError(t, err)
 	requests := func(tenant string) uint64 {
-		return n.stream(t, intake.RequestStream(tenant)).CachedInfo().State.LastSeq
+		return n.stream(t, tenantstreams.RequestStream(tenant)).CachedInfo().State.LastSeq
 	}
 	return []any{info.State.Subjects, requests("bravo"), requests(api.Fleet)}
 }
@@ -88,7 +88,7 @@ func (n neighbours) subjects(t *testing.T) {
 		"metalbus.operator.alpha.instance.web", "metalbus.operator.bravo.instance.db", "metalbus.query.bravo.list.instance",
 		"metalbus.query.fleet.list.host", "metalbus.query.*.replay", "metalbus.events.bravo.instance.db", "metalbus.events.alpha.instance.web",
 		"metalbus.status.bravo.instance.db", "metalbus.internal.log.format", "metalbus.secrets.key", "metalbus.outcomes.bravo.x",
-		access.Subject, "$SYS.REQ.CLAIMS.LIST", "$SYS.REQ.CLAIMS.UPDATE",
+		signing.Subject, "$SYS.REQ.CLAIMS.LIST", "$SYS.REQ.CLAIMS.UPDATE",
 	} {
 		_, err := conn.Request(subject, []byte("{}"), site.Patience)
 		assert.ErrorIs(t, err, nats.ErrNoResponders, subject)
@@ -114,7 +114,7 @@ func (n neighbours) streamsAPI(t *testing.T) {
 		"DIRECT.GET." + log + ".metalbus.events.alpha.instance.web":    "",
 		"STREAM.MSG.GET." + log:                                        `{"last_by_subj": "metalbus.events.bravo.instance.db"}`,
 		"STREAM.MSG.GET.METALBUS_SECRETS":                              `{"seq": 1}`,
-		"STREAM.PURGE." + intake.RequestStream("bravo"):                "",
+		"STREAM.PURGE." + tenantstreams.RequestStream("bravo"):         "",
 		"STREAM.NAMES": "",
 	} {
 		_, err := conn.Request("$JS.API."+subject, []byte(body), site.Patience)

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/intake"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -62,7 +62,7 @@ func TestFloodWaitsWhileAnotherTenantIsServed(t *testing.T) {
 
 	s.Up(site.Instance("web"))
 
-	requests, err := s.Daemon.Bus.JS.Stream(t.Context(), intake.RequestStream("loud"))
+	requests, err := s.Daemon.Bus.JS.Stream(t.Context(), tenantstreams.RequestStream("loud"))
 	require.NoError(t, err)
 	state := requests.CachedInfo().State
 	assert.EqualValues(t, flood+1, state.LastSeq, "slowed, and none is lost")

@@ -19,11 +19,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/dev"
-	"github.com/metalbus/metalbus/internal/drivers/netris/netristest"
-	"github.com/metalbus/metalbus/internal/jobs/awxtest"
+	"github.com/metalbus/metalbus/internal/drivers/jobs/awxtest"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netris/netristest"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
@@ -183,7 +183,7 @@ func TestMarkerAppearsInNoEventLogMetricErrorOrStoredByte(t *testing.T) {
 	}
 }
 
-// readStreams reads, decrypted, every stream but the vault.
+// readStreams reads, decrypted, every stream but the secret store.
 func readStreams(t *testing.T, js jetstream.JetStream, places map[string]string) {
 	for info := range js.ListStreams(t.Context()).Info() {
 		if info.Config.Name == "METALBUS_SECRETS" {

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/kubeclient"
-	"github.com/metalbus/metalbus/internal/reconcile"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 )
 
 const (

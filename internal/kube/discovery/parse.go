@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
 // roleLabel has the manager's role as its value. OSAC has a label for each.

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 	"github.com/metalbus/metalbus/internal/kube/workload"
-	"github.com/metalbus/metalbus/internal/kubeclient"
-	"github.com/metalbus/metalbus/internal/reconcile"
 )
 
 const (

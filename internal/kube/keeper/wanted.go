@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 	"github.com/metalbus/metalbus/internal/kube/workload"
-	"github.com/metalbus/metalbus/internal/kubeclient"
 )
 
 // settingsKey is the workloads' key in the installation's ConfigMap.

@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/kube/kubeclient"
 	"github.com/metalbus/metalbus/internal/kube/workload"
-	"github.com/metalbus/metalbus/internal/kubeclient"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/storemark"
+	"github.com/metalbus/metalbus/internal/store/storemark"
 )
 
 const (

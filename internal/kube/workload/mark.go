@@ -2,7 +2,7 @@ package workload
 
 import (
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/service"
 )
 
 // The high-water mark shows a store that has gone back or was emptied. Each pod

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/daemon"
-	"github.com/metalbus/metalbus/internal/service"
 )
 
 // Settings are all that an operator chooses about the workloads. The chart's

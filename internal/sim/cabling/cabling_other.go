@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/metalbus/metalbus/internal/netns"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
 var errNotLinux = fmt.Errorf("%w: a rack with packets needs Linux", netns.ErrUnavailable)

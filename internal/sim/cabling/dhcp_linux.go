@@ -17,7 +17,7 @@ import (
 	"github.com/insomniacslk/dhcp/iana"
 	"go.uber.org/zap"
 
-	"github.com/metalbus/metalbus/internal/netns"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"github.com/metalbus/metalbus/internal/netns"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
 func (r *Rack) use(name string, fn func(*place) error) error {

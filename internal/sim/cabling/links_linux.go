@@ -8,7 +8,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/metalbus/metalbus/internal/netns"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
 // end is one end of a cable.

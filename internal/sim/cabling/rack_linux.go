@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/metalbus/metalbus/internal/netns"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
 // The gateway machine's links.

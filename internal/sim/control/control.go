@@ -5,7 +5,7 @@ package control
 import (
 	"encoding/json"
 
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/pkg/api"
 )

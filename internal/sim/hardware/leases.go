@@ -3,7 +3,7 @@ package hardware
 import (
 	"bytes"
 
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
 // HostLeases is all the leases that a machine now holds, which may be none.

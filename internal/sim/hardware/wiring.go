@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/metalbus/metalbus/internal/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
 // Place is where a port is. The zero value is isolated.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/document"
@@ -49,13 +49,13 @@ type Facts struct {
 	// Stored is the resource, or nil if it does not exist. It is not changed.
 	Stored api.Object
 	// UID is given to a resource that the request creates.
-	UID   string
-	Now   time.Time
-	Vault Vault
+	UID         string
+	Now         time.Time
+	SecretStore SecretStore
 }
 
-// Vault is the tenant's stored user data and network data.
-type Vault interface {
+// SecretStore is the tenant's stored user data and network data.
+type SecretStore interface {
 	Digest(data string) string
 	Recall(digest string) (data string, found bool)
 }
@@ -68,7 +68,7 @@ type Decision struct {
 	Object api.Object
 	// What names the event to write. It is empty if nothing changes.
 	What events.What
-	// Secrets go to the vault before Object is written.
+	// Secrets go to the secret store before Object is written.
 	Secrets []string
 }
 

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/crypto/ssh"
 	"sigs.k8s.io/yaml"
 
-	"github.com/metalbus/metalbus/internal/fabric"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 )
@@ -58,14 +58,14 @@ func (l *limits) DiskFull() bool                           { return l.diskFull }
 // world stores what the rules accept. It starts with some of each network kind.
 type world struct {
 	Rules
-	t        testing.TB
-	vault    memoryVault
-	now      time.Time
-	operator bool
+	t           testing.TB
+	secretStore memoryVault
+	now         time.Time
+	operator    bool
 }
 
 func newWorld(t testing.TB) *world {
-	w := &world{t: t, vault: memoryVault{}, now: now, Rules: Rules{
+	w := &world{t: t, secretStore: memoryVault{}, now: now, Rules: Rules{
 		Catalog: &catalog.Catalog{}, Limits: &limits{quota: 10, budget: 1 << 30}, ImagePrefixes: []string{"*"},
 		Managers: []fabric.Manager{{Name: "linux", Role: fabric.RoleFabric}, {Name: "ovn", Role: fabric.RoleK8s}},
 	}}
@@ -102,14 +102,14 @@ func (w *world) decide(what, data string, deletion bool) Decision {
 		require.NoError(w.t, err)
 	}
 	request := Request{Target: target(what), Delete: deletion, Operator: w.operator, Data: body}
-	decision := w.Decide(request, Facts{Stored: w.Catalog.Lookup(request.Key()), UID: "uid-" + request.Name, Now: w.now, Vault: w.vault})
+	decision := w.Decide(request, Facts{Stored: w.Catalog.Lookup(request.Key()), UID: "uid-" + request.Name, Now: w.now, SecretStore: w.secretStore})
 	if decision.What != "" {
 		// Through JSON, as the log stores it.
 		stored := request.Kind.New()
 		require.NoError(w.t, json.Unmarshal([]byte(encode(w.t, decision.Object)), stored))
 		w.Catalog.Put(stored)
 		for _, secret := range decision.Secrets {
-			w.vault[w.vault.Digest(secret)] = secret
+			w.secretStore[w.secretStore.Digest(secret)] = secret
 		}
 	}
 	return decision

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/urlprefix"
+	"github.com/metalbus/metalbus/internal/config/urlprefix"
 )
 
 // allowedURL keeps the back end, which is inside the management network, from

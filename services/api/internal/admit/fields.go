@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
@@ -123,7 +123,7 @@ var (
 )
 
 // refuseSecrets keeps a pasted secret out of events, which show every field but
-// those that go to the vault.
+// those that go to the secret store.
 func (r *review) refuseSecrets(path string, value any) {
 	switch value := value.(type) {
 	case string:

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
@@ -72,7 +72,7 @@ type trial struct {
 }
 
 func newTrials(f *testing.F) (trials []trial) {
-	// Decide changes neither the catalog nor the vault, so one world serves all.
+	// Decide changes neither the catalog nor the secret store, so one world serves all.
 	w := newWorld(f)
 	for _, kind := range api.Kinds() {
 		data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(fuzzed[kind.Token()], "\t", " ")))
@@ -87,7 +87,7 @@ func newTrials(f *testing.F) (trials []trial) {
 }
 
 func (r trial) judge(data string, deletion bool, stored api.Object) Decision {
-	return r.Decide(Request{Target: r.aim, Delete: deletion, Data: []byte(data)}, Facts{Stored: stored, UID: "uid-h1", Now: now, Vault: r.vault})
+	return r.Decide(Request{Target: r.aim, Delete: deletion, Data: []byte(data)}, Facts{Stored: stored, UID: "uid-h1", Now: now, SecretStore: r.secretStore})
 }
 
 func FuzzRequestData(f *testing.F) {

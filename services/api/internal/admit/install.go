@@ -9,7 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -136,10 +136,10 @@ func (r *review) secret(field, digestField string, data, digest *string, stored 
 		r.Add(field, events.CodeTooLarge, "has %d bytes; the limit is 64 KiB", len(text))
 		return ""
 	case text != "":
-		*digest = r.Vault.Digest(text)
+		*digest = r.SecretStore.Digest(text)
 	case *digest != "" && *digest != stored:
 		var found bool
-		if text, found = r.Vault.Recall(*digest); !found {
+		if text, found = r.SecretStore.Recall(*digest); !found {
 			r.Add(digestField, events.CodeNotFound, "no resource of tenant %s has data with this digest: send the data itself", r.Tenant)
 		}
 	}

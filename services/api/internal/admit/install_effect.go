@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -64,7 +64,7 @@ func (r *review) secretText(field string, ref *api.SecretKeyRef, problemOf func(
 		return
 	}
 	if secret, known := referenced[*api.Secret](r, ref.Name); known && secret.Spec.DataDigests[ref.Key] != "" {
-		text, _ := r.Vault.Recall(secret.Spec.DataDigests[ref.Key])
+		text, _ := r.SecretStore.Recall(secret.Spec.DataDigests[ref.Key])
 		if problem := problemOf(text); text != "" && problem != "" {
 			r.Add(field, events.CodeInvalid, "the key's text %s", problem)
 		}

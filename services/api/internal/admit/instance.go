@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
@@ -42,7 +42,7 @@ func (r *review) secretData(next, stored *api.Secret) {
 		r.secretKey(field, key)
 		switch {
 		case given && text == "":
-			if digest = r.Vault.Digest(text); digest != was[key] {
+			if digest = r.SecretStore.Digest(text); digest != was[key] {
 				r.secrets = append(r.secrets, text)
 			}
 		case given || r.required(digestField, digest):

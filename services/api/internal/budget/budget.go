@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/ledger"
-	"github.com/metalbus/metalbus/internal/reconcile"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 )
@@ -82,13 +82,13 @@ func (k *Keeper) Storage(tenant *api.Tenant) (used, budget int64) {
 func (k *Keeper) DataBytes(uid, digest string) int64 { return k.data.size(uid, digest) }
 
 // DiskFull reports whether the installation has room only for deletions.
-func (k *Keeper) DiskFull() bool { return ledger.DiskFull(k.env.Log) }
+func (k *Keeper) DiskFull() bool { return records.DiskFull(k.env.Log) }
 
 func (k *Keeper) budget(tenant *api.Tenant) int64 {
 	return cmp.Or(tenant.Spec.StorageBytes, max(k.env.Config.API.DefaultStorageBytes, k.earlier.of(tenant).Bytes))
 }
 
-// Stored counts data that was put into the vault.
+// Stored counts data that was put into the secret store.
 func (k *Keeper) Stored(user api.Owner, digest string, bytes int64) {
 	k.data.add(user.Tenant, user.UID, digest, bytes)
 	k.written(user.Tenant, bytes)
@@ -121,7 +121,7 @@ func (k *Keeper) written(name string, bytes int64) {
 func (k *Keeper) Run(ctx context.Context) {
 	reconcile.Periodic{Name: "keeping tenants within their budgets", Logger: k.env.Logger, Wake: k.wake, Work: func(ctx context.Context) (time.Duration, error) {
 		// History may be all that shows what a damaged store has lost.
-		if ledger.InDoubt(k.env.Log) {
+		if records.InDoubt(k.env.Log) {
 			return time.Second, nil
 		}
 		if err := errors.Join(k.trimChanged(ctx), k.saveEarlier(ctx)); err != nil {

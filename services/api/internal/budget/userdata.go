@@ -5,13 +5,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// userData counts the vault. Only this service adds to it, and a copy goes when
+// userData counts the secret store. Only this service adds to it, and a copy goes when
 // its resource no longer names it.
 type userData struct {
 	mu     sync.Mutex
@@ -21,7 +21,7 @@ type userData struct {
 
 func followUserData(ctx context.Context, env service.Env) (*userData, error) {
 	d := &userData{copies: map[string]map[string]int64{}, totals: map[string]int64{}}
-	if err := env.Vault.Sizes(ctx, d.add); err != nil {
+	if err := env.SecretStore.Sizes(ctx, d.add); err != nil {
 		return nil, err
 	}
 	for _, user := range []api.Object{&api.Instance{}, &api.InstancePool{}, &api.Secret{}} {

@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
@@ -20,12 +20,12 @@ import (
 
 // Desk is safe for concurrent use.
 type Desk struct {
-	Log        *eventlog.Log
-	Vault      *vault.Vault
-	JetStream  jetstream.JetStream
-	Rules      *admit.Rules
-	CheckLease func() error
-	// Stored is told of each piece of data that goes into the vault.
+	Log         *eventlog.Log
+	SecretStore *secretstore.Store
+	JetStream   jetstream.JetStream
+	Rules       *admit.Rules
+	CheckLease  func() error
+	// Stored is told of each piece of data that goes into the secret store.
 	Stored func(user api.Owner, digest string, bytes int64)
 
 	turns   sync.Map // tenant to *sync.Mutex

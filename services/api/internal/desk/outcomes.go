@@ -10,10 +10,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/intake"
-	"github.com/metalbus/metalbus/internal/leader"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/service"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/quorum"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
 )
@@ -31,7 +31,7 @@ func (d *Desk) digest(s Submission, opened envelope.Envelope) string {
 			body, _ = json.Marshal(data) // it was JSON a moment ago
 		}
 	}
-	return d.Vault.Digest(s.Tenant, fmt.Appendf(nil, "request %q %q %q %s", s.Kind, s.Name, opened.Type, body))
+	return d.SecretStore.Digest(s.Tenant, fmt.Appendf(nil, "request %q %q %q %s", s.Kind, s.Name, opened.Type, body))
 }
 
 func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
@@ -52,7 +52,7 @@ func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
 
 func (d *Desk) storeOutcome(ctx context.Context, tenant, key, digest string, event []byte) error {
 	_, err := d.Log.Append(ctx, &nats.Msg{
-		Subject: intake.OutcomeSubject(tenant, key),
+		Subject: tenantstreams.OutcomeSubject(tenant, key),
 		Header:  nats.Header{"Content-Type": {events.ContentType}, digestHeader: {digest}},
 		Data:    event,
 	}, 0)
@@ -63,15 +63,15 @@ func (d *Desk) storeOutcome(ctx context.Context, tenant, key, digest string, eve
 func (d *Desk) storedOutcome(ctx context.Context, tenant, key string) (*jetstream.RawStreamMsg, error) {
 	stream, known := d.streams.Load(tenant)
 	if !known {
-		ctx, cancel := leader.Bound(ctx)
+		ctx, cancel := quorum.Bound(ctx)
 		defer cancel()
 		var err error
-		if stream, err = d.JetStream.Stream(ctx, intake.OutcomeStream(tenant)); err != nil {
+		if stream, err = d.JetStream.Stream(ctx, tenantstreams.OutcomeStream(tenant)); err != nil {
 			return nil, fmt.Errorf("open the outcomes of tenant %s: %w", tenant, err)
 		}
 		d.streams.Store(tenant, stream)
 	}
-	msg, err := leader.Last(ctx, d.JetStream, stream.(jetstream.Stream), intake.OutcomeSubject(tenant, key))
+	msg, err := quorum.Last(ctx, d.JetStream, stream.(jetstream.Stream), tenantstreams.OutcomeSubject(tenant, key))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}

@@ -8,16 +8,16 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/resource"
-	"github.com/metalbus/metalbus/internal/vault"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 )
 
 // carryOut is safe to repeat. The resource remembers the request that last
 // changed it, and a new resource's uid follows from the request, so a second
-// attempt finds the first one's copies in the vault.
+// attempt finds the first one's copies in the secret store.
 func (d *Desk) carryOut(ctx context.Context, request admit.Request, cause eventlog.Cause) (admit.Decision, error) {
 	uid := uuid.NewSHA1(uuid.NameSpaceURL, []byte(d.Log.ID()+"/"+request.Tenant+"/"+cause.Request)).String()
 	for {
@@ -36,7 +36,7 @@ func (d *Desk) carryOut(ctx context.Context, request admit.Request, cause eventl
 			continue // an attempt that timed out was stored after all
 		case len(decision.Problems) > 0 && !prev.Exists() && holdsSecrets(request.Kind):
 			// An earlier attempt may have stored data for a resource that will now never be.
-			return decision, d.Vault.RemoveAll(ctx, api.Owner{Tenant: request.Tenant, Name: request.Name, UID: uid})
+			return decision, d.SecretStore.RemoveAll(ctx, api.Owner{Tenant: request.Tenant, Name: request.Name, UID: uid})
 		case decision.What == "":
 			return decision, nil
 		}
@@ -49,8 +49,8 @@ func (d *Desk) carryOut(ctx context.Context, request admit.Request, cause eventl
 // decide rejects only on a view that is current: the sender may have seen a
 // deletion that makes room.
 func (d *Desk) decide(ctx context.Context, request admit.Request, prev *eventlog.Entry, uid string) (admit.Decision, error) {
-	secrets := &tenantVault{ctx: ctx, vault: d.Vault, tenant: request.Tenant}
-	facts := admit.Facts{UID: uid, Now: resource.Now(), Vault: secrets}
+	secrets := &tenantVault{ctx: ctx, secretStore: d.SecretStore, tenant: request.Tenant}
+	facts := admit.Facts{UID: uid, Now: resource.Now(), SecretStore: secrets}
 	if prev.Exists() {
 		facts.Stored = prev.Object
 	}
@@ -70,11 +70,11 @@ func (d *Desk) write(ctx context.Context, prev *eventlog.Entry, decision admit.D
 	}
 	for _, data := range decision.Secrets {
 		user := resource.OwnerOf(decision.Object)
-		digest, err := d.Vault.Put(ctx, user, []byte(data))
+		digest, err := d.SecretStore.Put(ctx, user, []byte(data))
 		if err != nil {
 			return err
 		}
-		d.Stored(user, digest, vault.StoredBytes(user, digest, len(data)))
+		d.Stored(user, digest, secretstore.StoredBytes(user, digest, len(data)))
 	}
 	if _, err := d.Log.Save(ctx, prev, decision.Object, decision.What); err != nil || !prev.Exists() {
 		return err
@@ -91,7 +91,7 @@ func (d *Desk) resume(ctx context.Context, request admit.Request, entry *eventlo
 	case entry.Object.Head().Metadata.UID == uid:
 		decision.Result = events.ResultCreated
 	case holdsSecrets(request.Kind):
-		earlier, err := d.Vault.Digests(ctx, resource.OwnerOf(entry.Object))
+		earlier, err := d.SecretStore.Digests(ctx, resource.OwnerOf(entry.Object))
 		if err != nil {
 			return decision, err
 		}
@@ -103,7 +103,7 @@ func (d *Desk) resume(ctx context.Context, request admit.Request, entry *eventlo
 func (d *Desk) removeUnused(ctx context.Context, o api.Object, digests []string) error {
 	for _, digest := range digests {
 		if !slices.Contains(resource.Digests(o), digest) {
-			if err := d.Vault.Remove(ctx, resource.OwnerOf(o), digest); err != nil {
+			if err := d.SecretStore.Remove(ctx, resource.OwnerOf(o), digest); err != nil {
 				return err
 			}
 		}
@@ -118,17 +118,17 @@ func holdsSecrets(kind api.Kind) bool {
 // tenantVault serves one decision. It keeps a failed read, which voids the
 // decision rather than reject the request.
 type tenantVault struct {
-	ctx    context.Context
-	vault  *vault.Vault
-	tenant string
-	err    error
+	ctx         context.Context
+	secretStore *secretstore.Store
+	tenant      string
+	err         error
 }
 
-func (v *tenantVault) Digest(data string) string { return v.vault.Digest(v.tenant, []byte(data)) }
+func (v *tenantVault) Digest(data string) string { return v.secretStore.Digest(v.tenant, []byte(data)) }
 
 func (v *tenantVault) Recall(digest string) (string, bool) {
-	data, err := v.vault.Get(v.ctx, v.tenant, digest)
-	if err != nil && !errors.Is(err, vault.ErrNotFound) {
+	data, err := v.secretStore.Get(v.ctx, v.tenant, digest)
+	if err != nil && !errors.Is(err, secretstore.ErrNotFound) {
 		v.err = err
 	}
 	return string(data), err == nil

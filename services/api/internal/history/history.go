@@ -11,9 +11,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/leader"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/quorum"
 )
 
 // Reader serves one reading of the log. It is not for concurrent use.
@@ -38,8 +38,8 @@ func Open(ctx context.Context, js jetstream.JetStream) (*Reader, error) {
 		return nil, fmt.Errorf("open the event log: %w", err)
 	}
 	info := stream.CachedInfo()
-	if !leader.HasQuorum(info.Cluster) {
-		if info, err = leader.Info(ctx, js, eventlog.Stream); err != nil {
+	if !quorum.HasQuorum(info.Cluster) {
+		if info, err = quorum.Info(ctx, js, eventlog.Stream); err != nil {
 			return nil, fmt.Errorf("find the end of the event log: %w", err)
 		}
 	}
@@ -53,9 +53,9 @@ func (r *Reader) Next(ctx context.Context, key resource.Key, after uint64) (*Eve
 
 // ConfirmNone fails if Next found no event only because its server is behind.
 func (r *Reader) ConfirmNone(ctx context.Context, key resource.Key, after uint64) error {
-	last, err := leader.Last(ctx, r.js, r.stream, eventlog.Subject(key))
+	last, err := quorum.Last(ctx, r.js, r.stream, eventlog.Subject(key))
 	if err == nil && last.Sequence > after {
-		err = leader.ErrBehind
+		err = quorum.ErrBehind
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
 		return fmt.Errorf("read the history of %s: %w", key, err)

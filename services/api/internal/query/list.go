@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/problem"
 )

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/routes"
+	"github.com/metalbus/metalbus/internal/control/routes"
 	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
 	"github.com/metalbus/metalbus/services/api/internal/problem"

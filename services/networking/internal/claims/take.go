@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/eventlog"
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 )
 
 var (

@@ -4,7 +4,7 @@ package interest
 import (
 	"sync"
 
-	"github.com/metalbus/metalbus/internal/resource"
+	"github.com/metalbus/metalbus/internal/control/resource"
 )
 
 // Board holds who waits for which topic.

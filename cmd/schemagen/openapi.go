@@ -1,0 +1,199 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/routes"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	jsonType       = "application/json"
+	componentsPath = "#/components/schemas/"
+)
+
+var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
+
+// openAPI stands alone, since it is served without the other schemas.
+func (r *reflector) openAPI() (json.RawMessage, error) {
+	paths := map[string]object{}
+	for _, route := range routes.All() {
+		if paths[route.Path] == nil {
+			paths[route.Path] = object{}
+		}
+		paths[route.Path][strings.ToLower(route.Method)] = httpOperation(route)
+	}
+	document, err := json.Marshal(object{
+		"openapi":  "3.1.0",
+		"info":     object{"title": "Metalbus", "version": "v1", "description": "The operator's kinds are in the tenant fleet, and the operator's token reaches every tenant."},
+		"security": []object{{"bearer": []string{}}},
+		"paths":    paths,
+		"components": object{
+			"securitySchemes": object{"bearer": object{"type": "http", "scheme": "bearer"}},
+			"schemas":         r.components(),
+			"parameters":      httpParameters(),
+			"responses": object{
+				"Problem": reply("The call failed: 400, 401, 403, 404, 405, 409, 410, 412, 413, 422, 429 or 503.", events.ProblemContentType, component("Problem")),
+				"Pending": reply("The request is stored and will be handled. Its outcome will be at Location.", jsonType, component("Pending")),
+			},
+		},
+	})
+	return bytes.ReplaceAll(document, []byte("#/$defs/"), []byte(componentsPath)), err
+}
+
+func (r *reflector) components() map[string]*schema {
+	all := map[string]*schema{}
+	add := func(name string, s *schema) {
+		for inner, definition := range s.Definitions {
+			all[inner] = definition
+		}
+		s.Definitions, s.Version = nil, ""
+		all[name] = s
+	}
+	for _, value := range []any{
+		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Capacities{},
+		events.Event{}, events.Outcome{}, events.DeletionRequest{},
+	} {
+		add(reflect.TypeOf(value).Name(), r.Reflect(value))
+	}
+	all["Event"].AdditionalProperties = nil // CloudEvents may carry extensions
+	for _, kind := range api.Kinds() {
+		add(kind.Name, r.kind(kind))
+	}
+	return all
+}
+
+func component(name string) object { return object{"$ref": componentsPath + name} }
+
+// narrowed is a component with one property described more closely.
+func narrowed(name, property string, s object) object {
+	return object{"allOf": []object{component(name), {"properties": object{property: s}}}}
+}
+
+func reply(description, contentType string, s object) object {
+	return object{"description": description, "content": object{contentType: object{"schema": s}}}
+}
+
+func httpOperation(route routes.Route) object {
+	var names []string
+	for _, match := range pathParameter.FindAllStringSubmatch(route.Path, -1) {
+		names = append(names, "path."+match[1])
+	}
+	for _, name := range route.Query {
+		names = append(names, "query."+name)
+	}
+	responses, body, headers := exchange(route)
+	for _, name := range headers {
+		names = append(names, "header."+name)
+	}
+	responses["default"] = object{"$ref": "#/components/responses/Problem"}
+	operation := object{"operationId": route.ID, "summary": route.Summary, "responses": responses}
+	var parameters []object
+	for _, name := range names {
+		parameters = append(parameters, object{"$ref": "#/components/parameters/" + name})
+	}
+	if parameters != nil {
+		operation["parameters"] = parameters
+	}
+	if body != nil {
+		operation["requestBody"] = body
+	}
+	if route.Kind.Name != "" {
+		operation["tags"] = []string{route.Kind.Name}
+	}
+	switch route.Audience {
+	case routes.Anyone:
+		operation["security"] = []object{}
+	case routes.Operator:
+		operation["description"] = "For the operator only."
+	}
+	return operation
+}
+
+// exchange gives what an operation answers, and the body and headers that it takes.
+func exchange(route routes.Route) (responses, body object, headers []string) {
+	var (
+		kind    = component(route.Kind.Name)
+		outcome = narrowed("Event", "data", component("Outcome"))
+		pending = object{"$ref": "#/components/responses/Pending"}
+		writing = []string{"Idempotency-Key", "traceparent"}
+	)
+	switch route.Operation {
+	case routes.Describe:
+		responses = object{"200": reply("This document.", jsonType, object{"type": "object", "required": []string{"openapi", "paths"}})}
+	case routes.Whoami:
+		responses = object{"200": reply("The token's holder.", jsonType, component("Identity"))}
+	case routes.Findings:
+		responses = object{"200": reply("The findings.", jsonType, component("Findings"))}
+	case routes.Capacity:
+		responses = object{"200": reply("The counts, by host type.", jsonType, component("Capacities"))}
+	case routes.Get:
+		responses = object{"200": reply("The resource.", jsonType, kind)}
+	case routes.List:
+		responses = object{"200": reply("One page, by tenant and name.", jsonType, narrowed("Page", "items", object{"items": kind}))}
+	case routes.Outcome:
+		responses = object{"200": reply("The outcome, accepted or rejected.", events.ContentType, outcome)}
+	case routes.Stream:
+		headers = []string{"Last-Event-ID"}
+		responses = object{"200": reply("Server-sent events: id is the cursor, and data a structured CloudEvent. "+
+			"A stream that has to end says why in an event of the type problem.", "text/event-stream", object{"type": "string"})}
+	case routes.Apply:
+		headers, body = append(writing, "If-None-Match"), object{"required": true, "content": object{jsonType: object{"schema": kind}}}
+		responses = object{
+			"200": reply("The resource, updated or unchanged; or what would come of a dry run.", jsonType, object{"oneOf": []object{kind, component("Outcome")}}),
+			"201": reply("The new resource.", jsonType, kind), "202": pending,
+		}
+	case routes.Delete:
+		headers, responses = writing, object{"200": reply("The resource, whose deletion has begun.", jsonType, kind), "202": pending}
+	case routes.Act:
+		responses = object{"200": reply("The host, with its new spec.", jsonType, kind), "202": pending}
+	case routes.Request:
+		headers = []string{"ce-specversion", "ce-id", "ce-source", "ce-type", "ce-subject", "traceparent"}
+		body = object{"content": object{
+			events.ContentType: object{"schema": component("Event")},
+			jsonType:           object{"schema": object{"type": "object", "description": "In binary mode, the event's data."}},
+		}}
+		responses = object{
+			"200": reply("The request was accepted.", events.ContentType, outcome),
+			"201": reply("The request was accepted, and created its resource.", events.ContentType, outcome), "202": pending,
+		}
+	}
+	return responses, body, headers
+}
+
+func httpParameters() object {
+	all := object{}
+	for _, p := range []struct{ in, name, jsonType, description string }{
+		{"path", "tenant", "string", "The tenant, or fleet for the operator's kinds."},
+		{"path", "kind", "string", "The kind in lower case, such as instance."},
+		{"path", "name", "string", "The resource's name, a DNS label."},
+		{"path", "key", "string", "The key of a request that was answered with 202."},
+		{"query", "labelSelector", "string", "Labels that must all be equal, as in app=web,tier=front."},
+		{"query", "limit", "integer", "The most items, up to 500. A page may hold fewer."},
+		{"query", "continue", "string", "The continue of the page before."},
+		{"query", "kind", "string", "Only events of this kind, such as instance."},
+		{"query", "name", "string", "Only events of resources with this name."},
+		{"query", "cursor", "string", "Start after this cursor of a list or an event. Without one, all that is kept comes first."},
+		{"query", "dryRun", "boolean", "Say what would come of the request, and change nothing."},
+		{"query", "uid", "string", "Delete only the resource with this uid."},
+		{"query", "generation", "integer", "Delete only at this generation."},
+		{"query", "force", "boolean", "End without confirmation from the hardware. For the operator only."},
+		{"header", "Last-Event-ID", "string", "Takes the place of cursor."},
+		{"header", "Idempotency-Key", "string", "A repeat with the same key and body has no further effect."},
+		{"header", "If-None-Match", "string", "With *, only create: a resource that exists gives 412."},
+		{"header", "traceparent", "string", "The W3C trace context that the resulting events carry."},
+		{"header", "ce-specversion", "string", "In binary mode, 1.0."},
+		{"header", "ce-id", "string", "In binary mode, the event's id."},
+		{"header", "ce-source", "string", "In binary mode, the event's source."},
+		{"header", "ce-type", "string", "In binary mode, the event's type."},
+		{"header", "ce-subject", "string", "In binary mode, the resource's name."},
+	} {
+		all[p.in+"."+p.name] = object{"in": p.in, "name": p.name, "required": p.in == "path", "description": p.description, "schema": object{"type": p.jsonType}}
+	}
+	return all
+}

@@ -1,0 +1,106 @@
+// Package findings is the one source of what needs the operator. The command
+// doctor, the console, HTTP and the metrics only show its list.
+package findings
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// ReasonBackendUnreachable is reported by provisioning.
+const ReasonBackendUnreachable = "BackendUnreachable"
+
+// ReasonHealthStale is reported by health-watcher.
+const ReasonHealthStale = "HealthStale"
+
+// followFromOutage are the reasons that say nothing new while the back end is away.
+var followFromOutage = []string{ReasonHealthStale, "BackendError", "PowerFailed"}
+
+// Source lists findings. It reads the view, so it works on a log that takes no writes.
+type Source struct {
+	Log *eventlog.Log
+	// Store, if set, looks at NATS, the disk and the services' leases.
+	Store func(context.Context) []events.Finding
+}
+
+// List gives the critical findings first, and of those the oldest.
+func (s Source) List(ctx context.Context) []events.Finding {
+	all := slices.Concat(doubts(s.Log), ofResources(s.Log), quarantineBrake(eventlog.List[*api.Host](s.Log)))
+	for _, report := range records.Reports(s.Log).List() {
+		all = append(all, report.Findings...)
+	}
+	if s.Store != nil {
+		all = append(all, s.Store(ctx)...)
+	}
+	if slices.ContainsFunc(all, func(f events.Finding) bool { return f.Reason == ReasonBackendUnreachable }) {
+		all = slices.DeleteFunc(all, func(f events.Finding) bool { return slices.Contains(followFromOutage, f.Reason) })
+	}
+	for i := range all {
+		all[i].Severity = cmp.Or(all[i].Severity, events.SeverityWarning)
+	}
+	slices.SortFunc(all, func(a, b events.Finding) int {
+		return cmp.Or(cmp.Compare(a.Severity, b.Severity), a.Since.Compare(b.Since), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Reason, b.Reason))
+	})
+	return all
+}
+
+func doubts(log *eventlog.Log) (all []events.Finding) {
+	for reason, doubt := range records.Doubts(log).List() {
+		all = append(all, events.Finding{
+			Subject: "the store", Reason: reason, Severity: events.SeverityCritical, Since: doubt.Since,
+			Problem: doubt.Problem,
+			Advice:  records.DoubtAdvice,
+			Action:  "metalbus store accept " + reason,
+		})
+	}
+	return all
+}
+
+func ofResources(log *eventlog.Log) (all []events.Finding) {
+	for _, kind := range api.Kinds() {
+		for _, entry := range log.Entries(kind) {
+			if entry.Exists() {
+				all = append(all, Of(entry.Object)...)
+			}
+		}
+	}
+	return all
+}
+
+// Of gives the findings that one resource shows.
+func Of(o api.Object) (all []events.Finding) {
+	found := []*events.Finding{stuck(o)}
+	switch o := o.(type) {
+	case *api.Host:
+		found = []*events.Finding{cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), stuck(o)), unhealthy(o)}
+	case *api.Instance:
+		found = append(found, failedReinstall(o))
+	case *api.HealthPolicy:
+		found = append(found, braked(o))
+	}
+	for _, f := range found {
+		if f != nil {
+			f.Subject = subject(o)
+			all = append(all, *f)
+		}
+	}
+	return all
+}
+
+func subject(o api.Object) string {
+	kind, meta := api.KindOf(o), o.Head().Metadata
+	if kind.Fleet {
+		return kind.Token() + " " + meta.Name
+	}
+	return kind.Token() + " " + meta.Tenant + "/" + meta.Name
+}
+
+func ofCondition(c api.Condition, problem, advice string) *events.Finding {
+	return &events.Finding{Reason: c.Reason, Severity: events.SeverityWarning, Since: c.LastUpdateTime, Problem: problem, Advice: advice}
+}

@@ -1,0 +1,167 @@
+// Package reconcile is the loop that all services run: an event wakes a
+// resource, and a table of steps decides from its current state what to do.
+package reconcile
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const (
+	// Each resource gets a goroutine, so a slow call holds up no other. The
+	// bound only limits memory.
+	maxWorkers = 512
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 30 * time.Second
+)
+
+// Spec describes a loop over all resources of one kind.
+type Spec[T api.Object] struct {
+	Log    *eventlog.Log
+	Logger *zap.Logger
+	// Kind is needed only where T is api.Object.
+	Kind api.Kind
+	// Plan picks the table for a resource's state. It changes nothing.
+	Plan func(T) []Step[T]
+	// Summarises marks the one loop of a kind that writes Ready, Failed and
+	// observedGeneration. A step that stops also sets Ready to say why, and
+	// the table ends with a step whose condition is Ready.
+	Summarises bool
+}
+
+// Loop runs a Spec, with one worker for a resource at a time.
+type Loop[T api.Object] struct {
+	spec    Spec[T]
+	queue   workqueue.TypedDelayingInterface[resource.Key]
+	backoff workqueue.TypedRateLimiter[resource.Key]
+	faults  *faults
+	working atomic.Int64
+
+	mu     sync.Mutex
+	states map[resource.Key]state
+}
+
+// state lets a loop tell a real wake-up from the echo of its own write, which
+// would otherwise defeat back-off.
+type state struct {
+	seq   uint64
+	woken bool
+	due   time.Time
+	brief briefWait
+}
+
+// New returns a loop that can be woken at once, and works once it is run.
+func New[T api.Object](spec Spec[T]) *Loop[T] {
+	if spec.Kind.Name == "" {
+		var none T
+		spec.Kind = api.KindOf(none)
+	}
+	return &Loop[T]{
+		spec:    spec,
+		queue:   workqueue.NewTypedDelayingQueue[resource.Key](),
+		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[resource.Key](firstRetry, lastRetry),
+		faults:  newFaults(spec.Logger),
+		states:  map[resource.Key]state{},
+	}
+}
+
+// Wake runs a resource's steps although it has not changed. It never blocks.
+func (l *Loop[T]) Wake(tenant, name string) {
+	key := resource.Key{Tenant: tenant, Kind: l.spec.Kind.Token(), Name: name}
+	l.mu.Lock()
+	s := l.states[key]
+	s.woken = true
+	l.states[key] = s
+	l.mu.Unlock()
+	l.queue.Add(key)
+}
+
+// WakeAll wakes each of the resources.
+func (l *Loop[T]) WakeAll(resources []T) {
+	for _, o := range resources {
+		l.Wake(o.Head().Metadata.Tenant, o.Head().Metadata.Name)
+	}
+}
+
+// Run works on every resource once, and then on each that changes or is
+// woken. It returns when ctx has ended and no step is running.
+func (l *Loop[T]) Run(ctx context.Context) {
+	l.spec.Log.WatchEntries(ctx, l.spec.Kind, func(_, now *eventlog.Entry) { l.queue.Add(now.Key) })
+	context.AfterFunc(ctx, l.queue.ShutDown)
+	observerOf(ctx).Loop(ctx, l.spec.Kind.Token(), func() Load {
+		return Load{Queued: l.queue.Len() + int(l.working.Load()), Failing: l.faults.count()}
+	})
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	slots := make(chan struct{}, maxWorkers)
+	for {
+		slots <- struct{}{}
+		key, stopped := l.queue.Get()
+		if stopped || ctx.Err() != nil || l.spec.Log.AwaitLive(ctx) != nil {
+			return
+		}
+		l.working.Add(1)
+		workers.Go(func() {
+			defer func() { l.working.Add(-1); l.queue.Done(key); <-slots }()
+			l.work(ctx, key)
+		})
+		// Most passes only compute. Started all at once, as after a restart, they
+		// would stand in line before every answer from NATS.
+		runtime.Gosched()
+	}
+}
+
+func (l *Loop[T]) work(ctx context.Context, key resource.Key) {
+	l.mu.Lock()
+	before := l.states[key]
+	l.states[key] = state{seq: before.seq, due: before.due, brief: before.brief}
+	l.mu.Unlock()
+
+	p := pass[T]{Spec: &l.spec, entry: l.spec.Log.Peek(key), briefBefore: before.brief}
+	if !before.woken && p.entry.Seq == before.seq && p.entry.Exists() {
+		if before.due.IsZero() {
+			return
+		}
+		// The queue keeps only the earliest timer, which may be an older one.
+		if left := time.Until(before.due); left > 0 {
+			l.queue.AddAfter(key, left)
+			return
+		}
+	}
+	p.run(ctx)
+	if ctx.Err() == nil {
+		l.settle(&p)
+	}
+}
+
+// settle logs a fault's start and end, and sets the next wake-up.
+func (l *Loop[T]) settle(p *pass[T]) {
+	key, after := p.entry.Key, p.after
+	if p.fault == nil {
+		l.backoff.Forget(key)
+	} else if delay := l.backoff.When(key); after == 0 || delay < after {
+		after = delay
+	}
+	l.faults.note(p.entry, p.step, p.fault)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next := state{seq: p.entry.Seq, woken: l.states[key].woken, brief: p.brief}
+	if after > 0 {
+		next.due = time.Now().Add(after)
+		l.queue.AddAfter(key, after)
+	}
+	if l.states[key] = next; !p.entry.Exists() && p.fault == nil {
+		delete(l.states, key)
+	}
+}

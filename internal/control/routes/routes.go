@@ -1,0 +1,119 @@
+// Package routes is the table of the HTTP API. The server and the OpenAPI
+// document are both made from it.
+package routes
+
+import (
+	"net/http"
+
+	"github.com/metalbus/metalbus/internal/control/hostaction"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Operation is what a route does, whatever kind it is for.
+type Operation string
+
+// The values of Operation.
+const (
+	Describe Operation = "describe"
+	Whoami   Operation = "whoami"
+	Get      Operation = "get"
+	List     Operation = "list"
+	Apply    Operation = "apply"
+	Delete   Operation = "delete"
+	Request  Operation = "request"
+	Outcome  Operation = "outcome"
+	Stream   Operation = "stream"
+	Findings Operation = "findings"
+	Capacity Operation = "capacity"
+	Act      Operation = "act"
+)
+
+// Audience is whose tokens a route takes.
+type Audience int
+
+// The values of Audience.
+const (
+	// Operator routes are for the operator alone.
+	Operator Audience = iota
+	// Tenant routes are for the tenant in their path, and for the operator.
+	Tenant
+	// Bearer routes take any token.
+	Bearer
+	// Anyone needs no token.
+	Anyone
+)
+
+// Route is one method on one path.
+type Route struct {
+	// ID is OpenAPI's operationId.
+	ID, Method, Path, Summary string
+	Operation                 Operation
+	Audience                  Audience
+	// Query names the query parameters. Any other is refused.
+	Query []string
+	// Kind is set if the path names one, and Action on Act.
+	Kind   api.Kind
+	Action hostaction.Action
+}
+
+// TenantPath is where all that belongs to a tenant is.
+func TenantPath(tenant string) string { return "/v1/tenants/" + tenant }
+
+// All lists every route.
+func All() []Route {
+	tenant, streamQuery := TenantPath("{tenant}"), []string{"kind", "name", "cursor"}
+	all := []Route{
+		{ID: "describe", Method: http.MethodGet, Path: "/openapi.json", Operation: Describe, Audience: Anyone,
+			Summary: "Read this document"},
+		{ID: "whoami", Method: http.MethodGet, Path: "/v1/whoami", Operation: Whoami, Audience: Bearer,
+			Summary: "Learn whom the token stands for"},
+		{ID: "request", Method: http.MethodPost, Path: tenant + "/requests", Operation: Request, Audience: Tenant,
+			Summary: "Send a CloudEvent that names its resource in subject or data.metadata.name"},
+		{ID: "requestByName", Method: http.MethodPost, Path: tenant + "/requests/{kind}/{name}", Operation: Request, Audience: Tenant,
+			Summary: "Send a CloudEvent, addressed as on NATS"},
+		{ID: "getOutcome", Method: http.MethodGet, Path: tenant + "/requests/{key}", Operation: Outcome, Audience: Tenant,
+			Summary: "Read the outcome of a request"},
+		{ID: "streamEvents", Method: http.MethodGet, Path: tenant + "/events", Operation: Stream, Audience: Tenant, Query: streamQuery,
+			Summary: "Follow the tenant's events"},
+		{ID: "streamAllEvents", Method: http.MethodGet, Path: "/v1/events", Operation: Stream, Query: streamQuery,
+			Summary: "Follow every tenant's events"},
+		{ID: "getCapacity", Method: http.MethodGet, Path: tenant + "/capacity", Operation: Capacity, Audience: Tenant,
+			Summary: "Count the free hosts of each type"},
+		{ID: "listFindings", Method: http.MethodGet, Path: "/v1/findings", Operation: Findings,
+			Summary: "List what needs the operator"},
+	}
+	for _, kind := range api.Kinds() {
+		all = append(all, ofKind(kind)...)
+	}
+	host := api.KindOf(&api.Host{})
+	for _, action := range hostaction.All() {
+		all = append(all, Route{
+			ID: action.Verb + host.Name, Method: http.MethodPost, Path: TenantPath(api.Fleet) + "/hosts/{name}/" + action.Verb,
+			Operation: Act, Kind: host, Action: action, Summary: action.Summary,
+		})
+	}
+	return all
+}
+
+func ofKind(kind api.Kind) []Route {
+	many, listQuery := TenantPath("{tenant}")+"/"+kind.Plural(), []string{"labelSelector", "limit", "continue"}
+	one := many + "/{name}"
+	all := []Route{
+		{ID: "listAll", Method: http.MethodGet, Path: "/v1/" + kind.Plural(), Operation: List, Query: listQuery,
+			Summary: "List every tenant's " + kind.Plural()},
+		{ID: "list", Method: http.MethodGet, Path: many, Operation: List, Audience: Tenant, Query: listQuery,
+			Summary: "List " + kind.Plural()},
+		{ID: "get", Method: http.MethodGet, Path: one, Operation: Get, Audience: Tenant,
+			Summary: "Read one " + kind.Name},
+		{ID: "apply", Method: http.MethodPut, Path: one, Operation: Apply, Audience: Tenant, Query: []string{"dryRun"},
+			Summary: "Create or update one " + kind.Name},
+		{ID: "delete", Method: http.MethodDelete, Path: one, Operation: Delete, Audience: Tenant, Query: []string{"uid", "generation", "force"},
+			Summary: "Begin to delete one " + kind.Name},
+		{ID: "request", Method: http.MethodPost, Path: one, Operation: Request, Audience: Tenant,
+			Summary: "Send a CloudEvent about one " + kind.Name},
+	}
+	for i := range all {
+		all[i].ID, all[i].Kind = all[i].ID+kind.Name, kind
+	}
+	return all
+}

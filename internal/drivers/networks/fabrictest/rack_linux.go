@@ -1,0 +1,165 @@
+package fabrictest
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/sim/cabling"
+)
+
+const (
+	outside = cabling.Outside
+	poll    = 10 * time.Millisecond
+)
+
+var (
+	runs    need = is[fabric.Runner]
+	filters need = func(m fabric.Networks) bool { return traits(m).Enforcement != fabric.Nowhere }
+	atPort  need = func(m fabric.Networks) bool { return traits(m).Enforcement == fabric.AtPort }
+)
+
+// RunOnRack checks the contract against the kernel's and the switch's own
+// state, and then the rules of tenant networks with real packets, if the manager
+// claims to isolate. build is called again on the same rack for a restart. The
+// process must have called netns.Isolate.
+func RunOnRack(t *testing.T, kind cabling.Switch, build func(*testing.T, *cabling.Rack) fabric.Networks) {
+	cable := func(t *testing.T) *cabling.Rack {
+		rack, err := cabling.Build(t.Context(), cabling.Options{Dir: t.TempDir(), Hosts: cabling.Hosts(Hosts, PortsPerHost), Switch: kind})
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, rack.Close()) })
+		return rack
+	}
+	snapshot := func(t *testing.T, rack *cabling.Rack) []string {
+		facts, err := rack.Snapshot(t.Context())
+		require.NoError(t, err)
+		return facts
+	}
+	setUp := func(t *testing.T) *rackWorld {
+		rack := cable(t)
+		w := newWorld(t, rack.Hosts(), func() fabric.Networks { return build(t, rack) }, func() []string { return snapshot(t, rack) })
+		return &rackWorld{world: w, rack: rack, services: map[service][]io.Closer{}, arrivals: map[string][]arrival{}}
+	}
+
+	rack := cable(t)
+	untouched := snapshot(t, rack)
+	sample := build(t, rack)
+	require.Equal(t, untouched, snapshot(t, rack), "a manager touches nothing until it is started")
+	require.NoError(t, rack.Close())
+
+	run(t, sample, contract, func(t *testing.T) *world { return setUp(t).world })
+	if traits := traits(sample); traits.Isolates && !traits.SiteAddresses {
+		run(t, sample, slices.Concat(isolationRules, addressRules, groupRules, spoofingRules, translationRules, recoveryRules), setUp)
+	}
+}
+
+// rackWorld is a world whose hosts send packets.
+type rackWorld struct {
+	*world
+	rack     *cabling.Rack
+	services map[service][]io.Closer
+	// arrivals are by the token that a probe carried. The world's lock guards them.
+	arrivals map[string][]arrival
+}
+
+// boot wires a host, powers it on, and waits until it has taken its leases.
+func (w *rackWorld) boot(host string, ports ...fabric.Port) {
+	w.Helper()
+	w.wire(host, ports...)
+	require.NoError(w, w.rack.PowerOn(host, nil))
+	w.awaitLeases(host)
+}
+
+func (w *rackWorld) awaitLeases(host string) {
+	w.Helper()
+	for _, port := range w.wirings[host].Ports {
+		a := port.Attachment
+		if a == nil {
+			continue
+		}
+		require.EventuallyWithT(w, func(t *assert.CollectT) {
+			assert.Equal(t, []string{fmt.Sprintf("%s/%d", a.Address, a.Subnet.CIDR.Bits())}, w.addresses(t, host, port.Name))
+			if a.Primary {
+				assert.Contains(t, w.defaultRoutes(t, host), a.Subnet.Gateway.String())
+			}
+		}, patience, poll, "the lease of %s on %s", port.Name, host)
+	}
+}
+
+// bootStatic powers a host on with an address and a router on its first port.
+func (w *rackWorld) bootStatic(host, address, router string) {
+	w.Helper()
+	require.NoError(w, w.rack.PowerOn(host, fmt.Appendf(nil, `{
+		"links": [{"id": "a", "ethernet_mac_address": %q}],
+		"networks": [{"link": "a", "type": "ipv4", "ip_address": %q, "netmask": "255.255.255.0",
+			"routes": [{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": %q}]}]}`,
+		w.hosts[host].Ports[0].MAC, address, router)))
+}
+
+// bootFree starts a host that belongs to nobody, on the provisioning network.
+func (w *rackWorld) bootFree(host string) {
+	w.Helper()
+	w.wire(host, onProvisioning)
+	w.bootStatic(host, "172.22.0.50", cabling.GatewayProvisioningAddress)
+}
+
+func (w *rackWorld) powerOff(host string) {
+	w.Helper()
+	require.NoError(w, w.rack.PowerOff(host))
+	for s := range w.services {
+		if s.place == host {
+			w.stopServing(s)
+		}
+	}
+}
+
+func (w *rackWorld) link(t require.TestingT, place, name string) (link netlink.Link) {
+	require.NoError(t, w.rack.Links(place, func(h *netlink.Handle) (err error) {
+		link, err = h.LinkByName(name)
+		return err
+	}))
+	return link
+}
+
+// addresses are a port's IPv4 addresses.
+func (w *rackWorld) addresses(t require.TestingT, host, port string) (found []string) {
+	link := w.link(t, host, port)
+	require.NoError(t, w.rack.Links(host, func(h *netlink.Handle) error {
+		addresses, err := h.AddrList(link, netlink.FAMILY_V4)
+		for _, a := range addresses {
+			found = append(found, a.IPNet.String())
+		}
+		return err
+	}))
+	return found
+}
+
+// defaultRoutes gives the router of each.
+func (w *rackWorld) defaultRoutes(t require.TestingT, host string) (routers []string) {
+	require.NoError(t, w.rack.Links(host, func(h *netlink.Handle) error {
+		routes, err := h.RouteList(nil, netlink.FAMILY_V4)
+		for _, r := range routes {
+			if r.Dst == nil || r.Dst.IP.IsUnspecified() {
+				routers = append(routers, r.Gw.String())
+			}
+		}
+		return err
+	}))
+	return routers
+}
+
+// addAddress does what a host's owner can.
+func (w *rackWorld) addAddress(place, port, cidr string) {
+	w.Helper()
+	address, err := netlink.ParseAddr(cidr)
+	require.NoError(w, err)
+	link := w.link(w, place, port)
+	require.NoError(w, w.rack.Links(place, func(h *netlink.Handle) error { return h.AddrAdd(link, address) }))
+}

@@ -1,0 +1,139 @@
+//go:build linux
+
+package linux
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/nft"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
+)
+
+// loopbackIndex is the same in every namespace.
+const loopbackIndex = 1
+
+// EnsureNetwork implements fabric.Networks.
+func (d *Driver) EnsureNetwork(ctx context.Context, want fabric.Network) error {
+	return d.call(ctx, "build network "+want.ID, func() error {
+		if err := checkNetwork(want); err != nil {
+			return err
+		}
+		return d.locked(func() error {
+			_, err := d.ensureNetwork(want)
+			return err
+		})
+	})
+}
+
+func (d *Driver) ensureNetwork(want fabric.Network) (*network, error) {
+	n := d.networks[want.ID]
+	if n == nil {
+		s, err := newSpace(d.dir.Ensure(ownNamespaces + want.ID))
+		if err != nil {
+			return nil, err
+		}
+		n = d.addNetwork(want.ID, s)
+	} else if err := d.keepPinned(n); err != nil {
+		return nil, err
+	}
+	// The kernel refuses the default route in a namespace that has had no address yet.
+	if err := n.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
+		return nil, failed("bring up the loopback link", err)
+	}
+	// The rules come first: they load connection tracking, whose setting follows.
+	if err := nft.Ensure(n.ns, bridgeRules(), routerRules(want.CIDR)); err != nil {
+		return nil, err
+	}
+	return n, n.ns.Do(tuneNetwork)
+}
+
+// keepPinned mends a lost pin. Our handle has kept the namespace alive.
+func (d *Driver) keepPinned(n *network) error {
+	path := d.dir.Path(ownNamespaces + n.id)
+	pinned, err := netns.OpenPath(path)
+	if err == nil {
+		return pinned.Close()
+	}
+	if !errors.Is(err, netns.ErrNotFound) {
+		return err
+	}
+	if err = os.WriteFile(path, nil, 0o600); err == nil {
+		err = unix.Mount(fmt.Sprintf("/proc/self/fd/%d", n.ns.Fd()), path, "", unix.MS_BIND, "")
+	}
+	return failed("pin the namespace again at "+path, err)
+}
+
+// tuneNetwork runs inside a network's namespace.
+func tuneNetwork() error {
+	err := sysctl("bridge/bridge-nf-call-iptables", "1")
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New("security groups need the kernel module br_netfilter: run `modprobe br_netfilter`")
+	}
+	return errors.Join(err,
+		// Otherwise a connection that was cut could be picked up again from its other end.
+		sysctl("netfilter/nf_conntrack_tcp_loose", "0"),
+		sysctl("ipv4/ip_forward", "1"),
+		unless(sysctl("ipv6/conf/default/disable_ipv6", "1"), fs.ErrNotExist),
+	)
+}
+
+// sysctl sets a value under net/ in the thread's namespace.
+func sysctl(key, value string) error {
+	return os.WriteFile(netns.SysctlPath("net/"+key), []byte(value), 0)
+}
+
+// RemoveNetwork implements fabric.Networks.
+func (d *Driver) RemoveNetwork(ctx context.Context, id string) error {
+	return d.call(ctx, "remove network "+id, func() error {
+		if err := checkID(id); err != nil {
+			return err
+		}
+		return d.locked(func() error { return d.removeNetwork(id) })
+	})
+}
+
+func (d *Driver) removeNetwork(id string) error {
+	n := d.networks[id]
+	if n != nil {
+		found, err := survey(id, n.space)
+		if err != nil {
+			return err
+		}
+		var left []string
+		for _, stamped := range found.stamps(d.dir)[1:] {
+			left = append(left, stamped.Kind+" "+stamped.ID)
+		}
+		if len(left) > 0 {
+			return fmt.Errorf("%s still holds %s", d.dir.Path(ownNamespaces+id), strings.Join(left, ", "))
+		}
+		// What the index still holds has vanished from the kernel.
+		for _, list := range n.byTarget {
+			for _, t := range list {
+				d.strikeTranslation(t)
+			}
+		}
+		for _, a := range n.byMAC {
+			d.strikeAttachment(a)
+		}
+	}
+	if err := d.removeOutward(transitName(id), networkAlias+id); err != nil {
+		return err
+	}
+	if err := d.dir.Remove(ownNamespaces + id); err != nil {
+		return err
+	}
+	if n != nil {
+		n.close()
+		delete(d.networks, id)
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+// Package netris is the fabric manager for a Netris controller.
+//
+// Netris takes no version and no idempotency key, so each object is found by
+// its name, which carries the stamp, and each V-Net has one writer.
+package netris
+
+import (
+	"cmp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Driver is the manager.
+type Driver struct {
+	settings Settings
+	logger   *zap.Logger
+	client   *client
+	cache    cache
+	members  members
+	writers  sync.Map // of *writer, by V-Net id
+	hosts    sync.Map // of *host, by name
+	// leaseSubnets has, by V-Net id, the IPAM subnet that lists its leases.
+	leaseSubnets sync.Map
+	// translating is held from the search for an address's user until it has one.
+	translating *semaphore.Weighted
+}
+
+var (
+	_ fabric.Networks     = (*Driver)(nil)
+	_ fabric.Ports        = (*Driver)(nil)
+	_ fabric.Translations = (*Driver)(nil)
+	_ fabric.LeaseReader  = (*Driver)(nil)
+	_ fabric.Runner       = (*Driver)(nil)
+	_ fabric.Auditor      = (*Driver)(nil)
+)
+
+// New checks the settings, and contacts nothing.
+func New(s Settings, logger *zap.Logger) (*Driver, error) {
+	if err := s.validate(); err != nil {
+		return nil, err
+	}
+	s.ACLDefaultPolicy = cmp.Or(s.ACLDefaultPolicy, policyDeny)
+	s.Timeout = cmp.Or(s.Timeout, api.Duration(defaultTimeout))
+	s.PollInterval = cmp.Or(s.PollInterval, api.Duration(defaultPollInterval))
+	s.SettleTimeout = cmp.Or(s.SettleTimeout, api.Duration(defaultSettleTimeout))
+	s.CacheTime = cmp.Or(s.CacheTime, api.Duration(defaultCacheTime))
+	c, err := newClient(s)
+	if err != nil {
+		return nil, err
+	}
+	return &Driver{
+		settings: s, logger: logger, client: c, translating: semaphore.NewWeighted(1),
+		members: members{scanning: semaphore.NewWeighted(1), byVNet: map[number]membership{}, maxAge: 30 * time.Duration(s.CacheTime)},
+	}, nil
+}
+
+// Traits says that Netris's DHCP server picks addresses. Its ACLs are one flat
+// list of permits, so inside a network one host's egress rule opens another's
+// port: only at the edge do a host's own rules decide.
+func (d *Driver) Traits() fabric.Traits {
+	traits := fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, SiteAddresses: true}
+	if d.settings.ACLDefaultPolicy == policyDeny {
+		traits.Enforcement = fabric.AtEdge
+	}
+	return traits
+}
+
+const namePrefix = "metalbus-"
+
+func nameFor(id string) string { return namePrefix + id }
+
+// stampIn gives "" for a name that nameFor did not make.
+func stampIn(name string) string {
+	if id, ok := strings.CutPrefix(name, namePrefix); ok && uuid.Validate(id) == nil {
+		return id
+	}
+	return ""
+}

@@ -1,0 +1,235 @@
+package eventlog
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/huandu/go-clone"
+	"github.com/nats-io/nats.go"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Entry is a resource's last event. It is shared, and never changed.
+type Entry struct {
+	Key resource.Key
+	// Seq is 0 if the subject is empty.
+	Seq uint64
+	// Object is nil if the subject is empty. It may be a tombstone, of which
+	// the view keeps only what slim leaves.
+	Object api.Object
+	// JSON is the resource as stored, with fields that this release lacks.
+	JSON  json.RawMessage
+	Cause Cause
+
+	// bytes is the size of the stored event.
+	bytes int64
+}
+
+// Exists reports whether the entry is a resource that is not deleted.
+func (e *Entry) Exists() bool { return e.Object != nil && !resource.Deleted(e.Object) }
+
+// Copy returns a private copy of Object, to change and save.
+func (e *Entry) Copy() api.Object { return clone.Clone(e.Object).(api.Object) }
+
+// slim reduces a tenant's tombstone to its identity and common status, or all
+// that the tenant ever deleted would stay in the memory of every process.
+func (e *Entry) slim() *Entry {
+	if e.Object == nil || e.Exists() || e.Key.Tenant == api.Fleet {
+		return e
+	}
+	kept := struct {
+		api.Header
+		Status api.Status `json:"status"`
+	}{*e.Object.Head(), *e.Object.Common()}
+	kept.Metadata.Labels, kept.Metadata.Annotations, kept.Status.Jobs = nil, nil, nil
+	slim := &Entry{Key: e.Key, Seq: e.Seq, Object: api.KindOf(e.Object).New(), Cause: e.Cause}
+	*slim.Object.Head(), *slim.Object.Common() = kept.Header, kept.Status
+	slim.JSON, _ = json.Marshal(kept) // it was JSON a moment ago
+	return slim
+}
+
+// Cause is the request behind an event. Later events of the resource keep it.
+type Cause struct {
+	CorrelationID string
+	TraceParent   string
+	// Request is "<outcome key>-<receipt>" of the last request that changed the
+	// resource, by which api knows a request that it applied before a crash.
+	Request string
+}
+
+type causeKey struct{}
+
+// WithCause makes writes under ctx name c as their cause.
+func WithCause(ctx context.Context, c Cause) context.Context {
+	return context.WithValue(ctx, causeKey{}, c)
+}
+
+type envelope struct {
+	events.Event
+	Request string `json:"requestkey,omitempty"`
+}
+
+// lenient has jsonv2, which decodes in a third of the time, take whatever
+// encoding/json writes.
+var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// decodeEntry gives nil for a kind that only a later release knows.
+func decodeEntry(msg message) (*Entry, error) {
+	parts := strings.Split(strings.TrimPrefix(msg.subject, eventPrefix), ".")
+	if len(parts) != 3 {
+		return nil, fmt.Errorf("%s is no resource's subject", msg.subject)
+	}
+	kind, known := api.LookupKind(parts[1])
+	if !known {
+		return nil, nil
+	}
+	entry := &Entry{Key: resource.Key{Tenant: parts[0], Kind: parts[1], Name: parts[2]}, Seq: msg.seq}
+	if msg.seq == 0 {
+		return entry, nil
+	}
+	var event envelope
+	entry.Object = kind.New()
+	err := jsonv2.Unmarshal(msg.data, &event, lenient)
+	if err == nil {
+		err = jsonv2.Unmarshal(event.Data, entry.Object, lenient)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("decode event %d on %s: %w", msg.seq, msg.subject, err)
+	}
+	entry.JSON, entry.bytes = event.Data, StoredBytes(msg.subject, len(msg.data))
+	entry.Cause = Cause{CorrelationID: event.CorrelationID, TraceParent: event.TraceParent, Request: event.Request}
+	return entry, nil
+}
+
+// Peek returns the view's entry for key, which may lag behind the log.
+func (s *store) Peek(key resource.Key) *Entry { return s.view.entry(key) }
+
+// Entries returns the view's entries of one kind, tombstones included.
+func (s *store) Entries(kind api.Kind) []*Entry { return s.view.entries(kind.Token()) }
+
+// Read returns key's entry from the stream's leader, and never one older than the view's.
+func (s *store) Read(ctx context.Context, key resource.Key) (*Entry, error) {
+	cached := s.Peek(key)
+	msg, behind, err := s.lastSince(ctx, Subject(key), cached.Seq)
+	if err != nil {
+		return nil, err
+	}
+	if behind || msg.seq == cached.Seq {
+		s.view.told()
+		return cached, nil
+	}
+	entry, err := decodeEntry(msg)
+	switch {
+	case err != nil:
+		return nil, err
+	case entry == nil:
+		return nil, fmt.Errorf("read %s: no such kind", key)
+	case msg.seq == 0:
+		s.view.forget(key, cached.Seq)
+	default:
+		s.view.putEntry(entry)
+	}
+	return entry, nil
+}
+
+// Newer returns the view's entry for prev's key if that is a later one, or nil.
+func (s *store) Newer(prev *Entry) *Entry {
+	if now := s.Peek(prev.Key); now.Seq > prev.Seq {
+		s.view.told()
+		return now
+	}
+	return nil
+}
+
+// Reread returns the entry to decide on after a conflict with prev. It asks
+// the leader only if the view has not seen the other writer's event.
+func (s *store) Reread(ctx context.Context, prev *Entry) (*Entry, error) {
+	if now := s.Newer(prev); now != nil {
+		return now, nil
+	}
+	return s.Read(ctx, prev.Key)
+}
+
+// Save writes o as the event after prev, or gives ErrConflict. It sets o's
+// identity, revision and phase. If o equals prev it writes nothing and returns
+// prev. An o with another uid starts a new history at revision 1.
+func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.What) (*Entry, error) {
+	data, err := nextRevision(prev, o)
+	if err != nil || data == nil {
+		return prev, err
+	}
+	if l.Newer(prev) != nil {
+		return nil, ErrConflict
+	}
+	event, err := events.New(l.source, events.Type(api.KindOf(o), what), nil)
+	if err != nil {
+		return nil, err
+	}
+	event.Data = data
+	cause := causeAfter(ctx, prev)
+	event.Subject, event.CorrelationID, event.TraceParent = prev.Key.Name, cause.CorrelationID, cause.TraceParent
+	event.Cursor = Cursor{Log: l.ID(), Time: event.Time, Kind: prev.Key.Kind, Tenant: prev.Key.Tenant, Name: prev.Key.Name, Seq: prev.Seq}.String()
+	msg := &nats.Msg{Subject: Subject(prev.Key), Header: nats.Header{"Content-Type": {events.ContentType}}}
+	if msg.Data, err = jsonv2.Marshal(envelope{Event: event, Request: cause.Request}, lenient); err != nil {
+		return nil, err
+	}
+	// The view gets what every other process will decode, and the caller keeps o.
+	entry := &Entry{Key: prev.Key, Object: api.KindOf(o).New(), JSON: data, Cause: cause, bytes: StoredBytes(msg.Subject, len(msg.Data))}
+	if err := jsonv2.Unmarshal(data, entry.Object, lenient); err != nil {
+		return nil, err
+	}
+	if entry.Seq, err = l.Append(ctx, msg, prev.Seq); err != nil {
+		return nil, err
+	}
+	l.view.putEntry(entry)
+	return entry, nil
+}
+
+// nextRevision encodes o as prev's successor, or gives nil if nothing changed.
+func nextRevision(prev *Entry, o api.Object) (json.RawMessage, error) {
+	head := o.Head()
+	head.APIVersion, head.Kind = api.Version, api.KindOf(o).Name
+	head.Metadata.Tenant, head.Metadata.Name = prev.Key.Tenant, prev.Key.Name
+	o.Common().Phase = resource.Phase(o)
+	if prev.Object == nil || prev.Object.Head().Metadata.UID != head.Metadata.UID {
+		head.Metadata.Revision = 1
+		return json.Marshal(o)
+	}
+	head.Metadata.Revision = prev.Object.Head().Metadata.Revision
+	if reflect.DeepEqual(o, prev.Object) {
+		return nil, nil // the common case, and cheaper than the exact test below
+	}
+	known, err := json.Marshal(prev.Object)
+	if err != nil {
+		return nil, err
+	}
+	if same, err := json.Marshal(o); err != nil || bytes.Equal(same, known) {
+		return nil, err
+	}
+	head.Metadata.Revision++
+	next, err := json.Marshal(o)
+	if err != nil {
+		return nil, err
+	}
+	return keepUnknown(prev.JSON, known, next)
+}
+
+func causeAfter(ctx context.Context, prev *Entry) Cause {
+	cause, ok := ctx.Value(causeKey{}).(Cause)
+	if !ok {
+		return prev.Cause
+	}
+	if cause.Request == "" {
+		cause.Request = prev.Cause.Request
+	}
+	return cause
+}

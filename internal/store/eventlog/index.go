@@ -1,0 +1,54 @@
+package eventlog
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Index finds the view's resources by some property, without a scan.
+type Index[T api.Object] struct {
+	mu     sync.RWMutex
+	groups map[string]map[resource.Key]T
+}
+
+// NewIndex files each resource under the terms that it gives, until ctx ends.
+// Make it before the watchers and loops that read it.
+func NewIndex[T api.Object](ctx context.Context, l *Log, terms func(T) []string) *Index[T] {
+	index := &Index[T]{groups: map[string]map[resource.Key]T{}}
+	l.WatchEntries(ctx, kindOf[T](), func(before, after *Entry) {
+		index.mu.Lock()
+		defer index.mu.Unlock()
+		if old, ok := live[T](before); ok {
+			for _, term := range terms(old) {
+				if delete(index.groups[term], before.Key); len(index.groups[term]) == 0 {
+					delete(index.groups, term)
+				}
+			}
+		}
+		if now, ok := live[T](after); ok {
+			for _, term := range terms(now) {
+				setIn(index.groups, term, after.Key, now, after.Seq)
+			}
+		}
+	})
+	return index
+}
+
+// Get returns the resources under term, in no order.
+func (i *Index[T]) Get(term string) []T {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	return slices.Collect(maps.Values(i.groups[term]))
+}
+
+// Count returns how many resources are under term.
+func (i *Index[T]) Count(term string) int {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	return len(i.groups[term])
+}

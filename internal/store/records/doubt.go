@@ -1,0 +1,76 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+)
+
+// Doubt is a reason to think that the log is not the whole truth. While there
+// is one, nothing is erased, expired, powered or rewired. Only the operator ends it.
+type Doubt struct {
+	Problem string    `json:"problem"`
+	Since   time.Time `json:"since"`
+}
+
+// Doubts are keyed by the reason of their finding.
+func Doubts(log *eventlog.Log) eventlog.Records[Doubt] {
+	return eventlog.NewRecords[Doubt](log, "doubt")
+}
+
+// DoubtAdvice is what the operator should do about any Doubt.
+const DoubtAdvice = "nothing is erased, expired, powered or rewired meanwhile. If there is a newer copy of the store, stop Metalbus and put it back. " +
+	"Otherwise repeat what may be lost, which is revocations, deletionProtection, later expiries and changes to security groups, and then accept the store as it is"
+
+// InDoubt reports whether the view has an open Doubt.
+func InDoubt(log *eventlog.Log) bool { return len(Doubts(log).List()) > 0 }
+
+// AwaitNoDoubt gives false if ctx ends first.
+func AwaitNoDoubt(ctx context.Context, log *eventlog.Log) bool {
+	waiting, ended := context.WithCancel(ctx)
+	defer ended()
+	Doubts(log).Watch(waiting, func(string, *Doubt, *Doubt) {
+		if !InDoubt(log) {
+			ended()
+		}
+	})
+	if InDoubt(log) {
+		<-waiting.Done()
+	}
+	return ctx.Err() == nil
+}
+
+// EndDoubts is the operator's choice to go on with the log as it is. With the
+// last doubt it has provisioning review the hosts, as after a restore.
+func EndDoubts(ctx context.Context, log *eventlog.Log, reasons []string) error {
+	if err := log.Sync(ctx); err != nil {
+		return err
+	}
+	open := Doubts(log).List()
+	reasons = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(reasons))), func(reason string) bool { return open[reason] == nil })
+	if len(reasons) > 0 && len(reasons) == len(open) {
+		err := Restores(log).Update(ctx, RestoreKey, func(*Restore) (*Restore, error) {
+			return &Restore{AsOf: open[reasons[0]].Since, ChosenAt: time.Now().UTC()}, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, reason := range reasons {
+		if err := Doubts(log).Update(ctx, reason, func(*Doubt) (*Doubt, error) { return nil, nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RaiseDoubt keeps an earlier doubt of the same reason as it is.
+func RaiseDoubt(ctx context.Context, log *eventlog.Log, reason, problem string) error {
+	return Doubts(log).Update(ctx, reason, func(open *Doubt) (*Doubt, error) {
+		return cmp.Or(open, &Doubt{Problem: problem, Since: resource.Now()}), nil
+	})
+}

@@ -1,0 +1,34 @@
+// Package records defines the records that one service writes for another.
+package records
+
+import (
+	"strings"
+	"time"
+
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+)
+
+// Leases are written by networking for ip-discovery, under LeaseKey.
+func Leases(log *eventlog.Log) eventlog.Records[fabric.Lease] {
+	return eventlog.NewRecords[fabric.Lease](log, "lease")
+}
+
+// LeaseKey is the key of a port's lease.
+func LeaseKey(mac string) string { return strings.ReplaceAll(mac, ":", "-") }
+
+// Sweep is the last health sweep whose every change is in the log.
+type Sweep struct {
+	// From is a log position that was reached before the sweep asked the back
+	// end anything. So the sweep is later than every event up to there.
+	From      uint64    `json:"from"`
+	StartedAt time.Time `json:"startedAt"`
+}
+
+// SweepKey is the key of the one Sweep.
+const SweepKey = "last"
+
+// Sweeps are written by health-watcher for remediation.
+func Sweeps(log *eventlog.Log) eventlog.Records[Sweep] {
+	return eventlog.NewRecords[Sweep](log, "sweep")
+}

@@ -1,0 +1,42 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+)
+
+// Finding is something that needs a person.
+type Finding = events.Finding
+
+// Report is what one service found when it last looked outside the log.
+type Report struct {
+	Findings []Finding `json:"findings"`
+}
+
+// Reports are keyed by the name of the service that looked, which may be
+// followed by a dot and what it looked at.
+func Reports(log *eventlog.Log) eventlog.Records[Report] {
+	return eventlog.NewRecords[Report](log, "report")
+}
+
+// Publish replaces a report, and writes nothing if it is the same. A finding
+// keeps the time at which its subject and reason were first published.
+func Publish(ctx context.Context, log *eventlog.Log, key string, findings []Finding) error {
+	return Reports(log).Update(ctx, key, func(last *Report) (*Report, error) {
+		began := map[[2]string]time.Time{}
+		for _, f := range cmp.Or(last, &Report{}).Findings {
+			began[[2]string{f.Subject, f.Reason}] = f.Since
+		}
+		next := &Report{Findings: []Finding{}}
+		for _, f := range findings {
+			f.Since = cmp.Or(began[[2]string{f.Subject, f.Reason}], f.Since, resource.Now())
+			next.Findings = append(next.Findings, f)
+		}
+		return next, nil
+	})
+}
