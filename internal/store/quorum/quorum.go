@@ -56,6 +56,30 @@ func Info(ctx context.Context, js jetstream.JetStream, name string, opts ...jets
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(pause)), backoff.WithMaxElapsedTime(patience))
 }
 
+// ErrReplicated means that only a write can show where a stream ends.
+var ErrReplicated = errors.New("the stream has several copies")
+
+// End gives a sequence beyond which no acknowledged write lies, and writes
+// nothing. The message at that sequence may have been removed.
+//
+// For a replicated stream it gives ErrReplicated. All that NATS puts to a vote
+// goes through the Raft log on disk, so no call is both certain and cheaper than
+// a write, whose acknowledgement holds the sequence.
+func End(ctx context.Context, js jetstream.JetStream, name string) (uint64, error) {
+	ctx, cancel := Bound(ctx)
+	defer cancel()
+	stream, err := js.Stream(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	// While the number of copies changes, the config has the new one and the cluster the old.
+	info := stream.CachedInfo()
+	if info.Config.Replicas > 1 || info.Cluster != nil && len(info.Cluster.Replicas) > 0 {
+		return 0, ErrReplicated
+	}
+	return info.State.LastSeq, nil
+}
+
 // HasQuorum judges the server that wrote c, which lists all members but itself.
 func HasQuorum(c *jetstream.ClusterInfo) bool {
 	if c == nil || len(c.Replicas) == 0 {
