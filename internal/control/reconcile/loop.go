@@ -4,7 +4,9 @@ package reconcile
 
 import (
 	"context"
+	"maps"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +35,8 @@ type Spec[T api.Object] struct {
 	Kind api.Kind
 	// Plan picks the table for a resource's state. It changes nothing.
 	Plan func(T) []Step[T]
+	// Writes is all that the steps may change in their resource.
+	Writes eventlog.Writes
 	// Summarises marks the one loop of a kind that writes Ready, Failed and
 	// observedGeneration. A step that stops also sets Ready to say why, and
 	// the table ends with a step whose condition is Ready.
@@ -47,8 +51,9 @@ type Loop[T api.Object] struct {
 	faults  *faults
 	working atomic.Int64
 
-	mu     sync.Mutex
-	states map[resource.Key]state
+	mu      sync.Mutex
+	states  map[resource.Key]state
+	readers map[resource.Key]*eventlog.Reader
 }
 
 // state lets a loop tell a real wake-up from the echo of its own write, which
@@ -66,24 +71,65 @@ func New[T api.Object](spec Spec[T]) *Loop[T] {
 		var none T
 		spec.Kind = api.KindOf(none)
 	}
+	if len(spec.Writes.Fields)+len(spec.Writes.Conditions) > 0 {
+		if spec.Summarises {
+			spec.Writes = spec.Writes.And(summary)
+		}
+		spec.Log = spec.Log.Declare(spec.Writes)
+	}
 	return &Loop[T]{
 		spec:    spec,
 		queue:   workqueue.NewTypedDelayingQueue[resource.Key](),
 		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[resource.Key](firstRetry, lastRetry),
 		faults:  newFaults(spec.Logger),
+		readers: map[resource.Key]*eventlog.Reader{},
 		states:  map[resource.Key]state{},
 	}
 }
 
 // Wake runs a resource's steps although it has not changed. It never blocks.
 func (l *Loop[T]) Wake(tenant, name string) {
-	key := resource.Key{Tenant: tenant, Kind: l.spec.Kind.Token(), Name: name}
+	key := l.key(tenant, name)
 	l.mu.Lock()
 	s := l.states[key]
 	s.woken = true
 	l.states[key] = s
 	l.mu.Unlock()
 	l.queue.Add(key)
+}
+
+// Reader returns what o's steps read the view through, so that a change there wakes them.
+func (l *Loop[T]) Reader(o api.Object) *eventlog.Reader {
+	key := l.key(o.Head().Metadata.Tenant, o.Head().Metadata.Name)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.readers[key] == nil {
+		l.readers[key] = l.spec.Log.NewReader(func() { l.Wake(key.Tenant, key.Name) })
+	}
+	return l.readers[key]
+}
+
+func (l *Loop[T]) key(tenant, name string) resource.Key {
+	return resource.Key{Tenant: tenant, Kind: l.spec.Kind.Token(), Name: name}
+}
+
+func (l *Loop[T]) dropReader(key resource.Key) {
+	l.mu.Lock()
+	r := l.readers[key]
+	delete(l.readers, key)
+	l.mu.Unlock()
+	if r != nil {
+		r.Forget()
+	}
+}
+
+func (l *Loop[T]) dropReaders() {
+	l.mu.Lock()
+	keys := slices.Collect(maps.Keys(l.readers))
+	l.mu.Unlock()
+	for _, key := range keys {
+		l.dropReader(key)
+	}
 }
 
 // WakeAll wakes each of the resources.
@@ -101,6 +147,7 @@ func (l *Loop[T]) Run(ctx context.Context) {
 	observerOf(ctx).Loop(ctx, l.spec.Kind.Token(), func() Load {
 		return Load{Queued: l.queue.Len() + int(l.working.Load()), Failing: l.faults.count()}
 	})
+	defer l.dropReaders()
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	slots := make(chan struct{}, maxWorkers)
@@ -153,6 +200,9 @@ func (l *Loop[T]) settle(p *pass[T]) {
 		after = delay
 	}
 	l.faults.note(p.entry, p.step, p.fault)
+	if !p.entry.Exists() {
+		l.dropReader(key)
+	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -152,6 +152,8 @@ func (p *pass[T]) save(ctx context.Context, o T, step Step[T], r Result) error {
 	return err
 }
 
+var summary = eventlog.Writes{Fields: []string{"status.observedGeneration"}, Conditions: []string{api.ConditionReady, api.ConditionFailed}}
+
 // summarise makes Ready say where the resource stands.
 func summarise(o api.Object, c api.Condition, failed bool) {
 	o.Common().ObservedGeneration = o.Head().Metadata.Generation

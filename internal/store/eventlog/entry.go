@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"reflect"
 	"strings"
 
@@ -170,7 +171,14 @@ func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.W
 	if l.Newer(prev) != nil {
 		return nil, ErrConflict
 	}
-	event, err := events.New(l.source, events.Type(api.KindOf(o), what), nil)
+	old := prev.Object
+	if o.Head().Metadata.Revision == 1 {
+		old = api.KindOf(o).New()
+	}
+	if err := l.checkWrites(old, o); err != nil {
+		return nil, fmt.Errorf("save %s: %w", prev.Key, err)
+	}
+	event, err := events.New(path.Join("/metalbus", l.service), events.Type(api.KindOf(o), what), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ func NewIndex[T api.Object](ctx context.Context, l *Log, terms func(T) []string)
 		defer index.mu.Unlock()
 		if old, ok := live[T](before); ok {
 			for _, term := range terms(old) {
+				defer l.Fire(indexTerm{index, term})
 				if delete(index.groups[term], before.Key); len(index.groups[term]) == 0 {
 					delete(index.groups, term)
 				}
@@ -32,6 +33,7 @@ func NewIndex[T api.Object](ctx context.Context, l *Log, terms func(T) []string)
 		}
 		if now, ok := live[T](after); ok {
 			for _, term := range terms(now) {
+				defer l.Fire(indexTerm{index, term})
 				setIn(index.groups, term, after.Key, now, after.Seq)
 			}
 		}
@@ -44,6 +46,17 @@ func (i *Index[T]) Get(term string) []T {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
 	return slices.Collect(maps.Values(i.groups[term]))
+}
+
+// Follow is Get through a reader, which any change of a resource under term wakes.
+func (i *Index[T]) Follow(r *Reader, term string) []T {
+	r.Await(indexTerm{i, term})
+	return i.Get(term)
+}
+
+type indexTerm struct {
+	index any
+	term  string
 }
 
 // Count returns how many resources are under term.

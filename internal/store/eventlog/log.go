@@ -61,7 +61,11 @@ func (o Options) withDefaults() Options {
 // Log is a handle on the event log and on this process's view of it.
 type Log struct {
 	*store
-	source string
+	service string
+	// The rest is from Declare. With no fields, anything may be changed.
+	fields                fieldTree
+	conditions            []string
+	anyCondition, anyHold bool
 }
 
 type store struct {
@@ -85,11 +89,11 @@ func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, erro
 		return nil, fmt.Errorf("load the event log: %w", err)
 	}
 	go s.view.followTrims(ctx)
-	return &Log{store: s, source: "/metalbus"}, nil
+	return &Log{store: s}, nil
 }
 
 // As returns a handle whose events name the service as their source.
-func (l *Log) As(service string) *Log { return &Log{store: l.store, source: "/metalbus/" + service} }
+func (l *Log) As(service string) *Log { return &Log{store: l.store, service: service} }
 
 // ID tells this log from any other, and from a restored copy of itself.
 func (s *store) ID() string { return s.format.ID }

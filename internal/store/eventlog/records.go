@@ -46,6 +46,12 @@ func (r Records[T]) fromView(msg message) *T {
 // Get returns a record from the view, or nil.
 func (r Records[T]) Get(key string) *T { return r.fromView(r.log.view.record(r.family, key)) }
 
+// Follow is Get through a reader.
+func (r Records[T]) Follow(reader *Reader, key string) *T {
+	reader.Await(recordPrefix + r.family + "." + key)
+	return r.Get(key)
+}
+
 // List returns the family from the view, by key.
 func (r Records[T]) List() map[string]*T {
 	all := map[string]*T{}

@@ -30,6 +30,7 @@ type view struct {
 
 	position atomic.Uint64
 	follower
+	readers
 }
 
 // A watcher follows the resources of one kind, one family of records, or every
@@ -47,6 +48,7 @@ func newView(s *store) *view {
 		store:     s,
 		resources: map[string]map[resource.Key]*Entry{},
 		records:   map[string]map[string]message{},
+		readers:   readers{awaiting: map[any]map[*Reader]struct{}{}},
 		follower:  follower{moved: make(chan struct{})},
 	}
 }
@@ -147,6 +149,7 @@ func (v *view) setEntry(e *Entry, replaces func(old *Entry) bool) {
 			w.onEntry(old, e)
 		}
 	}
+	v.fire(e.Key)
 }
 
 func (v *view) setRecord(msg message, replaces func(old message) bool) {
@@ -165,6 +168,7 @@ func (v *view) setRecord(msg message, replaces func(old message) bool) {
 			w.onRecord(key, old, msg)
 		}
 	}
+	v.fire(msg.subject)
 }
 
 // setIn sets groups[group][key], or removes it if seq is 0.
