@@ -13,9 +13,10 @@ type Kind struct {
 	Fleet bool
 
 	goType reflect.Type
+	token  string
 }
 
-var kinds = []Kind{
+var kinds = index(
 	kind[Instance](false),
 	kind[InstancePool](false),
 	kind[Secret](false),
@@ -30,11 +31,21 @@ var kinds = []Kind{
 	kind[NetworkClass](true),
 	kind[ExternalIPPool](true),
 	kind[HealthPolicy](true),
-}
+)
 
 func kind[T any](fleet bool) Kind {
 	t := reflect.TypeFor[T]()
-	return Kind{Name: t.Name(), Fleet: fleet, goType: t}
+	return Kind{Name: t.Name(), Fleet: fleet, goType: t, token: strings.ToLower(t.Name())}
+}
+
+// A kind is looked up several times for each event.
+var byToken, byPointer = map[string]Kind{}, map[reflect.Type]Kind{}
+
+func index(all ...Kind) []Kind {
+	for _, k := range all {
+		byToken[k.token], byPointer[reflect.PointerTo(k.goType)] = k, k
+	}
+	return all
 }
 
 // Kinds lists every kind.
@@ -42,22 +53,20 @@ func Kinds() []Kind { return append([]Kind(nil), kinds...) }
 
 // LookupKind finds a kind by its name, in any letter case.
 func LookupKind(name string) (Kind, bool) {
-	for _, k := range kinds {
-		if strings.EqualFold(k.Name, name) {
-			return k, true
-		}
-	}
-	return Kind{}, false
+	k, known := byToken[strings.ToLower(name)]
+	return k, known
 }
 
 // KindOf returns the kind of o's Go type. o may be a nil pointer.
-func KindOf(o Object) Kind {
-	k, _ := LookupKind(reflect.TypeOf(o).Elem().Name())
-	return k
-}
+func KindOf(o Object) Kind { return byPointer[reflect.TypeOf(o)] }
 
 // Token is the kind as subjects and event types spell it.
-func (k Kind) Token() string { return strings.ToLower(k.Name) }
+func (k Kind) Token() string {
+	if k.token == "" { // made by the caller
+		return strings.ToLower(k.Name)
+	}
+	return k.token
+}
 
 // Plural is the kind as HTTP paths spell it.
 func (k Kind) Plural() string {
