@@ -11,17 +11,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/bus"
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/internal/store/storemark"
-)
-
-// The reasons of the doubts that a look at the store raises.
-const (
-	ReasonDamaged  = "StoreDamaged"
-	ReasonWentBack = "StoreWentBack"
 )
 
 // ErrStoreGone means that the store is empty where an installation has been.
@@ -92,15 +85,15 @@ func (e *examination) findLoss(ctx context.Context) (reason, problem string, err
 		return "", "", err
 	}
 	if len(damage) > 0 {
-		return ReasonDamaged, summarise(damage) + "; all that can be read is in use, and the files as they were are in " + kept, nil
+		return records.ReasonDamaged, summarise(damage) + "; all that can be read is in use, and the files as they were are in " + kept, nil
 	}
 	if losses := e.check.Losses(e.log); len(losses) > 0 {
-		return ReasonWentBack, "the store has lost its latest writes, or is an older copy: " + summarise(losses), nil
+		return records.ReasonWentBack, "the store has lost its latest writes, or is an older copy: " + summarise(losses), nil
 	}
 	if incomplete, err := e.log.Incomplete(ctx); err != nil || !incomplete {
 		return "", "", err
 	}
-	return ReasonDamaged, "the event log has lost messages that held current state", nil
+	return records.ReasonDamaged, "the event log has lost messages that held current state", nil
 }
 
 func summarise(problems []string) string {
@@ -116,16 +109,7 @@ func (e *examination) raise(ctx context.Context, reason, problem string) error {
 	e.lost = true
 	e.opts.Logger.Error("the store has lost data, so nothing is erased, expired, powered or rewired, and revoked credentials may work again: see `metalbus doctor`",
 		zap.String("reason", reason), zap.String("problem", problem))
-	err := records.Doubts(e.log).Update(ctx, reason, func(open *records.Doubt) (*records.Doubt, error) {
-		const longest = 4 << 10
-		if open == nil {
-			return &records.Doubt{Problem: problem, Since: resource.Now()}, nil
-		}
-		if !strings.Contains(open.Problem, problem) && len(open.Problem) < longest {
-			open.Problem += ". Then: " + problem
-		}
-		return open, nil
-	})
+	err := records.RaiseDoubt(ctx, e.log, reason, problem)
 	if err == nil {
 		err = e.log.Recount(ctx)
 	}

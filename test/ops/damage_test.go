@@ -65,7 +65,7 @@ func TestEveryStartAfterDamageHasEverythingOrSaysWhatIsWrong(t *testing.T) {
 			t.Logf("after %s: %s %s", images[n].ending, how, file)
 			verdict := startDamaged(t, dir, images[n], revoked)
 			verdicts[how+": "+verdict]++
-			if verdict == daemon.ReasonDamaged && damaged != nil {
+			if verdict == records.ReasonDamaged && damaged != nil {
 				assert.True(t, holdsCopy(t, filepath.Join(dir, "store"), damaged), "the damaged file is kept")
 			}
 		})

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/cli/dev"
-	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/test/site"
@@ -69,7 +68,7 @@ func TestReadOnlyOperatorSeesFindingsAndCannotAcceptTheStore(t *testing.T) {
 	s := site.Start(t, dev.Options{Hosts: 1})
 	reader := filepath.Join(t.TempDir(), "reader.json")
 	site.Run(t, "tenant", "credentials", "fleet", "--read-only", "--out", reader, "--context", s.Dir+"/operator.json")
-	require.NoError(t, records.RaiseDoubt(s.Ctx(), s.Daemon.Log, daemon.ReasonDamaged, "a test says so"))
-	assert.Contains(t, fails(t, "store", "accept", daemon.ReasonDamaged, "--context", reader), "are read-only")
+	require.NoError(t, records.RaiseDoubt(s.Ctx(), s.Daemon.Log, records.ReasonDamaged, "a test says so"))
+	assert.Contains(t, fails(t, "store", "accept", records.ReasonDamaged, "--context", reader), "are read-only")
 	assert.Contains(t, fails(t, "doctor", "--context", reader), "a test says so")
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
-	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
@@ -95,8 +94,8 @@ func TestFlippedBitLosesOneEventAndIsReported(t *testing.T) {
 		assert.True(t, holdsCopy(t, filepath.Join(dir, "store"), damaged))
 
 		assert.Contains(t, fails(t, "store", "accept", "Other", operator), "Still open: StoreDamaged")
-		assert.Contains(t, fails(t, "store", "accept", daemon.ReasonDamaged, "--context", d.ContextFile), "only the operator")
-		site.Run(t, "store", "accept", daemon.ReasonDamaged, operator)
+		assert.Contains(t, fails(t, "store", "accept", records.ReasonDamaged, "--context", d.ContextFile), "only the operator")
+		site.Run(t, "store", "accept", records.ReasonDamaged, operator)
 		require.NoError(t, s.Close())
 		s = site.Start(t, dev.Options{Dir: dir})
 		s.Unchecked = true
@@ -131,7 +130,7 @@ func TestStoreThatWentBackTouchesNoHostWhateverIsAsked(t *testing.T) {
 	require.True(t, records.InDoubt(s.Daemon.Log), "a restart ends no doubt")
 	assert.Empty(t, s.Rack.Journal()[known:])
 
-	site.Run(t, "store", "accept", daemon.ReasonWentBack, operator)
+	site.Run(t, "store", "accept", records.ReasonWentBack, operator)
 	free := s.Reach(later).(*api.Instance).Status.Host.Name
 	for _, i := range []*api.Instance{db, web} {
 		assert.True(t, resource.Disputed(site.Get[*api.Host](s.Admin, i.Status.Host.Name)))

@@ -1,9 +1,9 @@
 package records
 
 import (
-	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -16,6 +16,12 @@ type Doubt struct {
 	Problem string    `json:"problem"`
 	Since   time.Time `json:"since"`
 }
+
+// The reasons of the doubts that a look at the store raises.
+const (
+	ReasonDamaged  = "StoreDamaged"
+	ReasonWentBack = "StoreWentBack"
+)
 
 // Doubts are keyed by the reason of their finding.
 func Doubts(log *eventlog.Log) eventlog.Records[Doubt] {
@@ -31,17 +37,7 @@ func InDoubt(log *eventlog.Log) bool { return len(Doubts(log).List()) > 0 }
 
 // AwaitNoDoubt gives false if ctx ends first.
 func AwaitNoDoubt(ctx context.Context, log *eventlog.Log) bool {
-	waiting, ended := context.WithCancel(ctx)
-	defer ended()
-	Doubts(log).Watch(waiting, func(string, *Doubt, *Doubt) {
-		if !InDoubt(log) {
-			ended()
-		}
-	})
-	if InDoubt(log) {
-		<-waiting.Done()
-	}
-	return ctx.Err() == nil
+	return await(ctx, Doubts(log), func() bool { return !InDoubt(log) })
 }
 
 // EndDoubts is the operator's choice to go on with the log as it is. With the
@@ -68,9 +64,16 @@ func EndDoubts(ctx context.Context, log *eventlog.Log, reasons []string) error {
 	return nil
 }
 
-// RaiseDoubt keeps an earlier doubt of the same reason as it is.
+// RaiseDoubt adds the problem to an open doubt of the same reason, if there is one.
 func RaiseDoubt(ctx context.Context, log *eventlog.Log, reason, problem string) error {
+	const longest = 4 << 10
 	return Doubts(log).Update(ctx, reason, func(open *Doubt) (*Doubt, error) {
-		return cmp.Or(open, &Doubt{Problem: problem, Since: resource.Now()}), nil
+		if open == nil {
+			return &Doubt{Problem: problem, Since: resource.Now()}, nil
+		}
+		if !strings.Contains(open.Problem, problem) && len(open.Problem) < longest {
+			open.Problem += ". Then: " + problem
+		}
+		return open, nil
 	})
 }

@@ -2,12 +2,28 @@
 package records
 
 import (
+	"context"
 	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 )
+
+// await returns once holds is true of the family in the view, or gives false if ctx ends first.
+func await[T any](ctx context.Context, family eventlog.Records[T], holds func() bool) bool {
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	family.Watch(waiting, func(string, *T, *T) {
+		if holds() {
+			stop()
+		}
+	})
+	if !holds() {
+		<-waiting.Done()
+	}
+	return ctx.Err() == nil
+}
 
 // Leases are written by networking for ip-discovery, under LeaseKey.
 func Leases(log *eventlog.Log) eventlog.Records[fabric.Lease] {

@@ -28,15 +28,20 @@ func Reports(log *eventlog.Log) eventlog.Records[Report] {
 // keeps the time at which its subject and reason were first published.
 func Publish(ctx context.Context, log *eventlog.Log, key string, findings []Finding) error {
 	return Reports(log).Update(ctx, key, func(last *Report) (*Report, error) {
-		began := map[[2]string]time.Time{}
-		for _, f := range cmp.Or(last, &Report{}).Findings {
-			began[[2]string{f.Subject, f.Reason}] = f.Since
-		}
-		next := &Report{Findings: []Finding{}}
-		for _, f := range findings {
-			f.Since = cmp.Or(began[[2]string{f.Subject, f.Reason}], f.Since, resource.Now())
-			next.Findings = append(next.Findings, f)
-		}
-		return next, nil
+		return &Report{Findings: Dated(findings, cmp.Or(last, &Report{}).Findings)}, nil
 	})
+}
+
+// Dated gives each finding the Since of the earlier one with its subject and reason, or else its own, or now.
+func Dated(findings, earlier []Finding) []Finding {
+	began := map[[2]string]time.Time{}
+	for _, f := range earlier {
+		began[[2]string{f.Subject, f.Reason}] = f.Since
+	}
+	dated := []Finding{}
+	for _, f := range findings {
+		f.Since = cmp.Or(began[[2]string{f.Subject, f.Reason}], f.Since, resource.Now())
+		dated = append(dated, f)
+	}
+	return dated
 }

@@ -2,6 +2,7 @@ package records
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,22 +34,19 @@ func Restores(log *eventlog.Log) eventlog.Records[Restore] {
 // AwaitReview returns once the log's records may be acted on. It gives false
 // if ctx ends first.
 func AwaitReview(ctx context.Context, log *eventlog.Log) bool {
-	if last := Restores(log).Get(RestoreKey); last == nil || last.Reviewed {
-		return true
-	}
-	waiting, reviewed := context.WithCancel(ctx)
-	defer reviewed()
-	Restores(log).Watch(waiting, func(_ string, _, now *Restore) {
-		if now == nil || now.Reviewed {
-			reviewed()
-		}
+	return await(ctx, Restores(log), func() bool {
+		last := Restores(log).Get(RestoreKey)
+		return last == nil || last.Reviewed
 	})
-	<-waiting.Done()
-	return ctx.Err() == nil
 }
+
+// TallyFamily has the records of the package tally.
+const TallyFamily = "tally"
 
 // DescribesStore is true for the subjects of records about one store, such as
 // positions in its log, which mean nothing in a restored one.
 func DescribesStore(subject string) bool {
-	return strings.HasPrefix(subject, "metalbus.internal.sweep.") || strings.HasPrefix(subject, "metalbus.internal.full.")
+	return slices.ContainsFunc([]string{"sweep", "full", TallyFamily}, func(family string) bool {
+		return strings.HasPrefix(subject, "metalbus.internal."+family+".")
+	})
 }
