@@ -17,11 +17,11 @@ import (
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/quorumtest"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/query"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 func TestServerThatIsBehindNeitherExpiresACursorNorMovesItPastAnEvent(t *testing.T) {
@@ -102,7 +102,7 @@ func TestWriteThatIsStoredLateIsNotRejectedForTheQuotaThatItTook(t *testing.T) {
 	resources := catalog.Follow(t.Context(), log)
 	limits, err := budget.Open(t.Context(), service.Env{Config: s.config, Log: log, SecretStore: s.secretStore}, resources)
 	require.NoError(t, err)
-	front := &desk.Desk{Log: log, SecretStore: s.secretStore, JetStream: s.JS, Rules: &admit.Rules{Catalog: resources, Limits: limits}}
+	front := &desk.Desk{Log: log, SecretStore: s.secretStore, JetStream: s.JS, Rules: &validate.Rules{Catalog: resources, Limits: limits}}
 	retry := desk.Submission{Tenant: "demo", Kind: "instance", Name: "web", Receipt: "receipt", Body: request("1", "demo.instance.web", events.Requested, noop).Data}
 	next := s.outcomes("demo")
 	require.NoError(t, front.Submit(context.WithValue(t.Context(), armed{}, true), []desk.Submission{retry}, func(int, desk.Reply) error { return nil }))

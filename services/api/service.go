@@ -14,11 +14,11 @@ import (
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/query"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // Run is the service's service.Func.
@@ -41,7 +41,7 @@ func Run(ctx context.Context, env service.Env) error {
 	}
 	front := &desk.Desk{
 		Log: env.Log, SecretStore: env.SecretStore, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored,
-		Rules: &admit.Rules{
+		Rules: &validate.Rules{
 			Catalog: resources, Managers: env.Managers, Limits: budgets,
 			Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes,
 			OneTenant: !env.Config.NATS.Embedded() && !env.Config.NATS.HasKey() && !env.Config.API.UnisolatedTenants,

@@ -19,9 +19,9 @@ import (
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // conditionDefaults remembers that a tenant got its defaults, so that those it
@@ -95,8 +95,8 @@ func defaults(settings config.API) []api.Object {
 	network := settings.DefaultNetwork.String()
 	return []api.Object{
 		&api.VirtualNetwork{Spec: api.VirtualNetworkSpec{IPv4CIDR: network}},
-		&api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: admit.Default, IPv4CIDR: settings.DefaultSubnet.String(), DHCP: new(true)}},
-		&api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: admit.Default, Ingress: []api.Rule{{Protocol: "all", CIDR: network}}}},
+		&api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: validate.Default, IPv4CIDR: settings.DefaultSubnet.String(), DHCP: new(true)}},
+		&api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: validate.Default, Ingress: []api.Rule{{Protocol: "all", CIDR: network}}}},
 	}
 }
 
@@ -106,7 +106,7 @@ func (ts *tenants) eachDefault(ctx context.Context, t *api.Tenant, change func(f
 	cause := ts.env.Log.Peek(resource.KeyOf(t)).Cause
 	ctx = eventlog.WithCause(ctx, eventlog.Cause{CorrelationID: cause.CorrelationID, TraceParent: cause.TraceParent})
 	for _, fresh := range defaults(ts.env.Config.API) {
-		key := resource.Key{Tenant: t.Metadata.Name, Kind: api.KindOf(fresh).Token(), Name: admit.Default}
+		key := resource.Key{Tenant: t.Metadata.Name, Kind: api.KindOf(fresh).Token(), Name: validate.Default}
 		if _, err := ts.env.Log.Commit(ctx, key, func(prev *eventlog.Entry) (api.Object, events.What, error) {
 			next, what := change(fresh, prev)
 			return next, what, nil
@@ -201,7 +201,7 @@ func (ts *tenants) remaining(tenant string, butDefaults bool) string {
 	for _, kind := range api.Kinds() {
 		names := ts.catalog.Names(tenant, kind)
 		if butDefaults && slices.ContainsFunc(defaults(ts.env.Config.API), func(o api.Object) bool { return api.KindOf(o) == kind }) {
-			names = slices.DeleteFunc(names, func(name string) bool { return name == admit.Default })
+			names = slices.DeleteFunc(names, func(name string) bool { return name == validate.Default })
 		}
 		left[kind.Token()] = names
 	}

@@ -10,12 +10,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // Desk is safe for concurrent use.
@@ -23,7 +23,7 @@ type Desk struct {
 	Log         *eventlog.Log
 	SecretStore *secretstore.Store
 	JetStream   jetstream.JetStream
-	Rules       *admit.Rules
+	Rules       *validate.Rules
 	CheckLease  func() error
 	// Stored is told of each piece of data that goes into the secret store.
 	Stored func(user api.Owner, digest string, bytes int64)
@@ -90,13 +90,13 @@ func blankOutcome(s Submission, opened envelope.Envelope) events.Outcome {
 
 // Check says what would come of a request, and changes nothing.
 func (d *Desk) Check(ctx context.Context, tenant, kind, name string, data []byte) (events.Outcome, error) {
-	target, problems := admit.Aim(tenant, kind, name)
+	target, problems := validate.Aim(tenant, kind, name)
 	envelope.CheckSize(data, &problems)
-	decision := admit.Decision{Problems: problems}
+	decision := validate.Decision{Problems: problems}
 	if len(problems) == 0 {
 		prev, err := d.Log.Read(ctx, target.Key())
 		if err == nil {
-			decision, err = d.decide(ctx, admit.Request{Target: target, Data: data}, prev, "")
+			decision, err = d.decide(ctx, validate.Request{Target: target, Data: data}, prev, "")
 		}
 		if err != nil {
 			return events.Outcome{}, err
@@ -106,9 +106,9 @@ func (d *Desk) Check(ctx context.Context, tenant, kind, name string, data []byte
 }
 
 // address holds the envelope against where it was sent.
-func address(s Submission, opened envelope.Envelope) (admit.Request, problem.List) {
-	target, misaimed := admit.Aim(s.Tenant, s.Kind, s.Name)
-	request := admit.Request{Target: target, Operator: s.Operator, CreateOnly: len(s.Header[events.CreateOnlyHeader]) > 0, Data: opened.Data}
+func address(s Submission, opened envelope.Envelope) (validate.Request, problem.List) {
+	target, misaimed := validate.Aim(s.Tenant, s.Kind, s.Name)
+	request := validate.Request{Target: target, Operator: s.Operator, CreateOnly: len(s.Header[events.CreateOnlyHeader]) > 0, Data: opened.Data}
 	problems := append(opened.Problems, misaimed...)
 	if misaimed.Has("kind") || opened.Type == "" {
 		return request, problems
@@ -123,7 +123,7 @@ func address(s Submission, opened envelope.Envelope) (admit.Request, problem.Lis
 	return request, problems
 }
 
-func withDecision(outcome events.Outcome, decision admit.Decision) events.Outcome {
+func withDecision(outcome events.Outcome, decision validate.Decision) events.Outcome {
 	outcome.Errors = append([]events.FieldError{}, decision.Problems...)
 	if len(decision.Problems) == 0 {
 		meta := decision.Object.Head().Metadata

@@ -10,11 +10,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/document"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/store/quorum"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
-	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // errand is a submission on its way to an outcome.
@@ -106,7 +106,7 @@ func (d *Desk) judge(ctx context.Context, e *errand) (remembered bool, err error
 		return true, nil
 	}
 	request, problems := address(e.Submission, e.opened)
-	decision := admit.Decision{Problems: problems}
+	decision := validate.Decision{Problems: problems}
 	if len(problems) == 0 {
 		cause := eventlog.Cause{CorrelationID: e.opened.ID, TraceParent: e.opened.TraceParent, Request: e.mark()}
 		if decision, err = d.carryOut(ctx, request, cause); err != nil {

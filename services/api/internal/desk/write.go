@@ -12,18 +12,18 @@ import (
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // carryOut is safe to repeat. The resource remembers the request that last
 // changed it, and a new resource's uid follows from the request, so a second
 // attempt finds the first one's copies in the secret store.
-func (d *Desk) carryOut(ctx context.Context, request admit.Request, cause eventlog.Cause) (admit.Decision, error) {
+func (d *Desk) carryOut(ctx context.Context, request validate.Request, cause eventlog.Cause) (validate.Decision, error) {
 	uid := uuid.NewSHA1(uuid.NameSpaceURL, []byte(d.Log.ID()+"/"+request.Tenant+"/"+cause.Request)).String()
 	for {
 		prev, err := d.Log.Read(ctx, request.Key())
 		if err != nil {
-			return admit.Decision{}, err
+			return validate.Decision{}, err
 		}
 		if prev.Object != nil && (prev.Cause.Request == cause.Request || prev.Object.Head().Metadata.UID == uid) {
 			return d.resume(ctx, request, prev, uid)
@@ -48,9 +48,9 @@ func (d *Desk) carryOut(ctx context.Context, request admit.Request, cause eventl
 
 // decide rejects only on a view that is current: the sender may have seen a
 // deletion that makes room.
-func (d *Desk) decide(ctx context.Context, request admit.Request, prev *eventlog.Entry, uid string) (admit.Decision, error) {
+func (d *Desk) decide(ctx context.Context, request validate.Request, prev *eventlog.Entry, uid string) (validate.Decision, error) {
 	secrets := &tenantVault{ctx: ctx, secretStore: d.SecretStore, tenant: request.Tenant}
-	facts := admit.Facts{UID: uid, Now: resource.Now(), SecretStore: secrets}
+	facts := validate.Facts{UID: uid, Now: resource.Now(), SecretStore: secrets}
 	if prev.Exists() {
 		facts.Stored = prev.Object
 	}
@@ -64,7 +64,7 @@ func (d *Desk) decide(ctx context.Context, request admit.Request, prev *eventlog
 	return decision, secrets.err
 }
 
-func (d *Desk) write(ctx context.Context, prev *eventlog.Entry, decision admit.Decision) error {
+func (d *Desk) write(ctx context.Context, prev *eventlog.Entry, decision validate.Decision) error {
 	if err := d.CheckLease(); err != nil {
 		return err
 	}
@@ -83,8 +83,8 @@ func (d *Desk) write(ctx context.Context, prev *eventlog.Entry, decision admit.D
 }
 
 // resume finishes a request whose change is already written.
-func (d *Desk) resume(ctx context.Context, request admit.Request, entry *eventlog.Entry, uid string) (admit.Decision, error) {
-	decision := admit.Decision{Object: entry.Object, Result: events.ResultUpdated}
+func (d *Desk) resume(ctx context.Context, request validate.Request, entry *eventlog.Entry, uid string) (validate.Decision, error) {
+	decision := validate.Decision{Object: entry.Object, Result: events.ResultUpdated}
 	switch {
 	case request.Delete:
 		decision.Result = events.ResultDeleting

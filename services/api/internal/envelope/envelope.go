@@ -19,8 +19,8 @@ import (
 	"github.com/cloudevents/sdk-go/v2/types"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/services/api/internal/document"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/problem"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/internal/control/problem"
 )
 
 // HeaderRule is what a ce- header has broken if it cannot be decoded.

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // list gives the first page's cursor with every page, so that a replay from it
@@ -16,7 +16,7 @@ import (
 // cursor and the last name given.
 func (a *Answerer) list(ctx context.Context, tenant string, q events.Question) (events.Answer, error) {
 	var problems problem.List
-	kind := admit.Kind(tenant, q.Kind, &problems)
+	kind := validate.Kind(tenant, q.Kind, &problems)
 	if len(problems) > 0 {
 		return events.Answer{}, problems[0]
 	}

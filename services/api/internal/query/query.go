@@ -11,13 +11,13 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/findings"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // maxPage is the most items or events in one answer.
@@ -74,8 +74,8 @@ func refuse(field string, code events.Code, format string, args ...any) (events.
 
 func (a *Answerer) get(ctx context.Context, tenant string, q events.Question) (events.Answer, error) {
 	var problems problem.List
-	target := admit.Target{Tenant: tenant, Kind: admit.Kind(tenant, q.Kind, &problems), Name: q.Name}
-	if admit.Name("name", q.Name, &problems); len(problems) > 0 {
+	target := validate.Target{Tenant: tenant, Kind: validate.Kind(tenant, q.Kind, &problems), Name: q.Name}
+	if validate.Name("name", q.Name, &problems); len(problems) > 0 {
 		return events.Answer{}, problems[0]
 	}
 	cursor := a.here()

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/services/api/internal/document"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/problem"
 )
 
 // maxBytes has room for a check of a request that is itself too large.

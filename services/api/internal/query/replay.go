@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/history"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // pageTime ends a page early. An asker that gave up on a slow one would ask for
@@ -111,10 +111,10 @@ func replayFilter(tenant string, q events.Question) (resource.Key, error) {
 		filter.Tenant = "*"
 	}
 	if q.Kind != "" {
-		filter.Kind = admit.Kind(tenant, q.Kind, &problems).Token()
+		filter.Kind = validate.Kind(tenant, q.Kind, &problems).Token()
 	}
 	if q.Name != "" {
-		admit.Name("name", q.Name, &problems)
+		validate.Name("name", q.Name, &problems)
 		filter.Name = q.Name
 	}
 	if len(problems) > 0 {

@@ -11,12 +11,12 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/routes"
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 const syncTimeout = 10 * time.Second

@@ -10,11 +10,11 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // request takes a CloudEvent, structured or binary, and answers with its outcome.
@@ -46,7 +46,7 @@ func (s *server) request(c *call) error {
 	case v.event == nil:
 		writePending(c, v)
 	default:
-		target, _ := admit.Aim(c.tenant, kind, name) // it was accepted
+		target, _ := validate.Aim(c.tenant, kind, name) // it was accepted
 		writeBody(c.w, accepted(c, target, v.outcome), events.ContentType, v.event)
 	}
 	return nil

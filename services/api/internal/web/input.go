@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/routes"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 var errTooLarge = refuse("", events.CodeTooLarge, "the request is larger than the limit of %d KiB", envelope.MaxBytes>>10)
@@ -78,8 +78,8 @@ func (c *call) labels(name string, problems *problem.List) map[string]string {
 	return wanted
 }
 
-func (c *call) target() admit.Target {
-	return admit.Target{Tenant: c.tenant, Kind: c.route.Kind, Name: c.PathValue("name")}
+func (c *call) target() validate.Target {
+	return validate.Target{Tenant: c.tenant, Kind: c.route.Kind, Name: c.PathValue("name")}
 }
 
 // createOnly refuses the conditions that it cannot honour, rather than drop them.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/internal/control/problem"
 )
 
 // writeTimeout is how long a reader has to take an answer, or a page of events.

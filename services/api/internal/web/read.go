@@ -11,9 +11,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/routes"
 	"github.com/metalbus/metalbus/schemas"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 )
 

@@ -16,12 +16,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/routes"
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 // mostCalls bounds what one tenant has in progress, beside its streams.

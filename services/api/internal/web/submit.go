@@ -14,9 +14,9 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/routes"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 const (
@@ -46,7 +46,7 @@ func (s *server) submit(c *call, kind, name string, header nats.Header, body []b
 	if len(opened.Problems) > 0 {
 		return verdict{}, badCall(opened.Problems)
 	}
-	target, problems := admit.Aim(c.tenant, kind, name)
+	target, problems := validate.Aim(c.tenant, kind, name)
 	if len(problems) > 0 {
 		return verdict{}, badCall(problems)
 	}
@@ -121,7 +121,7 @@ func writePending(c *call, v verdict) {
 }
 
 // accepted gives the status of an accepted request, and names what it created.
-func accepted(c *call, target admit.Target, outcome events.Outcome) int {
+func accepted(c *call, target validate.Target, outcome events.Outcome) int {
 	if outcome.Result != events.ResultCreated {
 		return http.StatusOK
 	}

@@ -12,11 +12,11 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/admit"
-	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // source is that of the requests made for REST calls. Their id is the Idempotency-Key.
@@ -58,7 +58,7 @@ func (s *server) check(c *call, data []byte) error {
 		return rejected(answer.Outcome.Errors)
 	}
 	if createOnly && answer.Outcome.Result != events.ResultCreated {
-		return refusal{http.StatusPreconditionFailed, problem.List{admit.Taken(c.target())}}
+		return refusal{http.StatusPreconditionFailed, problem.List{validate.Taken(c.target())}}
 	}
 	writeJSON(c.w, http.StatusOK, answer.Outcome)
 	return nil
@@ -136,7 +136,7 @@ func (s *server) change(c *call, what events.What, data []byte) error {
 		header.Set(events.CreateOnlyHeader, "true")
 	}
 	v, err := s.submit(c, target.Kind.Token(), target.Name, header, data)
-	if slices.Contains(v.outcome.Errors, admit.Taken(target)) {
+	if slices.Contains(v.outcome.Errors, validate.Taken(target)) {
 		return refusal{http.StatusPreconditionFailed, v.outcome.Errors}
 	}
 	if err != nil {
@@ -158,7 +158,7 @@ func (s *server) change(c *call, what events.What, data []byte) error {
 
 // departed stands for a resource whose name has passed to another since the
 // request, as when an Idempotency-Key is repeated late.
-func departed(target admit.Target, outcome events.Outcome) map[string]any {
+func departed(target validate.Target, outcome events.Outcome) map[string]any {
 	return map[string]any{
 		"apiVersion": api.Version, "kind": target.Kind.Name,
 		"metadata": api.Metadata{Name: target.Name, Tenant: target.Tenant, UID: outcome.UID, Generation: outcome.Generation},

@@ -1,4 +1,4 @@
-package admit
+package validate
 
 import (
 	"encoding/base64"
@@ -14,11 +14,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/document"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 // password is in the seeds wherever a secret may be. With its blank it is no

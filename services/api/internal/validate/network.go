@@ -1,10 +1,10 @@
-package admit
+package validate
 
 import (
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 // A resource is held against others only when it is created. What came later

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
+	"github.com/metalbus/metalbus/internal/control/problem"
 )
 
 const (

@@ -1,12 +1,12 @@
-package admit
+package validate
 
 import (
 	"reflect"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/document"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/document"
 )
 
 // deletion is an events.DeletionRequest, or the resource itself sent back.

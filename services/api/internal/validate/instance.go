@@ -1,4 +1,4 @@
-package admit
+package validate
 
 import (
 	"cmp"
@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 const (

@@ -1,4 +1,4 @@
-package admit
+package validate
 
 import (
 	"cmp"
@@ -12,10 +12,10 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 const (

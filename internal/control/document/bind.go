@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 // scalars are the types that decode themselves, and what each must be. Their

@@ -1,10 +1,10 @@
-package admit
+package validate
 
 import (
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 // Target is the resource that a request or a query is about.

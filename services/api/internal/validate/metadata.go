@@ -1,4 +1,4 @@
-package admit
+package validate
 
 import (
 	"maps"
@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/document"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 const (

@@ -1,4 +1,4 @@
-package admit
+package validate
 
 import (
 	"encoding/pem"
@@ -11,8 +11,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 func times(n int, item string) string { return "[" + strings.Repeat(item+", ", n-1) + item + "]" }

@@ -1,4 +1,4 @@
-package admit
+package validate
 
 import (
 	"net/netip"

@@ -1,4 +1,4 @@
-package admit
+package validate
 
 import (
 	"maps"
@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 var secretKeyForm = regexp.MustCompile(`^[A-Za-z0-9._-]{1,63}$`)

@@ -1,11 +1,11 @@
-package admit
+package validate
 
 import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 // Default names the network, the subnet and the security group that each

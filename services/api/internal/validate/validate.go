@@ -1,6 +1,6 @@
-// Package admit decides what a request makes of a resource: it validates,
+// Package validate decides what a request makes of a resource: it checks,
 // defaults and applies the update rules. It knows no transport and writes nothing.
-package admit
+package validate
 
 import (
 	"encoding/json"
@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
-	"github.com/metalbus/metalbus/services/api/internal/document"
-	"github.com/metalbus/metalbus/services/api/internal/problem"
 )
 
 // maxStored leaves room for status, so that every event fits in a message.
