@@ -11,6 +11,8 @@ type InstanceStatus struct {
 	// NextHost is named before it is claimed, so that no claim is forgotten.
 	// During a replacement it is the spare.
 	NextHost *HostRef `json:"nextHost,omitempty"`
+	// HostUnavailable is why Metalbus cannot act on Host, such as Maintenance.
+	HostUnavailable string `json:"hostUnavailable,omitempty"`
 	// Install is the writing of the image on Host.
 	Install *Install `json:"install,omitempty"`
 	// Attempts counts the installs that failed or were asked for again.
@@ -19,6 +21,8 @@ type InstanceStatus struct {
 	Leaving Leaving `json:"leaving,omitempty"`
 	// Power is the last confirmed power state.
 	Power Power `json:"power,omitempty"`
+	// PowerFault says whose fault it is that the power is not being switched as asked.
+	PowerFault PowerFault `json:"powerFault,omitempty"`
 	// Boot is the system's latest start, or its next while the host is off.
 	Boot *Boot `json:"boot,omitempty"`
 	// RestartTrigger is the last one that was carried out.
@@ -44,6 +48,10 @@ type InstanceStatus struct {
 	// AliveIn is the serial of the last boot for which ip-discovery has looked
 	// for a sign of life from the installed system, and is content.
 	AliveIn int64 `json:"aliveIn,omitempty"`
+	// AwaitedSince is when ip-discovery began its present wait for a lease or a sign of life.
+	AwaitedSince time.Time `json:"awaitedSince,omitzero"`
+	// LifeUnconfirmed is true if ip-discovery cannot tell whether the installed system runs.
+	LifeUnconfirmed bool `json:"lifeUnconfirmed,omitempty"`
 
 	// Remediation is written by the service of that name.
 	Remediation *Remediation `json:"remediation,omitempty"`
@@ -80,6 +88,8 @@ type Install struct {
 	State  InstallState `json:"state"`
 	// Reinstall is true if the host already held this instance's system.
 	Reinstall bool `json:"reinstall,omitempty"`
+	// Paused is true while an install that has begun has given up its deploy slot.
+	Paused bool `json:"paused,omitempty"`
 	// Kept is the serial of the install that a reinstall can still go back to.
 	Kept int64 `json:"kept,omitempty"`
 	// Outdated is true after a reinstall was called off: the root disk holds the
@@ -154,6 +164,17 @@ type Power string
 const (
 	PowerOn  Power = "On"
 	PowerOff Power = "Off"
+)
+
+// PowerFault is what keeps a host's power from being switched.
+type PowerFault string
+
+// The values of PowerFault.
+const (
+	// PowerFaultHost is a host that does not obey, or must not be touched.
+	PowerFaultHost PowerFault = "Host"
+	// PowerFaultBackend is a back end that fails, which says nothing of the host.
+	PowerFaultBackend PowerFault = "Backend"
 )
 
 // Boot is one start of an instance's system.

@@ -150,37 +150,36 @@ func quarantine(h *api.Host, reason, message string) events.What {
 	return free(h)
 }
 
-// hostReport is the instance's HostManageable condition, or the empty one.
-func (p *provisioner) hostReport(i *api.Instance) api.Condition {
-	c := api.Condition{Type: api.ConditionHostManageable}
+// hostUnavailable is why Metalbus cannot act on the instance's host, if it cannot.
+func (p *provisioner) hostUnavailable(i *api.Instance) string {
 	if h := p.ownHost(i); h != nil && h.Status.Unavailable != nil {
-		c.Status, c.Reason, c.Message = api.False, h.Status.Unavailable.Reason, tenantText[h.Status.Unavailable.Reason]
+		return h.Status.Unavailable.Reason
 	}
-	return c
+	return ""
 }
 
 func (p *provisioner) hostReported(i *api.Instance) bool {
-	return p.hostReport(i).Reason == i.Status.Condition(api.ConditionHostManageable).Reason
+	why := p.hostUnavailable(i)
+	shown := i.Status.Condition(api.ConditionHostManageable).Status != ""
+	return why == i.Status.HostUnavailable && shown == (why != "")
 }
 
 func (p *provisioner) reportHost(_ context.Context, i *api.Instance) reconcile.Result {
-	if c := p.hostReport(i); c.Status != "" {
-		resource.SetCondition(i, c)
+	why := p.hostUnavailable(i)
+	if i.Status.HostUnavailable = why; why == "" {
+		resource.RemoveCondition(i, api.ConditionHostManageable)
 	} else {
-		resource.RemoveCondition(i, c.Type)
+		resource.SetCondition(i, api.Condition{Type: api.ConditionHostManageable, Status: api.False, Reason: why, Message: tenantText[why]})
 	}
 	return reconcile.Next()
 }
 
-func hostNotLost(i *api.Instance) bool {
-	return !resource.HostLost(i.Status.Condition(api.ConditionHostManageable).Reason)
-}
+func hostNotLost(i *api.Instance) bool { return !resource.HostLost(i.Status.HostUnavailable) }
 
 // awaitLostHost keeps every step off a host that may hold something else by now.
 func awaitLostHost(_ context.Context, i *api.Instance) reconcile.Result {
-	c := i.Status.Condition(api.ConditionHostManageable)
-	i.Status.Power = ""
-	return reconcile.Waiting(c.Reason, "%s", c.Message)
+	i.Status.Power, i.Status.PowerFault = "", api.PowerFaultHost
+	return reconcile.Waiting(i.Status.HostUnavailable, "%s", tenantText[i.Status.HostUnavailable])
 }
 
 // blocked says why the back end did not do what a step asked, for the resource

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +23,8 @@ func wantedPower(i *api.Instance) api.Power {
 
 func (p *provisioner) powerMatches(i *api.Instance) bool {
 	want, seen := wantedPower(i), p.surveyor.power(i.Status.Host.ExternalID)
-	return i.Status.Power == want && i.Status.IsTrue(api.ConditionPowerSynced) && i.Status.ShutdownSince.IsZero() && (seen == "" || seen == want)
+	synced := i.Status.IsTrue(api.ConditionPowerSynced) && i.Status.PowerFault == "" && i.Status.ShutdownSince.IsZero()
+	return synced && i.Status.Power == want && (seen == "" || seen == want)
 }
 
 func (p *provisioner) noPowerOnDue(i *api.Instance) bool {
@@ -37,8 +37,9 @@ func (p *provisioner) lookBeforePowerOn(ctx context.Context, i *api.Instance) re
 	found, err := p.Hosts.Get(ctx, i.Status.Host.ExternalID)
 	switch {
 	case err != nil:
-		return p.blocked(i, i.Status.Host.ExternalID, "power the host on", err)
+		return p.powerBlocked(i, i.Status.Host.ExternalID, "power the host on", err)
 	case found.Altered != "":
+		i.Status.PowerFault = api.PowerFaultHost
 		return reconcile.Waiting(reasonAltered, "%s", tenantText[reasonAltered]).After(time.Duration(p.Config.Provisioning.InventoryInterval))
 	case found.Power == api.PowerOff && i.Status.Power != api.PowerOff:
 		result, _ := recordOff(i)
@@ -55,9 +56,12 @@ func (p *provisioner) setPower(ctx context.Context, i *api.Instance) reconcile.R
 		return wait
 	}
 	recordPower(i, want)
-	result := reconcile.Done("Powered"+string(want), "the host is %s", word(want))
-	if was != want {
-		return result.As(map[api.Power]events.What{api.PowerOn: events.PoweredOn, api.PowerOff: events.PoweredOff}[want])
+	result := reconcile.Done("PoweredOff", "the host is off").As(events.PoweredOff)
+	if want == api.PowerOn {
+		result = reconcile.Done("PoweredOn", "the host is on").As(events.PoweredOn)
+	}
+	if was == want {
+		return result.As("")
 	}
 	return result
 }
@@ -85,7 +89,7 @@ func (p *provisioner) switchPower(ctx context.Context, waiter api.Object, id str
 		return p.powerConfirmed(ctx, waiter, id, want)
 	}
 	if err != nil && (!errors.Is(err, backend.ErrPower) || lastingReason(err) != "") {
-		return p.blocked(waiter, id, "power the host "+word(want), err), err
+		return p.powerBlocked(waiter, id, "power the host "+word(want), err), err
 	}
 	if err != nil {
 		if err := p.noteError(ctx, waiter, p.hostOf(waiter), reasonPowerFailed, err); err != nil {
@@ -93,15 +97,45 @@ func (p *provisioner) switchPower(ctx context.Context, waiter api.Object, id str
 		}
 	}
 	// A retry that is under way is still the same fault: back-off goes on.
-	failing := slices.ContainsFunc(waiter.Common().Conditions, func(c api.Condition) bool { return c.Reason == reasonPowerFailed })
-	if err != nil || failing {
+	if err != nil || !p.powerFailingSince(waiter).IsZero() {
+		setPowerFault(waiter, api.PowerFaultHost)
 		return reconcile.Retry(err, reasonPowerFailed, "cannot power the host %s: the attempt failed, and is repeated", word(want)), cmp.Or(err, errNotYet)
 	}
-	return reconcile.Waiting("Powering"+string(want), "the host is being powered %s", word(want)).Brief(), errNotYet
+	setPowerFault(waiter, "")
+	reason := "PoweringOff"
+	if want == api.PowerOn {
+		reason = "PoweringOn"
+	}
+	return reconcile.Waiting(reason, "the host is being powered %s", word(want)).Brief(), errNotYet
+}
+
+// powerBlocked is blocked for a call that was to switch the power.
+func (p *provisioner) powerBlocked(waiter api.Object, id, doing string, err error) reconcile.Result {
+	if lastingReason(err) != "" {
+		setPowerFault(waiter, api.PowerFaultHost)
+	} else if !errors.Is(err, backend.ErrBusy) {
+		setPowerFault(waiter, api.PowerFaultBackend)
+	}
+	return p.blocked(waiter, id, doing, err)
+}
+
+func setPowerFault(waiter api.Object, fault api.PowerFault) {
+	if i, isInstance := waiter.(*api.Instance); isInstance {
+		i.Status.PowerFault = fault
+	}
+}
+
+// powerFailingSince is when the host first failed to obey, or zero if it has obeyed since.
+func (p *provisioner) powerFailingSince(waiter api.Object) time.Time {
+	if h := p.hostOf(waiter); h != nil && lastErrorIs(h, reasonPowerFailed) {
+		return h.Status.LastError.Since
+	}
+	return time.Time{}
 }
 
 func (p *provisioner) powerConfirmed(ctx context.Context, waiter api.Object, id string, power api.Power) (reconcile.Result, error) {
 	p.surveyor.confirmPower(id, power)
+	setPowerFault(waiter, "")
 	if err := p.noteError(ctx, waiter, p.hostOf(waiter), reasonPowerFailed, nil); err != nil {
 		return reconcile.Error(err), err
 	}

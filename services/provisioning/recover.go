@@ -88,6 +88,9 @@ func takeUpRecovery(_ context.Context, h *api.Host) reconcile.Result {
 func beginRecovery(h *api.Host) {
 	self := resource.OwnerOf(h)
 	h.Status.Owner = &self
+	if lastErrorIs(h, reasonPowerFailed) {
+		h.Status.LastError = nil // the operator may have mended that since
+	}
 	if askedByRecovery(h) {
 		h.Status.Wiring.Owner.UID = "" // that was an earlier one
 	}
@@ -164,7 +167,7 @@ func recoveryFailed(h *api.Host, failure *backend.Failure) reconcile.Result {
 // isolation has been asked for already.
 func (p *provisioner) endStrayRecovery(ctx context.Context, h *api.Host, stamp api.Owner) reconcile.Result {
 	wait, err := p.powerHost(ctx, h, h.Status.ExternalID, stamp, api.PowerOff)
-	if err != nil && !p.cannotPowerOff(h.Status.Condition(api.ConditionRecovered), err) {
+	if err != nil && !p.cannotPowerOff(h, err) {
 		return wait
 	}
 	return reconcile.Waiting(reasonWipeFailed, "the host's agent never called back; check that it can boot from the network").As(free(h))

@@ -180,6 +180,7 @@ func (p *provisioner) moveOn(ctx context.Context, i *api.Instance) reconcile.Res
 		status.RepairDone = status.Remediation.Serial
 	}
 	status.Host, status.Install, status.Leaving, status.Power, status.ShutdownSince = nil, nil, "", "", time.Time{}
+	status.HostUnavailable, status.PowerFault = "", ""
 	resource.RemoveCondition(i, api.ConditionReinstalled)
 	resource.RemoveCondition(i, api.ConditionSpareReserved)
 	resource.RemoveCondition(i, api.ConditionHostManageable)

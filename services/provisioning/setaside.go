@@ -41,7 +41,7 @@ func (p *provisioner) powerOffIfPossible(ctx context.Context, i *api.Instance) (
 	if err == nil {
 		return recordOff(i)
 	}
-	return wait, leaving(i) && p.cannotPowerOff(i.Status.Condition(api.ConditionReady), err)
+	return wait, leaving(i) && p.cannotPowerOff(i, err)
 }
 
 // isolate takes a replaced host off every network before its addresses move
@@ -66,13 +66,13 @@ func (p *provisioner) isolate(ctx context.Context, i *api.Instance) reconcile.Re
 
 // cannotPowerOff reports whether it is no use to wait. A BMC that answers and
 // does not obey is as dead as one that is silent. A back end that fails says
-// nothing of the BMC. c is the condition that the attempts show in.
-func (p *provisioner) cannotPowerOff(c api.Condition, err error) bool {
+// nothing of the BMC.
+func (p *provisioner) cannotPowerOff(waiter api.Object, err error) bool {
 	if reason := lastingReason(err); reason != "" {
 		return reason != reasonMaintenance
 	}
-	return errors.Is(err, backend.ErrPower) && c.Reason == reasonPowerFailed &&
-		time.Since(c.LastUpdateTime) >= time.Duration(p.Config.Provisioning.PowerOffGrace)
+	since := p.powerFailingSince(waiter)
+	return errors.Is(err, backend.ErrPower) && !since.IsZero() && time.Since(since) >= time.Duration(p.Config.Provisioning.PowerOffGrace)
 }
 
 func (p *provisioner) quarantineHost(ctx context.Context, i *api.Instance) reconcile.Result {

@@ -62,9 +62,9 @@ func (p *provisioner) shutDown(ctx context.Context, i *api.Instance) (reconcile.
 		return p.powerConfirmed(ctx, i, id, api.PowerOff)
 	}
 	if err != nil && (!errors.Is(err, backend.ErrPower) || lastingReason(err) != "") {
-		return p.blocked(i, id, "shut the system down", err), err
+		return p.powerBlocked(i, id, "shut the system down", err), err
 	}
-	if i.Status.ShutdownSince.IsZero() {
+	if i.Status.PowerFault = ""; i.Status.ShutdownSince.IsZero() {
 		i.Status.ShutdownSince = resource.Now()
 	}
 	again := p.shutdownLeft(i)
