@@ -6,22 +6,15 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/sim"
@@ -52,43 +45,6 @@ func ironicRack(b *testing.B, options sim.Options) *sim.Rack {
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, rack.Close()) })
 	return rack
-}
-
-// ironicMeter is a proxy that counts the calls to an Ironic.
-type ironicMeter struct {
-	url   string
-	calls atomic.Int64
-
-	mu    sync.Mutex
-	sweep time.Duration
-}
-
-func ironicCount(b *testing.B, address string) *ironicMeter {
-	target, err := url.Parse(address)
-	require.NoError(b, err)
-	m, proxy := &ironicMeter{}, httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: ironicConnections}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		m.calls.Add(1)
-		start := time.Now()
-		proxy.ServeHTTP(w, r)
-		if strings.Contains(r.URL.Query().Get("fields"), "health") {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.sweep = max(m.sweep, time.Since(start))
-		}
-	}))
-	b.Cleanup(server.Close)
-	m.url = server.URL
-	return m
-}
-
-// longestSweep gives the longest page of a health sweep since it was last asked.
-func (m *ironicMeter) longestSweep() (longest time.Duration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	longest, m.sweep = m.sweep, 0
-	return longest
 }
 
 // ironicSite is `metalbus serve` with its embedded NATS and default settings, and a tenant.
@@ -123,10 +79,7 @@ func ironicServe(b *testing.B, rack *sim.Rack, meter *ironicMeter) *ironicSite {
 	var operator *client.Client
 	require.Eventually(b, func() bool { operator, _ = client.Connect(as); return operator != nil }, site.Patience, 50*time.Millisecond)
 	defer operator.Close()
-	outcome, err := operator.Apply(b.Context(), site.Named("demo", &api.Tenant{}))
-	require.NoError(b, err)
-	_, err = operator.Wait(b.Context(), client.GoalOf(outcome))
-	require.NoError(b, err)
+	reach(b, operator, site.Named("demo", &api.Tenant{}))
 	ironicAwait[*api.Host](b, operator, s.hosts, api.ConditionHealthy)
 
 	issue := site.Command(b, site.Binary(b), "tenant", "credentials", "demo", "--config", file)
@@ -155,22 +108,9 @@ func ironicAwait[T api.Object](b *testing.B, c *client.Client, n int, condition 
 	}, site.Patience, 500*time.Millisecond)
 }
 
-func (s *ironicSite) deploy(n int) time.Duration {
-	took, _ := s.request(n)
-	return took
-}
-
-func (s *ironicSite) undeploy() {
-	items, _, err := s.client.List(s.b.Context(), instanceKind, client.ListOptions{})
-	require.NoError(s.b, err)
-	var goals []client.Goal
-	for _, item := range items {
-		outcome, err := s.client.Delete(s.b.Context(), instanceKind, item.Object.Head().Metadata.Name, events.DeletionRequest{})
-		require.NoError(s.b, err)
-		goals = append(goals, client.GoalOf(outcome))
-	}
-	for _, goal := range goals {
-		_, err := s.client.Wait(s.b.Context(), goal)
-		require.NoError(s.b, err)
-	}
+// deploy times n requests at once, and gives the part of that in which Ironic had nothing of theirs to do.
+func (s *ironicSite) deploy(n int) (took, added time.Duration, last string) {
+	s.meter.reset()
+	took, last = s.request(n)
+	return took, took - s.meter.ironicsTime(), last
 }

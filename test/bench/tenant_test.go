@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,33 +26,65 @@ type tenant struct {
 	b      *testing.B
 	client *client.Client
 	js     jetstream.JetStream
-	ready  chan string
-	heard  atomic.Int64
-	named  int
+	// spec is that of each instance.
+	spec    api.InstanceSpec
+	named   int
+	ready   chan string
+	refused chan error
 }
 
 func connect(b *testing.B, as client.Context) *tenant {
 	c, err := client.Connect(as)
 	require.NoError(b, err)
 	b.Cleanup(c.Close)
-	t := &tenant{b: b, client: c, ready: make(chan string, 2**fleetSize)}
-	t.js, err = jetstream.New(c.Conn(), jetstream.WithDefaultTimeout(site.Patience), jetstream.WithPublishAsyncMaxPending(*fleetSize+1))
+	t := &tenant{b: b, client: c, spec: site.Instance("").Spec, ready: make(chan string, 2**fleetSize+100), refused: make(chan error, *fleetSize)}
+	t.js, err = jetstream.New(c.Conn(), jetstream.WithDefaultTimeout(site.Patience), jetstream.WithPublishAsyncMaxPending(*fleetSize+100),
+		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { t.refused <- err }))
 	require.NoError(b, err)
-	ready := fmt.Appendf(nil, `"type":%q`, events.Type(instanceKind, events.Ready))
-	_, err = c.Conn().Subscribe("metalbus.status."+as.Tenant+".>", func(msg *nats.Msg) {
-		if t.heard.Add(1); bytes.Contains(msg.Data, ready) {
-			t.ready <- msg.Subject
+	t.follow("*", events.Ready, func(msg *nats.Msg) { t.ready <- msg.Subject })
+	return t
+}
+
+// on gives a tenant on the same connection whose failures are b's.
+func (t *tenant) on(b *testing.B) *tenant {
+	same := *t
+	same.b = b
+	return &same
+}
+
+// follow calls heard for each event of one type, of one instance or of "*". It decodes nothing.
+func (t *tenant) follow(name string, what events.What, heard func(*nats.Msg)) {
+	wanted := fmt.Appendf(nil, `"type":%q`, events.Type(instanceKind, what))
+	_, err := t.client.Conn().Subscribe("metalbus.status."+t.client.Tenant()+".instance."+name, func(msg *nats.Msg) {
+		if bytes.Contains(msg.Data, wanted) {
+			heard(msg)
 		}
 	})
+	require.NoError(t.b, err)
+	require.NoError(t.b, t.client.Conn().Flush())
+}
+
+// reach applies a resource, and waits until it is ready.
+func reach(b *testing.B, c *client.Client, o api.Object) {
+	outcome, err := c.Apply(b.Context(), o)
 	require.NoError(b, err)
-	require.NoError(b, c.Conn().Flush())
-	return t
+	_, err = c.Wait(b.Context(), client.GoalOf(outcome))
+	require.NoError(b, err)
+}
+
+// useLargeSubnet is for more instances than the default subnet has addresses.
+func (t *tenant) useLargeSubnet() {
+	const name, cidr = "large", "10.64.0.0/15"
+	reach(t.b, t.client, site.Named(name, &api.VirtualNetwork{Spec: api.VirtualNetworkSpec{IPv4CIDR: cidr}}))
+	reach(t.b, t.client, site.Named(name, &api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: name, IPv4CIDR: cidr, DHCP: new(true)}}))
+	reach(t.b, t.client, site.Named(name, &api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: name, Ingress: []api.Rule{{Protocol: "all", CIDR: cidr}}}}))
+	t.spec.NetworkAttachments = []api.NetworkAttachment{{Subnet: name, SecurityGroups: []string{name}}}
 }
 
 func (t *tenant) nextRequest() (name string, msg *nats.Msg) {
 	t.named++
 	name = fmt.Sprint("web-", t.named)
-	event, err := events.New("bench", events.Type(instanceKind, events.Requested), map[string]any{"spec": site.Instance(name).Spec})
+	event, err := events.New("bench", events.Type(instanceKind, events.Requested), map[string]any{"spec": t.spec})
 	require.NoError(t.b, err)
 	body, err := json.Marshal(event)
 	require.NoError(t.b, err)
@@ -71,23 +102,46 @@ func (t *tenant) request(n int) (took time.Duration, last string) {
 		_, err := t.js.PublishMsgAsync(msg)
 		require.NoError(t.b, err)
 	}
+	t.awaitReady(n)
+	return time.Since(start), last
+}
+
+// requestPool times one pool of n, until it is ready.
+func (t *tenant) requestPool(n int) time.Duration {
+	spec := api.InstancePoolSpec{HostSets: []api.HostSet{{HostType: t.spec.HostType, Replicas: n}}, Instance: t.spec}
+	spec.Instance.HostType = ""
+	start := time.Now()
+	outcome, err := t.client.Apply(t.b.Context(), site.Named("workers", &api.InstancePool{Spec: spec}))
+	require.NoError(t.b, err)
+	t.awaitReady(n)
+	_, err = t.client.Wait(t.b.Context(), client.GoalOf(outcome))
+	require.NoError(t.b, err)
+	return time.Since(start)
+}
+
+func (t *tenant) awaitReady(n int) {
 	for ready := map[string]bool{}; len(ready) < n; {
 		select {
 		case subject := <-t.ready:
 			ready[subject] = true
-		case <-time.After(site.Patience):
+		case err := <-t.refused:
+			t.b.Fatalf("a request was not stored: %v", err)
+		case <-time.After(patience()):
 			t.b.Fatalf("only %d of %d instances became ready", len(ready), n)
 		}
 	}
-	return time.Since(start), last
 }
 
 // requestOne times one request, and then deletes its instance.
 func (t *tenant) requestOne() time.Duration {
 	took, name := t.request(1)
+	t.remove(name)
+	return took
+}
+
+func (t *tenant) remove(name string) {
 	outcome, err := t.client.Delete(t.b.Context(), instanceKind, name, events.DeletionRequest{})
 	require.NoError(t.b, err)
 	_, err = t.client.Wait(t.b.Context(), client.GoalOf(outcome))
 	require.NoError(t.b, err)
-	return took
 }

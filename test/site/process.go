@@ -159,6 +159,12 @@ type DevProcess struct {
 // SpawnDev starts `metalbus dev --dir dir`, and returns when it is ready.
 func SpawnDev(t testing.TB, dir string, flags ...string) *DevProcess {
 	t.Helper()
+	return SpawnDevWithin(t, Patience, dir, flags...)
+}
+
+// SpawnDevWithin is SpawnDev for a rack so large that its start can outlast Patience.
+func SpawnDevWithin(t testing.TB, patience time.Duration, dir string, flags ...string) *DevProcess {
+	t.Helper()
 	d := &DevProcess{
 		Dir: dir, ContextFile: filepath.Join(dir, "context.json"), OperatorFile: filepath.Join(dir, "operator.json"),
 		ConfigFile: filepath.Join(dir, "metalbus.yaml"),
@@ -175,7 +181,7 @@ func SpawnDev(t testing.TB, dir string, flags ...string) *DevProcess {
 		}
 		d.Tenant, err = client.LoadContext(d.ContextFile)
 		return err == nil
-	}, Patience, 10*time.Millisecond)
+	}, patience, 10*time.Millisecond)
 	require.NoError(t, err)
 	d.Operator, err = client.LoadContext(d.OperatorFile)
 	require.NoError(t, err)
