@@ -1,18 +1,14 @@
 package eventlog
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
-	"reflect"
 	"strings"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/huandu/go-clone"
-	"github.com/nats-io/nats.go"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -33,6 +29,8 @@ type Entry struct {
 
 	// bytes is the size of the stored event.
 	bytes int64
+	// unknown is true if JSON has fields that Object lacks.
+	unknown bool
 }
 
 // Exists reports whether the entry is a resource that is not deleted.
@@ -98,17 +96,25 @@ func decodeEntry(msg message) (*Entry, error) {
 		return entry, nil
 	}
 	var event envelope
-	entry.Object = kind.New()
 	err := jsonv2.Unmarshal(msg.data, &event, lenient)
 	if err == nil {
-		err = jsonv2.Unmarshal(event.Data, entry.Object, lenient)
+		err = entry.decode(kind, event.Data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("decode event %d on %s: %w", msg.seq, msg.subject, err)
 	}
-	entry.JSON, entry.bytes = event.Data, StoredBytes(msg.subject, len(msg.data))
+	entry.bytes = StoredBytes(msg.subject, len(msg.data))
 	entry.Cause = Cause{CorrelationID: event.CorrelationID, TraceParent: event.TraceParent, Request: event.Request}
 	return entry, nil
+}
+
+func (e *Entry) decode(kind api.Kind, data []byte) error {
+	e.Object, e.JSON = kind.New(), data
+	if jsonv2.Unmarshal(data, e.Object, lenient, jsonv2.RejectUnknownMembers(true)) == nil {
+		return nil
+	}
+	e.Object, e.unknown = kind.New(), true
+	return jsonv2.Unmarshal(data, e.Object, lenient)
 }
 
 // Peek returns the view's entry for key, which may lag behind the log.
@@ -158,86 +164,4 @@ func (s *store) Reread(ctx context.Context, prev *Entry) (*Entry, error) {
 		return now, nil
 	}
 	return s.Read(ctx, prev.Key)
-}
-
-// Save writes o as the event after prev, or gives ErrConflict. It sets o's
-// identity, revision and phase. If o equals prev it writes nothing and returns
-// prev. An o with another uid starts a new history at revision 1.
-func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.What) (*Entry, error) {
-	data, err := nextRevision(prev, o)
-	if err != nil || data == nil {
-		return prev, err
-	}
-	if l.Newer(prev) != nil {
-		return nil, ErrConflict
-	}
-	old := prev.Object
-	if o.Head().Metadata.Revision == 1 {
-		old = api.KindOf(o).New()
-	}
-	if err := l.checkWrites(old, o); err != nil {
-		return nil, fmt.Errorf("save %s: %w", prev.Key, err)
-	}
-	event, err := events.New(path.Join("/metalbus", l.service), events.Type(api.KindOf(o), what), nil)
-	if err != nil {
-		return nil, err
-	}
-	event.Data = data
-	cause := causeAfter(ctx, prev)
-	event.Subject, event.CorrelationID, event.TraceParent = prev.Key.Name, cause.CorrelationID, cause.TraceParent
-	event.Cursor = Cursor{Log: l.ID(), Time: event.Time, Kind: prev.Key.Kind, Tenant: prev.Key.Tenant, Name: prev.Key.Name, Seq: prev.Seq}.String()
-	msg := &nats.Msg{Subject: Subject(prev.Key), Header: nats.Header{"Content-Type": {events.ContentType}}}
-	if msg.Data, err = jsonv2.Marshal(envelope{Event: event, Request: cause.Request}, lenient); err != nil {
-		return nil, err
-	}
-	// The view gets what every other process will decode, and the caller keeps o.
-	entry := &Entry{Key: prev.Key, Object: api.KindOf(o).New(), JSON: data, Cause: cause, bytes: StoredBytes(msg.Subject, len(msg.Data))}
-	if err := jsonv2.Unmarshal(data, entry.Object, lenient); err != nil {
-		return nil, err
-	}
-	if entry.Seq, err = l.Append(ctx, msg, prev.Seq); err != nil {
-		return nil, err
-	}
-	l.view.putEntry(entry)
-	return entry, nil
-}
-
-// nextRevision encodes o as prev's successor, or gives nil if nothing changed.
-func nextRevision(prev *Entry, o api.Object) (json.RawMessage, error) {
-	head := o.Head()
-	head.APIVersion, head.Kind = api.Version, api.KindOf(o).Name
-	head.Metadata.Tenant, head.Metadata.Name = prev.Key.Tenant, prev.Key.Name
-	o.Common().Phase = resource.Phase(o)
-	if prev.Object == nil || prev.Object.Head().Metadata.UID != head.Metadata.UID {
-		head.Metadata.Revision = 1
-		return json.Marshal(o)
-	}
-	head.Metadata.Revision = prev.Object.Head().Metadata.Revision
-	if reflect.DeepEqual(o, prev.Object) {
-		return nil, nil // the common case, and cheaper than the exact test below
-	}
-	known, err := json.Marshal(prev.Object)
-	if err != nil {
-		return nil, err
-	}
-	if same, err := json.Marshal(o); err != nil || bytes.Equal(same, known) {
-		return nil, err
-	}
-	head.Metadata.Revision++
-	next, err := json.Marshal(o)
-	if err != nil {
-		return nil, err
-	}
-	return keepUnknown(prev.JSON, known, next)
-}
-
-func causeAfter(ctx context.Context, prev *Entry) Cause {
-	cause, ok := ctx.Value(causeKey{}).(Cause)
-	if !ok {
-		return prev.Cause
-	}
-	if cause.Request == "" {
-		cause.Request = prev.Cause.Request
-	}
-	return cause
 }

@@ -10,15 +10,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
-
-	"github.com/metalbus/metalbus/internal/store/quorum"
 )
 
 const (
-	barrierSubject = recordPrefix + "log.barrier"
-	// A consumer parks at each snapshot entry that was removed before delivery,
-	// until the next write wakes it.
-	loadNudge = 100 * time.Millisecond
 	// A consumer can stay silent for good after its server was killed.
 	pulse   = 5 * time.Second
 	silence = 10 * time.Second
@@ -138,30 +132,19 @@ func (v *view) giveUp() error {
 	return ErrReplaced
 }
 
-// catchUp waits for the end of the stream for as long as messages keep coming.
+// catchUp writes a barrier and waits for it, which shows that the consumer is alive.
 func (v *view) catchUp(ctx context.Context) error {
 	v.signal(func() {
 		if v.behind.IsZero() {
 			v.behind = time.Now()
 		}
 	})
-	target, err := v.mark(ctx)
-	seen, since := v.position.Load(), time.Now()
-	for err == nil {
-		wait, cancel := context.WithTimeout(ctx, loadNudge)
-		reached := v.await(wait, func() bool { return v.position.Load() >= target }) == nil
-		cancel()
-		switch at := v.position.Load(); {
-		case reached:
-			v.signal(func() { v.lag, v.behind = time.Since(v.behind), time.Time{} })
-			return nil
-		case at != seen:
-			seen, since = at, time.Now()
-		case time.Since(since) > silence:
-			return errors.New("the consumer delivers nothing")
-		default:
-			_, err = v.mark(ctx)
-		}
+	target, err := v.barrier(ctx)
+	if err == nil {
+		err = v.reach(ctx, target)
+	}
+	if err == nil {
+		v.signal(func() { v.lag, v.behind = time.Since(v.behind), time.Time{} })
 	}
 	return err
 }
@@ -201,44 +184,6 @@ func (v *view) watchPulse(ctx context.Context) error {
 			return err
 		}
 	}
-}
-
-// mark returns a sequence that a consumer will reach, and that no acknowledged
-// write lies beyond. It writes a barrier, or asks where a full stream ends.
-func (v *view) mark(ctx context.Context) (uint64, error) {
-	const streamFull = 10077
-	call, cancel := quorum.Bound(ctx)
-	defer cancel()
-	seen := v.highest.Load()
-	var (
-		ack *jetstream.PubAck
-		err error
-	)
-	if !v.store.opts.Stuck(Stream) {
-		ack, err = v.store.js.Publish(call, barrierSubject, nil)
-	}
-	refusal, refused := errors.AsType[*jetstream.APIError](err)
-	if refused && refusal.ErrorCode == streamFull || ack == nil && (err == nil || v.store.opts.Stuck(Stream)) {
-		last, err := v.store.last(ctx, "metalbus.>")
-		return last.seq, err
-	}
-	if err != nil {
-		return 0, fmt.Errorf("write a barrier: %w", err)
-	}
-	if ack.Sequence <= seen {
-		return 0, v.giveUp()
-	}
-	return ack.Sequence, nil
-}
-
-func (v *view) sync(ctx context.Context) error {
-	target, err := v.mark(ctx)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, silence)
-	defer cancel()
-	return v.await(ctx, func() bool { return v.live && v.position.Load() >= target })
 }
 
 func (v *view) awaitLive(ctx context.Context) error {

@@ -98,10 +98,6 @@ func (l *Log) As(service string) *Log { return &Log{store: l.store, service: ser
 // ID tells this log from any other, and from a restored copy of itself.
 func (s *store) ID() string { return s.format.ID }
 
-// Sync returns once the view holds every write that was acknowledged before
-// the call. Call it before acting on the absence of something.
-func (s *store) Sync(ctx context.Context) error { return s.view.sync(ctx) }
-
 // AwaitLive blocks while the view has gone silent and is being rebuilt.
 func (s *store) AwaitLive(ctx context.Context) error { return s.view.awaitLive(ctx) }
 

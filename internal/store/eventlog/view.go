@@ -31,6 +31,7 @@ type view struct {
 	position atomic.Uint64
 	follower
 	readers
+	question endQuestion
 }
 
 // A watcher follows the resources of one kind, one family of records, or every
@@ -49,6 +50,7 @@ func newView(s *store) *view {
 		resources: map[string]map[resource.Key]*Entry{},
 		records:   map[string]map[string]message{},
 		readers:   readers{awaiting: map[any]map[*Reader]struct{}{}},
+		question:  endQuestion{turn: make(chan struct{}, 1)},
 		follower:  follower{moved: make(chan struct{})},
 	}
 }

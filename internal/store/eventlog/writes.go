@@ -1,14 +1,11 @@
 package eventlog
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
-
-	jsonv2 "github.com/go-json-experiment/json"
 
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -122,7 +119,7 @@ func (t fieldTree) undeclaredField(field reflect.StructField, old, next reflect.
 		if path := below.undeclared(old, next); path != nil {
 			return append([]string{name}, path...)
 		}
-	case !named && !sameJSON(old.Interface(), next.Interface()):
+	case !named && !reflect.DeepEqual(old.Interface(), next.Interface()):
 		return []string{name}
 	}
 	return nil
@@ -133,14 +130,4 @@ func pointee(pointer reflect.Value) reflect.Value {
 		return reflect.Zero(pointer.Type().Elem())
 	}
 	return pointer.Elem()
-}
-
-// sameJSON takes an empty list or map for none.
-func sameJSON(a, b any) bool {
-	if reflect.DeepEqual(a, b) {
-		return true
-	}
-	encodedA, errA := jsonv2.Marshal(a, lenient, jsonv2.Deterministic(true))
-	encodedB, errB := jsonv2.Marshal(b, lenient, jsonv2.Deterministic(true))
-	return errA == nil && errB == nil && bytes.Equal(encodedA, encodedB)
 }
