@@ -35,6 +35,9 @@ type Spec[T api.Object] struct {
 	Kind api.Kind
 	// Plan picks the table for a resource's state. It changes nothing.
 	Plan func(T) []Step[T]
+	// Concerns, if set, says whether a change of the resource is worth a pass. Its
+	// first sight and its end always are. It must not block.
+	Concerns func(old, now T) bool
 	// Writes is all that the steps may change in their resource.
 	Writes eventlog.Writes
 	// Summarises marks the one loop of a kind that writes Ready, Failed and
@@ -142,7 +145,12 @@ func (l *Loop[T]) WakeAll(resources []T) {
 // Run works on every resource once, and then on each that changes or is
 // woken. It returns when ctx has ended and no step is running.
 func (l *Loop[T]) Run(ctx context.Context) {
-	l.spec.Log.WatchEntries(ctx, l.spec.Kind, func(_, now *eventlog.Entry) { l.queue.Add(now.Key) })
+	l.spec.Log.WatchEntries(ctx, l.spec.Kind, func(old, now *eventlog.Entry) {
+		same := old.Exists() && now.Exists() && old.Object.Head().Metadata.UID == now.Object.Head().Metadata.UID
+		if !same || l.spec.Concerns == nil || l.spec.Concerns(old.Object.(T), now.Object.(T)) {
+			l.queue.Add(now.Key)
+		}
+	})
 	context.AfterFunc(ctx, l.queue.ShutDown)
 	observerOf(ctx).Loop(ctx, l.spec.Kind.Token(), func() Load {
 		return Load{Queued: l.queue.Len() + int(l.working.Load()), Failing: l.faults.count()}

@@ -37,6 +37,11 @@ func (s *store) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return s.Reach(ctx, target)
+}
+
+// Reach returns once the view is complete up to the sequence target.
+func (s *store) Reach(ctx context.Context, target uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
 	if err := s.view.awaitLive(ctx); err != nil {
