@@ -78,9 +78,6 @@ func (d *Daemon) lag() time.Duration {
 // installation comes from one service's holder, so that sums are right.
 func (d *Daemon) measure(ctx context.Context, name string, env *service.Env) error {
 	env.CountNetworkCall = d.metrics.NetworkCall
-	if env.Hosts != nil {
-		env.Hosts = d.metrics.Backend(name, env.Hosts)
-	}
 	switch name {
 	case service.Provisioning:
 		d.metrics.Fleet(ctx, d.Log)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -160,7 +159,7 @@ func (d *Daemon) runTerm(ctx context.Context, name string, managers []config.Net
 		default:
 			close(d.started[name])
 		}
-		run, stop := context.WithCancel(reconcile.WithObserver(ctx, d.metrics.Loops(name)))
+		run, stop := context.WithCancel(d.metrics.Observe(ctx, name))
 		defer stop()
 		if err := d.measure(run, name, &env); err != nil {
 			return err

@@ -212,7 +212,7 @@ func (p *provisioner) holdOff(ctx context.Context, i *api.Instance) (reconcile.R
 		return p.shutDown(ctx, i)
 	}
 	id := i.Status.Host.ExternalID
-	return p.switchPower(ctx, i, id, api.PowerOff, func() (bool, error) { return p.Hosts.HoldOff(ctx, id, resource.OwnerOf(i)) })
+	return p.switchPower(ctx, i, id, api.PowerOff, func() (bool, error) { return backend.HoldOff(ctx, p.Hosts, id, resource.OwnerOf(i)) })
 }
 
 func word(power api.Power) string { return strings.ToLower(string(power)) }

@@ -121,7 +121,7 @@ func TestASnapshotOfTheWholeMachineIsToldAfterEditsThatReachedNoHost(t *testing.
 			in.tenant().Up(site.Instance("web"))
 			secret := strings.Fields(site.Run(t, "tenant", "token", "acme", "--context", in.path("operator.json")))[0]
 			signature := func() string {
-				return regexp.MustCompile(`"signature": ?"[^"]+"`).FindString(string(site.CallIronic(t, in.rack.URL, http.MethodGet, "nodes/host-1", "")))
+				return regexp.MustCompile(`"metalbus_signature": ?"[^"]+"`).FindString(string(site.CallIronic(t, in.rack.URL, http.MethodGet, "nodes/host-1", "")))
 			}
 			eventually(t, "the host is signed", func() bool { return signature() != "" })
 			before := signature()

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 )
 
 var findingsGauge = gauge("findings", "What `metalbus doctor` lists, by severity and reason.", "severity", "reason")
@@ -20,8 +19,4 @@ func (m *Metrics) Findings(ctx context.Context, list func(context.Context) []eve
 			s.add(findingsGauge, 1, string(f.Severity), f.Reason)
 		}
 	})
-}
-
-func (d measured) Examine(ctx context.Context) []events.Finding {
-	return backend.Examine(ctx, d.driver)
 }

@@ -15,9 +15,7 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// Loops returns the observer of a service's loops.
-func (m *Metrics) Loops(service string) reconcile.Observer { return loops{m: m, service: service} }
-
+// loops observes the loops of one service.
 type loops struct {
 	m       *Metrics
 	service string

@@ -4,7 +4,8 @@
 // Every method that changes a host is safe to repeat, reads the back end
 // first, and refuses a host that does not carry the owner's stamp. None waits
 // for the hardware: it starts the next thing that is due and returns false
-// until the goal is confirmed.
+// until the goal is confirmed. In maintenance, those that change the hardware
+// give ErrMaintenance or ErrBMCLost, unless the goal is already confirmed.
 package backend
 
 import (
@@ -13,21 +14,29 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// Driver is a whole back end.
+// Driver is what every back end does. What only some do is in optional.go.
+// Each method that contacts the back end defers Measure.
 type Driver interface {
 	// Name is the back end's name in a Host's status.
 	Name() string
-	// MissingConsent gives a *ConsentError if the life of an instance, with an
-	// image or without, would weaken a promise of this package and the operator
-	// has not accepted that. It contacts nothing. The actions give the same error.
-	MissingConsent(imaged bool) error
-	// AcceptsUnprovenWipe is true while the operator consents to less than a full
-	// erase. Without that no Wipe ends Unproven. It contacts nothing.
-	AcceptsUnprovenWipe() bool
+	Consent
 	Inventory
 	Claims
-	Actions
+	Installer
+	Power
+	Wiper
 	HealthSource
+}
+
+// Consent is what the operator has accepted. Its methods contact nothing.
+type Consent interface {
+	// MissingConsent gives a *ConsentError if the life of an instance, with an
+	// image or without, would weaken a promise of this package and the operator
+	// has not accepted that. Deploy, SetPower and Wipe give the same error.
+	MissingConsent(imaged bool) error
+	// AcceptsUnprovenWipe is true while the operator consents to less than a full
+	// erase. Without that no Wipe ends Unproven.
+	AcceptsUnprovenWipe() bool
 }
 
 // Inventory reads hosts. It sees those that the configured filter selects and
@@ -40,10 +49,10 @@ type Inventory interface {
 	Interfaces(ctx context.Context) (map[string][]api.Interface, error)
 	// Get gives one host, or ErrNotFound.
 	Get(ctx context.Context, id string) (Host, error)
-	// Busy is for hosts that are waited for. last has their IDs, each with the
-	// word that the call before gave for it, or none. It gives a word for those
-	// that the back end still works on, which changes if an action could now get
-	// further. It may leave out one that has moved on and is busy again.
+	// Busy polls many hosts at once. The keys of last are their IDs, and the values
+	// what the call before gave, or "". It gives the state of those that the back
+	// end still works on, which changes when it is worth repeating the call that
+	// waits. It may leave out one that has moved on and is busy again.
 	Busy(ctx context.Context, last map[string]string) (map[string]string, error)
 }
 
@@ -62,14 +71,15 @@ type Claims interface {
 	// become free, and the owner can still power, wipe and release it. It works
 	// in maintenance, and does nothing on a host that is not the owner's.
 	SetAside(ctx context.Context, id string, owner api.Owner) error
-	// Sign puts a word in the owner's stamp, which Host.Signature then gives. An
-	// installation that finds a word it never wrote knows of another.
+	// Sign writes a word on the owner's host or, with a zero owner, on one that Claim
+	// would take. Host.Signature gives it, whoever claims or releases the host later.
+	// An installation that finds a word it never wrote knows of a copy, or that its
+	// store has gone back.
 	Sign(ctx context.Context, id string, owner api.Owner, signature string) error
 }
 
-// Actions change the hardware. In maintenance they give ErrMaintenance, or
-// ErrBMCLost, unless the goal is already confirmed.
-type Actions interface {
+// Installer writes images.
+type Installer interface {
 	// CheckImage gives a *Failure if the back end can tell that d would fail. It
 	// leaves the host's power and disks alone, so the old system runs meanwhile.
 	// It gives ErrBusy until the back end has judged.
@@ -78,6 +88,10 @@ type Actions interface {
 	// a host that holds an earlier serial it rewrites the root disk only. A
 	// deploy that failed, or can never start, gives a *Failure for that serial.
 	Deploy(ctx context.Context, id string, owner api.Owner, d Deployment) (done bool, err error)
+}
+
+// Power switches hosts on and off.
+type Power interface {
 	// SetPower is done when the back end confirms the state. An attempt that
 	// failed gives one error, and the next call tries again.
 	SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (done bool, err error)
@@ -85,9 +99,10 @@ type Actions interface {
 	// is off. The caller keeps the time limit, and then calls SetPower. A BMC
 	// that cannot ask gives ErrPower.
 	Shutdown(ctx context.Context, id string, owner api.Owner) (done bool, err error)
-	// HoldOff is SetPower(api.PowerOff) as the first half of a restart, which the
-	// next SetPower ends. A back end may tell that from a stop.
-	HoldOff(ctx context.Context, id string, owner api.Owner) (done bool, err error)
+}
+
+// Wiper erases hosts.
+type Wiper interface {
 	// Wipe cleans the host from any state, a running deploy included, and also
 	// if it was never deployed. It is done only on evidence that cleaning ran
 	// for this attempt. A failed attempt gives a *Failure until the caller
@@ -132,7 +147,7 @@ type Host struct {
 	// has acted since. A restored record is compared with them.
 	Serial    int64
 	WipeBegun bool
-	// Signature is the last one that Sign put in the stamp.
+	// Signature is the last one that Sign wrote, with or without a stamp.
 	Signature string
 	// Altered says what someone else did to a host that holds the stamp's
 	// finished Deploy, such as "it was undeployed".

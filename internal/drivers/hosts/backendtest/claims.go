@@ -1,7 +1,10 @@
 package backendtest
 
 import (
+	"errors"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -38,12 +41,33 @@ var claimRules = []rule{
 		t.ok(other.claim())
 	}},
 
-	{"ASignatureIsTheOwnersToWriteAndOutlastsADeploy", Plain, func(t *trial) {
+	{"ASignatureOutlastsClaimsAndOnlyAFreeHostTakesOneFromNobody", Plain, func(t *trial) {
+		nobody := trialOn(t.T, t.bed, t.host, api.Owner{})
+		t.ok(nobody.sign("free"))
 		t.ok(t.claim())
+		require.Equal(t, "free", t.get().Signature)
 		t.ok(t.sign("ours"))
+		require.ErrorIs(t, nobody.sign("theirs"), backend.ErrNotOurs)
 		require.ErrorIs(t, trialOn(t.T, t.bed, t.host, NewOwner()).sign("theirs"), backend.ErrNotOurs)
 		t.ok(t.deploy(1))
+		t.ok(t.wipe(1))
+		t.ok(t.release())
 		require.Equal(t, "ours", t.get().Signature)
+		require.ErrorIs(t, t.bed.Driver(t.T, t.bed.URL()).Sign(t.Context(), t.host.ID(), api.Owner{}, "unselected"), backend.ErrNotOurs)
+		t.host.RivalClaim()
+		require.ErrorIs(t, nobody.sign("foreign"), backend.ErrNotOurs)
+	}},
+
+	{"EachCallIsMeasuredOnceWithItsError", Plain, func(t *trial) {
+		var calls []string
+		ctx := backend.WithObserver(t.Context(), func(call string, _ time.Duration, err error) {
+			calls = append(calls, fmt.Sprint(call, " ", errors.Is(err, backend.ErrNotOurs)))
+		})
+		_, _ = t.driver.List(ctx)
+		_, _ = t.driver.Deploy(ctx, t.host.ID(), t.owner, NewDeployment(1))
+		_, _ = backend.HoldOff(ctx, t.driver, t.host.ID(), t.owner)
+		_, _ = t.driver.Wipe(ctx, t.host.ID(), t.owner, 1)
+		require.Equal(t, []string{"list false", "deploy true", "set_power true", "wipe true"}, calls)
 	}},
 
 	{"OfClaimsAtOnceOneWins", Plain, func(t *trial) {

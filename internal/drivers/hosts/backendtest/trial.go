@@ -118,7 +118,7 @@ func (t *trial) power(want api.Power) error {
 }
 
 func (t *trial) holdOff() error {
-	return t.run(func(d backend.Driver) (bool, error) { return d.HoldOff(t.Context(), t.host.ID(), t.owner) })
+	return t.run(func(d backend.Driver) (bool, error) { return backend.HoldOff(t.Context(), d, t.host.ID(), t.owner) })
 }
 
 func (t *trial) wipe(attempt int64) error {

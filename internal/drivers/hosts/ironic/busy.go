@@ -22,7 +22,8 @@ const (
 func (n *node) busy() bool { return n.moving() || n.Reservation != "" || n.TargetPower != "" }
 
 // Busy implements backend.Inventory. The word is the node's state.
-func (d *Driver) Busy(ctx context.Context, last map[string]string) (map[string]string, error) {
+func (d *Driver) Busy(ctx context.Context, last map[string]string) (_ map[string]string, err error) {
+	defer backend.Measure(ctx, "busy")(&err)
 	var (
 		mu    sync.Mutex
 		busy  = map[string]string{}

@@ -33,8 +33,9 @@ func (c *check) of(want backend.Deployment) bool {
 	return c != nil && c.Number == want.Serial && c.URL == want.Image.URL
 }
 
-// CheckImage implements backend.Actions.
-func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, want backend.Deployment) error {
+// CheckImage implements backend.Installer.
+func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (err error) {
+	defer backend.Measure(ctx, "check_image")(&err)
 	n, s, err := d.readOwned(ctx, id, owner)
 	if err != nil {
 		return err

@@ -10,7 +10,8 @@ import (
 )
 
 // Claim implements backend.Claims.
-func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
+func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) (err error) {
+	defer backend.Measure(ctx, "claim")(&err)
 	n, err := d.read(ctx, id)
 	if err != nil {
 		return err
@@ -21,7 +22,7 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
 	if why := d.unusable(n); why != "" {
 		return fmt.Errorf("node %s is among those %s: %w", id, why, backend.ErrNotOurs)
 	}
-	if d.filter.selects(n) && n.usable() && n.stamp() == nil && !n.foreign() {
+	if d.free(n) {
 		// With cleaning on, an undeploy by someone else does not free the tenant's data.
 		n, err = d.hold(ctx, n, &stamp{Owner: owner, AutomatedClean: n.AutomatedClean, Pristine: true}, set(cleaningPath, true))
 		if err != nil || n.usable() {
@@ -37,10 +38,16 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
 	return fmt.Errorf("node %s is not free: %w", id, backend.ErrNotOurs)
 }
 
+// free is true of a node that Claim would take.
+func (d *Driver) free(n *node) bool {
+	return d.filter.selects(n) && d.unusable(n) == "" && n.usable() && n.stamp() == nil && !n.foreign()
+}
+
 func (n *node) usable() bool { return n.State == stateAvailable && !n.Maintenance && !n.parked }
 
 // Release implements backend.Claims.
-func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error {
+func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) (err error) {
+	defer backend.Measure(ctx, "release")(&err)
 	n, err := d.read(ctx, id)
 	if errors.Is(err, backend.ErrNotFound) {
 		return nil
@@ -92,7 +99,8 @@ func (d *Driver) undoDeploy(ctx context.Context, n *node, s *stamp) (_ *node, er
 }
 
 // SetAside implements backend.Claims. It swaps the owner's uid for a stand-in.
-func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) error {
+func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) (err error) {
+	defer backend.Measure(ctx, "set_aside")(&err)
 	n, s, err := d.readOwned(ctx, id, owner)
 	switch {
 	case errors.Is(err, backend.ErrNotOurs), errors.Is(err, backend.ErrNotFound):
@@ -112,13 +120,16 @@ func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) error
 }
 
 // Sign implements backend.Claims.
-func (d *Driver) Sign(ctx context.Context, id string, owner api.Owner, signature string) error {
-	n, _, err := d.readOwned(ctx, id, owner)
+func (d *Driver) Sign(ctx context.Context, id string, owner api.Owner, signature string) (err error) {
+	defer backend.Measure(ctx, "sign")(&err)
+	n, err := d.read(ctx, id)
 	if err != nil {
 		return err
 	}
-	// Only this key is patched, so a mark that is written meanwhile stays.
-	_, err = d.patch(ctx, n.UUID, []edit{set(stampPath+"/signature", signature)})
+	if _, err := n.stampOf(owner); err != nil && (owner.UID != "" || !d.free(n)) {
+		return err
+	}
+	_, err = d.patch(ctx, id, []edit{set("/extra/"+signatureKey, signature)})
 	return err
 }
 

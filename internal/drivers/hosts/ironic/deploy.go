@@ -28,8 +28,9 @@ var withoutBoot = []map[string]any{{"interface": "deploy", "step": "boot_instanc
 // does not record that the agent has done so, and its next sync would start the host.
 const forcedOffPath = "/driver_info/deploy_forces_oob_reboot"
 
-// Deploy implements backend.Actions.
-func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (bool, error) {
+// Deploy implements backend.Installer.
+func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (_ bool, err error) {
+	defer backend.Measure(ctx, "deploy")(&err)
 	n, s, err := d.readForAction(ctx, id, owner)
 	if err != nil {
 		return false, unlessBusy(err)

@@ -29,11 +29,17 @@ type Driver struct {
 	// powerAsked has the last power request for each node. Losing it only
 	// costs the report of one failed attempt.
 	powerAsked sync.Map
+	// patching has a *sync.Mutex for each node. Ironic saves extra as a whole, so of
+	// two patches at once, one could undo the other.
+	patching sync.Map
 	// fleet is how many nodes the last list had.
 	fleet atomic.Int64
 }
 
-var _ backend.Driver = (*Driver)(nil)
+var (
+	_ backend.Driver   = (*Driver)(nil)
+	_ backend.Examiner = (*Driver)(nil)
+)
 
 // New checks the settings and reads the files that they name. It contacts nothing.
 func New(settings Settings, logger *zap.Logger) (*Driver, error) {
@@ -57,9 +63,9 @@ func New(settings Settings, logger *zap.Logger) (*Driver, error) {
 // Name implements backend.Driver.
 func (*Driver) Name() string { return "ironic" }
 
-// MissingConsent implements backend.Driver. What a wipe lacks depends on the
+// MissingConsent implements backend.Consent. What a wipe lacks depends on the
 // node, which is Unusable until the operator consents.
 func (*Driver) MissingConsent(bool) error { return nil }
 
-// AcceptsUnprovenWipe implements backend.Driver.
+// AcceptsUnprovenWipe implements backend.Consent.
 func (d *Driver) AcceptsUnprovenWipe() bool { return d.accept.UnprovenWipe }

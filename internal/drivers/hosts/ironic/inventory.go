@@ -18,7 +18,8 @@ import (
 var factKeys = []string{"cpu_arch", "cpus", "memory_mb", "local_gb", "vendor", "model", "site", "zone", "room", "row", "rack"}
 
 // List implements backend.Inventory.
-func (d *Driver) List(ctx context.Context) ([]backend.Host, error) {
+func (d *Driver) List(ctx context.Context) (_ []backend.Host, err error) {
+	defer backend.Measure(ctx, "list")(&err)
 	nodes, err := d.seenNodes(ctx, hostFields)
 	if err != nil {
 		return nil, err
@@ -31,7 +32,8 @@ func (d *Driver) List(ctx context.Context) ([]backend.Host, error) {
 }
 
 // Get implements backend.Inventory.
-func (d *Driver) Get(ctx context.Context, id string) (backend.Host, error) {
+func (d *Driver) Get(ctx context.Context, id string) (_ backend.Host, err error) {
+	defer backend.Measure(ctx, "get")(&err)
 	n, err := d.read(ctx, id)
 	if err != nil {
 		return backend.Host{}, err
@@ -43,7 +45,8 @@ func (d *Driver) Get(ctx context.Context, id string) (backend.Host, error) {
 }
 
 // Health implements backend.HealthSource.
-func (d *Driver) Health(ctx context.Context) (map[string]backend.Health, error) {
+func (d *Driver) Health(ctx context.Context) (_ map[string]backend.Health, err error) {
+	defer backend.Measure(ctx, "health")(&err)
 	nodes, err := list[*node](ctx, d, versionHealth, "nodes", filterFields+healthFields+editions[0].fields)
 	if errors.Is(err, errTooOld) {
 		return nil, fmt.Errorf("%w: it needs Ironic's API %s", backend.ErrNoHealth, versionHealth)
@@ -82,8 +85,9 @@ func (d *Driver) host(n *node) backend.Host {
 			host.Power = power
 		}
 	}
+	host.Signature, _ = scalar(n.Extra[signatureKey])
 	if s := n.stamp(); s != nil {
-		host.Stamp, host.WipeBegun, host.Signature = &s.Owner, s.Wipe != nil, s.Signature
+		host.Stamp, host.WipeBegun = &s.Owner, s.Wipe != nil
 		if s.Deploy != nil {
 			host.Serial = s.Deploy.Number
 		}

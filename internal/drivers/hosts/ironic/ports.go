@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -27,7 +28,8 @@ type port struct {
 func (p port) id() string { return p.UUID }
 
 // Interfaces implements backend.Inventory.
-func (d *Driver) Interfaces(ctx context.Context) (map[string][]api.Interface, error) {
+func (d *Driver) Interfaces(ctx context.Context) (_ map[string][]api.Interface, err error) {
+	defer backend.Measure(ctx, "interfaces")(&err)
 	nodes, err := d.seenNodes(ctx, "provision_state")
 	if err != nil {
 		return nil, err

@@ -18,8 +18,9 @@ const softTimeout = 20
 
 const softOff = "soft power off"
 
-// SetPower implements backend.Actions.
-func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (bool, error) {
+// SetPower implements backend.Power.
+func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (_ bool, err error) {
+	defer backend.Measure(ctx, "set_power")(&err)
 	target, known := powerStates[want]
 	if !known {
 		return false, fmt.Errorf("node %s: %q is no power state", id, want)
@@ -27,8 +28,9 @@ func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want 
 	return d.switchPower(ctx, id, owner, want, target)
 }
 
-// Shutdown implements backend.Actions.
-func (d *Driver) Shutdown(ctx context.Context, id string, owner api.Owner) (bool, error) {
+// Shutdown implements backend.Power.
+func (d *Driver) Shutdown(ctx context.Context, id string, owner api.Owner) (_ bool, err error) {
+	defer backend.Measure(ctx, "set_power")(&err)
 	return d.switchPower(ctx, id, owner, api.PowerOff, softOff)
 }
 
@@ -82,9 +84,4 @@ func (d *Driver) askPower(ctx context.Context, n *node, target string) error {
 		return fmt.Errorf("%w: %w", backend.ErrPower, err)
 	}
 	return err
-}
-
-// HoldOff implements backend.Actions.
-func (d *Driver) HoldOff(ctx context.Context, id string, owner api.Owner) (bool, error) {
-	return d.SetPower(ctx, id, owner, api.PowerOff)
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gophercloud/gophercloud/v2"
 
@@ -157,11 +158,16 @@ const cleaningPath = "/automated_clean"
 // patch applies all the edits or none, and returns the node as it then is. With
 // Keystone only a system admin may turn cleaning off, so for others it stays on.
 func (d *Driver) patch(ctx context.Context, id string, edits []edit) (*node, error) {
+	turn, _ := d.patching.LoadOrStore(id, &sync.Mutex{})
+	turn.(*sync.Mutex).Lock()
+	defer turn.(*sync.Mutex).Unlock()
 	var n node
-	err := d.send(ctx, request{version: editions[d.edition.Load()].version, method: http.MethodPatch, path: "nodes/" + id, body: edits, reply: &n})
+	r := request{version: editions[d.edition.Load()].version, method: http.MethodPatch, path: "nodes/" + id, body: edits, reply: &n}
+	err := d.send(ctx, r)
 	turnsOff := func(e edit) bool { return e["path"] == cleaningPath && e["value"] == false }
 	if errors.Is(err, errForbidden) && slices.ContainsFunc(edits, turnsOff) {
-		return d.patch(ctx, id, slices.DeleteFunc(edits, turnsOff))
+		r.body = slices.DeleteFunc(edits, turnsOff)
+		err = d.send(ctx, r)
 	}
 	return &n, err
 }

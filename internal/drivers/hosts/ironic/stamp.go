@@ -17,6 +17,8 @@ import (
 const (
 	stampKey  = "metalbus"
 	stampPath = "/extra/" + stampKey
+	// signatureKey is beside the stamp in extra, so that it outlasts a release.
+	signatureKey = "metalbus_signature"
 )
 
 // stamp is kept in a node's extra, which outlasts an undeploy.
@@ -34,8 +36,6 @@ type stamp struct {
 	Pristine bool `json:"pristine,omitempty"`
 	// Added are the paths of the node's settings that we added, and take off again.
 	Added []string `json:"added,omitempty"`
-	// Signature is the word that Sign was last given.
-	Signature string `json:"signature,omitempty"`
 }
 
 // mark is written before a deploy or wipe is asked for. Comparing the node

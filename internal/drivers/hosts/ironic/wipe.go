@@ -105,8 +105,9 @@ func nextCleaningStep(n *node, m *mark, marked, manual bool) wipeStep {
 	return wipeClean
 }
 
-// Wipe implements backend.Actions.
-func (d *Driver) Wipe(ctx context.Context, id string, owner api.Owner, attempt int64) (bool, error) {
+// Wipe implements backend.Wiper.
+func (d *Driver) Wipe(ctx context.Context, id string, owner api.Owner, attempt int64) (_ bool, err error) {
+	defer backend.Measure(ctx, "wipe")(&err)
 	// Steps follow one another, each on a fresh read, for as long as they take effect at once.
 	var last wipeStep
 	for range longestWipe {

@@ -168,7 +168,7 @@ func TestPoweringOffCancelsADeploy(t *testing.T) {
 func TestARestartUsesOnlyOurOwnAnnotation(t *testing.T) {
 	const ours, theirs = "reboot.metal3.io/metalbus", "reboot.metal3.io/other"
 	c := newClaim(t)
-	holdOff := func() (bool, error) { return c.driver.HoldOff(t.Context(), c.ID(), c.owner) }
+	holdOff := func() (bool, error) { return backend.HoldOff(t.Context(), c.driver, c.ID(), c.owner) }
 	c.finish(c.deploy(1), holdOff, holdOff)
 	require.False(t, c.Machine().On)
 	require.Subset(t, c.Record()["spec"], map[string]any{"online": true})

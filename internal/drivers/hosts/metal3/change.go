@@ -36,6 +36,8 @@ type draft struct {
 	marks marks
 	// hold and probe stand for the annotations holdKey and probeKey.
 	hold, probe bool
+	// signature is written unless it is empty.
+	signature string
 	// drop has the prefixes of the Secrets to delete, and create the Secrets to
 	// make, both before the host is written.
 	drop   []string
@@ -52,6 +54,9 @@ func (t *draft) patch() []byte {
 	annotations := map[string]any{marksKey: nil, holdKey: nil}
 	if t.spec.Consumer != nil {
 		annotations[marksKey] = string(encode(t.marks))
+	}
+	if t.signature != "" {
+		annotations[signatureKey] = t.signature
 	}
 	if t.hold {
 		annotations[holdKey] = hardOff

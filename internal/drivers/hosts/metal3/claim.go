@@ -9,24 +9,15 @@ import (
 )
 
 // Claim implements backend.Claims.
-func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
+func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) (err error) {
+	defer backend.Measure(ctx, "claim")(&err)
 	return d.change(ctx, id, func(t *draft) error {
 		if t.host.ownedBy(owner) {
 			return nil
 		}
-		found, err := d.hardwareAfresh(ctx, t.host)
+		found, err := d.checkFree(ctx, t.host)
 		if err != nil {
 			return err
-		}
-		switch host := d.describe(t.host, found); {
-		case host.Stamp != nil:
-			return fmt.Errorf("host %s has another consumer: %w", id, backend.ErrNotOurs)
-		case host.Unusable != "":
-			return fmt.Errorf("host %s is one %s: %w", id, host.Unusable, backend.ErrNotOurs)
-		case !host.Selected:
-			return fmt.Errorf("host %s is outside the filter: %w", id, backend.ErrNotOurs)
-		case !host.Idle:
-			return fmt.Errorf("host %s is %s: %w", id, host.State, backend.ErrNotOurs)
 		}
 		// Someone may have ended an earlier claim by hand, and left its Secrets.
 		t.dropSecrets()
@@ -37,8 +28,28 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) error {
 	})
 }
 
+// checkFree gives the hardware of a host that can be claimed, or else ErrNotOurs.
+func (d *Driver) checkFree(ctx context.Context, h *bareMetalHost) (*hardware, error) {
+	found, err := d.hardwareAfresh(ctx, h)
+	if err != nil {
+		return nil, err
+	}
+	switch host := d.describe(h, found); {
+	case host.Stamp != nil:
+		return nil, fmt.Errorf("host %s has another consumer: %w", host.ID, backend.ErrNotOurs)
+	case host.Unusable != "":
+		return nil, fmt.Errorf("host %s is one %s: %w", host.ID, host.Unusable, backend.ErrNotOurs)
+	case !host.Selected:
+		return nil, fmt.Errorf("host %s is outside the filter: %w", host.ID, backend.ErrNotOurs)
+	case !host.Idle:
+		return nil, fmt.Errorf("host %s is %s: %w", host.ID, host.State, backend.ErrNotOurs)
+	}
+	return found, nil
+}
+
 // Release implements backend.Claims.
-func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error {
+func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) (err error) {
+	defer backend.Measure(ctx, "release")(&err)
 	return d.change(ctx, id, func(t *draft) error {
 		if !t.host.ownedBy(owner) {
 			t.dropSecretsOf(owner)
@@ -63,19 +74,25 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) error 
 }
 
 // Sign implements backend.Claims.
-func (d *Driver) Sign(ctx context.Context, id string, owner api.Owner, signature string) error {
+func (d *Driver) Sign(ctx context.Context, id string, owner api.Owner, signature string) (err error) {
+	defer backend.Measure(ctx, "sign")(&err)
 	return d.change(ctx, id, func(t *draft) error {
+		t.signature = signature
+		if owner.UID == "" {
+			_, err := d.checkFree(ctx, t.host)
+			return err
+		}
 		if !t.host.ownedBy(owner) {
 			return fmt.Errorf("host %s: %w", id, backend.ErrNotOurs)
 		}
-		t.marks.Signature = signature
 		return nil
 	})
 }
 
 // SetAside implements backend.Claims. An owner may hold any number of hosts,
 // so only the tenant's data has to go.
-func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) error {
+func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) (err error) {
+	defer backend.Measure(ctx, "set_aside")(&err)
 	return d.change(ctx, id, func(t *draft) error {
 		t.dropSecretsOf(owner)
 		return nil

@@ -10,9 +10,10 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// CheckImage implements backend.Actions. Metal3 looks at a URL only as it
+// CheckImage implements backend.Installer. Metal3 looks at a URL only as it
 // provisions, so a wrong one passes.
-func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, want backend.Deployment) error {
+func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (err error) {
+	defer backend.Measure(ctx, "check_image")(&err)
 	h, err := d.read(ctx, id)
 	switch {
 	case err != nil:
@@ -23,8 +24,9 @@ func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, wan
 	return cmp.Or(refusal(want, d.accept), h.reinstallRefusal())
 }
 
-// Deploy implements backend.Actions, except that Metal3 starts the image.
-func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (bool, error) {
+// Deploy implements backend.Installer, except that Metal3 starts the image.
+func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (_ bool, err error) {
+	defer backend.Measure(ctx, "deploy")(&err)
 	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.deploy(want) })
 }
 

@@ -39,7 +39,10 @@ type Driver struct {
 	hardware *mirror[hardwareData, *hardwareData]
 }
 
-var _ backend.Driver = (*Driver)(nil)
+var (
+	_ backend.Driver    = (*Driver)(nil)
+	_ backend.Restarter = (*Driver)(nil)
+)
 
 // New checks the settings and reads the files that they name. It contacts nothing.
 func New(settings Settings, logger *zap.Logger) (*Driver, error) {
@@ -74,7 +77,7 @@ func New(settings Settings, logger *zap.Logger) (*Driver, error) {
 // Name implements backend.Driver.
 func (*Driver) Name() string { return "metal3" }
 
-// MissingConsent implements backend.Driver.
+// MissingConsent implements backend.Consent.
 func (d *Driver) MissingConsent(imaged bool) error {
 	if imaged {
 		return d.accept.require(startsImage, cleansMetadata)
@@ -82,7 +85,7 @@ func (d *Driver) MissingConsent(imaged bool) error {
 	return d.accept.require(skipsCleaning)
 }
 
-// AcceptsUnprovenWipe implements backend.Driver.
+// AcceptsUnprovenWipe implements backend.Consent.
 func (d *Driver) AcceptsUnprovenWipe() bool {
 	return d.accept.MetadataOnlyCleaning || d.accept.NoCleaningAfterNoop
 }

@@ -20,20 +20,23 @@ var healthValues = map[string]string{"Healthy": "OK", "Warning": "Warning", "Cri
 
 // List implements backend.Inventory.
 func (d *Driver) List(ctx context.Context) (all []backend.Host, err error) {
+	defer backend.Measure(ctx, "list")(&err)
 	err = d.each(ctx, func(h *bareMetalHost, found *hardware) { all = append(all, d.describe(h, found)) })
 	slices.SortFunc(all, func(a, b backend.Host) int { return cmp.Compare(a.ID, b.ID) })
 	return all, err
 }
 
 // Interfaces implements backend.Inventory.
-func (d *Driver) Interfaces(ctx context.Context) (map[string][]api.Interface, error) {
+func (d *Driver) Interfaces(ctx context.Context) (_ map[string][]api.Interface, err error) {
+	defer backend.Measure(ctx, "interfaces")(&err)
 	all := map[string][]api.Interface{}
-	err := d.each(ctx, func(h *bareMetalHost, found *hardware) { all[h.id()] = found.interfaces(h.Spec.BootMAC) })
+	err = d.each(ctx, func(h *bareMetalHost, found *hardware) { all[h.id()] = found.interfaces(h.Spec.BootMAC) })
 	return all, err
 }
 
 // Get implements backend.Inventory.
-func (d *Driver) Get(ctx context.Context, id string) (backend.Host, error) {
+func (d *Driver) Get(ctx context.Context, id string) (_ backend.Host, err error) {
+	defer backend.Measure(ctx, "get")(&err)
 	h, err := d.read(ctx, id)
 	if err != nil {
 		return backend.Host{}, err
@@ -49,7 +52,8 @@ func (d *Driver) Get(ctx context.Context, id string) (backend.Host, error) {
 }
 
 // Busy implements backend.Inventory.
-func (d *Driver) Busy(ctx context.Context, last map[string]string) (map[string]string, error) {
+func (d *Driver) Busy(ctx context.Context, last map[string]string) (_ map[string]string, err error) {
+	defer backend.Measure(ctx, "busy")(&err)
 	hosts, err := d.seenHosts(ctx)
 	busy := map[string]string{}
 	for id := range last {
@@ -67,7 +71,8 @@ func (d *Driver) Busy(ctx context.Context, last map[string]string) (map[string]s
 
 // Health implements backend.HealthSource. Metal3 refreshes its condition once a
 // minute and keeps it when Ironic does not answer, so Ironic's own word is better.
-func (d *Driver) Health(ctx context.Context) (map[string]backend.Health, error) {
+func (d *Driver) Health(ctx context.Context) (_ map[string]backend.Health, err error) {
+	defer backend.Measure(ctx, "health")(&err)
 	hosts, err := d.seenHosts(ctx)
 	if err != nil {
 		return nil, err
@@ -130,11 +135,11 @@ func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
 		ID: h.id(), Name: h.Name, Type: h.Labels[d.typeLabel], Facts: found.facts(h),
 		Selected: d.filter.Matches(labels.Set(h.Labels)), Idle: h.available() && !h.inUse() && flaw+unusable == "", Unusable: unusable, State: cmp.Or(h.state(), "new"),
 		Maintenance: h.maintenance() != nil, BMCLost: h.handsOff() == "" && h.bmcLost(), Stamp: h.stamp(), Foreign: h.othersMark() != "",
-		Used: !h.provisioningBegan().IsZero(),
+		Used: !h.provisioningBegan().IsZero(), Signature: h.Annotations[signatureKey],
 	}
 	if host.Stamp != nil {
 		m := h.marks()
-		host.Signature, host.Altered, host.Erased = m.Signature, h.altered(), m.Wipe.erasure()
+		host.Altered, host.Erased = h.altered(), m.Wipe.erasure()
 		// A deletion stops our actions as maintenance does, but the system does not run on.
 		host.Maintenance = host.Maintenance && host.Altered == ""
 		if host.WipeBegun = m.Wipe != nil; m.Deploy != nil {

@@ -9,6 +9,8 @@ import (
 
 const (
 	marksKey = "metalbus.io/claim"
+	// signatureKey outlasts a claim.
+	signatureKey = "metalbus.io/signature"
 	// holdKey keeps a host off until we remove it.
 	holdKey = rebootPrefix + "metalbus"
 	// probeKey is the annotation that Metal3 removes when it finds the host off.
@@ -41,8 +43,6 @@ type marks struct {
 	// Unclean is true while the disks may hold data that a deprovisioning would
 	// not clean, because Metal3 does not count the host as provisioned.
 	Unclean bool `json:"unclean,omitempty"`
-	// Signature is the word that Sign was last given.
-	Signature string `json:"signature,omitempty"`
 }
 
 // run is one deploy or wipe.

@@ -19,21 +19,24 @@ const (
 	cutToRestart
 )
 
-// SetPower implements backend.Actions.
-func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (bool, error) {
+// SetPower implements backend.Power.
+func (d *Driver) SetPower(ctx context.Context, id string, owner api.Owner, want api.Power) (_ bool, err error) {
+	defer backend.Measure(ctx, "set_power")(&err)
 	if want == api.PowerOn {
 		return d.act(ctx, id, owner, (*draft).powerOn)
 	}
 	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.powerOff(cut) })
 }
 
-// Shutdown implements backend.Actions.
-func (d *Driver) Shutdown(ctx context.Context, id string, owner api.Owner) (bool, error) {
+// Shutdown implements backend.Power.
+func (d *Driver) Shutdown(ctx context.Context, id string, owner api.Owner) (_ bool, err error) {
+	defer backend.Measure(ctx, "set_power")(&err)
 	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.powerOff(shutDown) })
 }
 
-// HoldOff implements backend.Actions.
-func (d *Driver) HoldOff(ctx context.Context, id string, owner api.Owner) (bool, error) {
+// HoldOff implements backend.Restarter.
+func (d *Driver) HoldOff(ctx context.Context, id string, owner api.Owner) (_ bool, err error) {
+	defer backend.Measure(ctx, "set_power")(&err)
 	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.powerOff(cutToRestart) })
 }
 

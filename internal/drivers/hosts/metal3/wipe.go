@@ -16,9 +16,10 @@ import (
 // the node out of maintenance.
 const leftoverErrors = 2
 
-// Wipe implements backend.Actions. Metal3 cleans only as it deprovisions, so a
+// Wipe implements backend.Wiper. Metal3 cleans only as it deprovisions, so a
 // host that never had an image is given back as it is.
-func (d *Driver) Wipe(ctx context.Context, id string, owner api.Owner, attempt int64) (bool, error) {
+func (d *Driver) Wipe(ctx context.Context, id string, owner api.Owner, attempt int64) (_ bool, err error) {
+	defer backend.Measure(ctx, "wipe")(&err)
 	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.wipe(attempt) })
 }
 
