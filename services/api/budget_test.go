@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -178,16 +179,39 @@ func TestOperatorDoesNotPassARequestThatWasAppliedBeforeACrash(t *testing.T) {
 	assert.Empty(t, s.instance("a").Spec.UserDataDigest)
 }
 
-func TestOldestOutcomesMakeRoom(t *testing.T) {
+func TestOldestOutcomesMakeRoomAndTheirRepeatsStillHaveNoEffect(t *testing.T) {
 	const most = 32 << 10
 	s := newSiteWith(t, func(c *config.Config) { c.API.OutcomeBytes = most })
-	for n := range 100 {
-		s.send(request(fmt.Sprint(n), "demo.instance.a", events.Requested, "{}"))
+	create, remove := request("create", "demo.instance.a", events.Requested, noop), request("remove", "demo.instance.a", events.DeletionRequested, "")
+	s.send(create)
+	s.send(remove)
+	finish[*api.Instance](s, "demo", "a")
+	s.apply("demo.instance.a", noop)
+	for n := range 150 { // the marks go round the stream more than once
+		s.send(request(fmt.Sprint(n), "demo.instance.b", events.Requested, "{}"))
 	}
 	stream, err := s.JS.Stream(t.Context(), tenantstreams.OutcomeStream("demo"))
 	require.NoError(t, err)
 	assert.InDelta(t, most*7/8, stream.CachedInfo().State.Bytes, most/8)
-	assert.NotNil(t, s.ask("demo.outcome", events.Question{Key: events.OutcomeKey(testSource, "99", false)}).Event)
+	assert.NotNil(t, s.ask("demo.outcome", events.Question{Key: events.OutcomeKey(testSource, "149", false)}).Event)
+
+	before := s.history("a")
+	for _, repeat := range []struct {
+		id  string
+		msg *nats.Msg
+	}{{"remove", remove}, {"create", create}} {
+		key := events.OutcomeKey(testSource, repeat.id, false)
+		_, err := stream.GetLastMsgForSubject(t.Context(), tenantstreams.OutcomeSubject("demo", key))
+		require.ErrorIs(t, err, jetstream.ErrMsgNotFound)
+		next := s.outcomesOf("demo", key)
+		s.publish(repeat.msg)
+		refused := next()
+		require.Len(t, refused.Errors, 1, repeat.id)
+		assert.Equal(t, events.CodeConflict, refused.Errors[0].Code)
+		s.stop() // the next process reads the marks
+		s.start()
+	}
+	assert.Equal(t, before, s.history("a"))
 }
 
 func TestTenantThatNATSHasNoRoomForSaysWhyAndCanBeDeleted(t *testing.T) {

@@ -105,7 +105,7 @@ func TestWriteThatIsStoredLateIsNotRejectedForTheQuotaThatItTook(t *testing.T) {
 	front := &desk.Desk{Log: log, SecretStore: s.secretStore, JetStream: s.JS, Rules: &validate.Rules{Catalog: resources, Limits: limits}}
 	retry := desk.Submission{Tenant: "demo", Kind: "instance", Name: "web", Receipt: "receipt", Body: request("1", "demo.instance.web", events.Requested, noop).Data}
 	next := s.outcomes("demo")
-	require.NoError(t, front.Submit(context.WithValue(t.Context(), armed{}, true), []desk.Submission{retry}, func(int, desk.Reply) error { return nil }))
+	require.NoError(t, front.Submit(context.WithValue(t.Context(), armed{}, true), []desk.Submission{retry}, func(string) bool { return false }, func(int, desk.Reply) error { return nil }))
 	assert.Nil(t, js.first.Load())
 	assert.Empty(t, next().Errors)
 }

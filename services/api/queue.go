@@ -25,6 +25,8 @@ const (
 	retryPause  = 500 * time.Millisecond
 	readTimeout = 5 * time.Second
 	mostAhead   = 15
+	// mostUnchecked keeps each trim short, since requests wait for it.
+	mostUnchecked = 2 << 20
 	// requestTimeout bounds one attempt at the requests that were read together.
 	requestTimeout = 30 * time.Second
 )
@@ -51,6 +53,7 @@ type queue struct {
 	paid uint64
 	// unchecked is how many bytes of outcomes may be stored before the next look at their limit.
 	unchecked int64
+	outcomes  *tenantstreams.Trimmer
 }
 
 func (q *queue) run(ctx context.Context) {
@@ -159,7 +162,7 @@ func (q *queue) submit(ctx context.Context, from *backlog, waiting []*jetstream.
 	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var removals errgroup.Group
-	err = q.desk.Submit(attempt, requests, func(n int, reply desk.Reply) error {
+	err = q.desk.Submit(attempt, requests, q.outcomes.Trimmed, func(n int, reply desk.Reply) error {
 		if !reply.Published {
 			// It shares a connection with the removal below, so it is not lost if that succeeds.
 			repeat := &nats.Msg{
@@ -183,11 +186,17 @@ func (q *queue) limitOutcomes(ctx context.Context) error {
 	if q.unchecked > 0 {
 		return nil
 	}
-	// An outcome's subject and headers can take as much again.
-	most := q.env.Config.API.OutcomeBytes
-	err := tenantstreams.TrimOutcomes(ctx, q.js, q.tenant, most-most/8)
-	if err == nil {
-		q.unchecked = most / 16
+	if err := q.outcomes.Trim(ctx); err != nil {
+		return err
 	}
-	return err
+	if q.tenant != api.Fleet {
+		allowed := float64(q.env.Config.API.Requests.PerSecond)
+		if most, limited := q.outcomes.Rate(); limited {
+			allowed = min(allowed, most)
+		}
+		q.pace.SetLimit(rate.Limit(allowed))
+	}
+	// Trim has freed an eighth, of which subjects and headers can take half.
+	q.unchecked = min(q.outcomes.MostBytes/16, mostUnchecked)
+	return nil
 }

@@ -61,6 +61,9 @@ func (qs *queues) start(tenant string) {
 	q := &queue{
 		queues: qs, tenant: tenant, cancel: cancel, arrived: reconcile.NewSignal(), pace: newPace(tenant, qs.env.Config.API.Requests),
 		operator: backlog{conn: qs.env.NATS, name: tenantstreams.OperatorStream(tenant)}, own: backlog{conn: qs.env.NATS, name: tenantstreams.RequestStream(tenant)},
+		outcomes: &tenantstreams.Trimmer{
+			JS: qs.js, Tenant: tenant, MostBytes: qs.env.Config.API.OutcomeBytes, Retention: time.Duration(qs.env.Config.Retention), CheckLease: qs.env.CheckLease,
+		},
 	}
 	qs.open[tenant] = q
 	q.worker.Go(func() { q.run(ctx) })

@@ -19,7 +19,11 @@ func At(ctx context.Context, conn *nats.Conn, stream string, seq uint64) (*jetst
 
 // After is At for the first message after that sequence.
 func After(ctx context.Context, conn *nats.Conn, stream string, seq uint64) (*jetstream.RawStreamMsg, error) {
-	return read(ctx, conn, stream, fmt.Appendf(nil, `{"seq": %d, "next_by_subj": ">"}`, seq+1))
+	return nextOn(ctx, conn, stream, ">", seq)
+}
+
+func nextOn(ctx context.Context, conn *nats.Conn, stream, subject string, after uint64) (*jetstream.RawStreamMsg, error) {
+	return read(ctx, conn, stream, fmt.Appendf(nil, `{"seq": %d, "next_by_subj": %q}`, after+1, subject))
 }
 
 func read(ctx context.Context, conn *nats.Conn, stream string, which []byte) (*jetstream.RawStreamMsg, error) {

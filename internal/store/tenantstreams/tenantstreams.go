@@ -73,9 +73,9 @@ func Create(ctx context.Context, js jetstream.JetStream, cfg *config.Config, ten
 	}
 	streams = append(streams, jetstream.StreamConfig{
 		Name:     OutcomeStream(tenant),
-		Subjects: []string{OutcomeSubject(tenant, ">")},
+		Subjects: []string{OutcomeSubject(tenant, ">"), MarksSubject(tenant)},
 		MaxAge:   time.Duration(cfg.Retention),
-		// TrimOutcomes bounds them, and reserves nothing.
+		// A Trimmer bounds them, and reserves nothing.
 		MaxBytes: unlimited, MaxMsgs: unlimited,
 		RePublish: &jetstream.RePublish{Source: OutcomeSubject(tenant, ">"), Destination: events.OutcomeSubject(tenant, ">")},
 	})
@@ -124,25 +124,6 @@ func ensure(ctx context.Context, js jetstream.JetStream, want jetstream.StreamCo
 		_, err = js.UpdateStream(ctx, want)
 	}
 	return err
-}
-
-// TrimOutcomes purges the tenant's oldest outcomes until the rest fit in bytes.
-// To refuse new ones would stop the tenant's deletions too, for weeks.
-func TrimOutcomes(ctx context.Context, js jetstream.JetStream, tenant string, bytes int64) error {
-	for {
-		stream, err := js.Stream(ctx, OutcomeStream(tenant))
-		if err != nil {
-			return fmt.Errorf("measure the outcomes of tenant %s: %w", tenant, err)
-		}
-		held := stream.CachedInfo().State
-		if held.Bytes <= uint64(bytes) {
-			return nil
-		}
-		excess := 1 + held.Msgs*(held.Bytes-uint64(bytes))/held.Bytes
-		if err := stream.Purge(ctx, jetstream.WithPurgeSequence(held.FirstSeq+excess)); err != nil {
-			return fmt.Errorf("purge the oldest outcomes of tenant %s: %w", tenant, err)
-		}
-	}
 }
 
 // Remove undoes Create. It is safe to repeat.

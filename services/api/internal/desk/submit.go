@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
@@ -42,11 +43,11 @@ func (d *Desk) Applied(s Submission) bool {
 // Submit carries out the first of one tenant's requests, and as many of those
 // behind it as can overlap. It calls answered for each, in order, once its
 // outcome is stored. An error is never a verdict: submit again from the first
-// that was not answered.
+// that was not answered. trimmed tells which outcomes were purged early.
 //
 // Requests are decided and written one by one. Only looking for an outcome and
 // storing one overlap with that.
-func (d *Desk) Submit(ctx context.Context, waiting []Submission, answered func(n int, r Reply) error) error {
+func (d *Desk) Submit(ctx context.Context, waiting []Submission, trimmed func(key string) bool, answered func(n int, r Reply) error) error {
 	defer d.Turn(waiting[0].Tenant)()
 	errands := d.overlapping(waiting)
 	var lookups errgroup.Group
@@ -62,7 +63,7 @@ func (d *Desk) Submit(ctx context.Context, waiting []Submission, answered func(n
 	// stored is the end of the chain of outcomes, each of which awaits the one before.
 	stored := func() error { return nil }
 	for n, e := range errands {
-		remembered, err := d.judge(ctx, e)
+		remembered, err := d.judge(ctx, e, trimmed)
 		if err != nil {
 			return errors.Join(err, stored())
 		}
@@ -101,11 +102,15 @@ func (d *Desk) overlapping(waiting []Submission) (errands []*errand) {
 
 // judge carries out a request that has no outcome yet, and gives it one. It
 // reports whether the store has the verdict, in the outcome or in the resource.
-func (d *Desk) judge(ctx context.Context, e *errand) (remembered bool, err error) {
+func (d *Desk) judge(ctx context.Context, e *errand, trimmed func(key string) bool) (remembered bool, err error) {
 	if e.Event != nil {
 		return true, nil
 	}
 	request, problems := address(e.Submission, e.opened)
+	decision := validate.Decision{Problems: problems}
+	if trimmed(e.Key) {
+		problems = problem.Of("id", events.CodeConflict, "a request with this source and id was already answered, and its outcome has made room for newer ones: this repeat has no effect")
+	}
 	decision := validate.Decision{Problems: problems}
 	if len(problems) == 0 {
 		cause := eventlog.Cause{CorrelationID: e.opened.ID, TraceParent: e.opened.TraceParent, Request: e.mark()}

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"maps"
 	"slices"
 
@@ -11,10 +10,7 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-func (a *Answerer) capacity(ctx context.Context, tenant string) (events.Answer, error) {
-	if err := a.Log.Sync(ctx); err != nil {
-		return events.Answer{}, err
-	}
+func (a *Answerer) capacity(tenant string) events.Answer {
 	byType := map[string]*events.Capacity{}
 	for _, host := range eventlog.List[*api.Host](a.Log) {
 		hostType := host.Status.HostType
@@ -37,5 +33,5 @@ func (a *Answerer) capacity(ctx context.Context, tenant string) (events.Answer, 
 			all = append(all, events.Capacity{HostType: hostType, Free: counts.Free})
 		}
 	}
-	return events.Answer{Capacity: all}, nil
+	return events.Answer{Capacity: all}
 }

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"encoding/json"
 
 	"github.com/metalbus/metalbus/events"
@@ -14,15 +13,18 @@ import (
 // list gives the first page's cursor with every page, so that a replay from it
 // also has what changed among earlier pages meanwhile. A page token is that
 // cursor and the last name given.
-func (a *Answerer) list(ctx context.Context, tenant string, q events.Question) (events.Answer, error) {
+func (a *Answerer) list(tenant string, q events.Question) (events.Answer, error) {
 	var problems problem.List
 	kind := validate.Kind(tenant, q.Kind, &problems)
 	if len(problems) > 0 {
 		return events.Answer{}, problems[0]
 	}
-	page, err := a.pageStart(ctx, q.Page)
-	if err != nil {
-		return events.Answer{}, err
+	page := a.here()
+	if q.Page != "" {
+		var err error
+		if page, err = a.parseCursor("page", q.Page); err != nil {
+			return events.Answer{}, err
+		}
 	}
 	last := resource.Key{Tenant: tenant, Kind: kind.Token(), Name: page.Name}
 	if q.AllTenants {
@@ -47,18 +49,4 @@ func (a *Answerer) list(ctx context.Context, tenant string, q events.Question) (
 		page.Tenant, page.Name = key.Tenant, key.Name
 	}
 	return answer, nil
-}
-
-// pageStart waits for a view that has every acknowledged write. So does a later
-// page, if it is asked of a replica that lags behind the first.
-func (a *Answerer) pageStart(ctx context.Context, token string) (eventlog.Cursor, error) {
-	if token == "" {
-		err := a.Log.Sync(ctx)
-		return a.here(), err
-	}
-	page, err := a.parseCursor("page", token)
-	if err == nil && page.Seq > a.Log.Position() {
-		err = a.Log.Sync(ctx)
-	}
-	return page, err
 }

@@ -48,11 +48,19 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 	case q.Limit == 0 || q.Limit > maxPage:
 		q.Limit = maxPage
 	}
+	if query == events.QueryFindings {
+		return a.findings(ctx, tenant, q)
+	}
+	// An answer has every write that was acknowledged before the question. That
+	// takes a majority, so a server that is cut off gives none.
+	if err := a.Log.Sync(ctx); err != nil {
+		return events.Answer{}, err
+	}
 	switch query {
 	case events.QueryGet:
-		return a.get(ctx, tenant, q)
+		return a.get(tenant, q)
 	case events.QueryList:
-		return a.list(ctx, tenant, q)
+		return a.list(tenant, q)
 	case events.QueryReplay:
 		return a.replay(ctx, tenant, q)
 	case events.QueryOutcome:
@@ -60,10 +68,8 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 	case events.QueryCheck:
 		outcome, err := a.Desk.Check(ctx, tenant, q.Kind, q.Name, q.Request)
 		return events.Answer{Outcome: &outcome}, err
-	case events.QueryFindings:
-		return a.findings(ctx, tenant, q)
 	case events.QueryCapacity:
-		return a.capacity(ctx, tenant)
+		return a.capacity(tenant), nil
 	}
 	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, findings, capacity", problem.Shown(string(query)))
 }
@@ -72,17 +78,14 @@ func refuse(field string, code events.Code, format string, args ...any) (events.
 	return events.Answer{}, problem.Of(field, code, format, args...)[0]
 }
 
-func (a *Answerer) get(ctx context.Context, tenant string, q events.Question) (events.Answer, error) {
+func (a *Answerer) get(tenant string, q events.Question) (events.Answer, error) {
 	var problems problem.List
 	target := validate.Target{Tenant: tenant, Kind: validate.Kind(tenant, q.Kind, &problems), Name: q.Name}
 	if validate.Name("name", q.Name, &problems); len(problems) > 0 {
 		return events.Answer{}, problems[0]
 	}
 	cursor := a.here()
-	entry, err := a.Log.Read(ctx, target.Key())
-	if err != nil {
-		return events.Answer{}, err
-	}
+	entry := a.Log.Peek(target.Key())
 	if !entry.Exists() {
 		return refuse("name", events.CodeNotFound, "%s does not exist in tenant %s", target, tenant)
 	}

@@ -20,19 +20,21 @@ const pageTime = 2 * time.Second
 
 // place is how far a replay has come.
 type place struct {
+	// after is the sequence of the last event that was read.
 	after uint64
-	// owed is the sequence after which no event may be missing. It lies ahead
-	// while a replay of all that is kept pages through older history.
-	owed uint64
-	// asOf is the time from which nothing may have been purged.
+	// began is set in a replay of all that is kept, to the log's end at its first
+	// page. Older events may be gone, but one missing after this expires the cursor.
+	began uint64
+	// asOf ages the cursor: after the retention period, later events may be purged.
 	asOf time.Time
 }
 
-// cursor keeps owed in Kind, which a cursor without a Name does not use.
+// cursor encodes the place. Only an event's own cursor names a resource, so the
+// field for its kind is free to carry began.
 func (p place) cursor(log string) string {
 	c := eventlog.Cursor{Log: log, Time: p.asOf, Seq: p.after}
-	if p.owed > p.after {
-		c.Kind = strconv.FormatUint(p.owed, 10)
+	if p.began > p.after {
+		c.Kind = strconv.FormatUint(p.began, 10)
 	}
 	return c.String()
 }
@@ -47,7 +49,7 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 	if err != nil {
 		return events.Answer{}, err
 	}
-	from := place{owed: reader.End, asOf: now}
+	from := place{began: reader.End, asOf: now}
 	if q.Cursor != "" {
 		if from, err = a.locate(ctx, reader, tenant, q.Cursor); err != nil {
 			return events.Answer{}, err
@@ -58,7 +60,7 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 		return events.Answer{}, err
 	}
 
-	answer, at, began := events.Answer{Events: []events.Event{}}, from, time.Now()
+	answer, at, deadline := events.Answer{Events: []events.Event{}}, from, time.Now().Add(pageTime)
 	for read, bytes := 0, 0; ; read++ {
 		event, err := reader.Next(ctx, filter, at.after)
 		if err != nil {
@@ -68,7 +70,7 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 			at = place{after: a.skipOthers(filter, at.after), asOf: now}
 			break
 		}
-		if bytes += event.Bytes; read == q.Limit || read > 0 && (bytes > a.PageBytes || time.Since(began) > pageTime) {
+		if bytes += event.Bytes; read == q.Limit || read > 0 && (bytes > a.PageBytes || time.Now().After(deadline)) {
 			answer.More = true
 			break
 		}
@@ -80,11 +82,11 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 		}
 	}
 	// Checked last, so that it covers what went while the page was read.
-	owed := max(from.after, from.owed)
-	if a.Log.TrimmedThrough(filter.Tenant) > owed {
+	wholeAfter := max(from.after, from.began)
+	if a.Log.TrimmedThrough(filter.Tenant) > wholeAfter {
 		return events.Answer{}, expired("cursor", "events after it have made room for newer ones, within a tenant's storageBytes")
 	}
-	if evicted, err := reader.Evicted(ctx, filter, owed); err != nil {
+	if evicted, err := reader.Evicted(ctx, filter, wholeAfter); err != nil {
 		return events.Answer{}, err
 	} else if evicted {
 		return events.Answer{}, expired("cursor", "some of the events after it are no longer kept")
@@ -93,8 +95,9 @@ func (a *Answerer) replay(ctx context.Context, tenant string, q events.Question)
 	return answer, nil
 }
 
-// skipOthers moves a place over the events that a filter leaves out. It goes by
-// the view, since a deposed leader also says that there is no later event.
+// skipOthers moves a finished replay on to the end of the log, so that the next
+// need not search the events that its filter leaves out. The view must agree that
+// none is left: a leader that has been replaced also says so.
 func (a *Answerer) skipOthers(filter resource.Key, after uint64) uint64 {
 	complete := a.Log.Position()
 	if !a.Log.Live() || a.Catalog.Newest(filter.Tenant, filter.Kind) > after {
@@ -131,16 +134,11 @@ func (a *Answerer) locate(ctx context.Context, reader *history.Reader, tenant, t
 	}
 	// A view, which gives out cursors too, can be ahead of the leader's store.
 	if cursor.Seq > max(reader.End, a.Log.Position()) {
-		if err := a.Log.Sync(ctx); err != nil {
-			return place{}, err
-		}
-	}
-	if cursor.Seq > max(reader.End, a.Log.Position()) {
 		return place{}, expired("cursor", "it lies beyond the end of the log, which may have been restored")
 	}
 	if cursor.Name == "" {
-		owed, _ := strconv.ParseUint(cursor.Kind, 10, 64) // 0 in most cursors
-		return place{after: cursor.Seq, owed: min(owed, reader.End), asOf: cursor.Time}, nil
+		began, _ := strconv.ParseUint(cursor.Kind, 10, 64) // 0 in most cursors
+		return place{after: cursor.Seq, began: min(began, reader.End), asOf: cursor.Time}, nil
 	}
 	if cursor.Tenant != tenant && tenant != api.Fleet || !resource.IsName(cursor.Tenant) || !resource.IsName(cursor.Kind) || !resource.IsName(cursor.Name) {
 		return place{}, events.FieldError{Field: "cursor", Code: events.CodeInvalid, Message: "is not a cursor of tenant " + tenant}

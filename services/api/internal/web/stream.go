@@ -40,9 +40,9 @@ func (s *server) stream(c *call) error {
 	}
 	c.w.Header().Set("X-Accel-Buffering", "no")
 	begin(c.w, http.StatusOK, "text/event-stream")
-	for woken := false; err == nil; {
+	for err == nil {
 		if err = send(c.w, frames(page.Events)); err == nil && !page.More {
-			woken, err = awaitChange(c, changed, woken, s.stillIn)
+			err = s.awaitChange(c, changed)
 		}
 		if question.Cursor = page.Cursor; err == nil {
 			page, err = s.replay(c, question)
@@ -67,27 +67,23 @@ func (s *server) replay(c *call, question events.Question) (events.Answer, error
 	return page, s.stillIn(c)
 }
 
-// awaitChange returns when a replay is due, and says whether a change woke it.
-// The view can have an event before the leader does, so the replay after a
-// wake-up may lack it: unless another change comes, it is repeated once.
-func awaitChange(c *call, changed reconcile.Signal, repeat bool, stillIn func(*call) error) (woken bool, err error) {
+// awaitChange returns when a replay is due.
+func (s *server) awaitChange(c *call, changed reconcile.Signal) (err error) {
 	reconcile.Sleep(c.Context(), gather)
 	for beat, check := time.Tick(heartbeat), time.Tick(tokenCheck); err == nil; {
 		select {
 		case <-changed:
-			return true, nil
+			return nil
 		case <-c.Context().Done():
 			err = c.Context().Err()
 		case <-check:
-			if err = stillIn(c); repeat {
-				return false, err
-			}
+			err = s.stillIn(c)
 		case <-beat:
 			// The replay that follows keeps the cursor young, and tells an outage from a quiet system.
-			return false, send(c.w, []byte(": alive\n\n"))
+			return send(c.w, []byte(": alive\n\n"))
 		}
 	}
-	return false, err
+	return err
 }
 
 func frames(page []events.Event) []byte {

@@ -142,15 +142,14 @@ func (s *server) change(c *call, what events.What, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if v.event != nil {
-		if entry, err := s.Log.Read(c.Context(), target.Key()); err == nil {
-			var stored any = entry.JSON
-			if entry.Object == nil || entry.Object.Head().Metadata.UID != v.outcome.UID {
-				stored = departed(target, v.outcome)
-			}
-			writeJSON(c.w, accepted(c, target, v.outcome), stored)
-			return nil
+	if v.event != nil && s.view.sync(c.Context()) == nil {
+		entry := s.Log.Peek(target.Key())
+		var stored any = entry.JSON
+		if entry.Object == nil || entry.Object.Head().Metadata.UID != v.outcome.UID {
+			stored = departed(target, v.outcome)
 		}
+		writeJSON(c.w, accepted(c, target, v.outcome), stored)
+		return nil
 	}
 	writePending(c, v)
 	return nil
