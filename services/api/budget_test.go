@@ -16,6 +16,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -212,6 +213,9 @@ func TestOldestOutcomesMakeRoomAndTheirRepeatsStillHaveNoEffect(t *testing.T) {
 		s.start()
 	}
 	assert.Equal(t, before, s.history("a"))
+	s.apply("demo.instance.b", noop)
+	require.NoError(t, s.Log.Sync(t.Context()))
+	assert.False(t, records.InDoubt(s.Log), "a trim is no loss")
 }
 
 func TestTenantThatNATSHasNoRoomForSaysWhyAndCanBeDeleted(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,6 +17,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/internal/store/tally"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
@@ -25,8 +27,6 @@ const (
 	retryPause  = 500 * time.Millisecond
 	readTimeout = 5 * time.Second
 	mostAhead   = 15
-	// mostUnchecked keeps each trim short, since requests wait for it.
-	mostUnchecked = 2 << 20
 	// requestTimeout bounds one attempt at the requests that were read together.
 	requestTimeout = 30 * time.Second
 )
@@ -51,9 +51,16 @@ type queue struct {
 	knowsBegun bool
 	// paid is the last request that pace has counted.
 	paid uint64
-	// unchecked is how many bytes of outcomes may be stored before the next look at their limit.
-	unchecked int64
-	outcomes  *tenantstreams.Trimmer
+
+	tally    tally.Tally
+	outcomes *tenantstreams.Trimmer
+	// upkeep is due after untrimmed more bytes of outcomes, at nextUpkeep, or when wanted.
+	untrimmed    int64
+	nextUpkeep   time.Time
+	upkeepWanted atomic.Bool
+	// miscounted says that the tally may allow for a removal that never happened.
+	// It can correct that only while no request waits.
+	miscounted bool
 }
 
 func (q *queue) run(ctx context.Context) {
@@ -66,6 +73,7 @@ func (q *queue) run(ctx context.Context) {
 		Work: func(ctx context.Context) (time.Duration, error) {
 			pause, err := q.takeNext(ctx)
 			if err != nil {
+				q.miscounted = true
 				return retryPause, err
 			}
 			return pause, nil
@@ -91,7 +99,7 @@ func (q *queue) prepare(ctx context.Context) (err error) {
 		}
 		q.knowsBegun, q.paid = true, q.begun
 	}
-	return nil
+	return q.upkeep(ctx)
 }
 
 func (q *queue) takeNext(ctx context.Context) (pause time.Duration, err error) {
@@ -106,7 +114,7 @@ func (q *queue) takeNext(ctx context.Context) (pause time.Duration, err error) {
 		case len(waiting) > 0:
 			return 0, q.submit(ctx, &q.operator, waiting)
 		case q.tenant == api.Fleet:
-			return q.idlePause(), nil
+			return q.idle(), nil
 		}
 		if delay := q.delay(); delay > 0 {
 			return delay, nil
@@ -120,7 +128,7 @@ func (q *queue) takeNext(ctx context.Context) (pause time.Duration, err error) {
 		q.begun = 0
 		return 0, nil
 	case len(waiting) == 0:
-		return q.idlePause(), nil
+		return q.idle(), nil
 	}
 	if waiting = q.paced(waiting); len(waiting) > 0 {
 		if err = q.submit(ctx, &q.own, waiting); err != nil {
@@ -128,6 +136,16 @@ func (q *queue) takeNext(ctx context.Context) (pause time.Duration, err error) {
 		}
 	}
 	return 0, err
+}
+
+// idle gives the pause of a queue in which no request waits.
+func (q *queue) idle() time.Duration {
+	if q.miscounted {
+		q.miscounted = false
+		q.upkeepWanted.Store(true)
+		return 0
+	}
+	return q.idlePause()
 }
 
 // delay is how long it is until the tenant's next turn.
@@ -148,9 +166,6 @@ func (q *queue) paced(waiting []*jetstream.RawStreamMsg) []*jetstream.RawStreamM
 }
 
 func (q *queue) submit(ctx context.Context, from *backlog, waiting []*jetstream.RawStreamMsg) error {
-	if err := q.limitOutcomes(ctx); err != nil {
-		return err
-	}
 	stream, err := from.open(ctx, q.js)
 	if err != nil {
 		return err
@@ -164,16 +179,12 @@ func (q *queue) submit(ctx context.Context, from *backlog, waiting []*jetstream.
 	var removals errgroup.Group
 	err = q.desk.Submit(attempt, requests, q.outcomes.Trimmed, func(n int, reply desk.Reply) error {
 		if !reply.Published {
-			// It shares a connection with the removal below, so it is not lost if that succeeds.
-			repeat := &nats.Msg{
-				Subject: events.OutcomeSubject(q.tenant, reply.Key), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: reply.Event,
-			}
-			if err := q.env.NATS.PublishMsg(repeat); err != nil {
+			if err := q.answerRepeat(attempt, reply); err != nil {
 				return err
 			}
 		}
 		removals.Go(func() error { return stream.DeleteMsg(ctx, waiting[n].Sequence) })
-		from.ahead, q.unchecked = min(2*n+1, mostAhead), q.unchecked-int64(len(reply.Event))
+		from.ahead, q.untrimmed = min(2*n+1, mostAhead), q.untrimmed-int64(len(reply.Event))
 		return nil
 	})
 	if err = errors.Join(err, removals.Wait()); err != nil {
@@ -182,21 +193,14 @@ func (q *queue) submit(ctx context.Context, from *backlog, waiting []*jetstream.
 	return nil
 }
 
-func (q *queue) limitOutcomes(ctx context.Context) error {
-	if q.unchecked > 0 {
-		return nil
-	}
-	if err := q.outcomes.Trim(ctx); err != nil {
+// answerRepeat tells the subscribers of an outcome that is not stored anew. That
+// shares a connection with the request's removal, so it is not lost if that succeeds.
+func (q *queue) answerRepeat(ctx context.Context, reply desk.Reply) error {
+	q.miscounted = true
+	if err := q.tally.Repeat(ctx); err != nil {
 		return err
 	}
-	if q.tenant != api.Fleet {
-		allowed := float64(q.env.Config.API.Requests.PerSecond)
-		if most, limited := q.outcomes.Rate(); limited {
-			allowed = min(allowed, most)
-		}
-		q.pace.SetLimit(rate.Limit(allowed))
-	}
-	// Trim has freed an eighth, of which subjects and headers can take half.
-	q.unchecked = min(q.outcomes.MostBytes/16, mostUnchecked)
-	return nil
+	return q.env.NATS.PublishMsg(&nats.Msg{
+		Subject: events.OutcomeSubject(q.tenant, reply.Key), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: reply.Event,
+	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
@@ -130,11 +131,9 @@ func TestRepeatGetsTheFirstOutcomeAndHasNoEffect(t *testing.T) {
 }
 
 func TestIDIsNewOnceItsOutcomeHasExpired(t *testing.T) {
-	s := newSite(t)
+	s := newSiteWith(t, func(c *config.Config) { c.Retention = api.Duration(time.Nanosecond) })
 	expire := func() {
-		stream, err := s.JS.Stream(t.Context(), tenantstreams.OutcomeStream("demo"))
-		require.NoError(t, err)
-		require.NoError(t, stream.Purge(t.Context()))
+		s.eventually(func() bool { return s.stored(tenantstreams.OutcomeStream("demo")) == 0 })
 	}
 	first := s.send(request("1", "demo.instance.a", events.Requested, noop))
 	expire()
@@ -173,7 +172,10 @@ func TestCrashAtAnyWriteEndsInTheSameOutcomeAndOneEffect(t *testing.T) {
 			s := newSite(t)
 			var count atomic.Int32
 			crashed := make(chan struct{})
-			s.intercept(func(_ string, write func() error) error {
+			s.intercept(func(subject string, write func() error) error {
+				if strings.HasPrefix(subject, "metalbus.internal.") { // the service's own records
+					return write()
+				}
 				switch at := count.Add(1) - 1; {
 				case at < n/2:
 					return write()

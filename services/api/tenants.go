@@ -229,6 +229,9 @@ func (ts *tenants) removeStreams(ctx context.Context, t *api.Tenant) reconcile.R
 	if err := ts.env.CheckLease(); err != nil {
 		return reconcile.Error(err)
 	}
+	if err := ts.queues.tallyOf(t.Metadata.Name).Forget(ctx); err != nil {
+		return reconcile.Error(err)
+	}
 	if err := tenantstreams.Remove(ctx, ts.js, t.Metadata.Name); err != nil {
 		return reconcile.Error(err)
 	}

@@ -74,8 +74,7 @@ func Create(ctx context.Context, js jetstream.JetStream, cfg *config.Config, ten
 	streams = append(streams, jetstream.StreamConfig{
 		Name:     OutcomeStream(tenant),
 		Subjects: []string{OutcomeSubject(tenant, ">"), MarksSubject(tenant)},
-		MaxAge:   time.Duration(cfg.Retention),
-		// A Trimmer bounds them, and reserves nothing.
+		// Only a Trimmer removes them, so any other loss shows. It also reserves nothing.
 		MaxBytes: unlimited, MaxMsgs: unlimited,
 		RePublish: &jetstream.RePublish{Source: OutcomeSubject(tenant, ">"), Destination: events.OutcomeSubject(tenant, ">")},
 	})

@@ -10,19 +10,18 @@ import (
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
-	"github.com/metalbus/metalbus/pkg/api"
 )
 
 func TestStreamsAreUpdatedOnlyWhenTheConfigurationChanges(t *testing.T) {
 	bus, cfg := logtest.New(t), config.Default()
 	updates, err := bus.NATS.SubscribeSync(jetstream.DefaultAPIPrefix + "STREAM.UPDATE.*")
 	require.NoError(t, err)
-	for _, retention := range []time.Duration{time.Hour, time.Hour, time.Minute, time.Minute} {
-		cfg.Retention = api.Duration(retention)
+	for _, bytes := range []int64{1 << 20, 1 << 20, 2 << 20, 2 << 20} {
+		cfg.API.RequestBytes = bytes
 		require.NoError(t, Create(t.Context(), bus.JS, cfg, "demo"))
-		outcomes, err := bus.JS.Stream(t.Context(), OutcomeStream("demo"))
+		requests, err := bus.JS.Stream(t.Context(), RequestStream("demo"))
 		require.NoError(t, err)
-		assert.Equal(t, retention, outcomes.CachedInfo().Config.MaxAge)
+		assert.Equal(t, bytes, requests.CachedInfo().Config.MaxBytes)
 	}
 	count, _, err := updates.Pending()
 	require.NoError(t, err)

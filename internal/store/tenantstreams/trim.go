@@ -2,6 +2,7 @@ package tenantstreams
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,10 +16,10 @@ import (
 // mostPerPurge keeps a message of marks small.
 const mostPerPurge = 4096
 
-// Trimmer keeps one tenant's outcomes within a size. To refuse new ones would
-// stop the tenant's deletions too, so it purges the oldest. It keeps a mark of
-// each for the rest of the retention period, or a late repeat of its request
-// would take effect again. It is not for concurrent use.
+// Trimmer keeps one tenant's outcomes within an age and a size. To refuse new
+// ones would stop the tenant's deletions too, so the oldest make room. It keeps a
+// mark of each for the rest of the retention period, or a late repeat of its
+// request would take effect again. It is not for concurrent use.
 type Trimmer struct {
 	JS        jetstream.JetStream
 	Tenant    string
@@ -26,6 +27,11 @@ type Trimmer struct {
 	Retention time.Duration
 	// CheckLease stops a replica whose successor would not learn of its marks.
 	CheckLease func() error
+	// Tally is told of the marks that are added, and before a purge.
+	Tally interface {
+		Added(ctx context.Context, messages int) error
+		Trim(ctx context.Context, below uint64) error
+	}
 
 	// marks are those in the stream, in its order.
 	marks []marks
@@ -55,9 +61,9 @@ func (t *Trimmer) markBytes(since time.Time) (sum int64) {
 	return sum
 }
 
-// Trim purges until an eighth of the size is free.
+// Trim purges what has expired, and more until an eighth of the size is free.
 func (t *Trimmer) Trim(ctx context.Context) error {
-	for {
+	for expired := time.Now().Add(-t.Retention); ; {
 		held, err := t.load(ctx)
 		if err != nil {
 			return fmt.Errorf("measure the outcomes of tenant %s: %w", t.Tenant, err)
@@ -66,10 +72,14 @@ func (t *Trimmer) Trim(ctx context.Context) error {
 		marked := t.markBytes(time.Time{})
 		room := max(t.MostBytes-t.MostBytes/8-marked, t.MostBytes/4)
 		excess := int64(held.Bytes) - marked - room
-		if excess <= 0 {
+		old, err := t.oldest(ctx, held, excess, expired)
+		if err == nil && old.through == 0 {
 			return nil
 		}
-		if err := t.purge(ctx, held, excess); err != nil {
+		if err == nil {
+			err = t.purge(ctx, old, expired)
+		}
+		if err != nil {
 			return fmt.Errorf("purge the oldest outcomes of tenant %s: %w", t.Tenant, err)
 		}
 	}
@@ -103,36 +113,48 @@ func (t *Trimmer) next(ctx context.Context, subject string, after uint64) (*jets
 	return nextOn(ctx, t.JS.Conn(), OutcomeStream(t.Tenant), subject, after)
 }
 
-// purge removes at least excess bytes of outcomes from the front of the stream. It
-// first stores their marks at its end, with any earlier marks that lie among them.
-func (t *Trimmer) purge(ctx context.Context, held jetstream.StreamState, excess int64) error {
-	var (
-		fresh   marks
-		keep    []marks
-		through = held.FirstSeq - 1
-	)
-	for excess > 0 && len(fresh.keys) < mostPerPurge && through < held.LastSeq {
-		msg, err := t.next(ctx, ">", through)
-		if err != nil {
-			return err
+// front is the oldest messages of the stream, up to a sequence.
+type front struct {
+	through uint64
+	// outcomes has the marks of the outcomes among them, and earlier the marks themselves.
+	outcomes marks
+	earlier  []marks
+}
+
+// oldest reads what has expired, and more until it has excess bytes of outcomes.
+func (t *Trimmer) oldest(ctx context.Context, held jetstream.StreamState, excess int64, expired time.Time) (f front, _ error) {
+	if held.Msgs == 0 || excess <= 0 && held.FirstTime.After(expired) {
+		return f, nil
+	}
+	for f.through < held.LastSeq && len(f.outcomes.keys) < mostPerPurge {
+		msg, err := t.next(ctx, ">", f.through)
+		if err != nil || excess <= 0 && msg.Time.After(expired) {
+			return f, err
 		}
-		through = msg.Sequence
+		f.through = msg.Sequence
 		if key, isOutcome := strings.CutPrefix(msg.Subject, OutcomeSubject(t.Tenant, "")); isOutcome {
-			fresh.keys, fresh.newest = append(fresh.keys, markOf(key)), msg.Time
+			f.outcomes.keys, f.outcomes.newest = append(f.outcomes.keys, markOf(key)), msg.Time
 			excess -= int64(len(msg.Subject) + len(msg.Data))
 		} else {
-			keep = append(keep, decodeMarks(msg))
+			f.earlier = append(f.earlier, decodeMarks(msg))
 		}
 	}
+	return f, nil
+}
+
+// purge removes the front of the stream, once its marks are stored at the end.
+func (t *Trimmer) purge(ctx context.Context, f front, expired time.Time) error {
 	if err := t.CheckLease(); err != nil {
 		return err
 	}
-	for _, m := range append(keep, fresh) {
-		if time.Since(m.newest) < t.Retention {
-			if err := t.store(ctx, m); err != nil {
-				return err
-			}
+	keep := slices.DeleteFunc(append(f.earlier, f.outcomes), func(m marks) bool { return !m.newest.After(expired) })
+	for _, m := range keep {
+		if err := t.store(ctx, m); err != nil {
+			return err
 		}
+	}
+	if err := errors.Join(t.Tally.Added(ctx, len(keep)), t.Tally.Trim(ctx, f.through+1)); err != nil {
+		return err
 	}
 	ctx, cancel := quorum.Bound(ctx)
 	defer cancel()
@@ -140,7 +162,7 @@ func (t *Trimmer) purge(ctx context.Context, held jetstream.StreamState, excess 
 	if err != nil {
 		return err
 	}
-	return stream.Purge(ctx, jetstream.WithPurgeSequence(through+1))
+	return stream.Purge(ctx, jetstream.WithPurgeSequence(f.through+1))
 }
 
 func (t *Trimmer) store(ctx context.Context, m marks) error {

@@ -1,6 +1,7 @@
 package tenantstreams
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -13,12 +14,17 @@ import (
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 )
 
+type uncounted struct{}
+
+func (uncounted) Added(context.Context, int) error   { return nil }
+func (uncounted) Trim(context.Context, uint64) error { return nil }
+
 func TestMarksOutlastTrimsSlowTheTenantAndEndWithTheRetentionPeriod(t *testing.T) {
 	const most, sent = 8 << 10, 300
 	bus := logtest.New(t)
 	require.NoError(t, Create(t.Context(), bus.JS, config.Default(), "demo"))
 	open := func(retention time.Duration) *Trimmer {
-		trimmer := &Trimmer{JS: bus.JS, Tenant: "demo", MostBytes: most, Retention: retention, CheckLease: func() error { return nil }}
+		trimmer := &Trimmer{JS: bus.JS, Tenant: "demo", MostBytes: most, Retention: retention, CheckLease: func() error { return nil }, Tally: uncounted{}}
 		require.NoError(t, trimmer.Trim(t.Context()))
 		return trimmer
 	}
@@ -52,4 +58,7 @@ func TestMarksOutlastTrimsSlowTheTenantAndEndWithTheRetentionPeriod(t *testing.T
 	assert.False(t, later.Trimmed(key(0)))
 	_, limited = later.Rate()
 	assert.False(t, limited)
+	info, err := stream.Info(t.Context())
+	require.NoError(t, err)
+	assert.Zero(t, info.State.Msgs)
 }

@@ -107,7 +107,6 @@ func (d *Desk) judge(ctx context.Context, e *errand, trimmed func(key string) bo
 		return true, nil
 	}
 	request, problems := address(e.Submission, e.opened)
-	decision := validate.Decision{Problems: problems}
 	if trimmed(e.Key) {
 		problems = problem.Of("id", events.CodeConflict, "a request with this source and id was already answered, and its outcome has made room for newer ones: this repeat has no effect")
 	}

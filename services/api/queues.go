@@ -14,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/tally"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
@@ -45,6 +46,10 @@ func (qs *queues) create(ctx context.Context, tenant string) error {
 	return tenantstreams.Create(ctx, qs.js, qs.env.Config, tenant)
 }
 
+func (qs *queues) tallyOf(tenant string) tally.Tally {
+	return tally.Tally{Log: qs.env.Log, JS: qs.js, Tenant: tenant}
+}
+
 func (qs *queues) running(tenant string) bool {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
@@ -61,9 +66,11 @@ func (qs *queues) start(tenant string) {
 	q := &queue{
 		queues: qs, tenant: tenant, cancel: cancel, arrived: reconcile.NewSignal(), pace: newPace(tenant, qs.env.Config.API.Requests),
 		operator: backlog{conn: qs.env.NATS, name: tenantstreams.OperatorStream(tenant)}, own: backlog{conn: qs.env.NATS, name: tenantstreams.RequestStream(tenant)},
-		outcomes: &tenantstreams.Trimmer{
-			JS: qs.js, Tenant: tenant, MostBytes: qs.env.Config.API.OutcomeBytes, Retention: time.Duration(qs.env.Config.Retention), CheckLease: qs.env.CheckLease,
-		},
+		tally: qs.tallyOf(tenant),
+	}
+	q.outcomes = &tenantstreams.Trimmer{
+		JS: qs.js, Tenant: tenant, Tally: q.tally, CheckLease: qs.env.CheckLease,
+		MostBytes: qs.env.Config.API.OutcomeBytes, Retention: time.Duration(qs.env.Config.Retention),
 	}
 	qs.open[tenant] = q
 	q.worker.Go(func() { q.run(ctx) })
@@ -98,7 +105,8 @@ func (qs *queues) idlePause() time.Duration {
 	return max(5*time.Second, time.Duration(len(qs.open))*20*time.Millisecond)
 }
 
-// wakeAfterOutages looks for the requests that came while the connection was lost.
+// wakeAfterOutages looks for the requests that came while the connection was
+// lost, and for any that the server has lost meanwhile.
 func (qs *queues) wakeAfterOutages(ctx context.Context) {
 	back := qs.env.NATS.StatusChanged(nats.CONNECTED)
 	defer qs.env.NATS.RemoveStatusListener(back)
@@ -110,6 +118,7 @@ func (qs *queues) wakeAfterOutages(ctx context.Context) {
 		}
 		qs.mu.Lock()
 		for _, q := range qs.open {
+			q.upkeepWanted.Store(true)
 			q.arrived.Raise()
 		}
 		qs.mu.Unlock()
