@@ -170,7 +170,7 @@ type Enforcement string
 const (
 	AtPort    Enforcement = "Port"
 	AtGateway Enforcement = "Gateway"
-	// AtEdge filters only what enters or leaves the network, and tracks no connections.
+	// AtEdge filters what enters or leaves a subnet, as AtGateway does, but tracks no connections.
 	AtEdge  Enforcement = "Edge"
 	Nowhere Enforcement = "None"
 )

@@ -22,3 +22,10 @@ type Manager struct {
 	Capabilities []string
 	Driver       Networks
 }
+
+// Accept is the operator's consent to less isolation than Metalbus gives by default.
+type Accept struct {
+	// SharedProvisioningNetwork lets hosts on the provisioning network reach one
+	// another, although one of them may be running a tenant's system.
+	SharedProvisioningNetwork bool `json:"sharedProvisioningNetwork,omitempty"`
+}

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"strconv"
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -25,25 +26,6 @@ type permit struct {
 	src, dst           netip.Prefix
 	srcPorts, dstPorts portRange
 	reverse            bool
-}
-
-// permitsFor gives the entries that carry out an attachment's rules at that address.
-func permitsFor(a *fabric.Attachment, address netip.Addr) (permits []permit) {
-	own, egress := netip.PrefixFrom(address, address.BitLen()), a.Egress
-	if len(egress) == 0 {
-		egress = []fabric.Rule{{Protocol: "all", Peer: anywhere}}
-	}
-	for _, r := range a.Ingress {
-		if in := permitOf(r, r.Peer, own); len(a.Egress) == 0 {
-			permits = append(permits, in)
-		} else {
-			permits = append(permits, in.withReplies(anyPort)...)
-		}
-	}
-	for _, r := range egress {
-		permits = append(permits, permitOf(r, own, r.Peer).withReplies(clientPorts)...)
-	}
-	return permits
 }
 
 func permitOf(r fabric.Rule, src, dst netip.Prefix) permit {
@@ -85,12 +67,26 @@ func (p permit) established() number {
 	return 0
 }
 
-// aclOwner starts the name of each of a port's entries.
+// aclOwner starts the name of each entry that a port's own rules decide.
 func aclOwner(port number) string { return fmt.Sprintf("%sport-%d", namePrefix, port) }
 
-func (p permit) name(port, vpc number) string {
+// pairOwner starts the name of each entry between two ports.
+func pairOwner(one, other number) string {
+	return fmt.Sprintf("%s-%d", aclOwner(min(one, other)), max(one, other))
+}
+
+// otherOfPair gives the second port of a pairOwner that has this one.
+func otherOfPair(owner string, port number) (other number, ok bool) {
+	first, second, _ := strings.Cut(strings.TrimPrefix(owner, namePrefix+"port-"), "-")
+	one, _ := strconv.Atoi(first)
+	two, _ := strconv.Atoi(second)
+	other = number(one+two) - port
+	return other, (number(one) == port || number(two) == port) && owner == pairOwner(port, other)
+}
+
+func (p permit) name(owner string, vpc number) string {
 	sum := sha256.Sum256(fmt.Append(nil, vpc, p.protocol, p.src, p.dst, p.srcPorts, p.dstPorts, p.reverse, p.established()))
-	return fmt.Sprintf("%s_%x", aclOwner(port), sum[:8])
+	return fmt.Sprintf("%s_%x", owner, sum[:8])
 }
 
 func (p permit) body(name string, vpc number) object {
@@ -132,7 +128,7 @@ func (r aclRow) key() string {
 	return owner
 }
 
-func (r aclRow) is(want permit) bool {
+func (r aclRow) permit() permit {
 	got := permit{
 		protocol: r.Protocol, reverse: r.Reverse == "yes", srcPorts: anyPort, dstPorts: anyPort,
 		src: netip.PrefixFrom(r.Src.prefix().Addr(), int(r.SrcLength)), dst: netip.PrefixFrom(r.Dst.prefix().Addr(), int(r.DstLength)),
@@ -140,5 +136,9 @@ func (r aclRow) is(want permit) bool {
 	if got.hasPorts() {
 		got.srcPorts, got.dstPorts = portRange{r.SrcFrom, r.SrcTo}, portRange{r.DstFrom, r.DstTo}
 	}
-	return r.Action == "permit" && got == want && (want.reverse || r.Established == 0)
+	return got
+}
+
+func (r aclRow) is(want permit) bool {
+	return r.Action == "permit" && r.permit() == want && (want.reverse || r.Established == 0)
 }

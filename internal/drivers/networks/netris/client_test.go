@@ -154,6 +154,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"username: ":           func(s *netris.Settings) { s.Username = "" },
 		"exactly one of":       func(s *netris.Settings) { s.PasswordEnv = "HOME" },
 		"passwordEnv: ":        func(s *netris.Settings) { s.PasswordFile, s.PasswordEnv = "", "METALBUS_UNSET" },
+		"accept.sharedProvis":  func(s *netris.Settings) { s.Accept.SharedProvisioningNetwork = false },
 		"siteID: ":             func(s *netris.Settings) { s.SiteID = 0 },
 		"tenantID: ":           func(s *netris.Settings) { s.TenantID = 0 },
 		"provisioningVNet: ":   func(s *netris.Settings) { s.ProvisioningVNet = "" },

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -51,63 +51,98 @@ func (d *Driver) filterLeased(ctx context.Context) (pause time.Duration, err err
 
 // filter sets the ACLs of a host's ports, as far as their addresses are known.
 func (p pass) filter(ctx context.Context, h *host, ports []port) error {
-	acls, err := read[table[aclRow]](ctx, p, aclPath)
-	if err != nil {
+	if err := p.filtering.Acquire(ctx, 1); err != nil {
 		return err
 	}
+	defer p.filtering.Release(1)
 	var unleased []port
 	for _, port := range ports {
-		want, err := p.wantedACLs(ctx, port)
-		if err == nil {
-			err = p.setACLs(ctx, acls[aclOwner(port.id)], want)
-		}
+		a, leased, err := p.addressesOf(ctx, port)
 		if err != nil {
 			return err
 		}
-		if want.unleased {
+		if !leased {
 			unleased = ports
+		}
+		if err := p.filterPort(ctx, port.id, a); err != nil {
+			return err
+		}
+		// Hosts that came while the network had one subnet still have entries that match this one.
+		for id, other := range p.attached {
+			if a.paired && other.vpc == a.vpc && !other.paired {
+				other.paired = true
+				if err := p.filterPort(ctx, id, other); err != nil {
+					return err
+				}
+			}
 		}
 	}
 	h.unleased = unleased
 	return nil
 }
 
-// portACLs is what one port needs.
-type portACLs struct {
-	vpc      number
-	byName   map[string]permit
-	unleased bool
-}
-
-func (p pass) wantedACLs(ctx context.Context, port port) (want portACLs, err error) {
-	a := port.Attachment
-	if a == nil {
-		return want, nil
+// addressesOf gives none for a port that needs no entries. leased is false while its own is not known.
+func (p pass) addressesOf(ctx context.Context, port port) (a attached, leased bool, err error) {
+	if port.Attachment == nil {
+		return a, true, nil
 	}
 	if err := p.checkPolicy(ctx); err != nil || p.settings.ACLDefaultPolicy == policyPermit {
-		return want, err
+		return a, true, err
 	}
-	vpc, err := p.vpcOf(ctx, a.Subnet.Network)
+	vpc, err := p.vpcOf(ctx, port.Attachment.Subnet.Network)
 	if err != nil {
-		return want, err
+		return a, false, err
 	}
-	addresses := slices.Clone(a.Shared)
-	if a.Address.IsValid() {
-		addresses = append(addresses, a.Address)
-	} else {
-		leased, err := p.leasedTo(ctx, vpc.ID, a.Subnet, port.MAC)
-		if err != nil {
-			return want, err
+	subnets, err := read[table[ipamRow]](ctx, p, inVPC(subnetsPath, vpc.ID))
+	if err != nil {
+		return a, false, err
+	}
+	a = attached{Attachment: port.Attachment, vpc: vpc.ID, paired: len(subnets) > 1}
+	own := []netip.Addr{a.Address}
+	if !a.Address.IsValid() {
+		own, err = p.leasedTo(ctx, vpc.ID, a.Subnet, port.MAC)
+	}
+	a.addresses = slices.Concat(a.Shared, own)
+	return a, len(own) > 0, err
+}
+
+// filterPort sets the port's own entries, and those of each pair that it is in.
+func (p pass) filterPort(ctx context.Context, port number, a attached) error {
+	acls, err := read[table[aclRow]](ctx, p, aclPath)
+	if err != nil {
+		return err
+	}
+	have, want := slices.Clone(acls[aclOwner(port)]), map[string]permit{}
+	add := func(owner string, permits ...permit) {
+		for _, permit := range permits {
+			want[permit.name(owner, a.vpc)] = permit
 		}
-		addresses, want.unleased = append(addresses, leased...), len(leased) == 0
 	}
-	want.vpc, want.byName = vpc.ID, map[string]permit{}
-	for _, address := range addresses {
-		for _, permit := range permitsFor(a, address) {
-			want.byName[permit.name(port.id, vpc.ID)] = permit
+	add(aclOwner(port), a.ownPermits()...)
+	for id, other := range p.attached {
+		if a.paired && id != port && other.vpc == a.vpc && other.Subnet.ID != a.Subnet.ID {
+			add(pairOwner(port, id), slices.Concat(a.permitsTo(other), other.permitsTo(a))...)
 		}
 	}
-	return want, nil
+	for owner, rows := range acls {
+		other, ok := otherOfPair(owner, port)
+		if !ok {
+			continue
+		}
+		have = append(have, rows...)
+		// Just after a start, the other port has yet to be wired. It then judges its half.
+		_, known := p.attached[other]
+		for _, r := range rows {
+			if !known && a.allows(r.permit()) && r.permit().name(owner, a.vpc) == string(r.Name) {
+				add(owner, r.permit())
+			}
+		}
+	}
+	err = p.setACLs(ctx, have, want, a.vpc)
+	// After a failure, entries that match other subnets may be left.
+	a.paired = a.paired && err == nil
+	p.attached[port] = a
+	return err
 }
 
 // checkPolicy keeps the traits true: permits restrict nothing on a site that permits all.
@@ -131,8 +166,7 @@ func (p pass) checkPolicy(ctx context.Context) error {
 
 // setACLs adds before it removes, so that what both old and new rules allow never
 // stops. It removes even if it could not add.
-func (p pass) setACLs(ctx context.Context, have []aclRow, want portACLs) error {
-	missing := maps.Clone(want.byName)
+func (p pass) setACLs(ctx context.Context, have []aclRow, missing map[string]permit, vpc number) error {
 	var altered, unwanted []number
 	for _, r := range have {
 		switch permit, ok := missing[string(r.Name)]; {
@@ -147,7 +181,7 @@ func (p pass) setACLs(ctx context.Context, have []aclRow, want portACLs) error {
 	err := p.removeACLs(ctx, altered)
 	for name, permit := range missing {
 		if err == nil {
-			_, err = p.write(ctx, http.MethodPost, aclPath, permit.body(name, want.vpc))
+			_, err = p.write(ctx, http.MethodPost, aclPath, permit.body(name, vpc))
 		}
 	}
 	return errors.Join(err, p.removeACLs(ctx, unwanted))

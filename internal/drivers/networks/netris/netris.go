@@ -31,6 +31,10 @@ type Driver struct {
 	leaseSubnets sync.Map
 	// translating is held from the search for an address's user until it has one.
 	translating *semaphore.Weighted
+	// filtering guards attached and the ACLs, since two ports share a pair's entries.
+	filtering *semaphore.Weighted
+	// attached has, by id, each port that was wired since the start. It is zero for one on no subnet.
+	attached map[number]attached
 }
 
 var (
@@ -58,13 +62,12 @@ func New(s Settings, logger *zap.Logger) (*Driver, error) {
 	}
 	return &Driver{
 		settings: s, logger: logger, client: c, translating: semaphore.NewWeighted(1),
+		filtering: semaphore.NewWeighted(1), attached: map[number]attached{},
 		members: members{scanning: semaphore.NewWeighted(1), byVNet: map[number]membership{}, maxAge: 30 * time.Duration(s.CacheTime)},
 	}, nil
 }
 
-// Traits says that Netris's DHCP server picks addresses. Its ACLs are one flat
-// list of permits, so inside a network one host's egress rule opens another's
-// port: only at the edge do a host's own rules decide.
+// Traits says that Netris's DHCP server picks addresses, and that its ACLs keep no state.
 func (d *Driver) Traits() fabric.Traits {
 	traits := fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, SiteAddresses: true}
 	if d.settings.ACLDefaultPolicy == policyDeny {

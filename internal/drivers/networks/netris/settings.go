@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -32,6 +33,8 @@ type Settings struct {
 	TenantID int `json:"tenantID"`
 	// ProvisioningVNet names the V-Net on which hosts are imaged and wiped.
 	ProvisioningVNet string `json:"provisioningVNet"`
+	// Accept is required, as Netris cannot keep the ports of a V-Net apart.
+	Accept fabric.Accept `json:"accept,omitzero"`
 	// Servers gives, by host name, those that Netris knows under another name.
 	Servers map[string]string `json:"servers,omitempty"`
 	// ACLDefaultPolicy must be the site's: deny, which is assumed, or permit,
@@ -56,6 +59,8 @@ func (s Settings) validate() error {
 	problems.Refuse(s.TenantID <= 0, "tenantID: is required; give the id of the Netris tenant that owns the hosts' ports")
 	problems.Refuse(s.ProvisioningVNet == "", "provisioningVNet: is required; name the V-Net on which hosts are imaged")
 	problems.Refuse(stampIn(s.ProvisioningVNet) != "", "provisioningVNet: names the V-Net of a tenant's subnet")
+	problems.Refuse(!s.Accept.SharedProvisioningNetwork, "accept.sharedProvisioningNetwork: must be true, since Netris cannot keep hosts on the provisioning "+
+		"V-Net apart: a tenant's system that starts there can reach a host that is being imaged for another")
 	problems.Refuse(s.CAFile != "" && strings.HasPrefix(s.URL, "http:"), "caFile: has no use without https in url")
 	problems.Refuse(s.ACLDefaultPolicy != "" && s.ACLDefaultPolicy != policyDeny && s.ACLDefaultPolicy != policyPermit, "aclDefaultPolicy: must be deny or permit")
 	problems.Refuse(min(s.Timeout, s.PollInterval, s.SettleTimeout, s.CacheTime) < 0, "timeout, pollInterval, settleTimeout and cacheTime: must not be negative")

@@ -2,12 +2,13 @@ package netris
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
+
+	"go4.org/netipx"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
@@ -42,10 +43,8 @@ type dhcpRange struct {
 func gatewayFor(s fabric.Subnet, options number) gateway {
 	g := gateway{Prefix: word(netip.PrefixFrom(s.Gateway, s.CIDR.Bits()).String()), DHCPEnabled: s.DHCP}
 	if s.DHCP {
-		last := s.CIDR.Addr().As4()
-		binary.BigEndian.PutUint32(last[:], binary.BigEndian.Uint32(last[:])|^uint32(0)>>s.CIDR.Bits())
 		g.LeaseCount = 2 // as Netris's own clients send it
-		g.DHCP = &dhcpRange{Start: word(s.Gateway.Next().String()), End: word(netip.AddrFrom4(last).Prev().String()), OptionSet: named{ID: options}}
+		g.DHCP = &dhcpRange{Start: word(s.Gateway.Next().String()), End: word(netipx.PrefixLastIP(s.CIDR).Prev().String()), OptionSet: named{ID: options}}
 	}
 	return g
 }

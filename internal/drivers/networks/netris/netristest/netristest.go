@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/networks/netris"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -107,6 +108,7 @@ func (c *Controller) Settings() netris.Settings {
 	return netris.Settings{
 		URL: c.URL, Username: User, PasswordFile: c.passwordFile, SiteID: SiteID, TenantID: TenantID,
 		ProvisioningVNet: ProvisioningVNet, PollInterval: api.Duration(20 * time.Millisecond),
+		Accept: fabric.Accept{SharedProvisioningNetwork: true},
 	}
 }
 
