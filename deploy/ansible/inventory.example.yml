@@ -4,11 +4,11 @@ switches:
     ansible_become: true
     ovs_bridge: br0
     # The rest is for the manager `jobs`. The manager `linux` has its own settings.
-    provisioning_vlan: 10
     uplinks: [trunk0]
   hosts:
-    leaf-1: {ansible_host: 192.0.2.11, isolation_vlan: 4001}
-    leaf-2: {ansible_host: 192.0.2.12, isolation_vlan: 4002, switch_id: "02:00:00:00:00:12"}
+    # Each has its own provisioning VLAN, joined to Ironic's as docs/gateway.md shows. A single switch can use Ironic's.
+    leaf-1: {ansible_host: 192.0.2.11, provisioning_vlan: 11, isolation_vlan: 4001}
+    leaf-2: {ansible_host: 192.0.2.12, provisioning_vlan: 12, isolation_vlan: 4002, switch_id: "02:00:00:00:00:12"}
 
 # For the manager `jobs`: one Linux machine with Open vSwitch, dnsmasq, nft and
 # conntrack, to which the external addresses are routed. IPv4 forwarding is on.

@@ -49,6 +49,14 @@
   vars_files: [environment.yml]
   environment: "{{ script_environment }}"
   tasks:
+    # Protected ports keep only the hosts of one switch apart.
+    - name: Check that each switch has its own provisioning_vlan, or accept_shared_provisioning_network is set
+      ansible.builtin.assert:
+        that: vlans | unique | length == vlans | length or accept_shared_provisioning_network | default(false) | bool
+        quiet: true
+      vars:
+        vlans: "{{ groups.switches | map('extract', hostvars, 'provisioning_vlan') | map('int') | list }}"
+      when: cabled | selectattr('place', 'eq', 'provisioning') | list | length > 0
     - name: Move the ports
       ansible.builtin.script:
         cmd: >-

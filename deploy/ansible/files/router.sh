@@ -96,6 +96,9 @@ create_subnet() {
 	echo "$2" >"subnets/$1/network"
 	if [ "$5" = true ]; then
 		printf '%s\n' "interface=mbs$3" except-interface=lo "dhcp-range=${4%/*},static,1h" "dhcp-option=6${6:+,$6}" dhcp-option=tag:secondary,3
+		# A network boot gets no lease, which would be taken for a sign of the installed system.
+		printf '%s\n' dhcp-match=set:firmware,option:client-arch dhcp-vendorclass=set:firmware,PXEClient dhcp-vendorclass=set:firmware,HTTPClient \
+			dhcp-userclass=set:firmware,iPXE dhcp-ignore=tag:firmware
 	fi >"subnets/$1/config"
 	serve "$1"
 }

@@ -198,6 +198,24 @@ func (s *site) protected() bool {
 	return strings.TrimSpace(value) == "true"
 }
 
+// firmwareGetsNoAnswer boots the host with nothing on its disk, until it has asked for a lease three times.
+func (s *site) firmwareGetsNoAnswer() {
+	tap, err := s.rack.Tap(cabling.SwitchPlace, s.rack.Hosts()[0].Ports[0].SwitchPort)
+	require.NoError(s, err)
+	defer tap.Close()
+	require.NoError(s, s.rack.PowerOnFirmware("host-1"))
+	const udpPorts, request, answer = 34, "\x00\x44\x00\x43", "\x00\x43\x00\x44"
+	for asked, deadline := 0, time.Now().Add(patience); asked < 3; {
+		frame, err := tap.Next(deadline)
+		require.NoError(s, err)
+		require.False(s, strings.HasPrefix(string(frame[udpPorts:]), answer), "the firmware was answered")
+		if strings.HasPrefix(string(frame[udpPorts:]), request) {
+			asked++
+		}
+	}
+	require.NoError(s, s.rack.PowerOff("host-1"))
+}
+
 func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	t.Parallel()
 	// `ip netns` pins namespaces here. This process has its own mounts.
@@ -212,6 +230,7 @@ func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	require.NoError(t, m.EnsureGroup(ctx, group))
 	require.NoError(t, m.Wire(ctx, s.wiring(1, on(subnet))))
 	require.Equal(t, []int{subnet.Segment, cabling.ParkingVLAN}, s.vlans())
+	s.firmwareGetsNoAnswer()
 	require.NoError(t, s.rack.PowerOn("host-1", nil))
 	require.NoError(t, m.EnsureTranslation(ctx, nat))
 
@@ -259,6 +278,24 @@ func TestShippedPlaybooksMoveOnlyPortsThatTheyCanPlace(t *testing.T) {
 	require.ErrorContains(t, m.Wire(t.Context(), w), `at the task "Check that each port is on exactly one switch`)
 	w.Ports[1].SwitchName, w.Ports[1].SwitchPort = cabling.SwitchName, "trunk"
 	require.ErrorContains(t, m.Wire(t.Context(), w), "port trunk is an uplink")
+}
+
+func TestShippedPlaybooksShareAProvisioningVLANBetweenSwitchesOnlyWithConsent(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, false)
+	m, file := s.manager(), filepath.Join(filepath.Dir(s.jobsDir), "inventory.yml")
+	inventory, err := os.ReadFile(file)
+	require.NoError(t, err)
+	wire := func(epoch int64, vlan int, consent bool) error {
+		second := fmt.Sprintf("switches: {vars: {accept_shared_provisioning_network: %t}, hosts: {second: {ovs_db: %q, ovs_bridge: br-trunk, provisioning_vlan: %d}, ",
+			consent, s.rack.OVSDB(cabling.Gateway), vlan)
+		require.NoError(t, os.WriteFile(file, []byte(strings.Replace(string(inventory), "switches: {hosts: {", second, 1)), 0o600))
+		return m.Wire(t.Context(), s.wiring(epoch, fabric.Port{OnProvisioning: true}))
+	}
+	require.ErrorContains(t, wire(1, cabling.ProvisioningVLAN, false), "Check that each switch has its own provisioning_vlan")
+	require.Equal(t, []int{cabling.ParkingVLAN, cabling.ParkingVLAN}, s.vlans())
+	require.NoError(t, wire(2, 12, false))
+	require.NoError(t, wire(3, cabling.ProvisioningVLAN, true))
 }
 
 func TestLinuxManagerMovesPortsThroughPlaybooks(t *testing.T) {

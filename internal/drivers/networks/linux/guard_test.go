@@ -132,6 +132,43 @@ func TestGatewayDoesNotRouteBetweenHostsOnTheProvisioningBridge(t *testing.T) {
 	b.silent("host-1", "host-2", "172.22.0.52")
 }
 
+// The links between the VLANs are those of docs/gateway.md.
+func TestHostsOnDifferentSwitchesReachTheProvisioningNetworkButNotOneAnother(t *testing.T) {
+	b := newBed(t, cabling.OVS)
+	wirings := []fabric.Wiring{b.attached(1), b.attached(2)}
+	moved := &wirings[1].Ports[0]
+	moved.SwitchName = "second"
+	b.vsctl(cabling.SwitchPlace, "add-br second -- set bridge second datapath_type=netdev -- del-port "+moved.SwitchPort+
+		" -- add-port rack down -- set interface down type=patch options:peer=up"+
+		" -- add-port second up -- set interface up type=patch options:peer=down")
+	b.vsctl(cabling.SwitchPlace, "add-port second "+moved.SwitchPort)
+	for _, vlan := range []int{11, 12} {
+		b.vsctl(cabling.Gateway, fmt.Sprintf("add-port br-trunk leaf%[1]d tag=%[1]d -- set interface leaf%[1]d type=patch options:peer=prov%[1]d"+
+			" -- add-port br-trunk prov%[1]d tag=%[2]d protected=true -- set interface prov%[1]d type=patch options:peer=leaf%[1]d", vlan, cabling.ProvisioningVLAN))
+	}
+	wire := func(first, second int) {
+		b.restart(func(s *Settings) {
+			one, bridge := &s.Switching.Switches[0], *s.Switching.Switches[0].OVS
+			one.ProvisioningVLAN, bridge.Bridge, s.Accept.SharedProvisioningNetwork = first, "second", first == 0
+			s.Switching.Switches = append(s.Switching.Switches, SwitchSettings{Name: "second", ProvisioningVLAN: second, Isolation: Isolation{VLAN: 4090}, OVS: &bridge})
+		})
+		for _, w := range wirings {
+			w.Ports[0].Attachment, w.Ports[0].OnProvisioning = nil, true
+			require.NoError(b, b.wire(w))
+		}
+	}
+	wire(0, 0)
+	b.bootStatic("host-1", "172.22.0.51/24", cabling.GatewayProvisioningAddress)
+	b.bootStatic("host-2", "172.22.0.52/24", cabling.GatewayProvisioningAddress)
+	b.echoes("host-1", "host-2", "172.22.0.52", 10)
+
+	wire(11, 12)
+	b.echoes("host-1", cabling.Gateway, cabling.GatewayProvisioningAddress, 10)
+	b.echoes("host-2", cabling.Gateway, cabling.GatewayProvisioningAddress, 10)
+	b.silent("host-1", "host-2", "172.22.0.52")
+	b.silent("host-2", "host-1", "172.22.0.51")
+}
+
 func TestProbeHearsOnlyASystemThatHasItsStaticAddress(t *testing.T) {
 	onBoth(t, func(b *bed) {
 		b.subnet.DHCP = false

@@ -41,6 +41,8 @@ type Settings struct {
 	// bridge's own cable. They are never changed.
 	ReservedLinks []string   `json:"reservedLinks,omitempty"`
 	Switching     *Switching `json:"switching,omitempty"`
+	// Accept is needed for several switches that share the provisioning VLAN.
+	Accept fabric.Accept `json:"accept,omitzero"`
 }
 
 // Switching configures switch mode.
@@ -58,11 +60,14 @@ type Switching struct {
 type SwitchSettings struct {
 	// Name and ID are matched, in any letter case, with an interface's
 	// SwitchName and SwitchID. One of them is enough.
-	Name      string              `json:"name,omitempty"`
-	ID        string              `json:"id,omitempty"`
-	Isolation Isolation           `json:"isolation"`
-	OVS       *ovs.Settings       `json:"ovs,omitempty"`
-	Jobs      *jobswitch.Settings `json:"jobs,omitempty"`
+	Name string `json:"name,omitempty"`
+	ID   string `json:"id,omitempty"`
+	// ProvisioningVLAN takes the place of Switching's for this switch's hosts. Protection
+	// ends at the edge of a switch, so only a VLAN each keeps two switches' hosts apart.
+	ProvisioningVLAN int                 `json:"provisioningVLAN,omitempty"`
+	Isolation        Isolation           `json:"isolation"`
+	OVS              *ovs.Settings       `json:"ovs,omitempty"`
+	Jobs             *jobswitch.Settings `json:"jobs,omitempty"`
 }
 
 // Isolation is how a switch cuts a port off.
@@ -140,10 +145,10 @@ func (s Settings) validate() error {
 	if s.Uplink != "" && len(s.Blocked) == 0 {
 		problems = append(problems, errors.New("blocked: list the provisioning network's range, or tenants may reach it through the uplink"))
 	}
-	return errors.Join(append(problems, s.Switching.problems()...)...)
+	return errors.Join(append(problems, s.Switching.problems(s.Accept)...)...)
 }
 
-func (s Switching) problems() []error {
+func (s Switching) problems(accept fabric.Accept) []error {
 	var problems []error
 	add := func(format string, args ...any) {
 		problems = append(problems, fmt.Errorf("switching."+format, args...))
@@ -183,6 +188,12 @@ func (s Switching) problems() []error {
 			add("switches[%d].isolation.method: %q is unknown (there is: %s)", i, m, isolateProtected)
 		}
 		reserve(fmt.Sprintf("switches[%d].isolation.vlan", i), sw.Isolation.VLAN)
+		if sw.ProvisioningVLAN != 0 {
+			reserve(fmt.Sprintf("switches[%d].provisioningVLAN", i), sw.ProvisioningVLAN)
+		} else if len(s.Switches) > 1 && !accept.SharedProvisioningNetwork {
+			add("switches[%d].provisioningVLAN: give each switch its own, or hosts on different switches reach one another on the "+
+				"provisioning network; accept.sharedProvisioningNetwork allows that", i)
+		}
 		if (sw.OVS == nil) == (sw.Jobs == nil) {
 			add("switches[%d]: give a driver, and only one (there are: jobs, ovs)", i)
 		}

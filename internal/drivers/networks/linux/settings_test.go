@@ -19,8 +19,8 @@ func switchedSettings() Settings {
 	return Settings{Uplink: "eth0", Blocked: []string{"172.22.0.0/24"}, Switching: &Switching{
 		Trunk: *bridge(), VLANs: fabric.VLANRange{First: 100, Last: 199}, ProvisioningVLAN: 10,
 		Switches: []SwitchSettings{
-			{Name: "Leaf-1", ID: "0A:00:00:00:00:01", Isolation: Isolation{VLAN: 4001}, OVS: bridge()},
-			{Name: "leaf-2", Isolation: Isolation{VLAN: 4002}, OVS: bridge()},
+			{Name: "Leaf-1", ID: "0A:00:00:00:00:01", ProvisioningVLAN: 11, Isolation: Isolation{VLAN: 4001}, OVS: bridge()},
+			{Name: "leaf-2", ProvisioningVLAN: 12, Isolation: Isolation{VLAN: 4002}, OVS: bridge()},
 		},
 	}}
 }
@@ -53,6 +53,19 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		_, err := New(settings, zap.NewNop())
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestSwitchesShareAProvisioningVLANOnlyWithConsent(t *testing.T) {
+	settings := switchedSettings()
+	for vlan, want := range map[int]string{0: "accept.sharedProvisioningNetwork", 10: "each needs its own", 11: "each needs its own"} {
+		settings.Switching.Switches[1].ProvisioningVLAN = vlan
+		_, err := New(settings, zap.NewNop())
+		assert.ErrorContains(t, err, "switching.switches[1].provisioningVLAN")
+		assert.ErrorContains(t, err, want)
+	}
+	settings.Switching.Switches[1].ProvisioningVLAN, settings.Accept.SharedProvisioningNetwork = 0, true
+	_, err := New(settings, zap.NewNop())
+	assert.NoError(t, err)
 }
 
 func TestASwitchIsFoundByIDOrNameAndNeverGuessed(t *testing.T) {

@@ -27,7 +27,8 @@ type switchPanel struct {
 
 type rackSwitch struct {
 	fabric.Switch
-	label string
+	label            string
+	provisioningVLAN int
 }
 
 func newSwitchPanel(d *Driver) (*switchPanel, error) {
@@ -41,7 +42,7 @@ func newSwitchPanel(d *Driver) (*switchPanel, error) {
 		if err != nil {
 			return nil, fmt.Errorf("switching.switches[%d].%w", i, err)
 		}
-		sw := &rackSwitch{Switch: driver, label: "switch " + cmp.Or(s.Name, s.ID)}
+		sw := &rackSwitch{Switch: driver, label: "switch " + cmp.Or(s.Name, s.ID), provisioningVLAN: cmp.Or(s.ProvisioningVLAN, d.settings.Switching.ProvisioningVLAN)}
 		p.switches = append(p.switches, sw)
 		for _, key := range switchKeys(s.ID, s.Name) {
 			p.byKey[key] = sw
@@ -66,12 +67,12 @@ func (s *switchPanel) switchOf(p fabric.Port) (*rackSwitch, error) {
 	return found, nil
 }
 
-func (s *switchPanel) access(hostID string, p fabric.Port) fabric.Access {
+func (sw *rackSwitch) access(hostID string, p fabric.Port) fabric.Access {
 	switch {
 	case p.Attachment != nil:
 		return fabric.Access{HostID: hostID, VLAN: p.Attachment.Subnet.Segment, SubnetID: p.Attachment.Subnet.ID}
 	case p.OnProvisioning:
-		return fabric.Access{HostID: hostID, VLAN: s.settings.Switching.ProvisioningVLAN}
+		return fabric.Access{HostID: hostID, VLAN: sw.provisioningVLAN}
 	}
 	return fabric.Access{HostID: hostID}
 }
@@ -86,7 +87,7 @@ func (s *switchPanel) leave(ctx context.Context, hostID string, p fabric.Port) e
 	if err != nil {
 		return err
 	}
-	if want := s.access(hostID, p); want.VLAN != 0 {
+	if want := sw.access(hostID, p); want.VLAN != 0 {
 		is, err := sw.Port(ctx, p.SwitchPort)
 		if err != nil {
 			return failed(sw.label, err)
@@ -104,7 +105,7 @@ func (s *switchPanel) join(ctx context.Context, hostID string, p fabric.Port) er
 	if err != nil {
 		return err
 	}
-	return failed(sw.label, sw.SetPort(ctx, p.SwitchPort, s.access(hostID, p)))
+	return failed(sw.label, sw.SetPort(ctx, p.SwitchPort, sw.access(hostID, p)))
 }
 
 func (s *switchPanel) sweep(ctx context.Context, w fabric.Wiring) error {
