@@ -48,8 +48,8 @@ type InstanceStatus struct {
 	// AliveIn is the serial of the last boot for which ip-discovery has looked
 	// for a sign of life from the installed system, and is content.
 	AliveIn int64 `json:"aliveIn,omitempty"`
-	// AwaitedSince is when ip-discovery began its present wait for a lease or a sign of life.
-	AwaitedSince time.Time `json:"awaitedSince,omitzero"`
+	// LeaseWait is set while ip-discovery waits for a lease or a sign of life.
+	LeaseWait LeaseWait `json:"leaseWait,omitempty"`
 	// LifeUnconfirmed is true if ip-discovery cannot tell whether the installed system runs.
 	LifeUnconfirmed bool `json:"lifeUnconfirmed,omitempty"`
 
@@ -181,6 +181,15 @@ const (
 type Boot struct {
 	Serial int64 `json:"serial"`
 }
+
+// LeaseWait is how a wait stands against networking.leaseDeadline.
+type LeaseWait string
+
+// The values of LeaseWait.
+const (
+	LeaseAwaited LeaseWait = "Awaited"
+	LeaseOverdue LeaseWait = "Overdue"
+)
 
 // Handover identifies one wiring of one host.
 type Handover struct {
