@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest"
 
 	"github.com/metalbus/metalbus/internal/cli/dev"
@@ -72,8 +73,15 @@ func Start(t *testing.T, opts dev.Options) *Site {
 	return s
 }
 
-// Logger writes to the test's log.
-func Logger(t *testing.T) *zap.Logger { return zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel)) }
+// Logger writes to the test's log, and fails the test when the product reports a bug of its own.
+func Logger(t testing.TB) *zap.Logger {
+	return zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel)).WithOptions(zap.Hooks(func(e zapcore.Entry) error {
+		if e.Level == zap.DPanicLevel {
+			t.Error(e.Message)
+		}
+		return nil
+	}))
+}
 
 // Show returns what the rack says of a host.
 func (s *Site) Show(host string) control.Host {

@@ -9,6 +9,7 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -39,6 +40,7 @@ func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.W
 		return nil, ErrConflict
 	}
 	if err := l.checkWrites(base.Object, entry.Object); err != nil {
+		l.opts.Logger.DPanic("a save was refused, which is a bug: "+err.Error(), zap.Stringer("resource", prev.Key))
 		return nil, fmt.Errorf("save %s: %w", prev.Key, err)
 	}
 	entry.Cause = causeAfter(ctx, prev)
