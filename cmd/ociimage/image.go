@@ -3,16 +3,18 @@ package main
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"strings"
+	"io"
+	"io/fs"
+	"os"
 	"time"
-)
 
-const mediaType = "application/vnd.oci.image."
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
 
 type image struct {
 	name, tag, architecture string
@@ -26,10 +28,7 @@ type entry struct {
 	data []byte
 }
 
-type object = map[string]any
-
-// archive follows the OCI image layout, version 1.
-func (in image) archive() ([]byte, error) {
+func (in image) build() (v1.Image, error) {
 	files, err := pack([]entry{
 		{"etc/", 0o755, nil},
 		{"etc/ssl/", 0o755, nil},
@@ -40,37 +39,54 @@ func (in image) archive() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var layer bytes.Buffer
-	zipper := gzip.NewWriter(&layer)
-	_, err = zipper.Write(files)
-	if err := errors.Join(err, zipper.Close()); err != nil {
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil }, tarball.WithMediaType(types.OCILayer))
+	if err != nil {
 		return nil, err
 	}
-
-	entries := []entry{{"oci-layout", 0o644, encode(object{"imageLayoutVersion": "1.0.0"})}, {"blobs/", 0o755, nil}, {"blobs/sha256/", 0o755, nil}}
-	blob := func(kind string, data []byte) object {
-		digest := digestOf(data)
-		entries = append(entries, entry{"blobs/" + strings.Replace(digest, ":", "/", 1), 0o644, data})
-		return object{"mediaType": mediaType + kind, "digest": digest, "size": len(data)}
-	}
-	config := blob("config.v1+json", encode(object{
-		"os": "linux", "architecture": in.architecture, "created": time.Unix(0, 0).UTC(),
-		"rootfs": object{"type": "layers", "diff_ids": []string{digestOf(files)}},
-		"config": object{
-			"User": "65532:65532", "Entrypoint": []string{"/metalbus"},
-			"Labels": object{"org.opencontainers.image.title": "Metalbus", "org.opencontainers.image.version": in.tag},
+	base, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
+		OS: "linux", Architecture: in.architecture, Created: v1.Time{Time: time.Unix(0, 0).UTC()}, RootFS: v1.RootFS{Type: "layers"},
+		Config: v1.Config{
+			User: "65532:65532", Entrypoint: []string{"/metalbus"},
+			Labels: map[string]string{"org.opencontainers.image.title": "Metalbus", "org.opencontainers.image.version": in.tag},
 		},
-	}))
-	manifest := blob("manifest.v1+json", encode(object{
-		"schemaVersion": 2, "mediaType": mediaType + "manifest.v1+json",
-		"config": config, "layers": []object{blob("layer.v1.tar+gzip", layer.Bytes())},
-	}))
-	manifest["platform"] = object{"os": "linux", "architecture": in.architecture}
-	manifest["annotations"] = object{"org.opencontainers.image.ref.name": in.tag, "io.containerd.image.name": in.name + ":" + in.tag}
-	index := object{"schemaVersion": 2, "mediaType": mediaType + "index.v1+json", "manifests": []object{manifest}}
-	return pack(append(entries, entry{"index.json", 0o644, encode(index)}))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(base, layer)
 }
 
+// archive packs an OCI image layout, which the library can only write to a folder.
+func (in image) archive() ([]byte, error) {
+	built, err := in.build()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "ociimage")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	_, err = layout.Write(dir, mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: built, Descriptor: v1.Descriptor{
+		Platform:    &v1.Platform{OS: "linux", Architecture: in.architecture},
+		Annotations: map[string]string{"org.opencontainers.image.ref.name": in.tag, "io.containerd.image.name": in.name + ":" + in.tag},
+	}}))
+	if err != nil {
+		return nil, err
+	}
+	entries, folder := []entry{{"blobs/", 0o755, nil}, {"blobs/sha256/", 0o755, nil}}, os.DirFS(dir)
+	blobs, _ := fs.Glob(folder, "blobs/sha256/*") // only a bad pattern fails
+	for _, name := range append(blobs, "oci-layout", "index.json") {
+		data, err := fs.ReadFile(folder, name)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry{name, 0o644, data})
+	}
+	return pack(entries)
+}
+
+// pack gives every file the same time and owner.
 func pack(entries []entry) ([]byte, error) {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
@@ -85,10 +101,3 @@ func pack(entries []entry) ([]byte, error) {
 	err := w.Close()
 	return out.Bytes(), err
 }
-
-func encode(o object) []byte {
-	text, _ := json.Marshal(o) // it holds only plain values
-	return text
-}
-
-func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
