@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,7 +17,7 @@ import (
 
 func parse[T any](t *testing.T, text string) *T {
 	var value T
-	require.NoError(t, json.Unmarshal([]byte(text), &value))
+	require.NoError(t, jsonv2.Unmarshal([]byte(text), &value, lenient))
 	return &value
 }
 

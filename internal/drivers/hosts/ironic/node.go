@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
@@ -73,10 +75,10 @@ type internalInfo struct {
 	Zeroes *bool `json:"agent_erase_devices_zeroize"`
 }
 
-// UnmarshalJSON also drops the texts that Keystone's policy has put in place of a value.
-func (n *node) UnmarshalJSON(data []byte) error {
+// UnmarshalJSONFrom also drops the texts that Keystone's policy has put in place of a value.
+func (n *node) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	type plain node
-	if err := json.Unmarshal(data, (*plain)(n)); err != nil {
+	if err := jsonv2.UnmarshalDecode(decoder, (*plain)(n)); err != nil {
 		return err
 	}
 	for _, field := range []*string{&n.Reservation, &n.LastError} {
@@ -173,7 +175,7 @@ func scalar(raw json.RawMessage) (string, bool) {
 		return "", false
 	}
 	var value any
-	if json.Unmarshal(raw, &value) != nil {
+	if jsonv2.Unmarshal(raw, &value) != nil {
 		return "", false
 	}
 	switch value := value.(type) {

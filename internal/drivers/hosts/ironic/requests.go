@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gophercloud/gophercloud/v2"
 
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
@@ -30,6 +32,9 @@ const (
 
 const pageSize = "1000"
 
+// lenient has jsonv2, which is much faster, take what encoding/json would.
+var lenient = jsonv2.JoinOptions(jsonv2.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 type request struct {
 	version, method, path string
 	query                 url.Values
@@ -43,8 +48,12 @@ func (d *Driver) send(ctx context.Context, r request) error {
 		if len(r.query) > 0 {
 			address += "?" + r.query.Encode()
 		}
-		//nolint:bodyclose // gophercloud closes it
-		_, err = client.Request(ctx, r.method, address, &gophercloud.RequestOpts{JSONBody: r.body, JSONResponse: r.reply})
+		var response *http.Response
+		response, err = client.Request(ctx, r.method, address, &gophercloud.RequestOpts{JSONBody: r.body, KeepResponseBody: r.reply != nil})
+		if err == nil && r.reply != nil {
+			defer response.Body.Close()
+			err = jsonv2.UnmarshalRead(response.Body, r.reply, lenient)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("ironic: %s %s: %w", r.method, r.path, explain(err, r.version))

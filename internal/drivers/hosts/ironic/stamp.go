@@ -3,11 +3,11 @@ package ironic
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/google/uuid"
 
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
@@ -95,7 +95,7 @@ func (n *node) left(m *mark) bool { return n.State != m.From || n.StateSince != 
 // stamp returns a copy of the node's stamp, or nil if it has none that can be read.
 func (n *node) stamp() *stamp {
 	var s stamp
-	if raw := n.Extra[stampKey]; raw == nil || json.Unmarshal(raw, &s) != nil || s.UID == "" {
+	if raw := n.Extra[stampKey]; raw == nil || jsonv2.Unmarshal(raw, &s, lenient) != nil || s.UID == "" {
 		return nil
 	}
 	return &s

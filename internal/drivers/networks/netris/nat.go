@@ -29,11 +29,11 @@ type natRule struct {
 
 // natRulesFor gives a forwarded address an SNAT rule too, for its target's own connections.
 func natRulesFor(t fabric.Translation) []natRule {
-	external := netip.PrefixFrom(t.External, t.External.BitLen())
+	external := single(t.External)
 	if !t.Target.IsValid() {
 		return []natRule{{action: snat, src: t.Network.CIDR, dst: anywhere, to: external}}
 	}
-	target := netip.PrefixFrom(t.Target, t.Target.BitLen())
+	target := single(t.Target)
 	return []natRule{
 		{action: dnat, src: anywhere, dst: external, to: target},
 		{action: snat, src: target, dst: anywhere, to: external},
@@ -138,7 +138,7 @@ func (d *Driver) EnsureTranslation(ctx context.Context, t fabric.Translation) er
 }
 
 func (p pass) translate(ctx context.Context, t fabric.Translation) error {
-	name, external := nameFor(t.ID), netip.PrefixFrom(t.External, t.External.BitLen())
+	name, external := nameFor(t.ID), single(t.External)
 	vpc, err := p.vpcOf(ctx, t.Network)
 	if err != nil {
 		return err
