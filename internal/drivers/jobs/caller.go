@@ -36,6 +36,7 @@ func callerOf(ctx context.Context) Caller {
 }
 
 // Show puts a job into the status of the resource with that uid, if it still exists.
+// It is the only writer of status.jobs.
 func Show(ctx context.Context, log *eventlog.Log, key resource.Key, uid string, job api.Job) error {
 	_, err := log.Declare(eventlog.Writes{Fields: []string{"status.jobs"}}).Commit(ctx, key, func(prev *eventlog.Entry) (api.Object, events.What, error) {
 		if !prev.Exists() || prev.Object.Head().Metadata.UID != uid {

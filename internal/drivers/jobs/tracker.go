@@ -160,7 +160,7 @@ func (t *Tracker) Forget(ctx context.Context, key Key) error {
 }
 
 // Asked decodes the inputs of the key's last job, however it ended. It leaves
-// into as it is if there was none. Like open, it does not go by the view.
+// into as it is if there was none. Like open, it reads from the stream's leader.
 func (t *Tracker) Asked(ctx context.Context, key Key, into any) error {
 	var last *record
 	err := t.records.Update(ctx, string(key), func(stored *record) (*record, error) { last = stored; return stored, nil })
@@ -170,9 +170,9 @@ func (t *Tracker) Asked(ctx context.Context, key Key, into any) error {
 	return json.Unmarshal(last.Launch.Inputs, into)
 }
 
-// Doubt makes the key's job run again, if it had succeeded before its work was
-// seen to be undone.
-func (t *Tracker) Doubt(ctx context.Context, key Key, seen time.Time) error {
+// Redo is for work that was seen undone at that time. The key's job runs again,
+// unless it has succeeded since.
+func (t *Tracker) Redo(ctx context.Context, key Key, seen time.Time) error {
 	return t.records.Update(ctx, string(key), func(last *record) (*record, error) {
 		if last != nil && last.State == api.JobSucceeded && last.EndedAt.Before(seen) {
 			last.State = ""

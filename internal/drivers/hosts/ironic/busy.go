@@ -21,7 +21,7 @@ const (
 
 func (n *node) busy() bool { return n.moving() || n.Reservation != "" || n.TargetPower != "" }
 
-// Busy implements backend.Inventory. The word is the node's state.
+// Busy implements backend.Inventory. It gives the node's provision state.
 func (d *Driver) Busy(ctx context.Context, last map[string]string) (_ map[string]string, err error) {
 	defer backend.Measure(ctx, "busy")(&err)
 	var (
@@ -43,7 +43,7 @@ func (d *Driver) Busy(ctx context.Context, last map[string]string) (_ map[string
 		}
 	}
 	reads.SetLimit(readsAtOnce)
-	lists, ids := planLook(last, int(d.fleet.Load()))
+	lists, ids := planReads(last, int(d.fleet.Load()))
 	for _, query := range lists {
 		reads.Go(func() error {
 			nodes, err := d.listNodes(ctx, query, busyFields)
@@ -68,9 +68,9 @@ func (d *Driver) Busy(ctx context.Context, last map[string]string) (_ map[string
 	return busy, nil
 }
 
-// planLook finds the cheapest way to see the nodes: a list for each passing
+// planReads finds the cheapest way to see the nodes: a list for each passing
 // state that several were in and a read of each other one, or else one list of all.
-func planLook(last map[string]string, fleet int) (lists []url.Values, ids []string) {
+func planReads(last map[string]string, fleet int) (lists []url.Values, ids []string) {
 	byState := map[string][]string{}
 	for id, state := range last {
 		byState[state] = append(byState[state], id)
@@ -88,7 +88,7 @@ func planLook(last map[string]string, fleet int) (lists []url.Values, ids []stri
 	return lists, ids
 }
 
-// silence is a wait for the agent in which nothing has happened.
+// silence times a wait for the agent, from its last heartbeat.
 type silence struct {
 	// stateSince is Ironic's time, which each heartbeat moves on.
 	stateSince string

@@ -93,7 +93,7 @@ func (d *Driver) dryRun(ctx context.Context, n *node, s *stamp, image api.Image)
 		return fmt.Errorf("node %s is looking for the image: %w", n.UUID, backend.ErrBusy)
 	}
 	if detail == "" {
-		detail = d.complaint(ctx, n)
+		detail = d.errorText(ctx, n)
 	}
 	f := failureOf(image, detail)
 	f.Untouched = true

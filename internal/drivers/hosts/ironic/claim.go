@@ -24,7 +24,7 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) (err err
 	}
 	if d.free(n) {
 		// With cleaning on, an undeploy by someone else does not free the tenant's data.
-		n, err = d.hold(ctx, n, &stamp{Owner: owner, AutomatedClean: n.AutomatedClean, Pristine: true}, set(cleaningPath, true))
+		n, err = d.occupy(ctx, n, &stamp{Owner: owner, AutomatedClean: n.AutomatedClean, Pristine: true}, set(cleaningPath, true))
 		if err != nil || n.usable() {
 			return err
 		}

@@ -82,8 +82,8 @@ func (d *Driver) awaitAgent(ctx context.Context, n *node, s *stamp) error {
 	return f.err()
 }
 
-// unreached is true if no agent has called back for the owner's only deploy, none
-// can any more, and an undeploy would need none.
+// unreached is true if the owner's only deploy is over and no agent ever called back
+// for it, so the disks are untouched and the node can be undeployed without cleaning.
 func (n *node) unreached(s *stamp) bool {
 	m := s.Deploy
 	over := slices.Contains([]string{stateDeployFailed, "deleting", stateError}, n.State) || n.State == stateDeployWait && n.Power == powerStates[api.PowerOff]
@@ -91,7 +91,7 @@ func (n *node) unreached(s *stamp) bool {
 }
 
 func (d *Driver) deployFailed(ctx context.Context, n *node, s *stamp, want backend.Deployment) error {
-	detail := d.complaint(ctx, n)
+	detail := d.errorText(ctx, n)
 	if remedy := n.remedyFor(want.Image, detail); remedy != "" && s.Deploy.Remedy == "" {
 		return d.startDeploy(ctx, n, s, want, remedy)
 	}
@@ -112,7 +112,7 @@ func (n *node) deployBegun(s *stamp) bool {
 	m := s.Deploy
 	_, hasDrive := n.InstanceInfo[driveKey]
 	failedAgain := n.State == stateDeployFailed && n.left(m)
-	return m.Done || hasDrive || n.lostHold(s) || failedAgain || n.State != m.From
+	return m.Done || hasDrive || n.lostInstanceUUID(s) || failedAgain || n.State != m.From
 }
 
 // order is what Ironic is given for a deploy, beside the image.
@@ -162,7 +162,7 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 		}
 	}
 	if !s.Deploy.is(want.Serial) || s.Deploy.Remedy != remedy || n.Protected {
-		after, err := d.hold(ctx, n, s, d.markDeploy(n, s, want, o, remedy)...)
+		after, err := d.occupy(ctx, n, s, d.markDeploy(n, s, want, o, remedy)...)
 		if err != nil || after.State != n.State {
 			return err
 		}
@@ -180,7 +180,7 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 // reopen keeps the node from Ironic's other users, and from a cleaning that would take its other disks.
 func (d *Driver) reopen(ctx context.Context, n *node, s *stamp, verb string) (err error) {
 	if n.State == stateManageable {
-		if n, err = d.hold(ctx, n, s, set(cleaningPath, false)); err != nil {
+		if n, err = d.occupy(ctx, n, s, set(cleaningPath, false)); err != nil {
 			return err
 		}
 		if !n.skipsCleaning() {

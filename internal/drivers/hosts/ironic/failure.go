@@ -130,9 +130,9 @@ func newFailure(causes []cause, otherwise, detail string) *failure {
 	return f
 }
 
-// complaint is why the node is in its state. A power sync may have cleared
+// errorText is why the node is in its state. A power sync may have cleared
 // last_error already; then the node's history may still have it.
-func (d *Driver) complaint(ctx context.Context, n *node) string {
+func (d *Driver) errorText(ctx context.Context, n *node) string {
 	if n.LastError != "" {
 		return n.LastError
 	}

@@ -143,7 +143,7 @@ func (n *node) altered(s *stamp) string {
 	// A dry run of our own leaves the node in these states.
 	checking := s.Check != nil && (n.State == stateDeployFailed || n.State == stateDeploying)
 	switch {
-	case !n.deployed() || n.lostHold(s):
+	case !n.deployed() || n.lostInstanceUUID(s):
 		return "it was undeployed"
 	case strings.Contains(n.State, "rescu"):
 		return "it was put into rescue"

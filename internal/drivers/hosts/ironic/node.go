@@ -57,7 +57,7 @@ type node struct {
 	Lessee            string                     `json:"lessee"`
 	Retired           bool                       `json:"retired"`
 	DisablePowerOff   bool                       `json:"disable_power_off"`
-	// parked is a maintenance of our own, which does not count as one.
+	// parked is true, and Maintenance false, in the maintenance that a wipe sets: see parkingReason.
 	parked bool
 }
 

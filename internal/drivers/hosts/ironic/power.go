@@ -59,7 +59,7 @@ func (d *Driver) switchPower(ctx context.Context, id string, owner api.Owner, wa
 	if want == api.PowerOn && (s.Wipe != nil || s.Pristine || n.InstanceUUID == "") {
 		// Once the host runs again, no earlier cleaning may count as its wipe.
 		s.Wipe, s.Pristine = nil, false
-		if _, err := d.hold(ctx, n, s); err != nil {
+		if _, err := d.occupy(ctx, n, s); err != nil {
 			return false, unlessBusy(err)
 		}
 	}

@@ -109,7 +109,7 @@ var editions = []edition{
 	{"1.48", ""}, // protected
 }
 
-// filterFields are those that tell whether a node is ours to see.
+// filterFields are those that tell whether a node is selected or stamped.
 const filterFields = "uuid,name,resource_class,conductor_group,extra,"
 
 // inNewestEdition repeats a read of nodes until Ironic speaks its edition.

@@ -123,12 +123,12 @@ func (n *node) foreign() bool {
 	if n.InstanceUUID != "" && !n.heldFor(s.UID) {
 		return true
 	}
-	return n.deployed() && (s.Deploy == nil || n.lostHold(s))
+	return n.deployed() && (s.Deploy == nil || n.lostInstanceUUID(s))
 }
 
-// lostHold is true if instance_uuid is gone and we did not remove it. An
+// lostInstanceUUID is true if instance_uuid is gone and we did not remove it. An
 // undeploy does that.
-func (n *node) lostHold(s *stamp) bool { return n.InstanceUUID == "" && !s.Swapping }
+func (n *node) lostInstanceUUID(s *stamp) bool { return n.InstanceUUID == "" && !s.Swapping }
 
 // stampOf returns the stamp if the node is the owner's, or else ErrNotOurs.
 func (n *node) stampOf(owner api.Owner) (*stamp, error) {
@@ -172,8 +172,8 @@ func (d *Driver) vacate(ctx context.Context, n *node, s *stamp) (*node, error) {
 	return d.patch(ctx, n.UUID, []edit{remove("/instance_uuid"), set(stampPath, s)})
 }
 
-// hold is restamp that also gives the node an instance_uuid if it has none.
-func (d *Driver) hold(ctx context.Context, n *node, s *stamp, edits ...edit) (*node, error) {
+// occupy is restamp that also gives the node an instance_uuid if it has none.
+func (d *Driver) occupy(ctx context.Context, n *node, s *stamp, edits ...edit) (*node, error) {
 	after, err := d.stampAs(ctx, n, s, cmp.Or(n.InstanceUUID, s.UID), edits)
 	if errors.Is(err, errUIDInUse) {
 		return d.stampAs(ctx, n, s, n.standIn(s.UID), edits)

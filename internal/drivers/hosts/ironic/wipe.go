@@ -40,8 +40,8 @@ const parkingReason = "Metalbus is about to erase this node"
 // undeployable has the states in which a wipe is marked before its undeploy.
 var undeployable = []string{stateActive, stateDeployFailed, stateError, "rescue", "rescue failed", "unrescue failed", "service failed"}
 
-// unmarkedSteps lead out of the states in which a mark would prove nothing, or
-// in which Ironic takes no patch.
+// unmarkedSteps are taken before the wipe's mark is written. In these states a mark
+// could not show later that the erase ran, or Ironic refuses the patch.
 var unmarkedSteps = map[string]wipeStep{
 	stateAvailable: wipeManage, stateCleanFailed: wipeManage, "inspect failed": wipeManage, "adopt failed": wipeManage,
 	stateDeployWait: wipeUndeploy, "rescue wait": wipeUndeploy, "service wait": wipeUndeploy,
@@ -52,9 +52,9 @@ var unmarkedSteps = map[string]wipeStep{
 // cleaning and provide. Any other is Ironic's automated cleaning.
 func nextWipeStep(n *node, s *stamp, attempt int64, manual bool) wipeStep {
 	marked := s.Wipe.is(attempt)
-	// An undeploy that broke off a deploy has no mark. It shows in what only an undeploy removes.
-	// That of a finished deploy was someone else's, and is no attempt of ours.
-	undeployed := s.Wipe == nil && s.Deploy != nil && !s.Deploy.Done && n.left(s.Deploy) && n.lostHold(s) && len(n.InstanceInfo) == 0
+	// A running deploy takes no mark, so our undeploy of it shows only in the empty instance_uuid
+	// and instance_info. A finished deploy that is gone without a mark was undeployed by someone else.
+	undeployed := s.Wipe == nil && s.Deploy != nil && !s.Deploy.Done && n.left(s.Deploy) && n.lostInstanceUUID(s) && len(n.InstanceInfo) == 0
 	begun := undeployed || marked && n.left(s.Wipe)
 	erased := marked && s.Wipe.Erased != nil
 	// Ironic leaves a retired node manageable.
@@ -147,7 +147,7 @@ func (d *Driver) takeWipeStep(ctx context.Context, n *node, s *stamp, attempt in
 	case wipeRepeatFailure:
 		return s.Wipe.Failure.err()
 	case wipeFail:
-		return d.giveUpWipe(ctx, n, s, attempt, d.complaint(ctx, n))
+		return d.giveUpWipe(ctx, n, s, attempt, d.errorText(ctx, n))
 	case wipePark:
 		maintenance.method, maintenance.body = http.MethodPut, map[string]string{"reason": parkingReason}
 		return d.send(ctx, maintenance)

@@ -70,7 +70,7 @@ type Prober interface {
 	Probe(ctx context.Context, s Subnet, address netip.Addr) (bool, error)
 }
 
-// Keeper is a manager whose hosts need it even while no port may be changed.
+// Keeper is a manager that serves DHCP, which must go on while no port may be changed.
 type Keeper interface {
 	// Keep serves DHCP to the ports that are already where w has them. It changes
 	// no port and no rule.
@@ -158,8 +158,8 @@ type Traits struct {
 	Isolates bool
 	// SiteAddresses is true if a DHCP server of the site's picks the addresses.
 	SiteAddresses bool
-	// HearsSystems is true if the manager tells an installed system's leases from
-	// the firmware's as they are taken, and hears it on subnets without DHCP too.
+	// HearsSystems is true if the manager can tell that an installed system runs: it
+	// tells its DHCP requests from the firmware's, and probes subnets without DHCP.
 	HearsSystems bool
 }
 

@@ -128,6 +128,6 @@ func (d *Driver) detach(a attachment) error {
 	if err := nft.Remove(n.ns, portRules(a, fabric.Attachment{})...); err != nil {
 		return err
 	}
-	d.strikeAttachment(a)
+	d.dropAttachment(a)
 	return nil
 }

@@ -152,7 +152,7 @@ func (c cablePanel) join(_ context.Context, hostID string, p fabric.Port) error 
 			return failed("read link "+p.SwitchPort, err)
 		}
 	}
-	return n.raise(link, posture{alias: stamp.String(), master: bridge.Attrs().Index})
+	return n.bringUp(link, linkState{alias: stamp.String(), master: bridge.Attrs().Index})
 }
 
 func (c cablePanel) sweep(_ context.Context, w fabric.Wiring) error {

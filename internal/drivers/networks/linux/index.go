@@ -10,7 +10,7 @@ import (
 )
 
 // index says where the stamps are, so that no call has to search the kernel.
-// Things are entered before they are made and struck after they are gone.
+// Things are entered before they are made and dropped after they are gone.
 type index struct {
 	networks map[string]*network
 	// hosts holds attachments by the digest of their host's ID.
@@ -74,8 +74,8 @@ func (x index) addAttachment(a attachment) {
 	n.byAddress[a.address], n.byMAC[a.mac] = a, a
 }
 
-func (x index) strikeAttachment(a attachment) {
-	strike(x.hosts, a.host, a)
+func (x index) dropAttachment(a attachment) {
+	dropFrom(x.hosts, a.host, a)
 	n := x.networks[a.network]
 	delete(n.byAddress, a.address)
 	delete(n.byMAC, a.mac)
@@ -87,13 +87,13 @@ func (x index) addTranslation(t *translation) {
 	n.byTarget[t.target] = append(n.byTarget[t.target], t)
 }
 
-func (x index) strikeTranslation(t *translation) {
+func (x index) dropTranslation(t *translation) {
 	delete(x.translations, t.id)
 	delete(x.externals, t.external)
-	strike(x.networks[t.network].byTarget, t.target, t)
+	dropFrom(x.networks[t.network].byTarget, t.target, t)
 }
 
-func strike[K, V comparable](lists map[K][]V, key K, value V) {
+func dropFrom[K, V comparable](lists map[K][]V, key K, value V) {
 	lists[key] = slices.DeleteFunc(slices.Clone(lists[key]), func(v V) bool { return v == value })
 	if len(lists[key]) == 0 {
 		delete(lists, key)

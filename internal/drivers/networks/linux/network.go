@@ -104,7 +104,7 @@ func (d *Driver) RemoveNetwork(ctx context.Context, id string) error {
 func (d *Driver) removeNetwork(id string) error {
 	n := d.networks[id]
 	if n != nil {
-		found, err := survey(id, n.space)
+		found, err := readContents(id, n.space)
 		if err != nil {
 			return err
 		}
@@ -118,11 +118,11 @@ func (d *Driver) removeNetwork(id string) error {
 		// What the index still holds has vanished from the kernel.
 		for _, list := range n.byTarget {
 			for _, t := range list {
-				d.strikeTranslation(t)
+				d.dropTranslation(t)
 			}
 		}
 		for _, a := range n.byMAC {
-			d.strikeAttachment(a)
+			d.dropAttachment(a)
 		}
 	}
 	if err := d.removeOutward(transitName(id), networkAlias+id); err != nil {

@@ -47,7 +47,7 @@ func (d *Driver) ensureOutward(n *network, want outward) (outer, inner netlink.L
 			return nil, nil, failed("open link "+want.outer, err)
 		}
 	}
-	return outer, inner, d.gateway.raise(outer, posture{alias: want.stamp, mac: want.outerMAC, noARP: true})
+	return outer, inner, d.gateway.bringUp(outer, linkState{alias: want.stamp, mac: want.outerMAC, noARP: true})
 }
 
 func (d *Driver) makeOutward(n *network, want outward) (outer, inner netlink.Link, err error) {

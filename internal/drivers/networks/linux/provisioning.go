@@ -35,7 +35,7 @@ func (c cablePanel) joinProvisioning(link netlink.Link) error {
 	if err := c.forbidHairpins(bridge); err != nil {
 		return failed("keep the gateway from routing between the hosts on "+name, err)
 	}
-	return c.gateway.raise(link, posture{alias: link.Attrs().Alias, master: bridge.Attrs().Index, apart: true})
+	return c.gateway.bringUp(link, linkState{alias: link.Attrs().Alias, master: bridge.Attrs().Index, isolated: true})
 }
 
 func (c cablePanel) forbidHairpins(bridge netlink.Link) error {

@@ -16,7 +16,7 @@ import (
 // both directions, must match a rule, so one that loses its rule stops at once.
 func portRules(a attachment, want fabric.Attachment) []nft.Part {
 	suffix := "-" + hex.EncodeToString(a.mac[:])
-	guard, out, in, admit := "guard"+suffix, "out"+suffix, "in"+suffix, "admit"+suffix
+	guard, out, in, enter := "guard"+suffix, "out"+suffix, "in"+suffix, "admit"+suffix
 	egress := want.Egress
 	if len(egress) == 0 {
 		egress = []fabric.Rule{{Protocol: "all", Peer: netip.PrefixFrom(netip.IPv4Unspecified(), 0)}}
@@ -57,8 +57,8 @@ func portRules(a attachment, want fabric.Attachment) []nft.Part {
 	// Refusing it here keeps refused attempts out of that table.
 	onRouter := nft.Part{
 		Table:    routerTable,
-		Chains:   []nft.Chain{{Name: admit, Rules: slices.Concat(opened, []nft.Rule{{nft.Drop}})}},
-		Elements: []nft.Element{{Set: setAddresses, Key: a.address.AsSlice(), Jump: admit}},
+		Chains:   []nft.Chain{{Name: enter, Rules: slices.Concat(opened, []nft.Rule{{nft.Drop}})}},
+		Elements: []nft.Element{{Set: setAddresses, Key: a.address.AsSlice(), Jump: enter}},
 	}
 	return []nft.Part{onBridge, onRouter}
 }

@@ -79,20 +79,20 @@ func (s *space) removeOwn(name, stamp string) error {
 	return failed("delete link "+name, s.LinkDel(link))
 }
 
-// posture is how a link should be.
-type posture struct {
+// linkState is how a link should be.
+type linkState struct {
 	alias string
 	// mac is left as it is if nil.
 	mac net.HardwareAddr
 	// master is a link's index, or 0 to leave it as it is.
 	master int
 	noARP  bool
-	// apart keeps it from the other ports of its bridge that are so.
-	apart bool
+	// isolated ports of a bridge do not reach one another.
+	isolated bool
 }
 
-// raise brings a link up, once all else is right.
-func (s *space) raise(link netlink.Link, want posture) error {
+// bringUp brings a link up, once all else is right.
+func (s *space) bringUp(link netlink.Link, want linkState) error {
 	is := *link.Attrs()
 	for _, step := range []struct {
 		needed bool
@@ -103,7 +103,7 @@ func (s *space) raise(link netlink.Link, want posture) error {
 		{want.mac != nil && !bytes.Equal(is.HardwareAddr, want.mac), "set the MAC of", func() error { return s.LinkSetHardwareAddr(link, want.mac) }},
 		{want.noARP && is.RawFlags&unix.IFF_NOARP == 0, "turn off ARP on", func() error { return s.LinkSetARPOff(link) }},
 		{want.master != 0 && is.MasterIndex != want.master, "bridge", func() error { return s.LinkSetMasterByIndex(link, want.master) }},
-		{want.apart, "set apart", func() error { return s.LinkSetIsolated(link, true) }},
+		{want.isolated, "isolate", func() error { return s.LinkSetIsolated(link, true) }},
 		{is.Flags&net.FlagUp == 0, "bring up", func() error { return s.LinkSetUp(link) }},
 	} {
 		if !step.needed {

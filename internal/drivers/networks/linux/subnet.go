@@ -67,7 +67,7 @@ func (n *network) ensureBridge(s fabric.Subnet) (netlink.Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := n.raise(bridge, posture{alias: stamp, mac: ownMAC(s.ID)}); err != nil {
+	if err := n.bringUp(bridge, linkState{alias: stamp, mac: ownMAC(s.ID)}); err != nil {
 		return nil, err
 	}
 	address := &netlink.Addr{IPNet: ipNet(s.Gateway, s.CIDR.Bits())}

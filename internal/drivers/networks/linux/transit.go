@@ -39,7 +39,7 @@ func (d *Driver) ensureTransit(n *network, want fabric.Network) (netlink.Link, e
 	if err != nil {
 		return nil, err
 	}
-	if err := n.raise(inner, posture{alias: link.stamp, mac: link.innerMAC, noARP: true}); err != nil {
+	if err := n.bringUp(inner, linkState{alias: link.stamp, mac: link.innerMAC, noARP: true}); err != nil {
 		return nil, err
 	}
 	out := &netlink.Route{LinkIndex: inner.Attrs().Index, Gw: nextHop(want.CIDR).AsSlice(), Flags: int(netlink.FLAG_ONLINK)}

@@ -174,6 +174,6 @@ func (d *Driver) withdraw(t *translation) error {
 	if err := nft.Remove(n.ns, t.entrance()); err != nil {
 		return err
 	}
-	d.strikeTranslation(t)
+	d.dropTranslation(t)
 	return nil
 }

@@ -92,7 +92,7 @@ func (s *switchPanel) ensureTrunkLink(subnet fabric.Subnet) error {
 	if err := n.ns.Do(func() error { return fillInChecksums(link.inner) }); err != nil {
 		return failed("turn off checksum offload on "+link.inner, err)
 	}
-	return n.raise(inner, posture{alias: link.stamp, master: bridge.Attrs().Index})
+	return n.bringUp(inner, linkState{alias: link.stamp, master: bridge.Attrs().Index})
 }
 
 // fillInChecksums is `ethtool -K LINK tx off`. A veth leaves checksums to the

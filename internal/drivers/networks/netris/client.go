@@ -34,7 +34,7 @@ type client struct {
 
 	turn    *semaphore.Weighted
 	session string
-	// refused stands for the next logins, so that many calls do not each try a wrong password.
+	// refused is the last login's error. It is repeated for a while, so that many calls do not each try a wrong password.
 	refused   error
 	refusedAt time.Time
 }

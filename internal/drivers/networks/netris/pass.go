@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// pass is one go at a call. With a maxAge it reads from the cache, and so may not write.
+// pass is one attempt at a call. With a maxAge it reads cached answers, which may be
+// stale, so it gives errMustWrite where it would change something.
 type pass struct {
 	*Driver
 	maxAge time.Duration

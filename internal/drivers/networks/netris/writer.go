@@ -111,7 +111,8 @@ func (p pass) commit(ctx context.Context, id number, batch []*edit) (*vnet, erro
 	}
 }
 
-// settle keeps the turn, or a busy V-Net would never be seen at rest.
+// settle waits until the switches have the V-Net. Other writes wait meanwhile, or a
+// busy V-Net would never stop provisioning.
 func (p pass) settle(ctx context.Context, id number) error {
 	limit := time.Duration(p.settings.SettleTimeout)
 	_, err := backoff.Retry(ctx, func() (*vnet, error) {

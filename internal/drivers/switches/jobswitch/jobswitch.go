@@ -130,7 +130,7 @@ func (s *Switch) Ports(ctx context.Context) ([]fabric.SwitchPort, error) {
 		}
 		asked, err := s.Port(ctx, port.Name)
 		if err == nil && asked.VLAN != 0 && (port.VLAN != asked.VLAN || port.Tagged != nil) {
-			err = s.tracker.Doubt(ctx, s.key(port.Name), began)
+			err = s.tracker.Redo(ctx, s.key(port.Name), began)
 		}
 		if err != nil {
 			return nil, err

@@ -14,8 +14,8 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
-// findings are the stamps in one network's namespace.
-type findings struct {
+// contents are the stamps in one network's namespace.
+type contents struct {
 	network      string
 	subnets      []string
 	cables       map[string]cableStamp
@@ -23,8 +23,8 @@ type findings struct {
 	translations []*translation
 }
 
-func survey(networkID string, s *space) (findings, error) {
-	found := findings{network: networkID, cables: map[string]cableStamp{}}
+func readContents(networkID string, s *space) (contents, error) {
+	found := contents{network: networkID, cables: map[string]cableStamp{}}
 	links, linksErr := listed(s.LinkList)
 	senders, sendersErr := nft.Elements(s.ns, bridgeTable, setSenders)
 	externals, externalsErr := nft.Elements(s.ns, routerTable, setExternal)
@@ -53,7 +53,7 @@ func survey(networkID string, s *space) (findings, error) {
 }
 
 // stamps lists the network first.
-func (f findings) stamps(dir netns.Dir) []fabric.Stamped {
+func (f contents) stamps(dir netns.Dir) []fabric.Stamped {
 	path := dir.Path(ownNamespaces + f.network)
 	stamps := []fabric.Stamped{{Kind: "network", ID: f.network, Where: "namespace " + path}}
 	add := func(kind, id, what string) {
@@ -96,7 +96,7 @@ func (d *Driver) adopt() error {
 			return err
 		}
 		n := d.addNetwork(id, s)
-		found, err := survey(id, s)
+		found, err := readContents(id, s)
 		if err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (d *Driver) Audit(ctx context.Context) ([]fabric.Stamped, error) {
 		if err != nil {
 			return nil, err
 		}
-		found, err := survey(id, s)
+		found, err := readContents(id, s)
 		s.close()
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
