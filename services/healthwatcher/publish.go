@@ -42,12 +42,17 @@ type publisher struct {
 }
 
 func newPublisher(ctx context.Context, log *eventlog.Log, sweepNow reconcile.Signal) *publisher {
-	p := &publisher{log: log, wake: reconcile.NewSignal(), sweepNow: sweepNow}
+	p := &publisher{log: log.Declare(writes), wake: reconcile.NewSignal(), sweepNow: sweepNow}
 	// A predecessor may have stopped between a change and its record.
 	p.changed.Store(true)
 	due := func(b *backlog, key resource.Key) {
 		b.add(key)
 		p.wake.Raise()
+	}
+	check := func(instance *api.Instance) {
+		if instance != nil && p.judgeInstance(instance).event != "" {
+			due(&p.instances, resource.KeyOf(instance))
+		}
 	}
 	eventlog.Watch(ctx, log, func(old, now *api.Host) {
 		if now != nil && now.Status.Condition(api.ConditionHealthy).Status == "" {
@@ -55,15 +60,12 @@ func newPublisher(ctx context.Context, log *eventlog.Log, sweepNow reconcile.Sig
 		}
 		for _, host := range []*api.Host{old, now} {
 			if host != nil && host.Status.Owner != nil {
-				due(&p.instances, resource.KeyFor[*api.Instance](host.Status.Owner.Tenant, host.Status.Owner.Name))
+				instance, _ := eventlog.Get[*api.Instance](log, host.Status.Owner.Tenant, host.Status.Owner.Name)
+				check(instance)
 			}
 		}
 	})
-	eventlog.Watch(ctx, log, func(_, now *api.Instance) {
-		if now != nil {
-			due(&p.instances, resource.KeyOf(now))
-		}
-	})
+	eventlog.Watch(ctx, log, func(_, now *api.Instance) { check(now) })
 	return p
 }
 
@@ -81,7 +83,9 @@ func (p *publisher) publish(ctx context.Context) (time.Duration, error) {
 	if r != nil {
 		if r != p.applied {
 			for _, host := range eventlog.List[*api.Host](p.log) {
-				p.hosts.add(resource.KeyOf(host))
+				if judgeHost(host, r).event != "" {
+					p.hosts.add(resource.KeyOf(host))
+				}
 			}
 		}
 		err = settle(ctx, p, &p.hosts, func(host *api.Host) verdict { return p.judgeHost(host, r) })
@@ -133,14 +137,14 @@ func (p *publisher) record(ctx context.Context, r *reading) error {
 // settle writes what is due for each resource of the backlog. Those that fail
 // go back into it.
 func settle[T api.Object](ctx context.Context, p *publisher, b *backlog, judge func(T) verdict) error {
-	var writes errgroup.Group
-	writes.SetLimit(writesAtOnce)
+	var updates errgroup.Group
+	updates.SetLimit(writesAtOnce)
 	for _, key := range b.drain() {
 		if o, ok := eventlog.Get[T](p.log, key.Tenant, key.Name); !ok || judge(o).event == "" {
 			continue
 		}
 		p.changed.Store(true)
-		writes.Go(func() error {
+		updates.Go(func() error {
 			_, err := eventlog.Update(ctx, p.log, key.Tenant, key.Name, func(o T) (events.What, error) {
 				v := judge(o)
 				v.applyTo(o)
@@ -153,7 +157,7 @@ func settle[T api.Object](ctx context.Context, p *publisher, b *backlog, judge f
 			return err
 		})
 	}
-	return writes.Wait()
+	return updates.Wait()
 }
 
 // backlog is a set that is filled key by key, and emptied at once.

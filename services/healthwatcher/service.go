@@ -9,7 +9,12 @@ import (
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/pkg/api"
 )
+
+// writes is what the service changes on a host. An instance has only the condition.
+var writes = eventlog.Writes{Fields: []string{"status.health"}, Conditions: []string{api.ConditionHealthy}}
 
 // Run is the service.Func. Sweeping and publishing run apart, so that a slow
 // back end does not keep an instance from showing its host's health.

@@ -1,6 +1,7 @@
 package healthwatcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,7 +10,6 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/findings"
-	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
@@ -36,11 +36,13 @@ type sweeper struct {
 	interval time.Duration
 	deliver  func(*reading)
 
-	pace        reconcile.Pace
+	// quickest is the least time that a sweep has taken for each host.
+	quickest    time.Duration
 	unsupported bool
 }
 
 func (s *sweeper) sweep(ctx context.Context) (time.Duration, error) {
+	began := time.Now()
 	if err := s.log.Sync(ctx); err != nil {
 		return s.interval, err
 	}
@@ -69,7 +71,16 @@ func (s *sweeper) sweep(ctx context.Context) (time.Duration, error) {
 		s.logger.Info("the back end now reports hardware health")
 	}
 	s.unsupported = false
-	return s.pace.After(took, s.interval), nil
+	return max(s.interval-time.Since(began), s.rest(took, len(health))), nil
+}
+
+// rest keeps the back end's work on sweeps to a tenth of its time. What a sweep
+// takes beyond the quickest is a wait behind other work, such as a burst of
+// deploys, which is no reason to watch the hardware less.
+func (s *sweeper) rest(took time.Duration, hosts int) time.Duration {
+	size := time.Duration(max(hosts, 1))
+	s.quickest = min(cmp.Or(s.quickest, took), took/size)
+	return max(9*s.quickest*size, took/4)
 }
 
 // report says when health cannot be read, once for each outage.

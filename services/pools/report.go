@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -12,46 +13,48 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// count sets the pool's numbers, and returns the members that are not ready.
-func (k *keeper) count(pool *api.InstancePool) []*api.Instance {
-	staying := k.staying(pool)
-	total := len(staying)
-	unready := slices.DeleteFunc(staying, resource.AtGoal)
+// reportPause, for each member, spaces a pool's reports, or a large one would write an event for every member's.
+const reportPause = 50 * time.Microsecond
+
+func setNumbers(pool *api.InstancePool, members headcount) {
 	status := &pool.Status
-	status.Wanted, status.Ready = 0, total-len(unready)
+	status.Wanted, status.Ready = 0, members.of(func(s standing) bool { return s.ready })
 	for _, set := range pool.Spec.HostSets {
 		status.Wanted += set.Replicas
 	}
 	status.Waiting = max(status.Wanted-status.Ready, 0)
-	return unready
 }
 
-func (k *keeper) report(_ context.Context, pool *api.InstancePool) reconcile.Result {
-	unready := k.count(pool)
+func (k *keeper) report(ctx context.Context, pool *api.InstancePool) reconcile.Result {
 	status := &pool.Status
-	if resource.Deleting(pool) {
-		return reconcile.Waiting("DeletingMembers", "%s left to delete", memberCount(k.members.Count(pool.Metadata.UID)))
-	}
-	if surplus := status.Ready + len(unready) - status.Wanted; surplus > 0 {
-		if !k.hasItsSize(pool) {
-			return reconcile.Pause().After(0) // a member came after the step before
+	reconcile.Sleep(ctx, time.Duration(status.Wanted)*reportPause)
+	members := k.headcount(pool)
+	setNumbers(pool, members)
+	staying, leaving := members.of(func(s standing) bool { return !s.leaving }), members.of(func(s standing) bool { return s.leaving })
+	switch failed := k.failed.Get(pool.Metadata.UID); {
+	case resource.Deleting(pool):
+		return reconcile.Waiting("DeletingMembers", "%s left to delete", memberCount(staying+leaving))
+	case len(members.lacking(pool.Spec.HostSets)) > 0:
+		return reconcile.Pause().After(0) // a member came or went after the step before
+	case staying > status.Wanted:
+		return reconcile.Waiting("MembersProtected", "deletionProtection keeps %s too many: set that to false on those that may go", memberCount(staying-status.Wanted))
+	case len(failed) > 0:
+		result := reconcile.Waiting
+		if members.of(func(s standing) bool { return !s.ready && !s.stuck }) == 0 {
+			result = reconcile.Stalled // whoever waits for the pool would wait in vain
 		}
-		return reconcile.Waiting("MembersProtected", "deletionProtection keeps %s too many: set that to false on those that may go", memberCount(surplus))
+		first := slices.MinFunc(failed, func(a, b *api.Instance) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
+		return result("MembersFailed", "%d of %d members are ready and %d have failed; %s: %s", status.Ready, status.Wanted,
+			len(failed), first.Metadata.Name, first.Status.Condition(api.ConditionFailed).Message)
+	case status.Waiting > 0:
+		return reconcile.Waiting("AwaitingMembers", "%d of %d members are ready; each of the others says what it waits for", status.Ready, status.Wanted)
 	}
-	if status.Waiting == 0 {
-		status.Failures = 0
-		// Until they are gone they hold their hosts, and count against the quota.
-		if leaving := k.members.Count(pool.Metadata.UID) - status.Ready; leaving > 0 {
-			return reconcile.Waiting("DeletingMembers", "%s left to delete", memberCount(leaving))
-		}
-		return reconcile.Done("MembersReady", "%d of %d members are ready", status.Ready, status.Wanted)
+	status.Failures = 0
+	// Until they are gone they hold their hosts, and count against the quota.
+	if leaving > 0 {
+		return reconcile.Waiting("DeletingMembers", "%s left to delete", memberCount(leaving))
 	}
-	slices.SortFunc(unready, func(a, b *api.Instance) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
-	if failed := failedAmong(unready); len(failed) > 0 {
-		return reconcile.Waiting("MembersFailed", "%d of %d members are ready and %d have failed; %s: %s", status.Ready, status.Wanted,
-			len(failed), failed[0].Metadata.Name, failed[0].Status.Condition(api.ConditionFailed).Message)
-	}
-	return reconcile.Waiting("AwaitingMembers", "%d of %d members are ready; each of the others says what it waits for", status.Ready, status.Wanted)
+	return reconcile.Done("MembersReady", "%d of %d members are ready", status.Ready, status.Wanted)
 }
 
 func memberCount(n int) string { return english.Plural(n, "member", "") }

@@ -3,8 +3,8 @@
 package pools
 
 import (
-	"cmp"
 	"context"
+	"sync"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -16,34 +16,47 @@ import (
 
 type step = reconcile.Step[*api.InstancePool]
 
+// writes is all that the service changes itself. Members are asked of api.
+var writes = eventlog.Writes{Fields: []string{"status.wanted", "status.ready", "status.waiting", "status.failures", "status.replaceAt"}}
+
 type keeper struct {
 	service.Env
-	client  *client.Client
-	members *eventlog.Index[*api.Instance]
+	client *client.Client
+	loop   *reconcile.Loop[*api.InstancePool]
+	// members and failed are by the pool's uid, and leave out those that are being deleted.
+	members, failed *eventlog.Index[*api.Instance]
+
+	mu         sync.Mutex
+	headcounts map[string]headcount
 }
 
 // Run runs the service until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
-	k := &keeper{Env: env, client: client.New(env.NATS, api.Fleet), members: eventlog.NewIndex(ctx, env.Log, resource.OwnerUID[*api.Instance])}
+	index := func(has func(standing) bool) *eventlog.Index[*api.Instance] {
+		return eventlog.NewIndex(ctx, env.Log, func(i *api.Instance) []string {
+			if s := standingOf(i); s.pool != "" && has(s) {
+				return []string{s.pool}
+			}
+			return nil
+		})
+	}
+	k := &keeper{
+		Env: env, client: client.New(env.NATS, api.Fleet), headcounts: map[string]headcount{},
+		members: index(func(s standing) bool { return !s.leaving }), failed: index(func(s standing) bool { return s.failed }),
+	}
+	eventlog.Watch(ctx, env.Log, k.recount)
 	report := step{Name: "report", Condition: api.ConditionReady, Run: k.report}
 	keep := []step{
 		{Name: "replace failed members", Run: k.replaceFailed},
 		{Name: "resize", Done: k.hasItsSize, Run: k.resize},
 		report,
 	}
-	loop := reconcile.New(reconcile.Spec[*api.InstancePool]{Log: env.Log, Logger: env.Logger, Summarises: true, Plan: func(pool *api.InstancePool) []step {
+	k.loop = reconcile.New(reconcile.Spec[*api.InstancePool]{Log: env.Log, Logger: env.Logger, Writes: writes, Summarises: true, Plan: func(pool *api.InstancePool) []step {
 		if resource.Deleting(pool) {
 			return []step{report}
 		}
 		return keep
 	}})
-	eventlog.Watch(ctx, env.Log, func(old, now *api.Instance) {
-		member := cmp.Or(now, old)
-		if owner := member.Metadata.Owner; owner != nil && (old == nil || now == nil || old.Status.Phase != now.Status.Phase ||
-			protected(old) != protected(now) || disposable(old) != disposable(now) && now.Status.Phase == api.PhaseFailed) {
-			loop.Wake(member.Metadata.Tenant, owner.Name)
-		}
-	})
-	loop.Run(ctx)
+	k.loop.Run(ctx)
 	return nil
 }

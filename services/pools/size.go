@@ -3,10 +3,13 @@ package pools
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
@@ -17,66 +20,43 @@ import (
 	"github.com/metalbus/metalbus/pkg/client"
 )
 
-// batch bounds the requests of one pass, so that an edit is seen soon.
-const batch = 200
+const (
+	// batch bounds the requests of one pass, so that an edit is seen soon.
+	batch           = 200
+	deletionsAtOnce = 16
+	source          = "/metalbus/" + service.Pools
+)
 
-var asPools = client.WithSource("/metalbus/" + service.Pools)
-
-func protected(i *api.Instance) bool { return resource.IsSet(i.Spec.DeletionProtection) }
-
-// holdsData is true too of a member that is restarting, or whose reinstall is
-// under way or has failed.
-func holdsData(i *api.Instance) bool {
-	neverRan := []api.Phase{"", api.PhasePending, api.PhaseProvisioning, api.PhaseFailed}
-	return !slices.Contains(neverRan, i.Status.Phase) || i.Status.Install != nil && i.Status.Install.Reinstall
-}
-
-// staying returns the members that are not being deleted.
-func (k *keeper) staying(pool *api.InstancePool) []*api.Instance {
-	return slices.DeleteFunc(k.members.Get(pool.Metadata.UID), func(i *api.Instance) bool { return resource.Deleting(i) })
-}
-
-// difference returns the host type of each member to add, and the members to
-// remove: first those that have never run, then the newest, and never a protected one.
-func difference(sets []api.HostSet, members []*api.Instance) (add []string, remove []*api.Instance) {
-	rank := func(i *api.Instance) int {
-		switch {
-		case protected(i):
-			return 0
-		case holdsData(i):
-			return 1
-		case i.Status.Phase == api.PhaseProvisioning:
-			return 2
-		case i.Status.Phase != api.PhaseFailed:
-			return 3
-		}
-		return 4
+// worth ranks members for scaling down: the lowest goes first.
+func worth(i *api.Instance) int {
+	neverRan := []api.Phase{api.PhaseFailed, "", api.PhasePending, api.PhaseProvisioning}
+	switch rank := slices.Index(neverRan, i.Status.Phase); {
+	case rank >= 0 && !reinstalling(i):
+		return rank
+	case i.Status.Phase == api.PhaseFailed:
+		return len(neverRan) // it holds data as the others do, but does not work
 	}
-	members = slices.SortedFunc(slices.Values(members), func(a, b *api.Instance) int {
-		return cmp.Or(rank(a)-rank(b), a.Metadata.CreatedAt.Compare(b.Metadata.CreatedAt))
+	return len(neverRan) + 1
+}
+
+// surplus returns the members to remove: those of the least worth, the newest
+// first, and never a protected one.
+func surplus(members []*api.Instance, lacking map[string]int) (remove []*api.Instance) {
+	members = slices.DeleteFunc(members, func(i *api.Instance) bool { return lacking[i.Spec.HostType] >= 0 || standingOf(i).protected })
+	slices.SortFunc(members, func(a, b *api.Instance) int {
+		return cmp.Or(worth(a)-worth(b), b.Metadata.CreatedAt.Compare(a.Metadata.CreatedAt))
 	})
-	room := map[string]int{}
-	for _, set := range sets {
-		room[set.HostType] += set.Replicas
-	}
 	for _, member := range members {
-		if room[member.Spec.HostType] > 0 {
-			room[member.Spec.HostType]--
-		} else if !protected(member) {
+		if lacking[member.Spec.HostType] < 0 && len(remove) < batch {
+			lacking[member.Spec.HostType]++
 			remove = append(remove, member)
 		}
 	}
-	for _, set := range sets {
-		add = append(add, slices.Repeat([]string{set.HostType}, min(room[set.HostType], batch))...)
-		room[set.HostType] = 0
-	}
-	slices.Reverse(remove)
-	return add, remove
+	return remove
 }
 
 func (k *keeper) hasItsSize(pool *api.InstancePool) bool {
-	add, remove := difference(pool.Spec.HostSets, k.staying(pool))
-	return len(add)+len(remove) == 0
+	return len(k.headcount(pool).lacking(pool.Spec.HostSets)) == 0
 }
 
 func (k *keeper) resize(ctx context.Context, pool *api.InstancePool) reconcile.Result {
@@ -87,12 +67,17 @@ func (k *keeper) resize(ctx context.Context, pool *api.InstancePool) reconcile.R
 	if now, ok := eventlog.Get[*api.InstancePool](k.Log, pool.Metadata.Tenant, pool.Metadata.Name); !ok || now.Metadata.Generation != pool.Metadata.Generation {
 		return reconcile.Pause()
 	}
-	add, remove := difference(pool.Spec.HostSets, k.staying(pool))
-	err := k.remove(ctx, remove[:min(len(remove), batch)])
-	if err == nil {
-		err = k.add(ctx, pool, add)
+	// Counted anew, so that the number to remove and the choice rest on one list.
+	members, count := k.members.Get(pool.Metadata.UID), headcount{}
+	for _, member := range members {
+		count[standingOf(member)]++
 	}
-	k.count(pool)
+	lacking := count.lacking(pool.Spec.HostSets)
+	err := k.remove(ctx, surplus(members, lacking))
+	if err == nil {
+		err = k.add(ctx, pool, lacking)
+	}
+	setNumbers(pool, k.headcount(pool))
 	if err != nil {
 		return refused(err)
 	}
@@ -108,36 +93,67 @@ func refused(err error) reconcile.Result {
 
 // add takes the lowest free names. So a request that is repeated after a crash
 // names the same member, and makes no second one.
-func (k *keeper) add(ctx context.Context, pool *api.InstancePool, hostTypes []string) error {
+func (k *keeper) add(ctx context.Context, pool *api.InstancePool, lacking map[string]int) error {
+	var hostTypes []string
+	for _, set := range pool.Spec.HostSets {
+		hostTypes = append(hostTypes, slices.Repeat([]string{set.HostType}, min(max(lacking[set.HostType], 0), batch))...)
+	}
 	tenant, owner := pool.Metadata.Tenant, resource.RefOf(pool)
 	stem := strings.TrimRight(owner.Name[:min(len(owner.Name), 56)], "-")
-	for n := 1; len(hostTypes) > 0; n++ {
-		member := &api.Instance{Spec: pool.Spec.Instance}
-		member.Metadata = api.Metadata{Name: fmt.Sprintf("%s-%d", stem, n), Labels: pool.Metadata.Labels, Owner: &owner}
-		if _, taken := eventlog.Get[*api.Instance](k.Log, tenant, member.Metadata.Name); taken {
+	for n, sent := 1, 0; sent < len(hostTypes); n++ {
+		name := stem + "-" + strconv.Itoa(n)
+		if _, taken := eventlog.Get[*api.Instance](k.Log, tenant, name); taken {
 			continue
 		}
-		member.Spec.HostType, hostTypes = hostTypes[0], hostTypes[1:]
-		if _, err := k.client.For(tenant).Apply(ctx, member, asPools); err != nil {
+		member := &api.Instance{Spec: pool.Spec.Instance}
+		member.Metadata, member.Spec.HostType = api.Metadata{Name: name, Labels: pool.Metadata.Labels, Owner: &owner}, hostTypes[sent]
+		// The first outcome spares api a batch that it would refuse. It works in
+		// order, so the last outcome says that all are done.
+		var err error
+		if sent++; sent == 1 || sent == len(hostTypes) {
+			_, err = k.client.For(tenant).Apply(ctx, member, client.WithSource(source))
+		} else {
+			err = k.send(tenant, member)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// send does not wait for an answer. The next pass asks again for a member that did not come.
+func (k *keeper) send(tenant string, member *api.Instance) error {
+	kind := api.KindOf(member)
+	event, err := events.New(source, events.Type(kind, events.Requested), member)
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(event)
+	if err != nil {
+		return err
+	}
+	return k.NATS.Publish(events.OperatorSubject(tenant, kind.Token(), member.Metadata.Name), body)
+}
+
 // remove leaves a member that has changed since it was chosen: the next pass
 // chooses again.
 func (k *keeper) remove(ctx context.Context, members []*api.Instance) error {
+	requests, ctx := errgroup.WithContext(ctx)
+	requests.SetLimit(deletionsAtOnce)
 	for _, member := range members {
-		if err := k.CheckLease(); err != nil {
+		requests.Go(func() error {
+			if err := cmp.Or(ctx.Err(), k.CheckLease()); err != nil {
+				return err
+			}
+			meta := member.Metadata
+			_, err := k.client.For(meta.Tenant).Delete(ctx, api.KindOf(member), meta.Name,
+				events.DeletionRequest{Metadata: events.Preconditions{UID: meta.UID, Generation: meta.Generation}}, client.WithSource(source))
+			if client.HasCode(err, events.CodeNotFound) || client.HasCode(err, events.CodeConflict) {
+				return nil
+			}
 			return err
-		}
-		meta := member.Metadata
-		_, err := k.client.For(meta.Tenant).Delete(ctx, api.KindOf(member), meta.Name,
-			events.DeletionRequest{Metadata: events.Preconditions{UID: meta.UID, Generation: meta.Generation}}, asPools)
-		if err != nil && !client.HasCode(err, events.CodeNotFound) && !client.HasCode(err, events.CodeConflict) {
-			return err
-		}
+		})
 	}
-	return nil
+	return requests.Wait()
 }

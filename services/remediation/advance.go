@@ -22,6 +22,9 @@ type situation struct {
 	// has been heard of lately, and then the fault may long have cleared.
 	swept time.Time
 	stale bool
+	// watched is since when the instance has been a case with the brake off. It is
+	// not stored: after a restart, or a change of a policy, the watch starts again.
+	watched time.Time
 	// settle stands in for a sweep, for conditions that no sweep reads.
 	settle time.Duration
 	// freed is when a host of the instance's type last came up as available.
@@ -35,10 +38,6 @@ func stateOf(i *api.Instance) api.RemediationState {
 		return ""
 	}
 	return i.Status.Remediation.State
-}
-
-func isInvolved(i *api.Instance) bool {
-	return stateOf(i) != "" || i.Status.Condition(api.ConditionRemediated).Status == api.False
 }
 
 // moving is true from the point of no return of a replacement until the
@@ -90,6 +89,9 @@ func (s situation) advance(i *api.Instance) (what events.What, recheck time.Time
 	if reason, message, until := s.whyNot(i, r, problem); reason != "" {
 		if reason != keep {
 			say(i, api.False, reason, message)
+			if r.State == api.RemediationNoSpare {
+				r.State = api.RemediationUnhealthy // it waits for something else now
+			}
 		}
 		return events.Progressed, until
 	}
@@ -135,7 +137,7 @@ func (s situation) followRequest(i *api.Instance, problem *fault, deadline time.
 		r.Attempts--
 		s.enter(r, api.RemediationNoSpare)
 		r.Since = asked // a host that came free since then has not been tried
-		say(i, api.False, reasonNoSpare, "the instance keeps running, as there is no spare host: "+spare.Message)
+		say(i, api.False, "NoSpareHost", "the instance keeps running, as there is no spare host: "+spare.Message)
 	case triedPower && !s.now.Before(deadline):
 		s.enter(r, api.RemediationUnhealthy) // the host will not power off: that attempt is spent
 	}

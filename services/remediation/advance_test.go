@@ -9,7 +9,6 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
-	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -55,10 +54,11 @@ func in(state api.RemediationState, attempts, minutes int) change {
 }
 
 func TestAdvance(t *testing.T) {
+	const reasonNoSpare = "NoSpareHost"
 	const requested, awaiting, unhealthy = api.RemediationRequested, api.RemediationAwaitingHealth, api.RemediationUnhealthy
 	var (
 		replace = func(s *situation, _ *api.Instance) { s.policy.Spec.Strategy = api.StrategyReplace }
-		braked  = func(s *situation, _ *api.Instance) { s.tally.allowed = 0 }
+		braked  = func(s *situation, _ *api.Instance) { s.policy.Spec.MaxUnhealthy = &api.CountOrPercent{} }
 		done    = func(_ *situation, i *api.Instance) { i.Status.RepairDone = 1 }
 		freed   = func(s *situation, _ *api.Instance) { s.freed = ago(1) }
 		leaving = func(_ *situation, i *api.Instance) { i.Status.Leaving = api.LeavingReplaced }
@@ -66,6 +66,7 @@ func TestAdvance(t *testing.T) {
 		missing = shows(api.ConditionHostManageable, api.False, "Missing")
 		noSpare = shows(api.ConditionSpareReserved, api.False, "NoHostAvailable")
 		saysSo  = shows(api.ConditionRemediated, api.False, reasonNoSpare)
+		watched = func(s *situation, _ *api.Instance) { s.watched = noon }
 		unready = func(s *situation, i *api.Instance) {
 			s.policy.Spec.UnhealthyConditions = []api.UnhealthyCondition{{Type: api.ConditionReady, Status: api.False, Timeout: api.Duration(5 * time.Minute)}}
 			set(i, api.ConditionReady, api.False, "AwaitingLease", ago(60))
@@ -90,8 +91,8 @@ func TestAdvance(t *testing.T) {
 			s.policy.Spec.UnhealthyConditions[0].Timeout = api.Duration(time.Hour)
 		}}, outcome{reason: "Confirming"}},
 		"the brake holds":                      {[]change{braked}, outcome{reason: "TooManyUnhealthy"}},
-		"its release starts the wait again":    {[]change{shows(api.ConditionRemediated, api.False, reasonBraked)}, outcome{reason: "Confirming"}},
-		"for a sweep that began after it":      {[]change{shows(api.ConditionRemediated, api.False, reasonConfirming)}, outcome{reason: "Confirming"}},
+		"its release starts the wait again":    {[]change{watched}, outcome{reason: "Confirming"}},
+		"for other conditions too":             {[]change{unready, watched, func(s *situation, _ *api.Instance) { s.settle = time.Second }}, outcome{reason: "Confirming"}},
 		"it waits for a slot":                  {[]change{func(s *situation, _ *api.Instance) { s.slotFree = false }}, outcome{reason: "Queued"}},
 		"another condition can be a fault":     {[]change{unready}, outcome{requested, 1, "RepairRequested"}},
 		"but its like may be about to arrive":  {[]change{unready, func(s *situation, _ *api.Instance) { s.settle = time.Hour }}, outcome{reason: "Confirming"}},
@@ -122,13 +123,15 @@ func TestAdvance(t *testing.T) {
 		"no spare costs no attempt":           {[]change{replace, in(requested, 1, 5), noSpare}, outcome{api.RemediationNoSpare, 0, reasonNoSpare}},
 		"whatever the lack":                   {[]change{replace, in(requested, 1, 5), shows(api.ConditionSpareReserved, api.False, "NetworkMissing")}, outcome{api.RemediationNoSpare, 0, reasonNoSpare}},
 		"it rests until a host is freed":      {[]change{replace, in(api.RemediationNoSpare, 0, 5), saysSo}, outcome{api.RemediationNoSpare, 0, reasonNoSpare}},
+		"or something else is in the way":     {[]change{replace, in(api.RemediationNoSpare, 0, 5), saysSo, braked}, outcome{unhealthy, 0, "TooManyUnhealthy"}},
 		"and the old refusal is gone":         {[]change{replace, in(api.RemediationNoSpare, 0, 5), saysSo, freed, noSpare}, outcome{api.RemediationNoSpare, 0, reasonNoSpare}},
 		"and then asks again":                 {[]change{replace, in(api.RemediationNoSpare, 0, 5), saysSo, freed}, outcome{requested, 1, "RepairRequested"}},
 		"a move that has begun is not undone": {[]change{replace, in(requested, 1, 5), leaving, healthy, braked}, outcome{requested, 1, ""}},
 		"a good move is forgotten at once":    {[]change{replace, in(awaiting, 1, 5), done, healthy}, outcome{reason: "Recovered"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := situation{policy: policyOf("p", api.StrategyReboot), tally: tally{unhealthy: 1, allowed: 1}, now: noon, swept: ago(1), slotFree: true, forgetAfter: time.Hour}
+			s := situation{policy: policyOf("p", api.StrategyReboot), now: noon, swept: ago(1), slotFree: true, forgetAfter: time.Hour}
+			s.tally = tally{policy: s.policy, selected: 1, unhealthy: 1}
 			i := sick()
 			for _, change := range c.given {
 				change(&s, i)
@@ -160,17 +163,45 @@ func TestTheBrakeCountsFreshFaultsAndMovesButNotInstancesWithoutAHost(t *testing
 	set(healthy, api.ConditionHealthy, api.True, "Healthy", noon)
 	in(api.RemediationAwaitingHealth, 1, 0)(&situation{policy: p}, moved)
 	moved.Status.RepairDone = 1
-	got := countAll([]*api.HealthPolicy{p}, []*eventlog.Entry{{Object: sick()}, {Object: healthy}, {Object: moved}, {Object: &api.Instance{}}})["p"]
-	assert.Equal(t, tally{selected: 3, unhealthy: 2, allowed: 1}, got)
+	r := newRoster([]*api.HealthPolicy{p})
+	for _, i := range []*api.Instance{sick(), healthy, moved, {}} {
+		r.note(nil, i, func(any) {})
+	}
+	got := r.tally(p)
+	assert.Equal(t, [3]int{3, 2, 1}, [3]int{got.selected, got.unhealthy, got.allowed()})
+}
+
+func TestOnlyCasesAndTheBrakeWakeARound(t *testing.T) {
+	p := policyOf("p", api.StrategyReboot)
+	p.Spec.MaxUnhealthy = &api.CountOrPercent{Value: 50, Percent: true}
+	r, fire := newRoster([]*api.HealthPolicy{p}), func(any) {}
+	healthy := func(name string) *api.Instance {
+		i := sick()
+		i.Metadata.Name = name
+		set(i, api.ConditionHealthy, api.True, "Healthy", noon)
+		return i
+	}
+	assert.True(t, r.note(nil, sick(), fire))
+	assert.True(t, r.tally(p).braked())
+	start := resource.Now()
+	assert.True(t, r.note(nil, healthy("a"), fire), "the brake comes off")
+	assert.False(t, r.tally(p).released.Before(start))
+	assert.False(t, r.note(nil, healthy("b"), fire))
+	assert.False(t, r.note(healthy("b"), nil, fire))
+	assert.Len(t, r.openCases(), 1)
+	assert.True(t, r.note(sick(), healthy(""), fire))
+	assert.Empty(t, r.openCases())
+	assert.Equal(t, [2]int{2, 0}, [2]int{r.tally(p).selected, r.tally(p).unhealthy})
 }
 
 func TestPolicyWarnsWhenItsLimitRoundsToZero(t *testing.T) {
 	p := policyOf("p", api.StrategyReboot)
 	p.Spec.MaxUnhealthy = &api.CountOrPercent{Value: 40, Percent: true}
 	for want, counted := range map[string]tally{
-		"LimitRoundsToZero": {selected: 2}, "WithinLimit": {selected: 6, unhealthy: 2, allowed: 2}, "TooManyUnhealthy": {selected: 6, unhealthy: 3, allowed: 2},
+		"LimitRoundsToZero": {selected: 2}, "WithinLimit": {selected: 6, unhealthy: 2}, "TooManyUnhealthy": {selected: 6, unhealthy: 3},
 	} {
-		(&remedy{tallies: map[string]tally{"p": counted}}).reportPolicy(t.Context(), p)
+		counted.policy = p
+		counted.reportOn(p)
 		assert.Equal(t, want, p.Status.Condition(api.ConditionRemediationAllowed).Reason)
 	}
 }

@@ -15,9 +15,8 @@ import (
 const keep = "-"
 
 const (
-	reasonNoSpare    = "NoSpareHost"
-	reasonConfirming = "Confirming"
-	reasonBraked     = "TooManyUnhealthy"
+	reasonConfirming       = "Confirming"
+	reasonTooManyUnhealthy = "TooManyUnhealthy"
 )
 
 func hostLost(i *api.Instance) bool {
@@ -57,7 +56,13 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 	if reason, message := refusal(i, spec.Strategy); reason != "" {
 		return reason, message, until
 	}
-	confirmed, due := s.confirms(i, attempts, problem)
+	due := problem.due
+	if attempts > 0 {
+		due = latest(due, r.Since)
+	}
+	confirmed, confirmedAt := s.confirms(problem, due)
+	// Recoveries arrive one by one, so the brake comes off while some that are over still show.
+	watched, watchedAt := s.confirms(problem, s.watched)
 	spare := i.Status.Condition(api.ConditionSpareReserved)
 	switch install := i.Status.Install; {
 	case spec.Strategy == api.StrategyNotify && attempts > 0:
@@ -69,39 +74,28 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 	case spec.Strategy != api.StrategyNotify && i.Status.Condition(api.ConditionReady).Reason == resource.ReasonBackendError:
 		return resource.ReasonBackendError, "no repair starts while the back end fails, which says nothing of the host", until
 	case s.tally.braked():
-		return reasonBraked, "more instances are unhealthy than the policy's maxUnhealthy allows, so no repair starts", until
+		return reasonTooManyUnhealthy, "more instances are unhealthy than the policy's maxUnhealthy allows, so no repair starts", until
 	case !confirmed:
-		return reasonConfirming, "the fault has to last for the policy's timeout, and show in a later sweep", due
+		return reasonConfirming, "the fault has to last for the policy's timeout, and show in a later sweep", confirmedAt
 	case spare.Status != "":
 		// Provisioning has yet to take back its answer to the last request.
 		return keep, "", until
-	case r.State == api.RemediationNoSpare && spec.Strategy == api.StrategyReplace && !s.freed.After(r.Since) &&
-		i.Status.Condition(api.ConditionRemediated).Reason == reasonNoSpare:
+	case r.State == api.RemediationNoSpare && spec.Strategy == api.StrategyReplace && !s.freed.After(r.Since):
 		return keep, "", until
 	case spec.Strategy != api.StrategyNotify && !s.slotFree:
 		return "Queued", "as many repairs are running as may run at once", until
 	case s.stale && problem.Type == api.ConditionHealthy:
 		return reasonConfirming, "the fault has to show in a new sweep; check that health-watcher runs", until
+	case !watched:
+		return reasonConfirming, "the fault has to last for the policy's timeout, and show in a later sweep", watchedAt
 	}
 	return "", "", until
 }
 
-// confirms reports whether the fault has lasted, and when time alone may make
-// that so. Changes arrive one by one: only a sweep that began after the fault
-// fell due shows that it still holds, and how many others there are.
-func (s situation) confirms(i *api.Instance, attempts int, problem *fault) (confirmed bool, due time.Time) {
-	due = problem.due
-	if attempts > 0 {
-		due = latest(due, i.Status.Remediation.Since)
-	}
-	// Recoveries arrive one by one too, so the brake comes off while some that
-	// are over still show. The wait starts again then.
-	switch said := i.Status.Condition(api.ConditionRemediated); said.Reason {
-	case reasonBraked:
-		return false, due
-	case reasonConfirming:
-		due = latest(due, said.LastUpdateTime)
-	}
+// confirms reports whether the fault has outlasted due, and when time alone may
+// make that so. Changes arrive one by one: only a sweep that began after due
+// shows that the fault still holds, and how many others there are.
+func (s situation) confirms(problem *fault, due time.Time) (confirmed bool, at time.Time) {
 	if problem.Type == api.ConditionHealthy {
 		return s.swept.After(latest(due, problem.LastUpdateTime)), time.Time{}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
-	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -72,65 +71,29 @@ func faultOf(p *api.HealthPolicy, i *api.Instance) (first *fault) {
 	return first
 }
 
-// tally is a policy's count of its instances.
-type tally struct {
-	uid                          string
-	generation                   int64
-	selected, unhealthy, allowed int
-}
+// reportPause, for each instance, spaces a policy's reports, or a burst would write one for every instance.
+const reportPause = 50 * time.Microsecond
 
-func (t tally) braked() bool { return t.unhealthy > t.allowed }
-
-// countAll counts every unhealthy instance, timed out or not, and those under
-// repair. Instances that wait for their first host cannot be unhealthy, and so
-// do not raise a percentage either.
-func countAll(policies []*api.HealthPolicy, instances []*eventlog.Entry) map[string]tally {
-	tallies := map[string]tally{}
-	for _, p := range policies {
-		t := tally{uid: p.Metadata.UID, generation: p.Metadata.Generation}
-		for _, entry := range instances {
-			i := entry.Object.(*api.Instance)
-			if !resource.Matches(p.Spec.Selector, i.Metadata.Labels) || i.Status.Host == nil && !moving(i) {
-				continue
-			}
-			t.selected++
-			if faultOf(p, i) != nil || moving(i) {
-				t.unhealthy++
-			}
-		}
-		t.allowed = cmp.Or(p.Spec.MaxUnhealthy, &api.CountOrPercent{Value: 100, Percent: true}).Of(t.selected)
-		tallies[p.Metadata.Name] = t
-	}
-	return tallies
-}
-
-func (r *remedy) publish(tallies map[string]tally) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for name, t := range tallies {
-		if r.tallies[name] != t {
-			r.policies.Wake(api.Fleet, name)
-		}
-	}
-	r.tallies = tallies
-}
-
-func (r *remedy) reportPolicy(_ context.Context, p *api.HealthPolicy) reconcile.Result {
-	r.mu.Lock()
-	t := r.tallies[p.Metadata.Name]
-	r.mu.Unlock()
-	if t.uid != p.Metadata.UID || t.generation != p.Metadata.Generation {
+func (r *remedy) reportPolicy(ctx context.Context, p *api.HealthPolicy) reconcile.Result {
+	reconcile.Sleep(ctx, time.Duration(min(p.Status.Selected, 20_000))*reportPause)
+	r.policies.Reader(p).Await(tallyOf(p.Metadata.Name))
+	t := r.roster.Load().tally(p)
+	if t.policy == nil {
 		return reconcile.Pause()
 	}
+	return t.reportOn(p)
+}
+
+func (t tally) reportOn(p *api.HealthPolicy) reconcile.Result {
 	p.Status.Selected, p.Status.Unhealthy = t.selected, t.unhealthy
 	c := api.Condition{
 		Type: api.ConditionRemediationAllowed, Status: api.True, Reason: "WithinLimit",
-		Message: fmt.Sprintf("%d of %d instances are unhealthy, and maxUnhealthy allows %d", t.unhealthy, t.selected, t.allowed),
+		Message: fmt.Sprintf("%d of %d instances are unhealthy, and maxUnhealthy allows %d", t.unhealthy, t.selected, t.allowed()),
 	}
 	if t.braked() {
-		c.Status, c.Reason, c.Message = api.False, reasonBraked, c.Message+": no repair starts"
+		c.Status, c.Reason, c.Message = api.False, reasonTooManyUnhealthy, c.Message+": no repair starts"
 	}
-	if limit := p.Spec.MaxUnhealthy; t.allowed == 0 && t.selected > 0 && limit != nil && limit.Percent {
+	if limit := p.Spec.MaxUnhealthy; t.allowed() == 0 && t.selected > 0 && limit != nil && limit.Percent {
 		c.Status, c.Reason = api.False, "LimitRoundsToZero"
 		c.Message = fmt.Sprintf("maxUnhealthy is %d%% of %s, which rounds down to zero: no repair can start", limit.Value, english.Plural(t.selected, "instance", ""))
 	}

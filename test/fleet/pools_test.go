@@ -68,7 +68,7 @@ func TestFailedMembersAreReplacedWithBackOffUntilAnEditCuresThem(t *testing.T) {
 	assert.Nil(t, site.Get[*api.Host](s.Admin, "host-1").Status.Quarantine)
 }
 
-func TestPoolKeepsAMemberWhoseReinstallFailed(t *testing.T) {
+func TestPoolKeepsAMemberWhoseReinstallFailedUntilItShrinks(t *testing.T) {
 	s := start(t, dev.Options{Hosts: 3})
 	s.Reach(s.Apply(pool(1)))
 	member := site.Get[*api.Instance](s.User, "workers-1")
@@ -77,12 +77,22 @@ func TestPoolKeepsAMemberWhoseReinstallFailed(t *testing.T) {
 	failing := site.Await(s.User, "workers", site.Says[*api.InstancePool](api.ConditionReady, "MembersFailed"))
 	assert.Zero(t, failing.Status.ReplaceAt, "no replacement is planned")
 
-	// Nor is it the first to go when the pool shrinks.
-	s.Apply(pool(2))
-	site.Await(s.User, "workers-2", ready)
-	s.Apply(pool(1))
-	assert.Equal(t, member.Metadata.UID, awaitNames(s.User, "workers-1")["workers-1"].Metadata.UID)
+	// Whoever waits for the pool is told why it will not be ready, once the rest is done.
+	_, err := s.Client.Wait(s.Ctx(), client.GoalOf(s.Apply(pool(2))))
+	require.ErrorContains(t, err, "1 of 2 members are ready and 1 have failed; workers-1")
 	assert.Zero(t, s.Show(member.Status.Host.Name).Wipes)
+
+	// The newer member works, so it stays.
+	operate(t, s.Dir, "scale", "workers", "1", "--wait")
+	assert.Zero(t, s.Show(awaitNames(s.User, "workers-2")["workers-2"].Status.Host.Name).Wipes)
+}
+
+func TestMembersAreMadeInTheOrderOfTheirNames(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 1})
+	s.Apply(pool(9))
+	site.AwaitAll(s.User, func(all instances) bool { return len(all) == 9 })
+	s.Apply(pool(3))
+	awaitNames(s.User, "workers-1", "workers-2", "workers-3")
 }
 
 func TestExpiryOfAPoolSparesItsProtectedMember(t *testing.T) {
