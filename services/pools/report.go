@@ -27,7 +27,7 @@ func setNumbers(pool *api.InstancePool, members headcount) {
 
 func (k *keeper) report(ctx context.Context, pool *api.InstancePool) reconcile.Result {
 	status := &pool.Status
-	reconcile.Sleep(ctx, time.Duration(status.Wanted)*reportPause)
+	reconcile.Sleep(ctx, min(time.Duration(status.Wanted)*reportPause, time.Second))
 	members := k.headcount(pool)
 	setNumbers(pool, members)
 	staying, leaving := members.of(func(s standing) bool { return !s.leaving }), members.of(func(s standing) bool { return s.leaving })

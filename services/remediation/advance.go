@@ -3,7 +3,6 @@ package remediation
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/metalbus/metalbus/events"
@@ -109,8 +108,7 @@ func say(i *api.Instance, status api.ConditionStatus, reason, message string) {
 // cycling is true while provisioning is switching the power and has met no fault of
 // the host's. A back end that does not answer is none.
 func cycling(i *api.Instance) bool {
-	c := i.Status.Condition(api.ConditionPowerSynced)
-	return c.Status == api.False && slices.Contains([]string{"ShuttingDown", "PoweringOff", "PoweredOff", "PoweringOn", resource.ReasonBackendError}, c.Reason)
+	return i.Status.Condition(api.ConditionPowerSynced).Status == api.False && i.Status.PowerFault != api.PowerFaultHost
 }
 
 // followRequest notes that a repair was carried out, or withdraws one that

@@ -47,6 +47,13 @@ func shows(conditionType string, status api.ConditionStatus, reason string) chan
 	return func(_ *situation, i *api.Instance) { set(i, conditionType, status, reason, ago(1)) }
 }
 
+func switching(fault api.PowerFault) change {
+	return func(_ *situation, i *api.Instance) {
+		set(i, api.ConditionPowerSynced, api.False, "", ago(1))
+		i.Status.PowerFault = fault
+	}
+}
+
 func in(state api.RemediationState, attempts, minutes int) change {
 	return func(s *situation, i *api.Instance) {
 		i.Status.Remediation = &api.Remediation{Strategy: s.policy.Spec.Strategy, Fault: critical, Serial: 1, State: state, Since: ago(minutes), Attempts: attempts}
@@ -63,7 +70,7 @@ func TestAdvance(t *testing.T) {
 		freed   = func(s *situation, _ *api.Instance) { s.freed = ago(1) }
 		leaving = func(_ *situation, i *api.Instance) { i.Status.Leaving = api.LeavingReplaced }
 		healthy = shows(api.ConditionHealthy, api.True, "Healthy")
-		missing = shows(api.ConditionHostManageable, api.False, "Missing")
+		missing = func(_ *situation, i *api.Instance) { i.Status.HostUnavailable = resource.ReasonMissing }
 		noSpare = shows(api.ConditionSpareReserved, api.False, "NoHostAvailable")
 		saysSo  = shows(api.ConditionRemediated, api.False, reasonNoSpare)
 		watched = func(s *situation, _ *api.Instance) { s.watched = noon }
@@ -101,16 +108,17 @@ func TestAdvance(t *testing.T) {
 		"nor is shutting down":                 {[]change{replace, unready, func(_ *situation, i *api.Instance) { i.Status.ShutdownSince = ago(4) }}, outcome{}},
 		"nor a node that is missing":           {[]change{replace, unready, missing}, outcome{}},
 		"which is never rebooted":              {[]change{missing}, outcome{reason: "HostLost"}},
-		"a failing back end is waited for":     {[]change{replace, shows(api.ConditionReady, api.False, "BackendError")}, outcome{reason: "BackendError"}},
-		"a bad image is not taken elsewhere":   {[]change{replace, shows(api.ConditionReinstalled, api.False, "DeployFailed")}, outcome{reason: "ReinstallFailed"}},
+		"a failing back end is waited for":     {[]change{replace, switching(api.PowerFaultBackend)}, outcome{reason: "BackendError"}},
+		"a bad image is not taken elsewhere": {[]change{replace, func(_ *situation, i *api.Instance) {
+			i.Status.Install.Outdated, i.Status.Attempts.Failures = true, []api.DeployFailure{{}}
+		}}, outcome{reason: "ReinstallFailed"}},
 
 		"a cleared fault withdraws the request": {[]change{in(requested, 1, 1), healthy}, outcome{unhealthy, 0, ""}},
 		"so does the brake":                     {[]change{in(requested, 1, 1), braked}, outcome{unhealthy, 0, ""}},
-		"a reboot that has begun goes on":       {[]change{in(requested, 1, 1), healthy, shows(api.ConditionPowerSynced, api.False, "PoweringOff")}, outcome{requested, 1, ""}},
-		"the timeout starts with the power":     {[]change{in(requested, 1, 20), done, shows(api.ConditionPowerSynced, api.False, "PoweredOff")}, outcome{requested, 1, ""}},
-		"failing power spends the attempt":      {[]change{in(requested, 1, 20), shows(api.ConditionPowerSynced, api.False, "PowerFailed")}, outcome{unhealthy, 1, ""}},
-		"a failing back end does not":           {[]change{in(requested, 1, 20), shows(api.ConditionPowerSynced, api.False, "BackendError")}, outcome{requested, 1, ""}},
-		"nor does a slow shutdown":              {[]change{in(requested, 1, 20), shows(api.ConditionPowerSynced, api.False, "ShuttingDown")}, outcome{requested, 1, ""}},
+		"a reboot that has begun goes on":       {[]change{in(requested, 1, 1), healthy, switching("")}, outcome{requested, 1, ""}},
+		"the timeout starts with the power":     {[]change{in(requested, 1, 20), done, switching("")}, outcome{requested, 1, ""}},
+		"failing power spends the attempt":      {[]change{in(requested, 1, 20), switching(api.PowerFaultHost)}, outcome{unhealthy, 1, ""}},
+		"a failing back end does not":           {[]change{in(requested, 1, 20), switching(api.PowerFaultBackend)}, outcome{requested, 1, ""}},
 		"a repair awaits health":                {[]change{in(requested, 1, 1), done}, outcome{awaiting, 1, "AwaitingHealth"}},
 		"until the timeout":                     {[]change{in(awaiting, 1, 9), done}, outcome{awaiting, 1, ""}},
 		"after which a new sweep is needed":     {[]change{in(awaiting, 1, 11), done}, outcome{unhealthy, 1, "Confirming"}},

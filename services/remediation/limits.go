@@ -19,8 +19,11 @@ const (
 	reasonTooManyUnhealthy = "TooManyUnhealthy"
 )
 
-func hostLost(i *api.Instance) bool {
-	return resource.HostLost(i.Status.Condition(api.ConditionHostManageable).Reason)
+func hostLost(i *api.Instance) bool { return resource.HostLost(i.Status.HostUnavailable) }
+
+// reinstallFailed is true if the old system was kept because the spec's image could not be installed.
+func reinstallFailed(i *api.Instance) bool {
+	return i.Status.Install != nil && i.Status.Install.Outdated && len(i.Status.Attempts.Failures) > 0
 }
 
 // refusal is why the strategy may not be used on the instance at all.
@@ -29,7 +32,7 @@ func refusal(i *api.Instance, strategy api.Strategy) (reason, message string) {
 	case !slices.Contains(mildestFirst, strategy):
 		return "UnknownStrategy", "this release does not know the policy's strategy"
 	case strategy == api.StrategyNotify:
-	case i.Status.Condition(api.ConditionHostManageable).Reason == "Maintenance":
+	case i.Status.HostUnavailable == resource.ReasonMaintenance:
 		return "HostInMaintenance", "the operator has the host in maintenance"
 	case strategy == api.StrategyReboot && i.Spec.RunStrategy == api.RunHalted:
 		return resource.ReasonHalted, "a halted instance is never powered on"
@@ -39,7 +42,7 @@ func refusal(i *api.Instance, strategy api.Strategy) (reason, message string) {
 		return "Protected", "spec.deletionProtection forbids a replacement, which loses the disks"
 	case strategy == api.StrategyReplace && !i.Spec.AllowReplace:
 		return "ReplaceNotAllowed", "a replacement loses the disks, and needs spec.allowReplace"
-	case strategy == api.StrategyReplace && i.Status.Condition(api.ConditionReinstalled).Reason == resource.ReasonDeployFailed:
+	case strategy == api.StrategyReplace && reinstallFailed(i):
 		return "ReinstallFailed", "another host would get the image that could not be installed: reinstall with one that works"
 	}
 	return "", ""
@@ -71,7 +74,7 @@ func (s situation) whyNot(i *api.Instance, r *api.Remediation, problem *fault) (
 		return "RetryLimitReached", fmt.Sprintf("still unhealthy after %s (%s): retryLimit is spent, and nothing more is tried", english.Plural(attempts, "attempt", ""), spec.Strategy), until
 	case spec.Strategy != api.StrategyNotify && (install == nil || install.State != api.InstallWritten || i.Status.Leaving != ""):
 		return "NotRunning", "no repair starts before the image is written", until
-	case spec.Strategy != api.StrategyNotify && i.Status.Condition(api.ConditionReady).Reason == resource.ReasonBackendError:
+	case spec.Strategy != api.StrategyNotify && i.Status.PowerFault == api.PowerFaultBackend:
 		return resource.ReasonBackendError, "no repair starts while the back end fails, which says nothing of the host", until
 	case s.tally.braked():
 		return reasonTooManyUnhealthy, "more instances are unhealthy than the policy's maxUnhealthy allows, so no repair starts", until

@@ -75,7 +75,7 @@ func faultOf(p *api.HealthPolicy, i *api.Instance) (first *fault) {
 const reportPause = 50 * time.Microsecond
 
 func (r *remedy) reportPolicy(ctx context.Context, p *api.HealthPolicy) reconcile.Result {
-	reconcile.Sleep(ctx, time.Duration(min(p.Status.Selected, 20_000))*reportPause)
+	reconcile.Sleep(ctx, min(time.Duration(p.Status.Selected)*reportPause, time.Second))
 	r.policies.Reader(p).Await(tallyOf(p.Metadata.Name))
 	t := r.roster.Load().tally(p)
 	if t.policy == nil {
