@@ -1,15 +1,21 @@
 package ironicapi
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/metalbus/metalbus/internal/sim/store"
 )
 
 const (
@@ -17,7 +23,7 @@ const (
 	masked    = "******"
 )
 
-var secretKey = regexp.MustCompile(`(?i)password|secret|token|private_key|^configdrive$|^image_url$`)
+var secretWords = []string{"password", "secret", "token", "private_key"}
 
 func (s *Server) getter(t *table, wildcard string) func(*call) (any, error) {
 	return func(c *call) (any, error) {
@@ -62,37 +68,54 @@ func (t *table) unknown(names []string) string {
 	return ""
 }
 
-type link struct {
-	Href string `json:"href"`
-	Rel  string `json:"rel"`
+// render gives the named fields of a row, or all, as the call's microversion has them.
+func (t *table) render(c *call, r *row, names []string) json.RawMessage {
+	return t.renderer(c, names)(nil, r)
 }
 
-// render gives the named fields of a row, or all, as the call's microversion has them.
-func (t *table) render(c *call, r *row, names []string) record {
+// renderer appends a row's JSON. Sweeps of a large rack spend most of its time here, so it builds no maps.
+func (t *table) renderer(c *call, names []string) func([]byte, *row) []byte {
 	if names == nil {
 		names = slices.Collect(maps.Keys(t.fields))
 	}
-	out := make(record, len(names)+1)
-	for _, name := range names {
-		if t.fields[name].since > c.version {
-			continue
+	names = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return t.fields[name].since > c.version })
+	self := c.link(t.plural + "/")
+	return func(out []byte, r *row) []byte {
+		out = append(out, '{')
+		for _, name := range names {
+			value := t.value(r, name)
+			switch {
+			case name == "driver_info" || name == "instance_info":
+				value = mask(r.Fields.object(name))
+			case name == "provision_state" && c.version < 2 && value == available:
+				value = nil
+			}
+			out = append(appendJSON(append(appendJSON(out, name), ':'), value), ',')
 		}
-		out[name] = t.value(r, name)
-		if name == "driver_info" || name == "instance_info" {
-			out[name] = mask(r.Fields.object(name))
-		}
+		return append(appendJSON(append(out, `"links":[{"rel":"self","href":`...), self+r.uuid()), "}]}"...)
 	}
-	if c.version < 2 && out["provision_state"] == available {
-		out["provision_state"] = nil
-	}
-	out["links"] = []link{{Href: c.link(t.plural + "/" + r.uuid()), Rel: "self"}}
-	return out
 }
 
-func mask(info record) record {
-	out := record{}
+func appendJSON(out []byte, value any) []byte {
+	switch value := value.(type) {
+	case nil:
+		return append(out, "null"...)
+	case bool:
+		return strconv.AppendBool(out, value)
+	case string:
+		out, _ = jsontext.AppendQuote(out, value) // it mends what is not UTF-8
+		return out
+	}
+	data, _ := jsonv2.Marshal(value, store.Encoding) // records hold only what JSON has
+	return append(out, data...)
+}
+
+func mask(info record) map[string]any {
+	out := map[string]any{}
 	for key, value := range info {
-		if out[key] = value; secretKey.MatchString(key) {
+		out[key] = value
+		lower := strings.ToLower(key)
+		if lower == "configdrive" || lower == "image_url" || slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(lower, word) }) {
 			out[key] = masked
 		}
 	}
@@ -117,19 +140,18 @@ func (s *Server) lister(t *table, detail bool) func(*call) (any, error) {
 		if rows, err = t.afterMarker(c, rows); err != nil {
 			return nil, err
 		}
-		page := []record{}
-		answer := record{}
+		page, render, count, end := fmt.Appendf(nil, `{%q:[`, t.plural), t.renderer(c, names), 0, []byte("]")
 		for _, r := range rows {
 			if !matches(r) {
 				continue
 			}
-			if page = append(page, t.render(c, r, names)); len(page) == limit {
-				answer["next"] = nextPage(c, r, limit)
+			page = append(render(page, r), ',')
+			if count++; count == limit {
+				end = appendJSON([]byte(`],"next":`), nextPage(c, r, limit))
 				break
 			}
 		}
-		answer[t.plural] = page
-		return answer, nil
+		return json.RawMessage(append(append(bytes.TrimSuffix(page, []byte(",")), end...), '}')), nil
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -224,7 +225,12 @@ func reply(w http.ResponseWriter, status int, body any) {
 		w.WriteHeader(status)
 		return
 	}
+	data, rendered := body.(json.RawMessage)
+	if !rendered {
+		data = appendJSON(nil, body)
+	}
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(data)))
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+	_, _ = w.Write(data) // it fails only if the client has gone
 }

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 )
@@ -119,7 +121,7 @@ func write(bucket *bbolt.Bucket, key []byte, value any) error {
 	if value == nil {
 		return bucket.Delete(key)
 	}
-	data, err := json.Marshal(value)
+	data, err := jsonv2.Marshal(value, Encoding)
 	if err != nil {
 		return err
 	}
@@ -148,6 +150,10 @@ func Load[T any](db *DB, bucket string) ([]*T, error) {
 	}
 	return values, nil
 }
+
+// Encoding has jsonv2, which takes a third of the time, write what Decode reads.
+var Encoding = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv2.Deterministic(false),
+	jsonv2.WithMarshalers(jsonv2.MarshalFunc(func(n json.Number) ([]byte, error) { return []byte(n), nil })))
 
 // Decode reads JSON and keeps every digit of its numbers.
 func Decode(data []byte, value any) error {
