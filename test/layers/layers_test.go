@@ -61,7 +61,7 @@ func serviceOf(pkg string) string {
 
 // forTests is true for a package such as logtest.
 func forTests(pkg string) bool {
-	return strings.HasPrefix(pkg, "internal/testkit/") || strings.HasSuffix(pkg, "test")
+	return strings.HasPrefix(pkg, "internal/testkit/") || strings.HasSuffix(pkg, "test") || path.Base(pkg) == "simplays"
 }
 
 // wrong says why from may not import to, or nothing.
