@@ -1,154 +1,105 @@
 package bus
 
 import (
-	"crypto/sha256"
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
-	"github.com/nats-io/nkeys"
-	"k8s.io/apimachinery/pkg/util/validation"
+	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/identity/account"
+	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// maxConnections keeps one tenant from using up the server's.
-const maxConnections = 4096
-
-// A door is a part of the services' account that others may reach. A tenant
-// gets what lies under its own name, and the fleet gets the whole.
-type door struct {
-	prefix            string
-	kind              jwt.ExportType
-	writes, fleetOnly bool
+// OpenAccounts makes the tenant's accounts take the credentials that the resource
+// allows, and ends the connections of all others. It needs no restart of the
+// server, and is safe to repeat. Without accounts it does nothing.
+func (b *Bus) OpenAccounts(ctx context.Context, tenant *api.Tenant) error {
+	return b.setAccounts(ctx, tenant, change{replace: true})
 }
 
-// accessPrefix is where credentials and tokens are issued.
-const accessPrefix = "metalbus.access."
-
-var doors = []door{
-	{prefix: "metalbus.requests.", kind: jwt.Service, writes: true},
-	{prefix: "metalbus.query.", kind: jwt.Service},
-	{prefix: "metalbus.status.", kind: jwt.Stream},
-	{prefix: "metalbus.operator.", kind: jwt.Service, writes: true, fleetOnly: true},
-	{prefix: accessPrefix, kind: jwt.Service, writes: true, fleetOnly: true},
+// CloseAccounts is OpenAccounts for no credentials at all.
+func (b *Bus) CloseAccounts(ctx context.Context, tenant *api.Tenant) error {
+	return b.setAccounts(ctx, tenant, change{replace: true, closed: true})
 }
 
-// serverAPIs are led nowhere. The server would refuse each call, but only after
-// it has taken a place in a queue that the services' calls share, and that is
-// emptied when it overflows.
-var serverAPIs = []string{"$JS.", "$SYS."}
-
-// account is one of a tenant's two, neither of which has JetStream. Permissions
-// inside one account would not do, for tenants or for readers: a reply subject
-// can be aimed at anything there.
-type account struct {
-	identity
-	tenant   *api.Tenant
-	readOnly bool
-	// signer signs the users. The account belongs to the tenant's name, and the
-	// signer to its uid and revokeTrigger, so no clock decides who is let in.
-	signer identity
-	// closed lets nobody in.
-	closed bool
+// OpenLostAccounts leaves alone an account that the server has, so a caller
+// with an old view of the tenant undoes no revocation.
+func (b *Bus) OpenLostAccounts(ctx context.Context, tenant *api.Tenant) error {
+	return b.setAccounts(ctx, tenant, change{})
 }
 
-func (k *Keys) account(tenant *api.Tenant, readOnly bool) account {
-	purpose := "tenant " + tenant.Metadata.Name
-	if readOnly {
-		purpose += " readers"
+type change struct{ replace, closed bool }
+
+func (b *Bus) setAccounts(ctx context.Context, tenant *api.Tenant, how change) error {
+	if b.Keys == nil {
+		return nil
 	}
-	return account{
-		identity: k.identity(nkeys.PrefixByteAccount, purpose), tenant: tenant, readOnly: readOnly,
-		signer: k.identity(nkeys.PrefixByteAccount, fmt.Sprintf("%s signer %s %d", purpose, tenant.Metadata.UID, tenant.Spec.RevokeTrigger)),
+	accounts, err := b.Keys.Accounts(tenant, how.closed)
+	if err != nil {
+		return err
 	}
-}
-
-func (a account) isFleet() bool { return a.tenant.Metadata.Name == api.Fleet }
-
-func (a account) reaches(d door) bool {
-	return !a.closed && (!d.writes || !a.readOnly) && (!d.fleetOnly || a.isFleet())
-}
-
-func (a account) subject(d door) string {
-	if a.isFleet() {
-		return d.prefix + ">"
-	}
-	return d.prefix + a.tenant.Metadata.Name + ".>"
-}
-
-// fingerprint changes with anything that accountJWT takes from its input.
-func (a account) fingerprint() string {
-	input := fmt.Append(nil, doors, serverAPIs, maxConnections, a.closed, a.signer.id, a.tenant.Spec.RevokedUsers)
-	if a.isFleet() {
-		input = append(input, "shares its users at "+accessPrefix...)
-	}
-	return fmt.Sprintf("%x", sha256.Sum256(input))
-}
-
-func (k *Keys) operatorJWT() (string, error) {
-	claims := jwt.NewOperatorClaims(k.operator().id)
-	claims.Name, claims.SystemAccount = "metalbus", k.system().id
-	return claims.Encode(k.operator())
-}
-
-func (k *Keys) systemJWT() (string, error) {
-	claims := jwt.NewAccountClaims(k.system().id)
-	claims.Name = "system"
-	return claims.Encode(k.operator())
-}
-
-// servicesJWT is the same for any set of tenants: each brings its own tokens.
-func (k *Keys) servicesJWT() (string, error) {
-	claims := jwt.NewAccountClaims(k.services().id)
-	claims.Name = "services"
-	claims.Limits.JetStreamLimits = jwt.JetStreamLimits{
-		MemoryStorage: jwt.NoLimit, DiskStorage: jwt.NoLimit, Streams: jwt.NoLimit, Consumer: jwt.NoLimit,
-	}
-	for _, door := range doors {
-		claims.Exports.Add(&jwt.Export{Subject: jwt.Subject(door.prefix + ">"), Type: door.kind, TokenReq: true})
-	}
-	return claims.Encode(k.operator())
-}
-
-func (k *Keys) accountJWT(a account) (string, error) {
-	services := k.services()
-	claims := jwt.NewAccountClaims(a.id)
-	claims.Name = "tenant " + a.tenant.Metadata.Name
-	claims.Tags.Add(a.fingerprint())
-	claims.Limits.Conn, claims.Limits.LeafNodeConn = maxConnections, 0
-	if !a.closed {
-		claims.SigningKeys.Add(a.signer.id)
-	}
-	for _, prefix := range serverAPIs {
-		claims.AddMapping(jwt.Subject(prefix+">"), jwt.WeightedMapping{Subject: "metalbus.closed.>"})
-	}
-	for _, user := range a.tenant.Spec.RevokedUsers {
-		// A revocation covers what was issued until its time, which must be all.
-		claims.RevokeAt(user, time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
-	}
-	for _, door := range doors {
-		if !a.reaches(door) {
-			continue
+	for _, a := range accounts {
+		if err := b.push(ctx, a, how.replace); err != nil {
+			return fmt.Errorf("set up the NATS accounts of tenant %s: %w", tenant.Metadata.Name, err)
 		}
-		activation := jwt.NewActivationClaims(a.id)
-		activation.ImportSubject, activation.ImportType = jwt.Subject(a.subject(door)), door.kind
-		token, err := activation.Encode(services)
-		if err != nil {
-			return "", err
-		}
-		// Share has the server say who asks, which AskerExpires reads.
-		claims.Imports.Add(&jwt.Import{
-			Account: services.id, Subject: activation.ImportSubject, Type: door.kind, Token: token, Share: door.prefix == accessPrefix,
-		})
-	}
-	return claims.Encode(k.operator())
-}
-
-// checkTenant keeps wildcards and dots out of an account's subjects.
-func checkTenant(name string) error {
-	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("tenant %q: a name is at most 63 lower-case letters, digits and inner hyphens", name)
 	}
 	return nil
+}
+
+func (b *Bus) push(ctx context.Context, a account.Account, replace bool) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	subject := "$SYS.REQ.ACCOUNT." + a.ID() + ".CLAIMS."
+	found, err := b.system.RequestWithContext(ctx, subject+"LOOKUP", nil)
+	if err != nil {
+		return err
+	}
+	if stored, err := jwt.DecodeAccountClaims(string(found.Data)); err == nil {
+		// During an update the server drops the imports for a moment, and
+		// requests with them, so an account that is right is left alone.
+		if !replace || stored.Tags.Contains(a.Fingerprint()) {
+			return nil
+		}
+		// A server that misses the update takes it from the others only if it
+		// was issued in a later second.
+		select {
+		case <-time.After(min(time.Until(time.Unix(stored.IssuedAt+1, 0)), callTimeout/2)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	token, err := b.Keys.AccountJWT(a)
+	if err != nil {
+		return err
+	}
+	reply, err := b.system.RequestWithContext(ctx, subject+"UPDATE", []byte(token))
+	if err != nil {
+		return err
+	}
+	var verdict server.ServerAPIClaimUpdateResponse
+	if err := json.Unmarshal(reply.Data, &verdict); err != nil {
+		return err
+	}
+	if verdict.Error != nil {
+		return errors.New(verdict.Error.Description)
+	}
+	return nil
+}
+
+// Sign is Keys.Sign, on a server that has accounts.
+func (b *Bus) Sign(tenant *api.Tenant, grant signing.Grant) (string, error) {
+	if b.Keys == nil {
+		return "", events.FieldError{Code: events.CodeForbidden, Message: "tenants have no accounts here: the configuration has no nats.keyFile"}
+	}
+	token, err := b.Keys.Sign(tenant, grant)
+	if err != nil && !errors.As(err, new(events.FieldError)) {
+		err = events.FieldError{Code: events.CodeInvalid, Message: err.Error()}
+	}
+	return token, err
 }

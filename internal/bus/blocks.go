@@ -16,6 +16,7 @@ import (
 	"golang.org/x/crypto/chacha20"
 	"golang.org/x/crypto/chacha20poly1305"
 
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 )
 
@@ -44,13 +45,13 @@ func unseal(key, sealed []byte) ([]byte, error) {
 }
 
 // openKeyFile gives the key of a stream's description or of one of its blocks.
-func (k *Keys) openKeyFile(path, of string) (key, nonce []byte, err error) {
+func openKeyFile(k *account.Keys, path, of string) (key, nonce []byte, err error) {
 	sealed, err := os.ReadFile(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	mac := hmac.New(sha256.New, []byte(k.storeKey()))
-	mac.Write([]byte(k.services().id + of))
+	mac := hmac.New(sha256.New, []byte(k.StoreKey()))
+	mac.Write([]byte(k.ServicesID() + of))
 	if key, err = unseal(mac.Sum(nil), sealed); err != nil {
 		return nil, nil, err
 	}

@@ -1,5 +1,5 @@
 // Package bus is the NATS side of Metalbus: the embedded server, the services'
-// connection, and an account for each tenant.
+// connection, and the tenants' accounts on the server.
 package bus
 
 import (
@@ -18,6 +18,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/config/secretfile"
+	"github.com/metalbus/metalbus/internal/identity/account"
 )
 
 const (
@@ -32,7 +33,7 @@ type Bus struct {
 	// URL is what a client connects to. Several are separated by commas.
 	URL string
 	// Keys is nil on a server whose accounts Metalbus does not manage.
-	Keys *Keys
+	Keys *account.Keys
 
 	system   *nats.Conn
 	embedded *embedded
@@ -48,7 +49,7 @@ func Open(ctx context.Context, c config.NATS, logger *zap.Logger) (_ *Bus, err e
 			b.Keys, b.URL = b.embedded.keys, LocalURL(b.embedded.config.Listen)
 		}
 	case c.HasKey():
-		b.Keys, err = KeysOf(c)
+		b.Keys, err = account.KeysOf(c)
 	default:
 		logger.Warn("tenants are not isolated: without nats.keyFile, everyone shares one NATS account")
 	}
@@ -74,7 +75,7 @@ func (b *Bus) Close() {
 // connect goes on from where an earlier try stopped.
 func (b *Bus) connect(ctx context.Context, c config.NATS, logger *zap.Logger) (err error) {
 	if b.Conn == nil {
-		if b.Conn, err = b.dial(c, "services", (*Keys).services, logChanges(logger)); err != nil {
+		if b.Conn, err = b.dial(c, "services", (*account.Keys).ServicesCredentials, logChanges(logger)); err != nil {
 			return err
 		}
 		StayWithMajority(b.Conn)
@@ -92,15 +93,15 @@ func (b *Bus) connect(ctx context.Context, c config.NATS, logger *zap.Logger) (e
 		return errors.New("nats.keyFile: the server has no accounts; run it with the nats-server.conf that `metalbus init` wrote")
 	}
 	if b.system == nil {
-		if b.system, err = b.dial(c, "system", (*Keys).system, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})); err != nil {
+		if b.system, err = b.dial(c, "system", (*account.Keys).SystemCredentials, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})); err != nil {
 			return err
 		}
 		b.stayWithServices()
 	}
-	return b.Admit(ctx, Fleet())
+	return b.OpenAccounts(ctx, account.Fleet())
 }
 
-func (b *Bus) dial(c config.NATS, name string, account func(*Keys) identity, reporting nats.Option) (*nats.Conn, error) {
+func (b *Bus) dial(c config.NATS, name string, credentials func(*account.Keys) ([]byte, error), reporting nats.Option) (*nats.Conn, error) {
 	opts := []nats.Option{
 		nats.Name("metalbus " + name), nats.Timeout(callTimeout), nats.PingInterval(callTimeout), reporting,
 		nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait), nats.IgnoreAuthErrorAbort(),
@@ -118,7 +119,7 @@ func (b *Bus) dial(c config.NATS, name string, account func(*Keys) identity, rep
 		opts = append(opts, nats.UserCredentials(c.CredsFile))
 	}
 	if b.Keys != nil {
-		creds, err := ownCredentials(account(b.Keys), name)
+		creds, err := credentials(b.Keys)
 		if err != nil {
 			return nil, err
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/bus/bustest"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -74,7 +75,7 @@ func TestStoreIsEncryptedAndSurvivesARestartWithItsAccounts(t *testing.T) {
 	const marker = "a-secret-in-user-data"
 	c := embeddedConfig(t)
 	b, logs := open(t, c)
-	require.NoError(t, b.Admit(t.Context(), named("acme")))
+	require.NoError(t, b.OpenAccounts(t.Context(), named("acme")))
 	createStream(t, b, jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}})
 	_, err := b.JS.Publish(t.Context(), "s", []byte(marker))
 	require.NoError(t, err)
@@ -112,13 +113,13 @@ func TestStoreIsNeverOpenedWithoutItsKey(t *testing.T) {
 	c := embeddedConfig(t)
 	b, _ := open(t, c)
 	b.Close()
-	_, err := bus.CreateKeys(c.KeyFile)
+	_, err := account.CreateKeys(c.KeyFile)
 	require.ErrorContains(t, err, "exists")
 
 	c.KeyFile += ".other"
 	_, err = bus.Open(t.Context(), c, zap.NewNop())
 	assert.ErrorContains(t, err, "put that key back")
-	_, err = bus.CreateKeys(c.KeyFile)
+	_, err = account.CreateKeys(c.KeyFile)
 	require.NoError(t, err)
 	_, err = bus.Open(t.Context(), c, zap.NewNop())
 	assert.ErrorContains(t, err, "put that key back")
@@ -147,7 +148,7 @@ func TestNobodyConnectsWithoutAnAdmittedAccount(t *testing.T) {
 func TestTenantNameCannotWidenItsSubjects(t *testing.T) {
 	b, _ := open(t, embeddedConfig(t))
 	for _, name := range []string{"*", ">", "a.b", "", "a b", "../x"} {
-		assert.Error(t, b.Admit(t.Context(), named(name)), name)
+		assert.Error(t, b.OpenAccounts(t.Context(), named(name)), name)
 		_, err := b.Keys.Credentials(named(name))
 		assert.Error(t, err, name)
 	}
@@ -159,13 +160,13 @@ func TestProcessesAgreeOnAnAccountOnAnOutsideServer(t *testing.T) {
 	second, _ := open(t, outside.Config)
 	var admissions errgroup.Group
 	for _, b := range []*bus.Bus{first, second, first, second} {
-		admissions.Go(func() error { return b.Admit(t.Context(), named("acme")) })
+		admissions.Go(func() error { return b.OpenAccounts(t.Context(), named("acme")) })
 	}
 	require.NoError(t, admissions.Wait())
 	createStream(t, first, jetstream.StreamConfig{Name: "R", Subjects: []string{"metalbus.requests.acme.>"}})
 
 	acme := login(t, second, "acme")
-	require.NoError(t, first.Admit(t.Context(), named("acme")))
+	require.NoError(t, first.OpenAccounts(t.Context(), named("acme")))
 	ack, err := acme.Request("metalbus.requests.acme.instance.a", nil, patience)
 	require.NoError(t, err)
 	assert.Contains(t, string(ack.Data), `"seq":1`)
@@ -178,7 +179,7 @@ func TestOutageIsLoggedWhenItStartsAndEnds(t *testing.T) {
 	awaitLog(t, logs, "is lost")
 	outside.Start(t)
 	awaitLog(t, logs, "is back")
-	require.NoError(t, b.Admit(t.Context(), named("acme")))
+	require.NoError(t, b.OpenAccounts(t.Context(), named("acme")))
 	assert.Equal(t, 2, logs.Len())
 }
 
@@ -202,7 +203,7 @@ func TestOpenWaitsForAnOutsideServer(t *testing.T) {
 func TestWrongKeyForAnOutsideServerFailsAtOnce(t *testing.T) {
 	c := bustest.New(t).Config
 	c.KeyFile += ".other"
-	_, err := bus.CreateKeys(c.KeyFile)
+	_, err := account.CreateKeys(c.KeyFile)
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
@@ -216,7 +217,7 @@ func TestWrongKeyForAnOutsideServerFailsAtOnce(t *testing.T) {
 
 func TestPlainServerWorksAndSaysOnceThatTenantsAreNotIsolated(t *testing.T) {
 	b, logs := open(t, config.NATS{URLs: []string{logtest.New(t).Server.ClientURL()}})
-	require.NoError(t, b.Admit(t.Context(), named("acme")))
+	require.NoError(t, b.OpenAccounts(t.Context(), named("acme")))
 	require.Equal(t, 1, logs.Len())
 	assert.Contains(t, logs.All()[0].Message, "not isolated")
 }

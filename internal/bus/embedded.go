@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/account"
 )
 
 // ErrCannotListen means that the embedded server's address is taken or not allowed.
@@ -28,7 +29,7 @@ type embedded struct {
 	config  config.NATS
 	logger  *zap.Logger
 	lock    *flock.Flock
-	keys    *Keys
+	keys    *account.Keys
 	current atomic.Pointer[run]
 }
 
@@ -73,28 +74,28 @@ func startEmbedded(c config.NATS, logger *zap.Logger) (*embedded, error) {
 
 // keysOfStore makes the key of a new store. It refuses any other key for an
 // old one, which would look empty under another key's accounts.
-func keysOfStore(c config.NATS) (*Keys, error) {
+func keysOfStore(c config.NATS) (*account.Keys, error) {
 	marker := filepath.Join(c.StoreDir, "operator")
 	owner, err := os.ReadFile(marker)
 	fresh := errors.Is(err, fs.ErrNotExist)
 	if err != nil && !fresh {
 		return nil, fmt.Errorf("nats.storeDir: %w", err)
 	}
-	keys, err := KeysOf(c)
+	keys, err := account.KeysOf(c)
 	if keys == nil && err == nil {
 		return nil, errors.New("nats.keyFile: is required by the embedded server")
 	}
 	if fresh && errors.Is(err, fs.ErrNotExist) {
-		keys, err = CreateKeys(c.KeyFile)
+		keys, err = account.CreateKeys(c.KeyFile)
 	}
-	if err == nil && string(owner) != keys.operator().id && !missing(streamsDir(c.StoreDir, keys)) {
+	if err == nil && string(owner) != keys.OperatorID() && !missing(streamsDir(c.StoreDir, keys)) {
 		fresh = true // the key is right, and the marker damaged
 	}
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && !fresh, err == nil && !fresh && string(owner) != keys.operator().id:
-		return nil, fmt.Errorf("the store in %s is encrypted with a key that is not in %s; put that key back", c.StoreDir, keyPlace(c))
+	case errors.Is(err, fs.ErrNotExist) && !fresh, err == nil && !fresh && string(owner) != keys.OperatorID():
+		return nil, fmt.Errorf("the store in %s is encrypted with a key that is not in %s; put that key back", c.StoreDir, account.KeyPlace(c))
 	case err == nil && fresh:
-		err = renameio.WriteFile(marker, []byte(keys.operator().id), 0o600)
+		err = renameio.WriteFile(marker, []byte(keys.OperatorID()), 0o600)
 	}
 	return keys, err
 }
@@ -110,7 +111,7 @@ func (e *embedded) start() error {
 	if err := mendStore(c.StoreDir, e.keys); err != nil {
 		return fmt.Errorf("nats.storeDir: %w", err)
 	}
-	text, err := e.keys.ServerConfig(ServerPlace{Listen: c.Listen, StoreDir: c.StoreDir, CertFile: c.TLSCertFile, KeyFile: c.TLSKeyFile})
+	text, err := e.keys.ServerConfig(account.ServerPlace{Listen: c.Listen, StoreDir: c.StoreDir, CertFile: c.TLSCertFile, KeyFile: c.TLSKeyFile})
 	if err != nil {
 		return err
 	}

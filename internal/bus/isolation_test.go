@@ -19,8 +19,8 @@ type installation struct {
 
 func newInstallation(t *testing.T) installation {
 	b, _ := open(t, embeddedConfig(t))
-	require.NoError(t, b.Admit(t.Context(), named("a")))
-	require.NoError(t, b.Admit(t.Context(), named("b")))
+	require.NoError(t, b.OpenAccounts(t.Context(), named("a")))
+	require.NoError(t, b.OpenAccounts(t.Context(), named("b")))
 	_, err := b.Conn.Subscribe("metalbus.query.>", func(m *nats.Msg) { _ = m.Respond([]byte(m.Subject)) })
 	require.NoError(t, err)
 	return installation{

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/metalbus/metalbus/internal/control/lease"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 )
 
@@ -24,18 +25,18 @@ import (
 // remove a damaged file without a word, and leaves a stream offline if it was
 // killed between two files of a pair.
 type mender struct {
-	keys   *Keys
+	keys   *account.Keys
 	before inventory
 	kept   evidence
 	gaps   []string
 }
 
-func streamsDir(store string, keys *Keys) string {
-	return filepath.Join(store, server.JetStreamStoreDir, keys.services().id, "streams")
+func streamsDir(store string, keys *account.Keys) string {
+	return filepath.Join(store, server.JetStreamStoreDir, keys.ServicesID(), "streams")
 }
 
 // mendStore leaves all that can be read where the server finds it.
-func mendStore(store string, keys *Keys) error {
+func mendStore(store string, keys *account.Keys) error {
 	m, root := &mender{keys: keys, before: readInventory(store), kept: newEvidence(store)}, streamsDir(store, keys)
 	if err := m.compare(root); err != nil {
 		return err
@@ -157,7 +158,7 @@ func (m *mender) mendBlock(stream, path string, index int, last, followed bool) 
 	if err != nil {
 		return span{}, err
 	}
-	key, nonce, err := m.keys.openKeyFile(keyOf(path), fmt.Sprintf("%s:%d", stream, index))
+	key, nonce, err := openKeyFile(m.keys, keyOf(path), fmt.Sprintf("%s:%d", stream, index))
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return span{}, err
@@ -219,7 +220,7 @@ func (m *mender) mendDescription(dir string, hasMessages bool) error {
 	stream := filepath.Base(dir)
 	path, keyFile, sumFile := filepath.Join(dir, server.JetStreamMetaFile), filepath.Join(dir, server.JetStreamMetaFileKey), filepath.Join(dir, server.JetStreamMetaFileSum)
 	sealed, readErr := os.ReadFile(path)
-	key, _, err := m.keys.openKeyFile(keyFile, stream)
+	key, _, err := openKeyFile(m.keys, keyFile, stream)
 	if err = errors.Join(readErr, err); errors.Is(err, fs.ErrPermission) {
 		return err
 	}

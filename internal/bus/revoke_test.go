@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/testkit/testport"
 )
@@ -26,7 +26,7 @@ func dialWith(t *testing.T, url string, creds []byte) (*nats.Conn, error) {
 }
 
 // cluster returns a function that starts one of three servers, also again.
-func cluster(t *testing.T, keys *bus.Keys) func(n int) *server.Server {
+func cluster(t *testing.T, keys *account.Keys) func(n int) *server.Server {
 	dir := t.TempDir()
 	var routes []*url.URL
 	var ports []int
@@ -36,7 +36,7 @@ func cluster(t *testing.T, keys *bus.Keys) func(n int) *server.Server {
 		ports = append(ports, port)
 	}
 	return func(n int) *server.Server {
-		text, err := keys.ServerConfig(bus.ServerPlace{Listen: "127.0.0.1:4222", StoreDir: filepath.Join(dir, fmt.Sprint(n))})
+		text, err := keys.ServerConfig(account.ServerPlace{Listen: "127.0.0.1:4222", StoreDir: filepath.Join(dir, fmt.Sprint(n))})
 		require.NoError(t, err)
 		opts := &server.Options{NoSigs: true}
 		require.NoError(t, opts.ProcessConfigString(text))
@@ -54,14 +54,14 @@ func cluster(t *testing.T, keys *bus.Keys) func(n int) *server.Server {
 func TestRevocationReachesEveryServerOfAClusterAlsoOneThatWasAway(t *testing.T) {
 	t.Parallel()
 	c := config.NATS{KeyFile: filepath.Join(t.TempDir(), "key")}
-	keys, err := bus.CreateKeys(c.KeyFile)
+	keys, err := account.CreateKeys(c.KeyFile)
 	require.NoError(t, err)
 	start := cluster(t, keys)
 	own, other, away := start(0), start(1), start(2)
 	c.URLs = []string{own.ClientURL()}
 	b, _ := open(t, c)
 	acme := named("acme")
-	require.NoError(t, b.Admit(t.Context(), acme))
+	require.NoError(t, b.OpenAccounts(t.Context(), acme))
 	old, err := keys.Credentials(acme)
 	require.NoError(t, err)
 	admits := func(s *server.Server, creds []byte) (conn *nats.Conn) {
@@ -74,7 +74,7 @@ func TestRevocationReachesEveryServerOfAClusterAlsoOneThatWasAway(t *testing.T) 
 	away.WaitForShutdown()
 
 	acme.Spec.RevokeTrigger++
-	require.NoError(t, b.Admit(t.Context(), acme))
+	require.NoError(t, b.OpenAccounts(t.Context(), acme))
 	require.Eventually(t, conn.IsClosed, patience, 10*time.Millisecond)
 	fresh, err := keys.Credentials(acme)
 	require.NoError(t, err)
@@ -90,8 +90,8 @@ func TestRevokedOrExpiredCredentialsStayOutAndFillNoLog(t *testing.T) {
 	b, logs := open(t, embeddedConfig(t))
 	before, after := named("acme"), named("acme")
 	after.Spec.RevokeTrigger = 1
-	require.NoError(t, b.Admit(t.Context(), after))
-	require.NoError(t, b.Readmit(t.Context(), before))
+	require.NoError(t, b.OpenAccounts(t.Context(), after))
+	require.NoError(t, b.OpenLostAccounts(t.Context(), before))
 
 	revoked, err := b.Keys.Credentials(before)
 	require.NoError(t, err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
@@ -63,6 +62,3 @@ func trustOnly(c config.NATS) nats.Option {
 		return nats.Secure(trust)(o)
 	}
 }
-
-// BackupPassphrase is what the installation's backups are encrypted with.
-func (k *Keys) BackupPassphrase() string { return hex.EncodeToString(k.derive("backup")) }

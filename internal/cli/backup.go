@@ -16,6 +16,7 @@ import (
 	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/store/backup"
 )
 
@@ -32,7 +33,7 @@ func backupFileCommand(cmd *cobra.Command, run func(file string, c config.NATS, 
 		if keyFile != "" {
 			holder = config.NATS{KeyFile: keyFile}
 		}
-		keys, err := bus.KeysOf(holder)
+		keys, err := account.KeysOf(holder)
 		if err != nil {
 			return err
 		}

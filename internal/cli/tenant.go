@@ -18,6 +18,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -44,7 +45,7 @@ type tenantRun struct {
 	from     string
 	settings client.Context
 	// keys is set if the login comes from a configuration.
-	keys   *bus.Keys
+	keys   *account.Keys
 	client *client.Client
 }
 
@@ -96,7 +97,7 @@ func (r *tenantRun) loadConfig() error {
 	if c.NATS.Embedded() {
 		r.settings.URL = bus.LocalURL(c.NATS.Listen)
 	}
-	r.keys, err = bus.KeysOf(c.NATS)
+	r.keys, err = account.KeysOf(c.NATS)
 	return err
 }
 
@@ -106,7 +107,7 @@ func (r *tenantRun) connect() error {
 	}
 	var options []nats.Option
 	if r.keys != nil {
-		creds, err := r.keys.Credentials(bus.Fleet())
+		creds, err := r.keys.Credentials(account.Fleet())
 		if err != nil {
 			return err
 		}

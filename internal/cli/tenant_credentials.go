@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/cli/install"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -127,7 +127,7 @@ credentials need no running server.`,
 			return err
 		}
 		if r.name == api.Fleet && r.keys != nil {
-			return i.write(r, handout, func(grant signing.Grant) (string, error) { return r.keys.Sign(bus.Fleet(), grant) })
+			return i.write(r, handout, func(grant signing.Grant) (string, error) { return r.keys.Sign(account.Fleet(), grant) })
 		}
 		if err := r.connect(); err != nil {
 			return err

@@ -197,9 +197,9 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 	}
 	// The server does not sync its accounts to disk, so a power cut can lose one,
 	// or a revocation. Only a server that has just started has none newer than the view.
-	admit := d.Bus.Readmit
+	admit := d.Bus.OpenLostAccounts
 	if c.Embedded() && !records.InDoubt(d.Log) {
-		admit = d.Bus.Admit
+		admit = d.Bus.OpenAccounts
 	}
 	for _, tenant := range eventlog.List[*api.Tenant](d.Log) {
 		if resource.Deleting(tenant) {

@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -25,7 +25,7 @@ import (
 func serveOperator[Request, Result any](ctx context.Context, env service.Env, subject string,
 	answer func(_ context.Context, _ service.Env, _ Request, askerExpires time.Time) (Result, error),
 ) (stop func(), err error) {
-	keys, err := bus.KeysOf(env.Config.NATS)
+	keys, err := account.KeysOf(env.Config.NATS)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func sign(ctx context.Context, env service.Env, grant signing.Grant, askerExpire
 	if validate.Name("tenant", grant.Tenant, &problems); len(problems) > 0 {
 		return "", problems[0]
 	}
-	tenant := bus.Fleet()
+	tenant := account.Fleet()
 	if grant.Tenant != api.Fleet {
 		var err error
 		if tenant, err = eventlog.Fetch[*api.Tenant](ctx, env.Log, api.Fleet, grant.Tenant); errors.Is(err, eventlog.ErrNotFound) {

@@ -52,7 +52,7 @@ type accounts struct {
 	admitted chan string
 }
 
-func (a accounts) Admit(_ context.Context, tenant *api.Tenant) error {
+func (a accounts) OpenAccounts(_ context.Context, tenant *api.Tenant) error {
 	select {
 	case a.admitted <- tenant.Metadata.Name:
 	default:

@@ -9,8 +9,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
 
-	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/services/api/internal/console"
 	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/web"
@@ -43,7 +43,7 @@ func RunHTTP(ctx context.Context, env service.Env, listener net.Listener) error 
 	if err != nil {
 		return err
 	}
-	operator, err := bus.OperatorMarkOf(env.Config.NATS)
+	operator, err := account.OperatorMarkOf(env.Config.NATS)
 	if err != nil {
 		return err
 	}

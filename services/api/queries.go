@@ -21,6 +21,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 )
@@ -42,7 +43,7 @@ type queryServer struct {
 	logger   *zap.Logger
 	answerer *query.Answerer
 	rate     config.Rate
-	operator bus.OperatorMark
+	operator account.OperatorMark
 	failing  atomic.Bool
 
 	mu      sync.Mutex
@@ -63,7 +64,7 @@ type lane struct {
 
 // serveQueries answers until stop is called, which waits for running queries.
 func serveQueries(ctx context.Context, env service.Env, answerer *query.Answerer) (stop func(), err error) {
-	operator, err := bus.OperatorMarkOf(env.Config.NATS)
+	operator, err := account.OperatorMarkOf(env.Config.NATS)
 	if err != nil {
 		return nil, err
 	}

@@ -145,11 +145,11 @@ func (ts *tenants) takeRequests(ctx context.Context, t *api.Tenant) reconcile.Re
 }
 
 func (ts *tenants) admit(ctx context.Context, t *api.Tenant) reconcile.Result {
-	return ts.changeAccount(ctx, t, ts.env.Accounts.Admit).After(accountCheck)
+	return ts.changeAccount(ctx, t, ts.env.Accounts.OpenAccounts).After(accountCheck)
 }
 
 func (ts *tenants) expel(ctx context.Context, t *api.Tenant) reconcile.Result {
-	return ts.changeAccount(ctx, t, ts.env.Accounts.Expel)
+	return ts.changeAccount(ctx, t, ts.env.Accounts.CloseAccounts)
 }
 
 func (ts *tenants) changeAccount(ctx context.Context, t *api.Tenant, change func(context.Context, *api.Tenant) error) reconcile.Result {

@@ -18,6 +18,7 @@ import (
 	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/daemon"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -63,7 +64,7 @@ func start(t *testing.T) *cluster {
 	c.config.Backend, c.config.NetworkManagers = c.rack.Backend, []config.NetworkManager{c.rack.Manager}
 	c.config.Provisioning.PollInterval = api.Duration(200 * time.Millisecond)
 	c.saveConfig()
-	keys, err := bus.KeysOf(c.config.NATS)
+	keys, err := account.KeysOf(c.config.NATS)
 	require.NoError(t, err)
 	configure(t, c.servers, keys)
 	c.startServers()

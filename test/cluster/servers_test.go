@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/testkit/testport"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -51,7 +51,7 @@ func planServers(t *testing.T) (servers []*server, urls []string) {
 }
 
 // configure gives each server the file of `metalbus init`, with a name and a cluster block.
-func configure(t *testing.T, servers []*server, keys *bus.Keys) {
+func configure(t *testing.T, servers []*server, keys *account.Keys) {
 	// A server also dials what the others advertise, which would get around the links.
 	nowhere := refusingAddress(t)
 	for _, s := range servers {
@@ -62,7 +62,7 @@ func configure(t *testing.T, servers []*server, keys *bus.Keys) {
 				s.links, peer.links, routes = append(s.links, l), append(peer.links, l), append(routes, "nats-route://"+l.address)
 			}
 		}
-		text, err := keys.ServerConfig(bus.ServerPlace{Listen: s.address, StoreDir: s.storeDir})
+		text, err := keys.ServerConfig(account.ServerPlace{Listen: s.address, StoreDir: s.storeDir})
 		require.NoError(t, err)
 		text += fmt.Sprintf("server_name: %s\ncluster {\n  name: metalbus\n  listen: %q\n  advertise: %q\n  routes: [\"%s\"]\n}\n",
 			s.name, s.routeAddress, nowhere, strings.Join(routes, `", "`))

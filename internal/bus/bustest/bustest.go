@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/account"
 )
 
 // Outside is a server with an installation's accounts.
@@ -30,9 +30,9 @@ func New(t testing.TB) *Outside {
 	dir := t.TempDir()
 	o := &Outside{Config: config.Default().NATS, port: server.RANDOM_PORT}
 	o.Config.KeyFile = filepath.Join(dir, "key")
-	keys, err := bus.CreateKeys(o.Config.KeyFile)
+	keys, err := account.CreateKeys(o.Config.KeyFile)
 	require.NoError(t, err)
-	o.text, err = keys.ServerConfig(bus.ServerPlace{Listen: "127.0.0.1:4222", StoreDir: filepath.Join(dir, "nats")})
+	o.text, err = keys.ServerConfig(account.ServerPlace{Listen: "127.0.0.1:4222", StoreDir: filepath.Join(dir, "nats")})
 	require.NoError(t, err)
 	o.Start(t)
 	t.Cleanup(o.Stop)

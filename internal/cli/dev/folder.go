@@ -14,10 +14,10 @@ import (
 	"github.com/google/renameio/v2"
 	"sigs.k8s.io/yaml"
 
-	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/config/urlprefix"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -121,7 +121,7 @@ func (d *Dev) publish(ctx context.Context) (err error) {
 	b := d.Daemon.Bus
 	operator := install.Login{URL: b.URL, Tenant: api.Fleet, Sim: d.Rack.URL, ContextFile: d.path(install.OperatorFile)}
 	tenant := install.Login{URL: b.URL, Tenant: Tenant, ContextFile: d.path(ContextFile)}
-	if d.Operator, err = operator.Credentials(b.Keys, bus.Fleet()); err != nil {
+	if d.Operator, err = operator.Credentials(b.Keys, account.Fleet()); err != nil {
 		return err
 	}
 	// The credentials of a tenant that the user has deleted open nothing.

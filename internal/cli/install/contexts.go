@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -31,7 +31,7 @@ type Login struct {
 }
 
 // Credentials issues a user with all the tenant's rights, and stores it.
-func (l Login) Credentials(keys *bus.Keys, tenant *api.Tenant) (client.Context, error) {
+func (l Login) Credentials(keys *account.Keys, tenant *api.Tenant) (client.Context, error) {
 	creds, err := keys.Credentials(tenant)
 	if err != nil {
 		return client.Context{}, err

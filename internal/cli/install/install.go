@@ -13,6 +13,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -116,7 +117,7 @@ func Init(opts Options) error {
 	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
 		return err
 	}
-	keys, err := bus.CreateKeys(p.path(config.DefaultKeyFile))
+	keys, err := account.CreateKeys(p.path(config.DefaultKeyFile))
 	if err != nil {
 		return err
 	}
@@ -130,18 +131,18 @@ func Init(opts Options) error {
 	if err := errors.Join(p.writeServerConfig(keys), p.writeConfig()); err != nil {
 		return err
 	}
-	operator, err := login.Credentials(keys, bus.Fleet())
+	operator, err := login.Credentials(keys, account.Fleet())
 	if err != nil {
 		return err
 	}
 	return login.Publish(operator)
 }
 
-func (p plan) writeServerConfig(keys *bus.Keys) error {
+func (p plan) writeServerConfig(keys *account.Keys) error {
 	if p.Embedded {
 		return nil
 	}
-	place := bus.ServerPlace{Listen: p.listen, StoreDir: cmp.Or(p.StoreDir, p.path("nats"))}
+	place := account.ServerPlace{Listen: p.listen, StoreDir: cmp.Or(p.StoreDir, p.path("nats"))}
 	if p.secure {
 		place.CertFile, place.KeyFile = p.path(CertFile), p.path(CertKeyFile)
 	}

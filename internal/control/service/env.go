@@ -36,10 +36,10 @@ type Func func(ctx context.Context, env Env) error
 
 // Accounts decides who can log in to NATS as a tenant.
 type Accounts interface {
-	// Admit lets in the credentials that the resource allows, and no others.
-	// Expel lets in none. Both end open connections, and are safe to repeat.
-	Admit(ctx context.Context, tenant *api.Tenant) error
-	Expel(ctx context.Context, tenant *api.Tenant) error
+	// OpenAccounts lets in the credentials that the resource allows, and no others.
+	// CloseAccounts lets in none. Both end open connections, and are safe to repeat.
+	OpenAccounts(ctx context.Context, tenant *api.Tenant) error
+	CloseAccounts(ctx context.Context, tenant *api.Tenant) error
 	// Sign returns a user's token.
 	Sign(tenant *api.Tenant, grant signing.Grant) (string, error)
 }

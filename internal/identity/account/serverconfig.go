@@ -1,4 +1,4 @@
-package bus
+package account
 
 import (
 	"errors"
@@ -57,7 +57,7 @@ func (k *Keys) ServerConfig(place ServerPlace) (string, error) {
 		tls = fmt.Sprintf("tls {\n  cert_file: %s\n  key_file: %s\n  timeout: 10\n}\n", quote(place.CertFile), quote(place.KeyFile))
 	}
 	return fmt.Sprintf(serverConfig,
-		quote(place.Listen), tls, k.storeKey(), quote(place.StoreDir),
+		quote(place.Listen), tls, k.StoreKey(), quote(place.StoreDir),
 		operator, k.system().id, quote(filepath.Join(place.StoreDir, "accounts")),
 		k.system().id, system, k.services().id, services,
 	), nil

@@ -1,4 +1,5 @@
-package bus
+// Package account derives an installation's keys from one secret, and signs its NATS accounts and their users.
+package account
 
 import (
 	"crypto/hmac"
@@ -48,12 +49,13 @@ func KeysOf(c config.NATS) (*Keys, error) {
 	}
 	secret, err := hex.DecodeString(strings.TrimSpace(text))
 	if err != nil || len(secret) != secretSize {
-		return nil, fmt.Errorf("%s must hold %d hex digits, as `metalbus init` writes them", keyPlace(c), 2*secretSize)
+		return nil, fmt.Errorf("%s must hold %d hex digits, as `metalbus init` writes them", KeyPlace(c), 2*secretSize)
 	}
 	return &Keys{secret: secret}, nil
 }
 
-func keyPlace(c config.NATS) string {
+// KeyPlace says, for an error, where the configuration has the key.
+func KeyPlace(c config.NATS) string {
 	if c.KeyEnv != "" {
 		return "the variable of nats.keyEnv"
 	}
@@ -83,4 +85,15 @@ func (k *Keys) identity(role nkeys.PrefixByte, purpose string) identity {
 func (k *Keys) operator() identity { return k.identity(nkeys.PrefixByteOperator, "operator") }
 func (k *Keys) system() identity   { return k.identity(nkeys.PrefixByteAccount, "system") }
 func (k *Keys) services() identity { return k.identity(nkeys.PrefixByteAccount, "services") }
-func (k *Keys) storeKey() string   { return hex.EncodeToString(k.derive("store")) }
+
+// OperatorID names the installation, and tells nothing of its secret.
+func (k *Keys) OperatorID() string { return k.operator().id }
+
+// ServicesID names the account that holds the streams.
+func (k *Keys) ServicesID() string { return k.services().id }
+
+// StoreKey is what the server encrypts its files with.
+func (k *Keys) StoreKey() string { return hex.EncodeToString(k.derive("store")) }
+
+// BackupPassphrase is what the installation's backups are encrypted with.
+func (k *Keys) BackupPassphrase() string { return hex.EncodeToString(k.derive("backup")) }

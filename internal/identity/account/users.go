@@ -1,8 +1,7 @@
-package bus
+package account
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -22,8 +21,8 @@ func Fleet() *api.Tenant {
 	return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: api.Fleet}}}
 }
 
-// Sign returns the token of a user of the tenant. It works while the tenant is
-// admitted with the same uid and revokeTrigger.
+// Sign returns the token of a user of the tenant. It works while the tenant's
+// accounts are open with the same uid and revokeTrigger.
 func (k *Keys) Sign(tenant *api.Tenant, grant signing.Grant) (string, error) {
 	name := tenant.Metadata.Name
 	if err := checkTenant(name); err != nil {
@@ -104,19 +103,12 @@ func (k *Keys) Credentials(tenant *api.Tenant) ([]byte, error) {
 	return signing.Issue(signing.Grant{}, func(grant signing.Grant) (string, error) { return k.Sign(tenant, grant) })
 }
 
-// Sign is Keys.Sign, on a server that has accounts.
-func (b *Bus) Sign(tenant *api.Tenant, grant signing.Grant) (string, error) {
-	if b.Keys == nil {
-		return "", events.FieldError{Code: events.CodeForbidden, Message: "tenants have no accounts here: the configuration has no nats.keyFile"}
-	}
-	token, err := b.Keys.Sign(tenant, grant)
-	if err != nil && !errors.As(err, new(events.FieldError)) {
-		err = events.FieldError{Code: events.CodeInvalid, Message: err.Error()}
-	}
-	return token, err
-}
+// ServicesCredentials returns a .creds file for the account that holds the streams.
+func (k *Keys) ServicesCredentials() ([]byte, error) { return ownCredentials(k.services(), "services") }
 
-// ownCredentials are for the services' or the system's account.
+// SystemCredentials returns one for the account that manages the servers.
+func (k *Keys) SystemCredentials() ([]byte, error) { return ownCredentials(k.system(), "system") }
+
 func ownCredentials(account identity, name string) ([]byte, error) {
 	return signing.Issue(signing.Grant{}, func(grant signing.Grant) (string, error) {
 		claims := jwt.NewUserClaims(grant.User)
