@@ -20,25 +20,26 @@ import (
 const itemUser = "user"
 
 func (s *networking) planAddress(e *api.ExternalIP) []reconcile.Step[*api.ExternalIP] {
-	return lifeCycle[*api.ExternalIP]{admit: s.allocate, ready: s.reportAddress}.plan(s, e)
+	return lifeCycle[*api.ExternalIP]{claim: s.allocate, ready: s.reportAddress}.plan(s, e)
 }
 
 // openPools are those that give out addresses, oldest first.
-func (s *networking) openPools(who api.Object) []*api.ExternalIPPool {
-	s.board.Await(resource.KeyOf(who), poolsTopic)
+func (s *networking) openPools(r *eventlog.Reader) []*api.ExternalIPPool {
+	r.Await(poolsTopic{})
 	pools := slices.DeleteFunc(eventlog.List[*api.ExternalIPPool](s.Log), func(p *api.ExternalIPPool) bool {
 		return p.Status.Phase != api.PhaseReady
 	})
-	slices.SortFunc(pools, byAge)
+	slices.SortFunc(pools, resource.ByAge)
 	return pools
 }
 
 func (s *networking) free(p *api.ExternalIPPool) int { return p.Status.Total - s.book.Count(uid(p)) }
 
-// poolsFor lists where e may get its address. A waiter does not follow a
-// pool's counts, or each allocation would wake them all.
+// poolsFor lists where e may get its address. It reads a named pool through
+// openPools if it can: find would wake e at each change of the pool's counts, and
+// so every allocation would wake all who wait.
 func (s *networking) poolsFor(e *api.ExternalIP) ([]*api.ExternalIPPool, error) {
-	pools := s.openPools(e)
+	pools := s.openPools(s.reader(e))
 	if e.Spec.Pool == "" {
 		if len(pools) == 0 {
 			return nil, waiting("NoPool", "the operator has no ExternalIPPool that is ready")
@@ -62,6 +63,7 @@ func (s *networking) allocate(ctx context.Context, e *api.ExternalIP) error {
 	}
 	slices.SortStableFunc(pools, func(a, b *api.ExternalIPPool) int { return s.free(b) - s.free(a) })
 	for _, p := range pools {
+		// What is free may all be due to older requests.
 		if s.line.ahead(e, nameOf(p)) >= s.free(p) {
 			continue
 		}
@@ -87,15 +89,13 @@ func (s *networking) takeAddress(ctx context.Context, e *api.ExternalIP, p *api.
 	}
 	addresses := addressesOf(p)
 	addresses.Skip = func(address string) bool { return held[address] }
-	_, err = s.book.TakeAny(ctx, claims.Claim{Of: claims.PartyOf(p), Holder: claims.PartyOf(e)}, addresses)
-	return err
+	return s.book.TakeAny(ctx, s.reader(e), claims.Claim{Of: claims.PartyOf(p), Holder: claims.PartyOf(e)}, addresses)
 }
 
 func (s *networking) reportAddress(_ context.Context, e *api.ExternalIP) reconcile.Result {
 	c, _ := s.book.Find(uid(e), kindPool, 0)
 	e.Status.Pool, e.Status.Address, e.Status.UsedBy = c.Of.Name, c.Item, nil
-	s.board.Await(resource.KeyOf(e), claims.ItemTopic(uid(e), itemUser))
-	if use, ok := s.book.Get(uid(e), itemUser); ok {
+	if use, ok := s.book.Follow(s.reader(e), uid(e), itemUser); ok {
 		e.Status.UsedBy = &api.OwnerRef{Kind: use.Holder.Kind, Name: use.Holder.Name, UID: use.Holder.UID}
 	}
 	return reconcile.Done("Allocated", "the address is %s", c.Item)
@@ -118,7 +118,7 @@ func (s *networking) useAddress(ctx context.Context, user api.Object, name strin
 		return err
 	}
 	c := claims.Claim{Of: claims.PartyOf(e), Item: itemUser, Holder: claims.PartyOf(user)}
-	return s.takeAlone(ctx, c, "AddressInUse", fmt.Sprintf("spec.externalIP: %q has one user at a time, and is in use by", name))
+	return s.takeAlone(ctx, user, c, "AddressInUse", fmt.Sprintf("spec.externalIP: %q has one user at a time, and is in use by", name))
 }
 
 func (s *networking) externalOf(user api.Object) (external, error) {
@@ -149,7 +149,7 @@ func (s *networking) translate(ctx context.Context, user api.Object, net network
 	if m := net.route.main(); m != ext.manager {
 		return ext.address, refused("MixedManagers", "spec.externalIP: its pool has the manager %q, and VirtualNetwork %q has %q", ext.manager.Name, net.key.Name, m.Name)
 	}
-	if !s.calls.Tried(resource.KeyOf(user), base) {
+	if !s.calls.Tried(s.reader(user), base) {
 		return ext.address, errNotYet
 	}
 	t := fabric.Translation{ID: uid(user), Network: net.Network, External: ext.address, Target: target}
@@ -159,7 +159,8 @@ func (s *networking) translate(ctx context.Context, user api.Object, net network
 	}), "set up the external address")
 }
 
-// untranslate is safe to call at each pass: a sweep repeats the removal.
+// untranslate takes user's translation down. The call is remembered, so a later
+// pass does not make it again, and a sweep does.
 func (s *networking) untranslate(ctx context.Context, user api.Object) error {
 	ext, err := s.externalOf(user)
 	if err != nil {

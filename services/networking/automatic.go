@@ -19,7 +19,7 @@ import (
 
 const requestTimeout = 30 * time.Second
 
-// The janitor deletes what is requested here.
+// planAutomatic requests what spec.autoExternalIP asks for. The janitor deletes it with the instance.
 func (s *networking) planAutomatic(i *api.Instance) []reconcile.Step[*api.Instance] {
 	if !i.Spec.AutoExternalIP || resource.Deleting(i) {
 		return nil
@@ -34,7 +34,8 @@ func (s *networking) requestExternal(ctx context.Context, i *api.Instance) recon
 		return reconcile.Done("Forwarding", "%s forwards to the primary address", i.Status.ExternalAddress)
 	}
 	// One that waits for a host must not take an address from one that has a host.
-	if i.Status.Host == nil || !allReserved(i) {
+	s.book.AwaitHolder(s.automatic.Reader(i), uid(i))
+	if i.Status.Host == nil || !s.hasAddresses(i) {
 		return reconcile.Waiting("WaitingForHost", "an external address is requested once the instance has a host and its private addresses")
 	}
 	address, err := automatic(ctx, s, i, s.ownedAddresses, func() (*api.ExternalIP, error) {
@@ -50,10 +51,13 @@ func (s *networking) requestExternal(ctx context.Context, i *api.Instance) recon
 	if err != nil {
 		return resultOf(err)
 	}
-	for _, o := range []api.Object{address, attachment} {
-		if c := o.Common().Condition(api.ConditionReady); c.Status == api.False && c.Reason != kindAddress+"NotReady" {
-			return reconcile.Waiting(c.Reason, "%s %q: %s", api.KindOf(o).Name, nameOf(o), c.Message)
-		}
+	// Until the address has a user, the attachment has only the address to wait for.
+	var awaited api.Object = attachment
+	if address.Status.UsedBy == nil || !address.Status.IsTrue(api.ConditionReady) {
+		awaited = address
+	}
+	if c := awaited.Common().Condition(api.ConditionReady); c.Status == api.False {
+		return reconcile.Waiting(c.Reason, "%s %q: %s", api.KindOf(awaited).Name, nameOf(awaited), c.Message)
 	}
 	return reconcile.Waiting("Requested", "the external address is being set up")
 }
@@ -64,14 +68,14 @@ func (s *networking) requestExternal(ctx context.Context, i *api.Instance) recon
 func automatic[T api.Object](ctx context.Context, s *networking, i *api.Instance, owned *eventlog.Index[T], draft func() (T, error)) (T, error) {
 	name := "auto-" + uid(i)
 	if own := owned.Get(uid(i)); len(own) > 0 {
-		name = nameOf(slices.MinFunc(own, byAge))
+		name = nameOf(slices.MinFunc(own, resource.ByAge))
 	}
 	for n := 2; ; n++ {
-		o, exists := follow[T](s, i, keyFrom[T](i, name))
+		o, exists := eventlog.Follow[T](s.automatic.Reader(i), tenant(i), name)
 		if !exists {
 			break
 		}
-		if slices.Contains(byOwner(o), uid(i)) {
+		if slices.Contains(resource.OwnerUID(o), uid(i)) {
 			return o, nil
 		}
 		name = fmt.Sprintf("auto-%s-%d", uid(i), n)
@@ -85,7 +89,7 @@ func automatic[T api.Object](ctx context.Context, s *networking, i *api.Instance
 	if err := s.request(ctx, i, o); err != nil {
 		return o, err
 	}
-	if _, err := s.Log.Read(ctx, keyFrom[T](i, name)); err != nil {
+	if _, err := s.Log.Read(ctx, resource.KeyFor[T](tenant(i), name)); err != nil {
 		return o, err
 	}
 	return o, errNotYet // its arrival in the view has woken the instance
@@ -113,15 +117,19 @@ func (s *networking) request(ctx context.Context, i *api.Instance, o api.Object)
 
 // poolFor names a pool only where some would not reach the instance's network.
 func (s *networking) poolFor(i *api.Instance) (string, error) {
-	p, err := s.placeOf(i, primarySlot(i))
+	c, ok := s.book.Find(uid(i), kindSubnet, primarySlot(i))
+	if !ok {
+		return "", errNotYet
+	}
+	sub, err := s.claimedSubnet(s.automatic.Reader(i), c)
 	if err != nil {
 		return "", err
 	}
-	m := p.network.route.main()
+	m := sub.network.route.main()
 	if _, err := translationsOf(m); err != nil {
 		return "", err
 	}
-	all := s.openPools(i)
+	all := s.openPools(s.automatic.Reader(i))
 	fitting := slices.DeleteFunc(slices.Clone(all), func(pool *api.ExternalIPPool) bool {
 		r, err := s.pinnedRoute(pool)
 		return err != nil || r.main() != m

@@ -3,7 +3,6 @@ package networking
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -37,13 +36,8 @@ func reportIsolation(o api.Object, r route) {
 	}
 }
 
-// defaultClass is the oldest that says so, or nil.
 func (s *networking) defaultClass(who api.Object) *api.NetworkClass {
-	s.board.Await(resource.KeyOf(who), classesTopic)
-	if all := s.defaults.Get(defaultTerm); len(all) > 0 {
-		return slices.MinFunc(all, byAge)
-	}
-	return nil
+	return resource.DefaultClass(s.defaults.Follow(s.reader(who), defaultTerm))
 }
 
 // chooseClass resolves spec.networkClass for a network or pool that has none pinned.

@@ -27,7 +27,7 @@ func (s *networking) sweep(ctx context.Context) (time.Duration, error) {
 	}
 	start := time.Now()
 	s.calls.Sweep(ctx, s.stillWanted)
-	s.board.Fire(segmentsTopic)
+	s.Log.Fire(sweptTopic{})
 	err := s.audit(ctx)
 	return min(max(every, 9*time.Since(start)), 20*every), err
 }
@@ -127,7 +127,7 @@ func (s *networking) reportDrift(ctx context.Context, class *api.NetworkClass, s
 	for _, f := range strays[:min(named, len(strays))] {
 		subjects = append(subjects, f.Subject)
 	}
-	_, err := eventlog.Update(ctx, s.Log, api.Fleet, nameOf(class), func(c *api.NetworkClass) (events.What, error) {
+	_, err := eventlog.Update(ctx, s.Log.Declare(driftWrites), api.Fleet, nameOf(class), func(c *api.NetworkClass) (events.What, error) {
 		if len(strays) == 0 {
 			resource.RemoveCondition(c, api.ConditionDriftFound)
 			return events.Progressed, nil

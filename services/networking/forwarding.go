@@ -15,13 +15,13 @@ import (
 // The instance's addresses are not released while it stands.
 const itemForwarding = "forwarding"
 
-// errSayFirst saves that an attachment no longer forwards before that is made
-// so. A slow removal would otherwise leave its instance ready meanwhile.
+// errSayFirst has an attachment's status say that it no longer forwards before
+// the translation is removed. Its instance would otherwise look ready during a slow removal.
 var errSayFirst = errors.New("the status must be saved first")
 
 func (s *networking) planForwarding(a *api.ExternalIPAttachment) []reconcile.Step[*api.ExternalIPAttachment] {
 	return lifeCycle[*api.ExternalIPAttachment]{
-		admit: func(ctx context.Context, a *api.ExternalIPAttachment) error {
+		claim: func(ctx context.Context, a *api.ExternalIPAttachment) error {
 			return s.useAddress(ctx, a, a.Spec.ExternalIP)
 		},
 		ready: s.forward, remove: s.stopForwarding,
@@ -55,7 +55,7 @@ func (s *networking) aimAtEndpoint(ctx context.Context, a *api.ExternalIPAttachm
 	}
 	c := claims.Claim{Of: sub.party, Item: a.Spec.Endpoint.Address, Holder: claims.PartyOf(a)}
 	if err = checkAddress(field+".address", c.Item, sub); err == nil {
-		err = s.takeAlone(ctx, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item))
+		err = s.takeAlone(ctx, a, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item))
 	}
 	return sub, addressIn(c), err
 }
@@ -75,7 +75,9 @@ func (s *networking) aimAtInstance(ctx context.Context, a *api.ExternalIPAttachm
 		return sub, target, lost
 	}
 	c := claims.Claim{Of: claims.PartyOf(i), Item: itemForwarding, Holder: claims.PartyOf(a)}
-	if err = s.takeAlone(ctx, c, "AlreadyAttached", fmt.Sprintf("spec.instance: %q can have one external address, and has", nameOf(i))); err != nil {
+	unlock := s.lockAddresses(uid(i))
+	err = s.takeAlone(ctx, a, c, "AlreadyAttached", fmt.Sprintf("spec.instance: %q can have one external address, and has", nameOf(i)))
+	if unlock(); err != nil {
 		return sub, target, err
 	}
 	// Only what is read under the claim is sure to stay the instance's.
@@ -84,7 +86,7 @@ func (s *networking) aimAtInstance(ctx context.Context, a *api.ExternalIPAttachm
 	}
 	primary, ok := s.book.Find(uid(i), kindSubnet, primarySlot(i))
 	if target = primaryAddress(i); ok && target.IsValid() {
-		sub, err = s.claimedSubnet(a, primary)
+		sub, err = s.claimedSubnet(s.reader(a), primary)
 		return sub, target, err
 	}
 	if a.Status.TargetAddress != "" {
@@ -113,7 +115,7 @@ func (s *networking) instanceFor(a *api.ExternalIPAttachment) (*api.Instance, er
 
 // primaryAddress is valid only if it was seen in the current hand-over.
 func primaryAddress(i *api.Instance) (address netip.Addr) {
-	if w, seen := i.Status.Wiring, i.Status.AddressesOf; w != nil && seen != nil && w.Handover == *seen && allReserved(i) {
+	if w, seen := i.Status.Wiring, i.Status.AddressesOf; w != nil && seen != nil && w.Handover == *seen {
 		address, _ = netip.ParseAddr(i.Status.PrimaryAddress)
 	}
 	return address

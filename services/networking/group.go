@@ -7,19 +7,17 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
 // Few managers build anything for a group by itself: its rules go with each host's wiring.
 func (s *networking) planGroup(g *api.SecurityGroup) []reconcile.Step[*api.SecurityGroup] {
-	return lifeCycle[*api.SecurityGroup]{admit: s.admitGroup, build: s.buildGroup, ready: s.reportGroup, remove: s.removeGroup}.plan(s, g)
+	return lifeCycle[*api.SecurityGroup]{claim: s.claimForGroup, build: s.buildGroup, ready: s.reportGroup, remove: s.removeGroup}.plan(s, g)
 }
 
-func (s *networking) admitGroup(ctx context.Context, g *api.SecurityGroup) error {
+func (s *networking) claimForGroup(ctx context.Context, g *api.SecurityGroup) error {
 	if s.claimed(g, kindNetwork) {
 		return nil
 	}
@@ -68,11 +66,10 @@ func (s *networking) lagsSomewhere(g *api.SecurityGroup) bool {
 			if wired.Holder.Kind != kindHost || s.hasRules(wired.Holder.Name, g) {
 				continue
 			}
-			for _, topic := range []string{inForceTopic(wired.Holder.Name), claims.ItemTopic(wired.Of.UID, wired.Item), use.Holder.Key().String()} {
-				s.board.Await(resource.KeyOf(g), topic)
-			}
-			_, still := s.book.Get(wired.Of.UID, wired.Item)
-			i, ok := eventlog.Get[*api.Instance](s.Log, use.Holder.Tenant, use.Holder.Name)
+			r := s.reader(g)
+			r.Await(inForceTopic(wired.Holder.Name))
+			_, still := s.book.Follow(r, wired.Of.UID, wired.Item)
+			i, ok := eventlog.Follow[*api.Instance](r, use.Holder.Tenant, use.Holder.Name)
 			if still && ok && uid(i) == use.Holder.UID && namesGroup(i, nameOf(g)) && !s.hasRules(wired.Holder.Name, g) {
 				return true
 			}

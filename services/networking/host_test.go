@@ -77,7 +77,7 @@ func TestDeletionThatOvertakesASlowAttachEndsDetached(t *testing.T) {
 	entered, release := w.fabric.block("Wire")
 	w.ask("web", api.WiringAttached)
 	w.reach(entered)
-	assert.Equal(t, "web", current[*api.Host](w, "web").Status.Wired.Owner.Name, "the intent precedes the call")
+	assert.Contains(t, w.claims(), uid(current[*api.Instance](w, "web"))+".host-web", "the intent precedes the call")
 
 	remove[*api.Instance](w, "web")
 	handover := w.ask("web", api.WiringProvisioning)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
@@ -31,7 +33,15 @@ func (s *networking) planInstance(i *api.Instance) []reconcile.Step[*api.Instanc
 	}
 }
 
-// finished is true for an instance that needs its addresses no longer than it is wired.
+// concernsAttachments is false for a change that the steps above do not read.
+func concernsAttachments(old, now *api.Instance) bool {
+	read := func(i *api.Instance) any {
+		return []any{i.Metadata.Generation, i.Status.Host, plannedInterfaces(i), i.Status.PrimaryAddress, noSystemStarting(i), i.Status.Boot, finished(i)}
+	}
+	return old == nil || finished(now) || !reflect.DeepEqual(read(old), read(now))
+}
+
+// finished is true for an instance that is to give up its addresses once no host is wired for it.
 func finished(i *api.Instance) bool {
 	return resource.Deleting(i) || i.Status.IsTrue(api.ConditionFailed) && i.Status.Host == nil && i.Status.NextHost == nil
 }
@@ -40,16 +50,16 @@ func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconc
 	var err error
 	if i.Status.Host != nil {
 		err = settled(s, s.reserve)(ctx, i)
-	} else if err = s.checkReferences(i); err == nil && len(i.Status.NetworkAttachments) == 0 {
-		// Most get a host at once, and a write now would only cross provisioning's.
-		if left := reconcile.Briefly - time.Since(i.Metadata.CreatedAt); left > 0 {
-			return reconcile.Pause().After(min(left, reconcile.Briefly))
-		}
+	} else {
+		err = s.checkReferences(i)
 	}
 	if errors.Is(err, claims.ErrClosed) {
 		return resultOf(err)
 	}
-	host, before := s.hostOf(i), i.Status.NetworkAttachments
+	host, before := s.hostOf(i), slices.Clone(i.Status.NetworkAttachments)
+	if left := s.quietFor(i, host); err == nil && left > 0 {
+		return reconcile.Pause().After(left)
+	}
 	s.mirrorAttachments(i, host)
 	if err := s.dropReplacedLeases(ctx, before, i.Status.NetworkAttachments); err != nil {
 		return reconcile.Error(err)
@@ -65,6 +75,20 @@ func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconc
 	return reconcile.Done("Attached", "every attachment is on its subnet").As(what)
 }
 
+// quietFor is how long a new instance's status may wait for the next news, a
+// host or the first hand-over, and share its event. The config drive needs a
+// static address at once.
+func (s *networking) quietFor(i *api.Instance, host *api.Host) time.Duration {
+	if i.Status.Wiring != nil || confirms(host, i) || portsFailed(i, host) || len(s.staticPorts(i)) > 0 {
+		return 0
+	}
+	since := i.Metadata.CreatedAt
+	if c := i.Status.Condition(api.ConditionHostAssigned); c.Status == api.True {
+		since = c.LastTransitionTime
+	}
+	return min(reconcile.Briefly-time.Since(since), reconcile.Briefly)
+}
+
 func (s *networking) checkReferences(i *api.Instance) error {
 	places, err := s.placesOf(i)
 	if err == nil {
@@ -77,37 +101,47 @@ func (s *networking) hostOf(i *api.Instance) *api.Host {
 	if i.Status.Host == nil {
 		return nil
 	}
-	host, _ := follow[*api.Host](s, i, keyFrom[*api.Host](i, i.Status.Host.Name))
+	host, _ := eventlog.Follow[*api.Host](s.reader(i), api.Fleet, i.Status.Host.Name)
 	return host
 }
 
-// whyNotAttached overlooks a failure to repeat what is already in force: a
-// switch that cannot be managed still carries traffic.
-func whyNotAttached(i *api.Instance, host *api.Host) error {
+// portsFailed overlooks a failure to repeat what is already in force: a switch
+// that cannot be managed still carries traffic.
+func portsFailed(i *api.Instance, host *api.Host) bool {
+	if host == nil || host.Status.Condition(api.ConditionWired).Status != api.False {
+		return false
+	}
 	w := i.Status.Wiring
-	upToDate := w != nil && w.Mode == api.WiringAttached && w.Generation == i.Metadata.Generation &&
-		host != nil && host.Status.Wiring != nil && w.Handover == api.Handover{Host: nameOf(host), Epoch: host.Status.Wiring.Epoch}
-	switch {
+	return w == nil || w.Mode != api.WiringAttached || w.Generation != i.Metadata.Generation ||
+		w.Handover != api.Handover{Host: nameOf(host), Epoch: askedOf(host).Epoch}
+}
+
+const portsFailedText = "the network manager could not set the host's ports; this is retried, and the operator sees the cause on the Host"
+
+func whyNotAttached(i *api.Instance, host *api.Host) error {
+	switch w := i.Status.Wiring; {
 	case i.Status.Host == nil:
 		return waiting("WaitingForHost", "the instance has no host yet")
-	case !upToDate && host != nil && host.Status.Condition(api.ConditionWired).Status == api.False:
-		return waiting(reasonManagerError, "the network manager could not set the host's ports; this is retried, and the operator sees the cause on the Host")
+	case portsFailed(i, host):
+		return waiting(reasonManagerError, portsFailedText)
 	case w == nil || w.Host != i.Status.Host.Name || w.Mode != api.WiringAttached:
 		return waiting("NotAttached", "not every port is on its subnet yet")
 	}
 	return nil
 }
 
+// confirms reports whether the host has carried out a wiring that the instance asked for.
+func confirms(host *api.Host, i *api.Instance) bool {
+	return host != nil && askedOf(host).Owner.UID == uid(i) && echoed(host)
+}
+
 // mirrorWiring copies a hand-over that is confirmed and the instance's own,
 // and names the event that it makes, if any.
 func (s *networking) mirrorWiring(i *api.Instance, host *api.Host) events.What {
-	if host == nil {
+	if !confirms(host, i) {
 		return ""
 	}
-	asked, done := host.Status.Wiring, host.Status.Wired
-	if asked == nil || done == nil || asked.Owner.UID != uid(i) || !echoes(done, *asked) {
-		return ""
-	}
+	done := host.Status.Wired
 	var was api.InstanceWiring
 	if i.Status.Wiring != nil {
 		was = *i.Status.Wiring
@@ -116,7 +150,7 @@ func (s *networking) mirrorWiring(i *api.Instance, host *api.Host) events.What {
 	if was.Handover == now.Handover {
 		now.Generation = max(now.Generation, was.Generation)
 	}
-	s.board.Await(resource.KeyOf(i), inForceTopic(nameOf(host)))
+	s.reader(i).Await(inForceTopic(nameOf(host)))
 	if set := s.inForceOn(nameOf(host)); set.wiring.Handover == now.Handover {
 		now.Generation = max(now.Generation, set.generation)
 	}
@@ -124,20 +158,21 @@ func (s *networking) mirrorWiring(i *api.Instance, host *api.Host) events.What {
 	switch {
 	case now.Mode == api.WiringAttached && now.Handover != was.Handover:
 		return events.NetworkAttached
-	case onSubnets(was.Mode) && !onSubnets(now.Mode):
+	case resource.OnSubnets(was.Mode) && !resource.OnSubnets(now.Mode):
 		return events.NetworkDetached
 	}
 	return ""
 }
 
+// mirrorAttachments leaves each attachment's address, which is ip-discovery's, as it is.
 func (s *networking) mirrorAttachments(i *api.Instance, host *api.Host) {
-	specs := i.Spec.NetworkAttachments
-	mirror := make([]api.AttachmentStatus, len(specs))
-	for slot, a := range specs {
-		m := api.AttachmentStatus{Subnet: a.Subnet, Interface: a.Interface, Primary: slot == primarySlot(i)}
-		if slot < len(i.Status.NetworkAttachments) {
-			m.Address = i.Status.NetworkAttachments[slot].Address
+	for slot, a := range i.Spec.NetworkAttachments {
+		if slot == len(i.Status.NetworkAttachments) {
+			i.Status.NetworkAttachments = append(i.Status.NetworkAttachments, api.AttachmentStatus{})
 		}
+		m := &i.Status.NetworkAttachments[slot]
+		m.Subnet, m.Interface, m.Primary = a.Subnet, a.Interface, slot == primarySlot(i)
+		m.MAC, m.ReservedAddress, m.Enforcement = "", "", ""
 		if host != nil {
 			if chosen := chosenInterfaces(i, host); slot < len(chosen) {
 				m.Interface = chosen[slot]
@@ -154,19 +189,18 @@ func (s *networking) mirrorAttachments(i *api.Instance, host *api.Host) {
 				m.Enforcement = string(cmp.Or(p.traits.Enforcement, fabric.Nowhere))
 			}
 		}
-		mirror[slot] = m
 	}
-	i.Status.NetworkAttachments = mirror
 }
 
 func chosenInterfaces(i *api.Instance, host *api.Host) []string {
 	if w := host.Status.Wiring; w != nil && w.Owner.UID == uid(i) && len(w.Interfaces) > 0 {
 		return w.Interfaces
 	}
-	if i.Status.Install != nil {
-		return i.Status.Install.Interfaces
-	}
-	return nil
+	return plannedInterfaces(i)
+}
+
+func plannedInterfaces(i *api.Instance) []string {
+	return cmp.Or(i.Status.Install, &api.Install{}).Interfaces
 }
 
 func interfaceIndex(host *api.Host, name string) int {
@@ -177,15 +211,10 @@ func primarySlot(i *api.Instance) int {
 	return max(0, slices.IndexFunc(i.Spec.NetworkAttachments, func(a api.NetworkAttachment) bool { return a.Primary }))
 }
 
-// reserved is true for an attachment whose claim the status shows. That is
-// unset before the claim is released, so no host is wired on a claim that is going.
-func reserved(a api.AttachmentStatus) bool { return a.Enforcement != "" }
-
 func (s *networking) mirrorExternalAddress(i *api.Instance) {
 	i.Status.ExternalAddress = ""
-	s.board.Await(resource.KeyOf(i), claims.ItemTopic(uid(i), itemForwarding))
-	if c, ok := s.book.Get(uid(i), itemForwarding); ok {
-		a, ok := follow[*api.ExternalIPAttachment](s, i, c.Holder.Key())
+	if c, ok := s.book.Follow(s.reader(i), uid(i), itemForwarding); ok {
+		a, ok := eventlog.Follow[*api.ExternalIPAttachment](s.reader(i), c.Holder.Tenant, c.Holder.Name)
 		if ok && a.Status.TargetAddress != "" && a.Status.TargetAddress == i.Status.PrimaryAddress {
 			i.Status.ExternalAddress = a.Status.ExternalAddress
 		}
@@ -197,10 +226,9 @@ func (s *networking) mirrorLeaving(_ context.Context, i *api.Instance) reconcile
 	host := s.hostOf(i)
 	s.mirrorExternalAddress(i)
 	what := s.mirrorWiring(i, host)
-	var why *obstacle
-	if errors.As(whyNotAttached(i, host), &why) && why.reason == reasonManagerError {
-		setCondition(i, condition, false, why.reason, why.message)
-	} else if why != nil && i.Status.Wiring != nil {
+	if portsFailed(i, host) {
+		setCondition(i, condition, false, reasonManagerError, portsFailedText)
+	} else if i.Status.Wiring != nil && whyNotAttached(i, host) != nil {
 		setCondition(i, condition, false, "Detached", "the instance is giving up its ports")
 	}
 	if resource.Deleting(i) && i.Status.ExternalAddress == "" && i.Status.IsTrue(api.ConditionExternalAddressReady) {
@@ -213,18 +241,18 @@ func (s *networking) releaseInstance(ctx context.Context, i *api.Instance) recon
 	if resource.Deleting(i) && resource.Held(i, service.Provisioning) {
 		return reconcile.Pause()
 	}
+	defer s.lockAddresses(uid(i))()
 	// Hosts that may be wired for it, and the attachment that forwards to it.
 	if err := s.awaitUnused(ctx, i); err != nil {
 		return resultOf(err)
 	}
-	if slices.ContainsFunc(i.Status.NetworkAttachments, reserved) {
-		for slot := range i.Status.NetworkAttachments {
-			i.Status.NetworkAttachments[slot].ReservedAddress, i.Status.NetworkAttachments[slot].Enforcement = "", ""
-		}
-		// A failed instance can get a host again, so it stops showing its claims first.
-		if !resource.Deleting(i) {
-			return reconcile.Again()
-		}
+	shown := slices.Clone(i.Status.NetworkAttachments)
+	for slot := range shown {
+		i.Status.NetworkAttachments[slot].ReservedAddress, i.Status.NetworkAttachments[slot].Enforcement = "", ""
+	}
+	// A failed instance lives on, and must not show an address that another has by then.
+	if !resource.Deleting(i) && !slices.Equal(shown, i.Status.NetworkAttachments) {
+		return reconcile.Again()
 	}
 	return resultOf(s.letGo(ctx, i))
 }

@@ -22,9 +22,6 @@ func trusted(log *eventlog.Log) bool {
 	return restore == nil || restore.Reviewed
 }
 
-// comparedTopic fires when provisioning has compared the Hosts with their stamps.
-const comparedTopic = "compared"
-
 // awaitComparison lets ports be set. Before it, a Host may be a record from an
 // old copy of the store, of a machine that runs another tenant's system by now.
 func (s *networking) awaitComparison(ctx context.Context) (time.Duration, error) {
@@ -33,7 +30,7 @@ func (s *networking) awaitComparison(ctx context.Context) (time.Duration, error)
 			return time.Second, err
 		}
 		s.compared.Store(true)
-		s.board.Fire(comparedTopic)
+		s.Log.Fire(comparedTopic{})
 	}
 	return time.Hour, nil
 }
@@ -41,18 +38,19 @@ func (s *networking) awaitComparison(ctx context.Context) (time.Duration, error)
 // comparedFor also reads h again: the comparison may have marked it since this pass began.
 func (s *networking) comparedFor(h *api.Host) bool {
 	if !s.compared.Load() {
-		s.board.Await(resource.KeyOf(h), comparedTopic)
+		s.reader(h).Await(comparedTopic{})
 	}
 	return s.compared.Load() && trusted(s.Log) && s.stillWanted(resource.KeyOf(h))
 }
 
-// planKeeping is all that is done while the log is not trusted.
+// planKeeping is for a host that is not to be touched, and for all while the log is not trusted.
 func (s *networking) planKeeping(*api.Host) []reconcile.Step[*api.Host] {
 	return []reconcile.Step[*api.Host]{{Name: "keep the leases", Run: s.keepHost}}
 }
 
 // keepHost keeps DHCP going for a host whose ports must not be changed.
 func (s *networking) keepHost(ctx context.Context, h *api.Host) reconcile.Result {
+	s.calls.Forget(resource.KeyOf(h))
 	asked, i := askedOf(h), s.instanceOn(nameOf(h))
 	m, _ := s.lastManager(h)
 	if asked.Mode != api.WiringAttached || i == nil || m == nil {

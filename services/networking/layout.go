@@ -1,13 +1,13 @@
 package networking
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
@@ -33,27 +33,36 @@ func bareWiring(h *api.Host, asked api.Wiring) fabric.Wiring {
 	return w
 }
 
-func (s *networking) layOut(ctx context.Context, h *api.Host, asked api.Wiring) (layout, error) {
-	l := layout{wiring: bareWiring(h, asked)}
-	if onSubnets(asked.Mode) {
-		return s.layOutAttachments(ctx, h, asked, l)
+func (s *networking) layOut(h *api.Host) (l layout, err error) {
+	asked := askedOf(h)
+	l.wiring = bareWiring(h, asked)
+	if l.manager, err = s.managerFor(h); err != nil || !resource.OnSubnets(asked.Mode) {
+		return l, err
 	}
-	var err error
-	if l.manager, err = s.lastManager(h); err == nil && l.manager == nil {
-		l.manager, err = s.defaultManager(h)
+	return s.layOutAttachments(h, asked, l)
+}
+
+// managerFor gives the manager that is to carry out the wiring that is asked for, or nil.
+func (s *networking) managerFor(h *api.Host) (*fabric.Manager, error) {
+	if !resource.OnSubnets(askedOf(h).Mode) {
+		if m, err := s.lastManager(h); err != nil || m != nil {
+			return m, err
+		}
+		return s.defaultManager(h)
 	}
-	return l, err
+	i, err := s.instanceAsking(h)
+	if err != nil {
+		return nil, err
+	}
+	_, sub, err := s.attachmentOf(h, i, 0)
+	return sub.network.route.fabric, err
 }
 
 // lastManager gives nil if no manager has touched the host, or if the one that
-// did is no longer configured and had left no port on a subnet.
+// did is no longer configured and can have left no port on a subnet.
 func (s *networking) lastManager(h *api.Host) (*fabric.Manager, error) {
-	done := h.Status.Wired
-	if done == nil {
-		return nil, nil
-	}
-	m, err := lookUp(s.Managers, fabric.RoleFabric, done.Manager)
-	if done.Owner == nil {
+	m, err := lookUp(s.Managers, fabric.RoleFabric, wiredOf(h).Manager)
+	if err != nil && wiredOf(h).Owner == nil && len(s.book.HeldBy(hostParty(h).UID)) == 0 {
 		err = nil
 	}
 	return m, err
@@ -72,22 +81,25 @@ func (s *networking) defaultManager(h *api.Host) (*fabric.Manager, error) {
 	return r.fabric, nil
 }
 
+// instanceAsking gives the instance that the host is to be wired for, once that
+// has all its addresses. Its own status says what errNotYet waits for.
+func (s *networking) instanceAsking(h *api.Host) (*api.Instance, error) {
+	owner, r := askedOf(h).Owner, s.reader(h)
+	r.Await(specTopic(owner.UID))
+	s.book.AwaitHolder(r, owner.UID)
+	i, ok := eventlog.Get[*api.Instance](s.Log, owner.Tenant, owner.Name)
+	if !ok || uid(i) != owner.UID || !s.hasAddresses(i) {
+		return nil, errNotYet
+	}
+	return i, nil
+}
+
 // layOutAttachments rests on claims alone, never on a condition, so nothing
-// that flaps keeps a running instance from being wired. The instance's own
-// status says what errNotYet waits for.
-func (s *networking) layOutAttachments(ctx context.Context, h *api.Host, asked api.Wiring, l layout) (layout, error) {
-	key := resource.KeyFor[*api.Instance](asked.Owner.Tenant, asked.Owner.Name)
-	s.board.Await(resource.KeyOf(h), claims.HolderTopic(asked.Owner.UID))
-	i, ok := follow[*api.Instance](s, h, key)
-	if !ok || uid(i) != asked.Owner.UID || !allReserved(i) {
-		return l, errNotYet
-	}
-	// From here the instance's addresses are not released until the host has left.
-	if err := s.book.Take(ctx, claims.Claim{Of: claims.PartyOf(i), Item: hostParty(h).UID, Holder: hostParty(h)}); err != nil {
+// that flaps keeps a running instance from being wired.
+func (s *networking) layOutAttachments(h *api.Host, asked api.Wiring, l layout) (layout, error) {
+	i, err := s.instanceAsking(h)
+	if err != nil {
 		return l, err
-	}
-	if i, ok = follow[*api.Instance](s, h, key); !ok || uid(i) != asked.Owner.UID || !allReserved(i) {
-		return l, errNotYet
 	}
 	if len(asked.Interfaces) != len(i.Spec.NetworkAttachments) {
 		return l, refused("InterfaceMissing", "the wiring names %d interfaces for %d attachments", len(asked.Interfaces), len(i.Spec.NetworkAttachments))
@@ -99,7 +111,7 @@ func (s *networking) layOutAttachments(ctx context.Context, h *api.Host, asked a
 		if err != nil {
 			return l, err
 		}
-		if !s.calls.Tried(resource.KeyOf(h), sub.party.Key()) {
+		if !s.calls.Tried(s.reader(h), sub.party.Key()) {
 			return l, errNotYet
 		}
 		all, err := s.addRules(h, i, slot, sub, a, l.groups)
@@ -117,9 +129,9 @@ func (s *networking) layOutAttachments(ctx context.Context, h *api.Host, asked a
 		if port := &l.wiring.Ports[n]; !port.OnProvisioning {
 			port.Attachment = a
 		}
-		l.manager, complete = sub.network.route.fabric, complete && all
+		complete = complete && all
 	}
-	if !complete && !echoes(h.Status.Wired, asked) {
+	if !complete && !echoed(h) {
 		return l, errNotYet // a host never starts without its egress rules
 	}
 	if complete && !resource.Deleting(i) {
@@ -128,24 +140,17 @@ func (s *networking) layOutAttachments(ctx context.Context, h *api.Host, asked a
 	return l, nil
 }
 
-func allReserved(i *api.Instance) bool {
-	mirror := i.Status.NetworkAttachments
-	return len(mirror) == len(i.Spec.NetworkAttachments) &&
-		!slices.ContainsFunc(mirror, func(a api.AttachmentStatus) bool { return !reserved(a) })
-}
-
 func (s *networking) attachmentOf(h *api.Host, i *api.Instance, slot int) (*fabric.Attachment, subnet, error) {
 	c, ok := s.book.Find(uid(i), kindSubnet, slot)
 	if !ok {
 		return nil, subnet{}, errNotYet
 	}
-	sub, err := s.claimedSubnet(h, c)
+	sub, err := s.claimedSubnet(s.reader(h), c)
 	if err != nil {
 		return nil, sub, err
 	}
 	a := &fabric.Attachment{Subnet: sub.Subnet, Address: addressIn(c), Primary: slot == primarySlot(i), Hostname: nameOf(i)}
-	s.board.Await(resource.KeyOf(h), endpointsTopic(c.Of.Tenant, c.Of.Name))
-	for _, endpoint := range s.endpoints.Get(path(c.Of.Tenant, c.Of.Name)) {
+	for _, endpoint := range s.endpoints.Follow(s.reader(h), path(c.Of.Tenant, c.Of.Name)) {
 		if address, err := netip.ParseAddr(endpoint.Status.TargetAddress); err == nil {
 			a.Shared = append(a.Shared, address)
 		}
@@ -165,7 +170,7 @@ func (s *networking) addRules(h *api.Host, i *api.Instance, slot int, sub subnet
 	all = true
 	missing := false
 	for _, name := range i.Spec.NetworkAttachments[slot].SecurityGroups {
-		g, ok := follow[*api.SecurityGroup](s, h, keyFrom[*api.SecurityGroup](i, name))
+		g, ok := eventlog.Follow[*api.SecurityGroup](s.reader(h), tenant(i), name)
 		claimed := ok && s.uses(i, g)
 		if !ok || !claimed && resource.Deleting(g) || g.Spec.VirtualNetwork != sub.network.key.Name {
 			missing = true

@@ -52,7 +52,8 @@ func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error 
 	return nil
 }
 
-// isNews lets a port cause two writes in a boot at most: its firmware's and its system's.
+// isNews reports whether a lease is worth a write. In one boot a port has two at
+// most: its firmware's, and its system's.
 func isNews(lease fabric.Lease, known *fabric.Lease, awaited bool) bool {
 	if known == nil || known.Handover != lease.Handover || known.Address != lease.Address {
 		return true
@@ -61,12 +62,12 @@ func isNews(lease fabric.Lease, known *fabric.Lease, awaited bool) bool {
 }
 
 // bootOf gives the boot of the host's instance, and whether a sign of life is
-// awaited in it. The view catches up first, since a system asks only once.
+// awaited in it. It reads the log itself, since a system asks only once.
 func (s *networking) bootOf(ctx context.Context, host string) (serial int64, awaited bool) {
-	if s.Log.Live() {
+	if i := s.instanceOn(host); i != nil && s.Log.Live() {
 		ctx, cancel := context.WithTimeout(ctx, catchUpLimit)
 		defer cancel()
-		_ = s.Log.Sync(ctx) // without the log, the view is all there is
+		_, _ = s.Log.Read(ctx, resource.KeyOf(i)) // without the log, the view is all there is
 	}
 	if i := s.instanceOn(host); i != nil && i.Status.Boot != nil {
 		return i.Status.Boot.Serial, resource.AwaitsLife(i)
@@ -82,6 +83,10 @@ func (s *networking) modeOf(lease fabric.Lease) (api.WiringMode, error) {
 		}
 	}
 	return "", errStaleLease
+}
+
+func (s *networking) noStaleLeases(h *api.Host) bool {
+	return !slices.ContainsFunc(h.Status.Interfaces, func(port api.Interface) bool { return s.stale(s.leases.Get(records.LeaseKey(port.MAC))) })
 }
 
 func (s *networking) dropStaleLeases(ctx context.Context, h *api.Host) error {

@@ -39,7 +39,7 @@ func (l *line) update(old, now *api.ExternalIP) bool {
 }
 
 func (l *line) rank(pool string, e *api.ExternalIP) int {
-	i, _ := slices.BinarySearchFunc(l.byPool[pool], e, byAge)
+	i, _ := slices.BinarySearchFunc(l.byPool[pool], e, resource.ByAge)
 	return i
 }
 

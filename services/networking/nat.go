@@ -15,13 +15,13 @@ const itemNAT = "nat"
 
 func (s *networking) planNAT(g *api.NATGateway) []reconcile.Step[*api.NATGateway] {
 	return lifeCycle[*api.NATGateway]{
-		admit: s.admitNAT, ready: s.buildNAT,
+		claim: s.claimForNAT, ready: s.buildNAT,
 		remove: func(ctx context.Context, g *api.NATGateway) error { return s.removeTranslation(ctx, g) },
 	}.plan(s, g)
 }
 
-// admitNAT takes the network first, so a second gateway ties up no address.
-func (s *networking) admitNAT(ctx context.Context, g *api.NATGateway) error {
+// claimForNAT takes the network first, so a second gateway ties up no address.
+func (s *networking) claimForNAT(ctx context.Context, g *api.NATGateway) error {
 	if !s.claimed(g, kindNetwork) {
 		if err := s.claimNAT(ctx, g); err != nil {
 			return err
@@ -48,7 +48,7 @@ func (s *networking) claimNAT(ctx context.Context, g *api.NATGateway) error {
 		return err
 	}
 	c := claims.Claim{Of: claims.PartyOf(n), Item: itemNAT, Holder: claims.PartyOf(g)}
-	return s.takeAlone(ctx, c, "AlreadyAttached", fmt.Sprintf("%s: %q can have one NAT gateway, and has", field, nameOf(n)))
+	return s.takeAlone(ctx, g, c, "AlreadyAttached", fmt.Sprintf("%s: %q can have one NAT gateway, and has", field, nameOf(n)))
 }
 
 func (s *networking) buildNAT(ctx context.Context, g *api.NATGateway) reconcile.Result {

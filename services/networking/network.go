@@ -11,10 +11,10 @@ import (
 )
 
 func (s *networking) planNetwork(n *api.VirtualNetwork) []reconcile.Step[*api.VirtualNetwork] {
-	return lifeCycle[*api.VirtualNetwork]{admit: s.admitNetwork, build: s.buildNetwork, ready: s.reportNetwork, remove: s.removeNetwork}.plan(s, n)
+	return lifeCycle[*api.VirtualNetwork]{claim: s.claimForNetwork, build: s.buildNetwork, ready: s.reportNetwork, remove: s.removeNetwork}.plan(s, n)
 }
 
-// network is an admitted VirtualNetwork, as its managers see it.
+// network is a VirtualNetwork that has claimed its class, as its managers see it.
 type network struct {
 	fabric.Network
 	key   resource.Key
@@ -38,7 +38,7 @@ func (s *networking) networkNamed(tenant, name string) (network, error) {
 	return s.networkOf(n)
 }
 
-func (s *networking) admitNetwork(ctx context.Context, n *api.VirtualNetwork) error {
+func (s *networking) claimForNetwork(ctx context.Context, n *api.VirtualNetwork) error {
 	if s.claimed(n, kindClass) {
 		return nil
 	}
@@ -86,7 +86,7 @@ func (s *networking) removeNetwork(ctx context.Context, n *api.VirtualNetwork) e
 	})
 }
 
-// undo makes a removal that no sweep can reverse.
+// undo makes a removal, having made sure that no sweep builds the thing again.
 func (s *networking) undo(ctx context.Context, o api.Object, what string, do func(context.Context) error) error {
 	s.calls.Forget(resource.KeyOf(o))
 	return managerFailed(s.calls.Once(ctx, do), what)

@@ -152,9 +152,9 @@ func TestOldestOfOverlappingSubnetsWinsAndTheNextFollowsIt(t *testing.T) {
 }
 
 func TestSubnetThatLosesToAThirdBlocksNobody(t *testing.T) {
-	contend := func(id, cidr string, admitted bool) contender {
+	contend := func(id, cidr string, claimed bool) contender {
 		o := &api.Subnet{Header: api.Header{Metadata: api.Metadata{UID: id}}}
-		return contender{Object: o, ranges: []netip.Prefix{netip.MustParsePrefix(cidr)}, admitted: admitted}
+		return contender{Object: o, ranges: []netip.Prefix{netip.MustParsePrefix(cidr)}, claimed: claimed}
 	}
 	wide, own := contend("1", "10.0.0.0/23", false), contend("2", "10.0.1.0/24", false)
 	_, lost := rivalOf(own, []contender{wide})

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"go4.org/netipx"
+
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -17,7 +19,7 @@ import (
 const countsEvery = 250 * time.Millisecond
 
 func (s *networking) planPool(p *api.ExternalIPPool) []reconcile.Step[*api.ExternalIPPool] {
-	steps := lifeCycle[*api.ExternalIPPool]{admit: s.admitPool, ready: s.reportPool}.plan(s, p)
+	steps := lifeCycle[*api.ExternalIPPool]{claim: s.claimForPool, ready: s.reportPool}.plan(s, p)
 	if !held(p) || p.Status.Total == 0 {
 		return steps
 	}
@@ -41,21 +43,15 @@ func poolRanges(p *api.ExternalIPPool) ([]netip.Prefix, error) {
 
 // addressesOf is empty for a pool whose ranges are refused.
 func addressesOf(p *api.ExternalIPPool) claims.Range {
-	ranges, _ := poolRanges(p)
-	r := claims.Range{Item: func(i int) string {
-		rest := ranges
-		for ; i >= usable(rest[0]).size; rest = rest[1:] {
-			i -= usable(rest[0]).size
-		}
-		return usable(rest[0]).at(i).String()
-	}}
-	for _, cidr := range ranges {
-		r.Size += usable(cidr).size
+	cidrs, _ := poolRanges(p)
+	var ranges []netipx.IPRange
+	for _, cidr := range cidrs {
+		ranges = append(ranges, resource.UsableAddresses(cidr))
 	}
-	return r
+	return itemsOf(ranges...)
 }
 
-func (s *networking) admitPool(ctx context.Context, p *api.ExternalIPPool) error {
+func (s *networking) claimForPool(ctx context.Context, p *api.ExternalIPPool) error {
 	if s.claimed(p, kindClass) {
 		return nil
 	}
@@ -70,15 +66,15 @@ func (s *networking) admitPool(ctx context.Context, p *api.ExternalIPPool) error
 	if _, err := translationsOf(r.main()); err != nil {
 		return err
 	}
-	s.admitting.Lock()
-	defer s.admitting.Unlock()
+	s.claimingRange.Lock()
+	defer s.claimingRange.Unlock()
 	if err := s.Log.Sync(ctx); err != nil {
 		return err
 	}
 	var others []contender
 	for _, other := range eventlog.List[*api.ExternalIPPool](s.Log) {
 		if theirs, err := poolRanges(other); err == nil && uid(other) != uid(p) {
-			others = append(others, contender{Object: other, ranges: theirs, admitted: s.claimed(other, kindClass)})
+			others = append(others, contender{Object: other, ranges: theirs, claimed: s.claimed(other, kindClass)})
 		}
 	}
 	if err := s.checkOverlap("spec.cidrs", contender{Object: p, ranges: ranges}, others); err != nil {

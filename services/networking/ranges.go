@@ -5,8 +5,11 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
+
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
 func parsePrefix(field, text string) (netip.Prefix, error) {
@@ -17,71 +20,49 @@ func parsePrefix(field, text string) (netip.Prefix, error) {
 	return p.Masked(), nil
 }
 
-// span is a run of IPv4 addresses.
-type span struct {
-	first netip.Addr
-	size  int
-}
-
-// usable leaves out a range's network and broadcast address, if it has them.
-func usable(p netip.Prefix) span {
-	size := 1 << (32 - p.Bits())
-	if size <= 2 {
-		return span{first: p.Addr(), size: size}
+// itemsOf numbers the addresses of IPv4 ranges, in order.
+func itemsOf(ranges ...netipx.IPRange) claims.Range {
+	number := func(a netip.Addr) int { return int(binary.BigEndian.Uint32(a.AsSlice())) }
+	size := func(r netipx.IPRange) int { return max(0, number(r.To())-number(r.From())+1) }
+	items := claims.Range{Item: func(i int) string {
+		rest := ranges
+		for ; i >= size(rest[0]); rest = rest[1:] {
+			i -= size(rest[0])
+		}
+		return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(number(rest[0].From())+i)))).String()
+	}}
+	for _, r := range ranges {
+		items.Size += size(r)
 	}
-	return span{first: p.Addr().Next(), size: size - 2}
-}
-
-func gatewayOf(subnet netip.Prefix) netip.Addr { return usable(subnet).first }
-
-// hostsOf is what a subnet has left for hosts beside its gateway.
-func hostsOf(subnet netip.Prefix) span {
-	all := usable(subnet)
-	return span{first: all.first.Next(), size: all.size - 1}
-}
-
-func (s span) at(i int) netip.Addr {
-	b := s.first.As4()
-	binary.BigEndian.PutUint32(b[:], binary.BigEndian.Uint32(b[:])+uint32(i))
-	return netip.AddrFrom4(b)
-}
-
-func (s span) last() netip.Addr { return s.at(s.size - 1) }
-
-func (s span) contains(a netip.Addr) bool {
-	return s.size > 0 && a.Compare(s.first) >= 0 && a.Compare(s.last()) <= 0
-}
-
-func inside(inner, outer netip.Prefix) bool {
-	return inner.Bits() >= outer.Bits() && outer.Contains(inner.Addr())
+	return items
 }
 
 // contender is a subnet or pool that wants some ranges to itself.
 type contender struct {
 	api.Object
-	ranges   []netip.Prefix
-	admitted bool
+	ranges  []netip.Prefix
+	claimed bool
 }
 
 func (c contender) overlaps(other contender) bool {
 	return slices.ContainsFunc(c.ranges, func(p netip.Prefix) bool { return slices.ContainsFunc(other.ranges, p.Overlaps) })
 }
 
-// rivalOf returns who has, or is going to have, part of c's ranges. One that is
-// admitted keeps them; among the rest the older wins, unless it loses to a third.
+// rivalOf returns who has, or is going to have, part of c's ranges. One that has
+// claimed them keeps them; among the rest the older wins, unless it loses to a third.
 func rivalOf(c contender, others []contender) (contender, bool) {
 	if !slices.ContainsFunc(others, c.overlaps) {
 		return contender{}, false
 	}
 	var winners, older []contender
 	for _, other := range others {
-		if other.admitted {
+		if other.claimed {
 			winners = append(winners, other)
-		} else if !resource.Deleting(other.Object) && byAge(other.Object, c.Object) < 0 {
+		} else if !resource.Deleting(other.Object) && resource.ByAge(other.Object, c.Object) < 0 {
 			older = append(older, other)
 		}
 	}
-	oldestFirst := func(a, b contender) int { return byAge(a.Object, b.Object) }
+	oldestFirst := func(a, b contender) int { return resource.ByAge(a.Object, b.Object) }
 	slices.SortFunc(winners, oldestFirst)
 	slices.SortFunc(older, oldestFirst)
 	for _, other := range older {
@@ -95,15 +76,14 @@ func rivalOf(c contender, others []contender) (contender, bool) {
 	return contender{}, false
 }
 
-// checkOverlap gives nil if c may have its ranges. The caller holds admitting.
+// checkOverlap gives nil if c may have its ranges. The caller holds claimingRange.
 func (s *networking) checkOverlap(field string, c contender, others []contender) error {
 	rival, found := rivalOf(c, others)
 	if !found {
 		return nil
 	}
 	key := resource.KeyOf(rival.Object)
-	s.board.Await(resource.KeyOf(c.Object), key.String())
-	if s.Log.Peek(key).Object != rival.Object {
+	if s.reader(c.Object).Peek(key).Object != rival.Object {
 		s.wake(resource.KeyOf(c.Object))
 	}
 	kind := api.KindOf(rival.Object).Name

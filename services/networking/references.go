@@ -1,7 +1,6 @@
 package networking
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -11,24 +10,14 @@ import (
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
-func keyFrom[T api.Object](who api.Object, name string) resource.Key {
-	var none T
-	if api.KindOf(none).Fleet {
-		return resource.KeyFor[T](api.Fleet, name)
-	}
-	return resource.KeyFor[T](tenant(who), name)
-}
-
-// follow reads a resource, and wakes who when it changes.
-func follow[T api.Object](s *networking, who api.Object, key resource.Key) (T, bool) {
-	s.board.Await(resource.KeyOf(who), key.String())
-	return eventlog.Get[T](s.Log, key.Tenant, key.Name)
-}
-
 // find resolves the name in a field of who's spec.
 func find[T api.Object](s *networking, who api.Object, field, name string) (T, error) {
-	key := keyFrom[T](who, name)
-	o, ok := follow[T](s, who, key)
+	var none T
+	key := resource.KeyFor[T](tenant(who), name)
+	if api.KindOf(none).Fleet {
+		key.Tenant = api.Fleet
+	}
+	o, ok := eventlog.Follow[T](s.reader(who), key.Tenant, name)
 	if ok {
 		return o, nil
 	}
@@ -36,8 +25,7 @@ func find[T api.Object](s *networking, who api.Object, field, name string) (T, e
 	if key.Tenant != api.Fleet {
 		message += " in tenant " + key.Tenant
 	}
-	if names := s.names[key.Kind](key.Tenant); len(names) > 0 {
-		s.board.Await(resource.KeyOf(who), namesTopic(key.Kind, key.Tenant))
+	if names := s.names[key.Kind](s.reader(who), key.Tenant); len(names) > 0 {
 		message += " (there are: " + strings.Join(names, ", ") + ")"
 	}
 	return o, waiting(api.KindOf(o).Name+"NotFound", "%s", message)
@@ -69,7 +57,7 @@ func notReady(o api.Object, field string) error {
 	return waiting(api.KindOf(o).Name+"NotReady", "%s", message)
 }
 
-// claimedOne reads something that a claim keeps in being.
+// claimedOne reads a resource that must exist, because there is a claim on it.
 func claimedOne[T api.Object](s *networking, tenant, name string) (T, error) {
 	o, ok := eventlog.Get[T](s.Log, tenant, name)
 	if !ok {
@@ -82,11 +70,6 @@ func claimedOne[T api.Object](s *networking, tenant, name string) (T, error) {
 func (s *networking) gone(p claims.Party) bool {
 	e := s.Log.Peek(p.Key())
 	return !e.Exists() || uid(e.Object) != p.UID
-}
-
-// byAge puts the older first.
-func byAge[T api.Object](a, b T) int {
-	return cmp.Or(a.Head().Metadata.CreatedAt.Compare(b.Head().Metadata.CreatedAt), cmp.Compare(uid(a), uid(b)))
 }
 
 // instanceOn gives the instance that a host was last wired for, or nil.

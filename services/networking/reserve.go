@@ -71,7 +71,7 @@ func (s *networking) placeOf(i *api.Instance, slot int) (place, error) {
 // the named one once it is ready.
 func (s *networking) subnetFor(who api.Object, slot int, field, name string) (subnet, error) {
 	if c, ok := s.book.Find(uid(who), kindSubnet, slot); ok {
-		return s.claimedSubnet(who, c)
+		return s.claimedSubnet(s.reader(who), c)
 	}
 	n, err := findReady[*api.Subnet](s, who, field, name)
 	if err != nil {
@@ -81,11 +81,28 @@ func (s *networking) subnetFor(who api.Object, slot int, field, name string) (su
 }
 
 func checkAddress(field, text string, sub subnet) error {
-	hosts := hostsOf(sub.CIDR)
-	if address, err := netip.ParseAddr(text); err != nil || !hosts.contains(address) {
-		return refused("InvalidAddress", "%s: %q is no host address of subnet %q, which has %s to %s", field, text, sub.party.Name, hosts.first, hosts.last())
+	hosts := resource.HostAddresses(sub.CIDR)
+	if address, err := netip.ParseAddr(text); err != nil || !hosts.Contains(address) {
+		return refused("InvalidAddress", "%s: %q is no host address of subnet %q, which has %s to %s", field, text, sub.party.Name, hosts.From(), hosts.To())
 	}
 	return nil
+}
+
+// lockAddresses is held while an instance's addresses are claimed or released, and
+// while a host or a forwarding claims the instance. So neither comes to rest on
+// an address that is being given back.
+func (s *networking) lockAddresses(instance string) (unlock func()) {
+	s.addressLocks.LockKey(instance)
+	return func() { _ = s.addressLocks.UnlockKey(instance) } // it cannot fail
+}
+
+func (s *networking) hasAddresses(i *api.Instance) bool {
+	for slot := range i.Spec.NetworkAttachments {
+		if _, ok := s.book.Find(uid(i), kindSubnet, slot); !ok {
+			return false
+		}
+	}
+	return true
 }
 
 // reserve claims what the instance needs. It claims no address while a subnet is amiss.
@@ -94,14 +111,14 @@ func (s *networking) reserve(ctx context.Context, i *api.Instance) error {
 	if err != nil {
 		return err
 	}
+	groups, amiss := s.groupsOf(i, places)
 	for slot, p := range places {
 		if _, ok := s.book.Find(uid(i), kindSubnet, slot); !ok {
-			if err := s.reserveAddress(ctx, i, slot, p); err != nil {
+			if err := s.reserveAddress(ctx, i, slot, p, groups); err != nil {
 				return err
 			}
 		}
 	}
-	groups, amiss := s.groupsOf(i, places)
 	for _, g := range groups {
 		if err := s.use(ctx, i, g); err != nil {
 			return err
@@ -110,28 +127,33 @@ func (s *networking) reserve(ctx context.Context, i *api.Instance) error {
 	return amiss
 }
 
-func (s *networking) reserveAddress(ctx context.Context, i *api.Instance, slot int, p place) error {
+// reserveAddress claims the groups in the same write.
+func (s *networking) reserveAddress(ctx context.Context, i *api.Instance, slot int, p place, groups []*api.SecurityGroup) error {
+	defer s.lockAddresses(uid(i))()
+	var uses []claims.Party
+	for _, g := range groups {
+		if !s.uses(i, g) {
+			uses = append(uses, claims.PartyOf(g))
+		}
+	}
 	c := claims.Claim{Of: p.party, Holder: claims.PartyOf(i), Slot: slot, Item: i.Spec.NetworkAttachments[slot].Address}
-	field := attachmentField(slot)
+	field, r := attachmentField(slot), s.reader(i)
 	switch {
 	case c.Item != "":
-		return s.takeAlone(ctx, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item))
+		return s.takeAlone(ctx, i, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item), uses...)
 	case p.sitePicks():
 		c.Item = uid(i) + "-" + strconv.Itoa(slot)
-		return s.book.Take(ctx, c)
+		return s.book.Take(ctx, r, c, uses...)
 	}
-	s.board.Await(resource.KeyOf(i), askedTopic(tenant(i)))
-	hosts := hostsOf(p.CIDR)
-	_, err := s.book.TakeAny(ctx, c, claims.Range{
-		Size: hosts.size,
-		Item: func(n int) string { return hosts.at(n).String() },
-		Skip: func(address string) bool {
-			term := askedTerm(tenant(i), p.party.Name, address)
-			return s.askingInstances.Count(term)+s.askingEndpoints.Count(term) > 0
-		},
-	})
+	hosts := itemsOf(resource.HostAddresses(p.CIDR))
+	hosts.Skip = func(address string) bool {
+		term := askedTerm(tenant(i), p.party.Name, address)
+		return s.askingInstances.Count(term)+s.askingEndpoints.Count(term) > 0 &&
+			len(s.askingInstances.Follow(r, term))+len(s.askingEndpoints.Follow(r, term)) > 0
+	}
+	err := s.book.TakeAny(ctx, r, c, hosts, uses...)
 	if errors.Is(err, claims.ErrFull) {
-		return waiting("SubnetFull", "%s.subnet: %q is full: its %d addresses are all taken or asked for; waiting for one to be freed", field, p.party.Name, hosts.size)
+		return waiting("SubnetFull", "%s.subnet: %q is full: its %d addresses are all taken or asked for; waiting for one to be freed", field, p.party.Name, hosts.Size)
 	}
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/utils/keymutex"
+
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
@@ -18,7 +20,6 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/networking/internal/calls"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
-	"github.com/metalbus/metalbus/services/networking/internal/interest"
 )
 
 // The kinds as claims spell them.
@@ -36,17 +37,20 @@ const (
 type networking struct {
 	service.Env
 	indexes
-	board  *interest.Board
 	book   *claims.Book
 	calls  *calls.Memory
 	leases eventlog.Records[fabric.Lease]
 
-	loops   map[string][]loop // by kind token
-	orphans orphans
-	line    line
-	strays  strayAddresses
-	// admitting is held from the search for an overlap until the claim is stored.
-	admitting sync.Mutex
+	loops map[string]loop // by kind token
+	// automatic is a second loop over instances, so that a wait for the api service delays no hand-over.
+	automatic loop
+	orphans   orphans
+	line      line
+	strays    strayAddresses
+	// claimingRange is held from the search for an overlap until the claim is stored.
+	claimingRange sync.Mutex
+	// addressLocks are by an instance's uid; see lockAddresses.
+	addressLocks keymutex.KeyMutex
 	// inForce has, by host name, the layout that was last carried out. It is not
 	// in the log, where each edit of an instance would be an event of its Host.
 	inForce sync.Map
@@ -60,6 +64,7 @@ type networking struct {
 
 type loop interface {
 	Wake(tenant, name string)
+	Reader(api.Object) *eventlog.Reader
 	Run(ctx context.Context)
 }
 
@@ -99,13 +104,12 @@ func serve(ctx context.Context, env service.Env, changed reconcile.Signal) {
 	defer cancel()
 	acting := trusted(env.Log)
 	s := newNetworking(ctx, env, acting)
-	for _, loops := range s.loops {
-		for _, l := range loops {
-			running.Go(func() { l.Run(ctx) })
-		}
+	for _, l := range s.loops {
+		running.Go(func() { l.Run(ctx) })
 	}
 	periodic := []reconcile.Periodic{{Name: "the examination of the managers", Work: s.examine}}
 	if acting {
+		running.Go(func() { s.automatic.Run(ctx) })
 		periodic = append(periodic, []reconcile.Periodic{
 			{Name: "the wait for provisioning to compare the hosts", Work: s.awaitComparison},
 			{Name: "the release of deleted instances' addresses", Work: s.releaseOrphans, Wake: s.orphans.signal},
@@ -125,47 +129,56 @@ func serve(ctx context.Context, env service.Env, changed reconcile.Signal) {
 }
 
 func newNetworking(ctx context.Context, env service.Env, acting bool) *networking {
-	s := &networking{Env: env, leases: records.Leases(env.Log), loops: map[string][]loop{}}
+	s := &networking{Env: env, leases: records.Leases(env.Log), loops: map[string]loop{}, addressLocks: keymutex.NewHashed(1 << 14)}
 	s.orphans.signal = reconcile.NewSignal()
-	s.board = interest.New(s.wake)
 	s.calls = calls.New(calls.Options{
-		Board: s.board, Wake: s.wake, CheckLease: env.CheckLease, Timeout: time.Duration(env.Config.Networking.CallTimeout),
+		Log: env.Log, Wake: s.wake, CheckLease: env.CheckLease, Timeout: time.Duration(env.Config.Networking.CallTimeout),
 		Count: env.CountNetworkCall,
 	})
 	if acting {
 		s.addLoops()
 	} else {
-		addLoop(s, s.planKeeping, false)
+		addLoop(s, reconcile.Spec[*api.Host]{Plan: s.planKeeping, Writes: hostWrites})
 	}
 	s.index(ctx)
-	s.book = claims.Open(ctx, env.Log, s.board, s.claimChanged)
+	s.book = claims.Open(ctx, env.Log, s.claimChanged)
 	s.watch(ctx)
 	return s
 }
 
 func (s *networking) addLoops() {
-	addLoop(s, s.planClass, true)
-	addLoop(s, s.planNetwork, true)
-	addLoop(s, s.planSubnet, true)
-	addLoop(s, s.planGroup, true)
-	addLoop(s, s.planPool, true)
-	addLoop(s, s.planAddress, true)
-	addLoop(s, s.planForwarding, true)
-	addLoop(s, s.planNAT, true)
-	addLoop(s, s.planHost, false)
-	addLoop(s, s.planInstance, false)
-	// A loop of its own, so that a wait for the api service delays no hand-over.
-	addLoop(s, s.planAutomatic, false)
+	addLoop(s, summarising(s.planClass, classWrites))
+	addLoop(s, summarising(s.planNetwork, networkWrites))
+	addLoop(s, summarising(s.planSubnet, subnetWrites))
+	addLoop(s, summarising(s.planGroup, groupWrites))
+	addLoop(s, summarising(s.planPool, poolWrites))
+	addLoop(s, summarising(s.planAddress, addressWrites))
+	addLoop(s, summarising(s.planForwarding, forwardingWrites))
+	addLoop(s, summarising(s.planNAT, natWrites))
+	addLoop(s, reconcile.Spec[*api.Host]{Plan: s.planHost, Writes: hostWrites})
+	addLoop(s, reconcile.Spec[*api.Instance]{Plan: s.planInstance, Writes: instanceWrites, Concerns: concernsAttachments})
+	s.automatic = reconcile.New(reconcile.Spec[*api.Instance]{
+		Log: s.Log, Logger: s.Logger, Plan: s.planAutomatic, Writes: automaticWrites,
+		Concerns: func(_, now *api.Instance) bool { return now.Spec.AutoExternalIP },
+	})
 }
 
-func addLoop[T api.Object](s *networking, plan func(T) []reconcile.Step[T], summarises bool) {
-	kind := resource.KeyFor[T]("", "").Kind
-	spec := reconcile.Spec[T]{Log: s.Log, Logger: s.Logger, Plan: withJobs(s, plan), Summarises: summarises}
-	s.loops[kind] = append(s.loops[kind], reconcile.New(spec))
+func summarising[T api.Object](plan func(T) []reconcile.Step[T], writes eventlog.Writes) reconcile.Spec[T] {
+	return reconcile.Spec[T]{Plan: plan, Writes: writes, Summarises: true}
+}
+
+func addLoop[T api.Object](s *networking, spec reconcile.Spec[T]) {
+	spec.Log, spec.Logger, spec.Plan = s.Log, s.Logger, withJobs(s, spec.Plan)
+	s.loops[resource.KeyFor[T]("", "").Kind] = reconcile.New(spec)
+}
+
+// reader is what o's steps read through, so that a change there wakes them.
+func (s *networking) reader(o api.Object) *eventlog.Reader {
+	return s.loops[api.KindOf(o).Token()].Reader(o)
 }
 
 func (s *networking) wake(key resource.Key) {
-	for _, l := range s.loops[key.Kind] {
+	if l := s.loops[key.Kind]; l != nil {
 		l.Wake(key.Tenant, key.Name)
 	}
 }

@@ -89,8 +89,8 @@ func hold[T api.Object](_ context.Context, o T) reconcile.Result {
 
 // lifeCycle is the shape that all network kinds share.
 type lifeCycle[T api.Object] struct {
-	// admit takes the claims that the resource stands on.
-	admit func(context.Context, T) error
+	// claim takes the claims that the resource stands on.
+	claim func(context.Context, T) error
 	// build puts it on the fabric, and ready describes the result.
 	build func(context.Context, T) error
 	ready func(context.Context, T) reconcile.Result
@@ -105,7 +105,7 @@ func (c lifeCycle[T]) plan(s *networking, o T) []reconcile.Step[T] {
 	case !resource.Deleting(o):
 		return []reconcile.Step[T]{
 			{Name: "hold", Done: held[T], Run: hold[T]},
-			{Name: "admit", Done: absent(c.admit), Run: plain(settled(s, c.admit))},
+			{Name: "claim", Done: absent(c.claim), Run: plain(settled(s, c.claim))},
 			{Name: "build", Done: absent(c.build), Run: plain(c.build)},
 			{Name: "report", Condition: api.ConditionReady, Run: c.ready},
 		}
@@ -136,7 +136,12 @@ func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
 	const named = 3
 	users := s.book.On(uid(o))
 	if len(users) == 0 {
-		if err := s.Log.Sync(ctx); err != nil {
+		// Instances go by the thousand, and only this service's hosts and attachments claim them.
+		catchUp := s.Log.Sync
+		if _, ok := o.(*api.Instance); ok {
+			catchUp = s.book.Settle
+		}
+		if err := catchUp(ctx); err != nil {
 			return err
 		}
 		if users = s.book.On(uid(o)); len(users) == 0 {
@@ -149,8 +154,7 @@ func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
 	users = slices.CompactFunc(users, func(a, b claims.Claim) bool { return a.Holder == b.Holder })
 	var names []string
 	for _, c := range users[:min(named, len(users))] {
-		s.board.Await(resource.KeyOf(o), claims.ItemTopic(c.Of.UID, c.Item))
-		if now, _ := s.book.Get(c.Of.UID, c.Item); now != c {
+		if now, _ := s.book.Follow(s.reader(o), c.Of.UID, c.Item); now != c {
 			s.wake(resource.KeyOf(o))
 		}
 		names = append(names, s.describeUser(o, c.Holder))
@@ -166,7 +170,7 @@ func (s *networking) describeUser(o api.Object, user claims.Party) string {
 	if tenant(o) == api.Fleet && user.Tenant != api.Fleet {
 		text += " of tenant " + user.Tenant
 	}
-	s.board.Await(resource.KeyOf(o), user.Key().String())
+	s.reader(o).Await(user.Key())
 	if user.Kind == kindInstance && s.gone(user) {
 		text += " (deleted, but not yet confirmed off the network)"
 	}
@@ -185,13 +189,13 @@ func (s *networking) letGo(ctx context.Context, o api.Object) error {
 
 // use claims something that many can share.
 func (s *networking) use(ctx context.Context, user, used api.Object) error {
-	return s.book.Take(ctx, claims.Claim{Of: claims.PartyOf(used), Item: uid(user), Holder: claims.PartyOf(user)})
+	return s.book.Take(ctx, s.reader(user), claims.Use(claims.PartyOf(user), claims.PartyOf(used)))
 }
 
-// takeAlone claims an item that only one can have. taken opens the message
-// that names whoever has it.
-func (s *networking) takeAlone(ctx context.Context, c claims.Claim, reason, taken string) error {
-	err := s.book.Take(ctx, c)
+// takeAlone claims for who an item that only one can have. taken opens the
+// message that names whoever has it.
+func (s *networking) takeAlone(ctx context.Context, who api.Object, c claims.Claim, reason, taken string, uses ...claims.Party) error {
+	err := s.book.Take(ctx, s.reader(who), c, uses...)
 	if other := (*claims.TakenError)(nil); errors.As(err, &other) {
 		return waiting(reason, "%s %s", taken, describe(other.By))
 	}

@@ -35,16 +35,14 @@ func (s *networking) findStrays(ctx context.Context, m *fabric.Manager) ([]fabri
 	stored, _ := s.strays.byManager.Swap(m, held)
 	if before, _ := stored.(map[string]bool); !maps.Equal(before, held) {
 		s.wakeLine()
-		s.board.Fire(straysTopic)
+		s.Log.Fire(straysTopic{})
 	}
 	return found, nil
 }
 
-const straysTopic = "strays"
-
 // straysIn counts the addresses of a pool that are neither allocated nor free.
 func (s *networking) straysIn(p *api.ExternalIPPool) (count int) {
-	s.board.Await(resource.KeyOf(p), straysTopic)
+	s.reader(p).Await(straysTopic{})
 	ranges, _ := poolRanges(p)
 	for _, held := range s.strays.byManager.Range {
 		for text := range held.(map[string]bool) {

@@ -10,16 +10,17 @@ import (
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/networking/internal/calls"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
 func (s *networking) planSubnet(n *api.Subnet) []reconcile.Step[*api.Subnet] {
-	return lifeCycle[*api.Subnet]{admit: s.admitSubnet, build: s.buildSubnet, ready: s.reportSubnet, remove: s.removeSubnet}.plan(s, n)
+	return lifeCycle[*api.Subnet]{claim: s.claimForSubnet, build: s.buildSubnet, ready: s.reportSubnet, remove: s.removeSubnet}.plan(s, n)
 }
 
-// subnet is an admitted Subnet, as its managers see it.
+// subnet is a Subnet that has claimed its range, as its managers see it.
 type subnet struct {
 	fabric.Subnet
 	party   claims.Party
@@ -35,7 +36,7 @@ func (s *networking) subnetOf(n *api.Subnet) (subnet, error) {
 	if err != nil {
 		return subnet{}, err
 	}
-	sub := fabric.Subnet{ID: uid(n), Network: net.Network, CIDR: cidr, Gateway: gatewayOf(cidr), DHCP: n.Spec.DHCP == nil || *n.Spec.DHCP}
+	sub := fabric.Subnet{ID: uid(n), Network: net.Network, CIDR: cidr, Gateway: resource.Gateway(cidr), DHCP: n.Spec.DHCP == nil || *n.Spec.DHCP}
 	for _, text := range n.Spec.DNSServers {
 		server, err := netip.ParseAddr(text)
 		if err != nil {
@@ -49,9 +50,9 @@ func (s *networking) subnetOf(n *api.Subnet) (subnet, error) {
 	return subnet{Subnet: sub, party: claims.PartyOf(n), network: net}, err
 }
 
-// claimedSubnet reads the subnet that a claim is on, and wakes who when it changes.
-func (s *networking) claimedSubnet(who api.Object, c claims.Claim) (subnet, error) {
-	s.board.Await(resource.KeyOf(who), c.Of.Key().String())
+// claimedSubnet reads the subnet that a claim is on.
+func (s *networking) claimedSubnet(r *eventlog.Reader, c claims.Claim) (subnet, error) {
+	r.Await(c.Of.Key())
 	n, err := claimedOne[*api.Subnet](s, c.Of.Tenant, c.Of.Name)
 	if err != nil {
 		return subnet{}, err
@@ -59,7 +60,7 @@ func (s *networking) claimedSubnet(who api.Object, c claims.Claim) (subnet, erro
 	return s.subnetOf(n)
 }
 
-func (s *networking) admitSubnet(ctx context.Context, n *api.Subnet) error {
+func (s *networking) claimForSubnet(ctx context.Context, n *api.Subnet) error {
 	if !s.claimed(n, kindNetwork) {
 		if err := s.claimRange(ctx, n); err != nil {
 			return err
@@ -69,7 +70,7 @@ func (s *networking) admitSubnet(ctx context.Context, n *api.Subnet) error {
 	if err != nil || sub.Segment != 0 {
 		return err
 	}
-	return s.claimSegment(ctx, sub)
+	return s.claimSegment(ctx, s.reader(n), sub)
 }
 
 func (s *networking) claimRange(ctx context.Context, n *api.Subnet) error {
@@ -86,22 +87,22 @@ func (s *networking) claimRange(ctx context.Context, n *api.Subnet) error {
 	if err != nil {
 		return err
 	}
-	if !inside(cidr, net.CIDR) {
+	if !resource.Inside(cidr, net.CIDR) {
 		return refused("OutsideNetwork", "%s: %s does not lie inside VirtualNetwork %q (%s)", field, cidr, nameOf(parent), net.CIDR)
 	}
 	if err := s.Log.Sync(ctx); err != nil {
 		return err
 	}
-	s.admitting.Lock()
-	defer s.admitting.Unlock()
+	s.claimingRange.Lock()
+	defer s.claimingRange.Unlock()
 	if err := s.book.Settle(ctx); err != nil {
 		return err
 	}
 	var others []contender
 	for _, other := range s.subnets.Get(path(tenant(n), n.Spec.VirtualNetwork)) {
-		if p, err := parsePrefix(field, other.Spec.IPv4CIDR); err == nil && uid(other) != uid(n) && inside(p, net.CIDR) {
-			_, admitted := s.book.Get(net.ID, uid(other))
-			others = append(others, contender{Object: other, ranges: []netip.Prefix{p}, admitted: admitted})
+		if p, err := parsePrefix(field, other.Spec.IPv4CIDR); err == nil && uid(other) != uid(n) && resource.Inside(p, net.CIDR) {
+			_, claimed := s.book.Get(net.ID, uid(other))
+			others = append(others, contender{Object: other, ranges: []netip.Prefix{p}, claimed: claimed})
 		}
 	}
 	if err := s.checkOverlap(field, contender{Object: n, ranges: []netip.Prefix{cidr}}, others); err != nil {
@@ -127,10 +128,7 @@ func segmentsOf(m *fabric.Manager) claims.Party {
 	return claims.Party{Name: m.Name, UID: "segments-" + string(m.Role) + "-" + hex.EncodeToString([]byte(m.Name))}
 }
 
-// segmentsTopic fires with each sweep: equipment frees segments unannounced.
-const segmentsTopic = "segments"
-
-func (s *networking) claimSegment(ctx context.Context, sub subnet) error {
+func (s *networking) claimSegment(ctx context.Context, r *eventlog.Reader, sub subnet) error {
 	m, segments := sub.network.route.segmenter()
 	if m == nil {
 		return nil
@@ -144,13 +142,13 @@ func (s *networking) claimSegment(ctx context.Context, sub subnet) error {
 		return managerFailed(err, "list the segments in use")
 	}
 	first, last := segments.SegmentRange()
-	_, err = s.book.TakeAny(ctx, claims.Claim{Of: segmentsOf(m), Holder: sub.party}, claims.Range{
+	err = s.book.TakeAny(ctx, r, claims.Claim{Of: segmentsOf(m), Holder: sub.party}, claims.Range{
 		Size: last - first + 1,
 		Item: func(i int) string { return strconv.Itoa(first + i) },
-		Skip: func(item string) bool { n, _ := strconv.Atoi(item); return inUse[n] },
+		Skip: func(item string) bool { n, _ := strconv.Atoi(item); return inUse[n] || n < first || n > last },
 	})
 	if errors.Is(err, claims.ErrFull) {
-		s.board.Await(sub.party.Key(), segmentsTopic)
+		r.Await(sweptTopic{})
 		return waiting("NoSegmentFree", "every segment (VLAN) of the manager %q is in use: delete a subnet, or ask the operator to widen the range", m.Name)
 	}
 	return err
@@ -161,7 +159,7 @@ func (s *networking) buildSubnet(ctx context.Context, n *api.Subnet) error {
 	if err != nil {
 		return err
 	}
-	if !s.calls.Tried(resource.KeyOf(n), sub.network.key) {
+	if !s.calls.Tried(s.reader(n), sub.network.key) {
 		return errNotYet
 	}
 	return managerFailed(s.calls.Ensure(ctx, calls.Call{

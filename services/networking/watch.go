@@ -10,23 +10,27 @@ import (
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
-// Beside these, each resource's key is a topic that fires when it changes.
-const (
-	classesTopic = "classes"
+// These topics stand for what is not in the view, or for a small part of what is.
+type (
 	// poolsTopic fires when a pool starts or stops giving out addresses.
-	poolsTopic = "pools"
+	poolsTopic struct{}
+	// specTopic fires when the instance of that uid is edited or deleted.
+	specTopic string
+	// inForceTopic fires when the host of that name has had its ports or rules changed.
+	inForceTopic string
+	// sweptTopic fires with each sweep: equipment frees segments unannounced.
+	sweptTopic struct{}
+	// straysTopic fires when other external addresses are found to be strays.
+	straysTopic struct{}
+	// comparedTopic fires when provisioning has compared the Hosts with their stamps.
+	comparedTopic struct{}
 )
-
-func namesTopic(kind, tenant string) string       { return "names " + kind + " " + tenant }
-func askedTopic(tenant string) string             { return "asked " + tenant }
-func endpointsTopic(tenant, subnet string) string { return "endpoints " + path(tenant, subnet) }
-func inForceTopic(host string) string             { return "in force " + host }
 
 func path(tenant, name string) string { return tenant + "/" + name }
 
 type indexes struct {
 	// names lists a tenant's resources, by kind token.
-	names    map[string]func(tenant string) []string
+	names    map[string]func(r *eventlog.Reader, tenant string) []string
 	defaults *eventlog.Index[*api.NetworkClass]
 	// subnets are by network, and endpoints that forward by subnet.
 	subnets   *eventlog.Index[*api.Subnet]
@@ -42,7 +46,7 @@ type indexes struct {
 const defaultTerm = "default"
 
 func (s *networking) index(ctx context.Context) {
-	s.names = map[string]func(string) []string{}
+	s.names = map[string]func(*eventlog.Reader, string) []string{}
 	indexNames[*api.NetworkClass](ctx, s)
 	indexNames[*api.VirtualNetwork](ctx, s)
 	indexNames[*api.Subnet](ctx, s)
@@ -51,7 +55,7 @@ func (s *networking) index(ctx context.Context) {
 	indexNames[*api.ExternalIP](ctx, s)
 	indexNames[*api.Instance](ctx, s)
 	s.defaults = eventlog.NewIndex(ctx, s.Log, func(c *api.NetworkClass) []string {
-		if !c.Spec.Default || resource.Deleting(c) {
+		if !c.Spec.Default {
 			return nil
 		}
 		return []string{defaultTerm}
@@ -67,24 +71,17 @@ func (s *networking) index(ctx context.Context) {
 	})
 	s.askingInstances = eventlog.NewIndex(ctx, s.Log, askedByInstance)
 	s.askingEndpoints = eventlog.NewIndex(ctx, s.Log, askedByEndpoint)
-	s.ownedAddresses = eventlog.NewIndex(ctx, s.Log, byOwner[*api.ExternalIP])
-	s.ownedAttachments = eventlog.NewIndex(ctx, s.Log, byOwner[*api.ExternalIPAttachment])
-}
-
-func byOwner[T api.Object](o T) []string {
-	if owner := o.Head().Metadata.Owner; owner != nil {
-		return []string{owner.UID}
-	}
-	return nil
+	s.ownedAddresses = eventlog.NewIndex(ctx, s.Log, resource.OwnerUID[*api.ExternalIP])
+	s.ownedAttachments = eventlog.NewIndex(ctx, s.Log, resource.OwnerUID[*api.ExternalIPAttachment])
 }
 
 // indexNames lists names only while they are few enough to help in a message.
 func indexNames[T api.Object](ctx context.Context, s *networking) {
 	const few = 8
 	index := eventlog.NewIndex(ctx, s.Log, func(o T) []string { return []string{tenant(o)} })
-	s.names[resource.KeyFor[T]("", "").Kind] = func(tenant string) (names []string) {
-		if index.Count(tenant) <= few {
-			for _, o := range index.Get(tenant) {
+	s.names[resource.KeyFor[T]("", "").Kind] = func(r *eventlog.Reader, tenant string) (names []string) {
+		if count := index.Count(tenant); count > 0 && count <= few {
+			for _, o := range index.Follow(r, tenant) {
 				names = append(names, nameOf(o))
 			}
 		}
@@ -96,7 +93,7 @@ func indexNames[T api.Object](ctx context.Context, s *networking) {
 func askedTerm(tenant, subnet, address string) string { return path(tenant, subnet) + "/" + address }
 
 func askedByInstance(i *api.Instance) (terms []string) {
-	if i == nil || resource.Deleting(i) {
+	if resource.Deleting(i) {
 		return nil
 	}
 	for _, a := range i.Spec.NetworkAttachments {
@@ -108,7 +105,7 @@ func askedByInstance(i *api.Instance) (terms []string) {
 }
 
 func askedByEndpoint(a *api.ExternalIPAttachment) []string {
-	if a == nil || resource.Deleting(a) || a.Spec.Endpoint == nil {
+	if resource.Deleting(a) || a.Spec.Endpoint == nil {
 		return nil
 	}
 	return []string{askedTerm(tenant(a), a.Spec.Endpoint.Subnet, a.Spec.Endpoint.Address)}
@@ -116,16 +113,9 @@ func askedByEndpoint(a *api.ExternalIPAttachment) []string {
 
 // watch turns changes into topics.
 func (s *networking) watch(ctx context.Context) {
-	for _, kind := range api.Kinds() {
-		if s.loops[kind.Token()] != nil {
-			s.Log.WatchEntries(ctx, kind, s.entryChanged)
-		}
-	}
-	eventlog.Watch(ctx, s.Log, func(_, _ *api.NetworkClass) { s.board.Fire(classesTopic) })
-	eventlog.Watch(ctx, s.Log, s.subnetChanged)
 	eventlog.Watch(ctx, s.Log, func(old, now *api.ExternalIPPool) {
 		if old == nil || now == nil || old.Status.Phase != now.Status.Phase {
-			s.board.Fire(poolsTopic)
+			s.Log.Fire(poolsTopic{})
 		}
 	})
 	eventlog.Watch(ctx, s.Log, func(old, now *api.ExternalIP) {
@@ -134,33 +124,13 @@ func (s *networking) watch(ctx context.Context) {
 		}
 	})
 	eventlog.Watch(ctx, s.Log, func(old, now *api.Instance) {
-		if len(askedByInstance(old)) > len(askedByInstance(now)) {
-			s.board.Fire(askedTopic(tenant(old)))
+		if old != nil && (now == nil || old.Metadata.Generation != now.Metadata.Generation || resource.Deleting(old) != resource.Deleting(now)) {
+			s.Log.Fire(specTopic(uid(old)))
 		}
 		if now == nil {
 			s.orphans.suspect(claims.PartyOf(old))
 		}
 	})
-	eventlog.Watch(ctx, s.Log, func(old, now *api.ExternalIPAttachment) {
-		if len(askedByEndpoint(old)) > len(askedByEndpoint(now)) {
-			s.board.Fire(askedTopic(tenant(old)))
-		}
-		for _, a := range []*api.ExternalIPAttachment{old, now} {
-			if a != nil && a.Spec.Endpoint != nil && a.Status.TargetAddress != "" {
-				s.board.Fire(endpointsTopic(tenant(a), a.Spec.Endpoint.Subnet))
-			}
-		}
-	})
-}
-
-func (s *networking) entryChanged(old, now *eventlog.Entry) {
-	s.board.Fire(now.Key.String())
-	if old.Exists() != now.Exists() {
-		s.board.Fire(namesTopic(now.Key.Kind, now.Key.Tenant))
-	}
-	if !now.Exists() {
-		s.board.Forget(now.Key)
-	}
 }
 
 func (s *networking) claimChanged(c claims.Claim) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -68,7 +69,7 @@ func (w *world) start() {
 	cfg := config.Default()
 	cfg.Networking.ResyncInterval = api.Duration(w.resync)
 	core, logs := observer.New(zap.InfoLevel)
-	env := service.Env{Config: cfg, Logger: zap.New(core), NATS: w.NATS, Log: w.Open(w.t, w.options), Managers: w.managers, CheckLease: func() error {
+	env := service.Env{Config: cfg, Logger: zap.New(core), NATS: w.NATS, Log: w.Open(w.t, w.options).As(service.Networking), Managers: w.managers, CheckLease: func() error {
 		if w.leaseLost.Load() {
 			return errors.New("the lease is lost")
 		}
@@ -264,6 +265,12 @@ func (w *world) boot(name string) *api.Instance {
 	return edit(w, name, func(i *api.Instance) {
 		i.Status.AddressesOf, i.Status.PrimaryAddress = &i.Status.Wiring.Handover, i.Status.NetworkAttachments[primarySlot(i)].ReservedAddress
 	})
+}
+
+// allReserved reports whether the status shows a claim for each attachment.
+func allReserved(i *api.Instance) bool {
+	shown := i.Status.NetworkAttachments
+	return len(shown) > 0 && !slices.ContainsFunc(shown, func(a api.AttachmentStatus) bool { return a.Enforcement == "" })
 }
 
 func (w *world) reservedAddress(name string) string {

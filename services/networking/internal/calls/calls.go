@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
-	"github.com/metalbus/metalbus/services/networking/internal/interest"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 )
 
 // Stage orders a sweep, which builds each thing after what it stands on.
@@ -42,7 +42,7 @@ type Call struct {
 
 // Options configure New.
 type Options struct {
-	Board   *interest.Board
+	Log     *eventlog.Log
 	Wake    func(resource.Key)
 	Timeout time.Duration
 	// CheckLease must succeed just before each call.
@@ -69,7 +69,8 @@ type slot struct {
 // New returns a memory of no calls.
 func New(opts Options) *Memory { return &Memory{opts: opts, slots: map[resource.Key]*slot{}} }
 
-func triedTopic(key resource.Key) string { return "tried " + key.String() }
+// triedTopic fires after each call for the resource.
+type triedTopic resource.Key
 
 // Ensure makes the call, unless the last one was the same and succeeded.
 func (m *Memory) Ensure(ctx context.Context, c Call) error {
@@ -94,7 +95,7 @@ func (m *Memory) Ensure(ctx context.Context, c Call) error {
 	m.mu.Lock()
 	s.tried = true
 	m.mu.Unlock()
-	m.opts.Board.Fire(triedTopic(c.For))
+	m.opts.Log.Fire(triedTopic(c.For))
 	return err
 }
 
@@ -125,15 +126,15 @@ func (m *Memory) Forget(key resource.Key) {
 	}
 }
 
-// Tried reports whether this process has made a call for base. If not, who is
+// Tried reports whether this process has made a call for base. If not, r is
 // woken when it has. That is how a rebooted gateway is built from the bottom up.
-func (m *Memory) Tried(who, base resource.Key) bool {
+func (m *Memory) Tried(r *eventlog.Reader, base resource.Key) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s := m.slots[base]; s != nil && s.tried {
 		return true
 	}
-	m.opts.Board.Await(who, triedTopic(base))
+	r.Await(triedTopic(base))
 	return false
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/networking/internal/interest"
 )
 
 // Party is either end of a claim. One without a Kind is no resource.
@@ -46,73 +45,97 @@ type Claim struct {
 	Slot int `json:"slot,omitempty"`
 }
 
+// Use is a claim on something that many can share.
+func Use(user, used Party) Claim { return Claim{Of: used, Item: user.UID, Holder: user} }
+
 func (c Claim) key() string { return c.Of.UID + "." + c.Item }
 
-// ItemTopic fires when the item is claimed or released.
-func ItemTopic(of, item string) string { return "item " + of + "." + item }
+// record is a claim as stored. It may carry uses by the same holder, which no
+// other contends for, and which so need no write of their own.
+type record struct {
+	Claim
+	Uses []Party `json:"uses,omitempty"`
+}
 
-// HolderTopic fires when the holder takes or releases a claim.
-func HolderTopic(holder string) string { return "holder " + holder }
+func (r *record) claims() []Claim {
+	if r == nil {
+		return nil
+	}
+	all := []Claim{r.Claim}
+	for _, used := range r.Uses {
+		all = append(all, Use(r.Holder, used))
+	}
+	return all
+}
 
-func freedTopic(of string) string { return "freed " + of }
+type (
+	// itemTopic fires when the item is claimed or released.
+	itemTopic struct{ of, item string }
+	// holderTopic fires when the holder takes or releases a claim.
+	holderTopic string
+	// freedTopic fires when any item of something is released.
+	freedTopic string
+)
 
 // Book is the log's claims, and those that this process is about to write.
 type Book struct {
 	log     *eventlog.Log
-	records eventlog.Records[Claim]
-	board   *interest.Board
+	records eventlog.Records[record]
 	// failed and settled count the writes that may or may not have been stored,
 	// and those of them that the view has caught up with.
 	failed, settled atomic.Int64
 
-	mu      sync.Mutex
-	items   map[string]map[string]Claim // by Of.UID, then item; with those being written
-	held    map[string]map[string]Claim // by Holder.UID, then key; only stored ones
-	cursors map[string]int
-	moved   chan struct{} // closed and replaced when held changes
+	mu       sync.Mutex
+	items    map[string]map[string]Claim // by Of.UID, then item; with those being written
+	held     map[string]map[string]Claim // by Holder.UID, then key; only stored ones
+	carriers map[string]string           // by a use's key, that of the record that carries it
+	cursors  map[string]*cursor          // by Of.UID
 }
 
 // Open loads the claims and follows them until ctx ends. changed is told of
 // each that is stored or released, and must not block.
-func Open(ctx context.Context, log *eventlog.Log, board *interest.Board, changed func(Claim)) *Book {
+func Open(ctx context.Context, log *eventlog.Log, changed func(Claim)) *Book {
 	b := &Book{
-		log: log, records: eventlog.NewRecords[Claim](log, "claim"), board: board, moved: make(chan struct{}),
-		items: map[string]map[string]Claim{}, held: map[string]map[string]Claim{}, cursors: map[string]int{},
+		log: log, records: eventlog.NewRecords[record](log, "claim"), carriers: map[string]string{},
+		items: map[string]map[string]Claim{}, held: map[string]map[string]Claim{}, cursors: map[string]*cursor{},
 	}
-	b.records.Watch(ctx, func(_ string, old, now *Claim) {
-		b.replace(old, now)
-		for _, c := range []*Claim{old, now} {
-			if c != nil {
-				board.Fire(HolderTopic(c.Holder.UID))
-				changed(*c)
-			}
+	b.records.Watch(ctx, func(key string, old, now *record) {
+		was, is := old.claims(), now.claims()
+		b.replace(key, was, is)
+		for _, c := range slices.Concat(was, is) {
+			log.Fire(holderTopic(c.Holder.UID))
+			changed(c)
 		}
 	})
 	return b
 }
 
-func (b *Book) replace(old, now *Claim) {
+func (b *Book) replace(key string, was, is []Claim) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	close(b.moved)
-	b.moved = make(chan struct{})
-	if old != nil {
-		drop(b.held, old.Holder.UID, old.key())
-		b.free(*old)
+	for _, c := range was {
+		drop(b.held, c.Holder.UID, c.key())
+		delete(b.carriers, c.key())
+		b.free(c)
 	}
-	if now != nil {
-		put(b.held, now.Holder.UID, now.key(), *now)
-		put(b.items, now.Of.UID, now.Item, *now)
-		b.board.Fire(ItemTopic(now.Of.UID, now.Item))
+	for _, c := range is {
+		put(b.held, c.Holder.UID, c.key(), c)
+		put(b.items, c.Of.UID, c.Item, c)
+		if c.key() != key {
+			b.carriers[c.key()] = key
+		}
+		b.log.Fire(itemTopic{c.Of.UID, c.Item})
 	}
 }
 
 func (b *Book) free(c Claim) {
 	if drop(b.items, c.Of.UID, c.Item); b.items[c.Of.UID] == nil {
 		delete(b.cursors, c.Of.UID)
+	} else if at := b.cursors[c.Of.UID]; at != nil && len(at.freed) < at.size {
+		at.freed = append(at.freed, c.Item)
 	}
-	b.board.Fire(ItemTopic(c.Of.UID, c.Item))
-	b.board.Fire(freedTopic(c.Of.UID))
+	b.log.Fire(itemTopic{c.Of.UID, c.Item})
+	b.log.Fire(freedTopic(c.Of.UID))
 }
 
 // Get returns the claim on one item.
@@ -122,6 +145,15 @@ func (b *Book) Get(of, item string) (Claim, bool) {
 	c, ok := b.items[of][item]
 	return c, ok
 }
+
+// Follow is Get through a reader.
+func (b *Book) Follow(r *eventlog.Reader, of, item string) (Claim, bool) {
+	r.Await(itemTopic{of, item})
+	return b.Get(of, item)
+}
+
+// AwaitHolder wakes r when the holder next takes or releases a claim.
+func (b *Book) AwaitHolder(r *eventlog.Reader, holder string) { r.Await(holderTopic(holder)) }
 
 // On returns the claims on something, in no order.
 func (b *Book) On(of string) []Claim {
@@ -142,12 +174,14 @@ func (b *Book) InUse(of string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, c := range b.items[of] {
-		if _, stored := b.held[c.Holder.UID][c.key()]; stored {
+		if b.stored(c) {
 			return true
 		}
 	}
 	return false
 }
+
+func (b *Book) stored(c Claim) bool { return b.held[c.Holder.UID][c.key()] == c }
 
 // HeldBy returns a holder's claims, in no order.
 func (b *Book) HeldBy(holder string) []Claim {
@@ -158,7 +192,9 @@ func (b *Book) HeldBy(holder string) []Claim {
 
 // Find returns a holder's claim on something of that kind, in that slot.
 func (b *Book) Find(holder, kind string, slot int) (Claim, bool) {
-	for _, c := range b.HeldBy(holder) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, c := range b.held[holder] {
 		if c.Of.Kind == kind && c.Slot == slot {
 			return c, true
 		}

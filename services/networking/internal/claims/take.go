@@ -1,10 +1,10 @@
 package claims
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"time"
+	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -13,11 +13,11 @@ import (
 var (
 	// ErrClosed means that the resource is being deleted, or is gone.
 	ErrClosed = errors.New("it is being deleted")
-	// ErrFull means that no item is free. The holder is woken when one is.
+	// ErrFull means that no item is free. The reader is woken when one is.
 	ErrFull = errors.New("nothing is free")
 )
 
-// TakenError means that another has the item. The holder is woken when it is free.
+// TakenError means that another has the item. The reader is woken when it is free.
 type TakenError struct{ By Party }
 
 func (e *TakenError) Error() string { return "it is held by " + e.By.Key().String() }
@@ -26,123 +26,124 @@ func (e *TakenError) Error() string { return "it is held by " + e.By.Key().Strin
 type Range struct {
 	Size int
 	Item func(i int) string
-	// Skip names items that are free and still not to be given out. It must not
-	// use the book.
+	// Skip names items that are free and still not to be given out, such as one
+	// that was claimed when the range was wider. It must not use the book.
 	Skip func(item string) bool
 }
 
-// Take stores c, unless it is there already.
-func (b *Book) Take(ctx context.Context, c Claim) error {
+// cursor spares TakeAny a search of a range that is nearly full. It goes through
+// the range once, and from then on has the items that were freed, oldest first.
+type cursor struct {
+	next, size int
+	freed      []string
+}
+
+// Take stores c, unless it is there already, and with it the holder's uses.
+func (b *Book) Take(ctx context.Context, r *eventlog.Reader, c Claim, uses ...Party) error {
 	b.mu.Lock()
-	_, stored := b.held[c.Holder.UID][c.key()]
 	other, taken := b.items[c.Of.UID][c.Item]
 	switch {
-	case stored && other == c:
+	case b.stored(c):
 		b.mu.Unlock()
 		return nil
 	case taken:
-		b.board.Await(c.Holder.Key(), ItemTopic(c.Of.UID, c.Item))
+		r.Await(itemTopic{c.Of.UID, c.Item})
 		b.mu.Unlock()
 		return &TakenError{By: other.Holder}
 	}
 	put(b.items, c.Of.UID, c.Item, c)
 	b.mu.Unlock()
-	return b.store(ctx, c)
+	return b.store(ctx, &record{c, uses})
 }
 
-// TakeAny stores c with a free item of r, and returns it. It goes on from the
-// last item that it gave, so a run of calls passes over each item once.
-func (b *Book) TakeAny(ctx context.Context, c Claim, r Range) (Claim, error) {
-	c, found := b.pick(c, r)
-	if !found {
-		return c, ErrFull
+// TakeAny is Take with a free item of from.
+func (b *Book) TakeAny(ctx context.Context, r *eventlog.Reader, c Claim, from Range, uses ...Party) error {
+	if c.Item = b.pick(r, c, from); c.Item == "" {
+		return ErrFull
 	}
-	return c, b.store(ctx, c)
+	return b.store(ctx, &record{c, uses})
 }
 
-func (b *Book) pick(c Claim, r Range) (Claim, bool) {
+func (b *Book) pick(r *eventlog.Reader, c Claim, from Range) string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	taken, start := b.items[c.Of.UID], b.cursors[c.Of.UID]
-	for n := 0; n < r.Size && len(taken) < r.Size; n++ {
-		i := (start + n) % r.Size
-		c.Item = r.Item(i)
-		if _, used := taken[c.Item]; !used && (r.Skip == nil || !r.Skip(c.Item)) {
+	taken, at := b.items[c.Of.UID], cmp.Or(b.cursors[c.Of.UID], &cursor{size: from.Size})
+	for passed := 0; passed < from.Size && len(taken) < from.Size; {
+		if at.next >= from.Size && len(at.freed) > 0 {
+			c.Item, at.freed = at.freed[0], at.freed[1:]
+		} else {
+			c.Item, at.next, passed = from.Item(at.next%from.Size), at.next+1, passed+1
+		}
+		if _, used := taken[c.Item]; !used && !from.Skip(c.Item) {
 			put(b.items, c.Of.UID, c.Item, c)
-			b.cursors[c.Of.UID] = i + 1
-			return c, true
+			b.cursors[c.Of.UID] = at
+			return c.Item
 		}
 	}
-	b.board.Await(c.Holder.Key(), freedTopic(c.Of.UID))
-	return c, false
+	r.Await(freedTopic(c.Of.UID))
+	return ""
 }
 
-// store writes a claim that is already counted in items. Whoever removes c.Of
-// sees its deletion first and counts afterwards; this counts first and looks
-// for a deletion afterwards. So one of the two always notices the other.
-func (b *Book) store(ctx context.Context, c Claim) error {
-	defer b.unlist(c)
-	if c.Of.Kind != "" && closed(b.log.Peek(c.Of.Key()), c.Of) {
+// store writes a record. Whoever removes a resource sees its deletion first and
+// counts its claims afterwards; this counts first and looks for a deletion
+// afterwards. So one of the two always notices the other.
+func (b *Book) store(ctx context.Context, next *record) error {
+	all := next.claims()
+	defer b.countWhileWritten(all)()
+	if slices.ContainsFunc(all, func(c Claim) bool { return c.Of.Kind != "" && closed(b.log.Peek(c.Of.Key()), c.Of) }) {
 		return ErrClosed
 	}
-	err := b.records.Update(ctx, c.key(), func(stored *Claim) (*Claim, error) {
-		if stored != nil && *stored != c {
+	err := b.update(ctx, next.key(), func(stored *record) (*record, error) {
+		if stored != nil && stored.Claim != next.Claim {
 			return nil, eventlog.ErrConflict
 		}
-		return &c, nil
+		return next, nil
 	})
-	if err == nil {
-		err = b.awaitShown(ctx, c, true)
-	}
-	if err != nil {
-		b.failed.Add(1)
+	if err != nil || next.Of.Kind == "" {
 		return err
 	}
-	if c.Of.Kind == "" {
-		return nil
-	}
-	// The view may not have had the deletion yet.
-	entry, err := b.log.Read(ctx, c.Of.Key())
-	if err != nil || !closed(entry, c.Of) {
-		return err
-	}
-	if err := b.Release(ctx, c); err != nil {
-		return err
-	}
-	return ErrClosed
-}
-
-// awaitShown lets a writer read its own write: the view can have a record a
-// moment before it has told the book.
-func (b *Book) awaitShown(ctx context.Context, c Claim, want bool) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for {
-		b.mu.Lock()
-		_, stored := b.held[c.Holder.UID][c.key()]
-		moved := b.moved
-		b.mu.Unlock()
-		if stored == want {
-			return nil
+	for _, c := range all {
+		// The view may not have had the deletion yet.
+		entry, err := b.log.Read(ctx, c.Of.Key())
+		if err != nil {
+			return err
 		}
-		select {
-		case <-moved:
-		case <-ctx.Done():
-			return fmt.Errorf("wait for the claim %s: %w", c.key(), ctx.Err())
+		if closed(entry, c.Of) {
+			return cmp.Or(b.Release(ctx, next.Claim), ErrClosed)
 		}
 	}
+	return nil
 }
 
-func (b *Book) unlist(c Claim) {
+// countWhileWritten lists the claims. done unlists those that were not stored.
+func (b *Book) countWhileWritten(all []Claim) (done func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if _, stored := b.held[c.Holder.UID][c.key()]; !stored && b.items[c.Of.UID][c.Item] == c {
-		b.free(c)
+	for _, c := range all {
+		put(b.items, c.Of.UID, c.Item, c)
+	}
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for _, c := range all {
+			if !b.stored(c) && b.items[c.Of.UID][c.Item] == c {
+				b.free(c)
+			}
+		}
 	}
 }
 
 func closed(e *eventlog.Entry, of Party) bool {
 	return !e.Exists() || e.Object.Head().Metadata.UID != of.UID || resource.Deleting(e.Object)
+}
+
+// update returns once the book shows the write, or Settle knows that it failed.
+func (b *Book) update(ctx context.Context, key string, change func(*record) (*record, error)) error {
+	err := b.records.Update(ctx, key, change)
+	if err != nil {
+		b.failed.Add(1)
+	}
+	return err
 }
 
 // Settle returns once the book shows the outcome of each write that failed. A
@@ -159,18 +160,25 @@ func (b *Book) Settle(ctx context.Context) error {
 	return nil
 }
 
-// Release removes each claim that its holder still has.
+// Release removes each claim that its holder still has, with the uses that it carries.
 func (b *Book) Release(ctx context.Context, claims ...Claim) error {
 	for _, c := range claims {
-		err := b.records.Update(ctx, c.key(), func(stored *Claim) (*Claim, error) {
-			if stored != nil && stored.Holder.UID == c.Holder.UID {
+		b.mu.Lock()
+		carrier := b.carriers[c.key()]
+		b.mu.Unlock()
+		if slices.ContainsFunc(claims, func(other Claim) bool { return other.key() == carrier }) {
+			continue
+		}
+		err := b.update(ctx, cmp.Or(carrier, c.key()), func(stored *record) (*record, error) {
+			if stored == nil || stored.Holder.UID != c.Holder.UID {
+				return stored, nil
+			}
+			if carrier == "" {
 				return nil, nil
 			}
+			stored.Uses = slices.DeleteFunc(stored.Uses, func(used Party) bool { return used == c.Of })
 			return stored, nil
 		})
-		if err == nil {
-			err = b.awaitShown(ctx, c, false)
-		}
 		if err != nil {
 			return err
 		}

@@ -11,19 +11,6 @@ import (
 	"github.com/metalbus/metalbus/services/networking/internal/calls"
 )
 
-// subnetsTopic fires when one of a network's subnets has been built, or is gone.
-func subnetsTopic(tenant, network string) string { return "subnets " + path(tenant, network) }
-
-func built(n *api.Subnet) bool { return n != nil && n.Status.Gateway != "" }
-
-func (s *networking) subnetChanged(old, now *api.Subnet) {
-	for _, n := range []*api.Subnet{old, now} {
-		if built(n) && built(old) != built(now) {
-			s.board.Fire(subnetsTopic(tenant(n), n.Spec.VirtualNetwork))
-		}
-	}
-}
-
 // groupBuilders includes the k8s manager beside a fabric one, since no wiring
 // carries a group's rules to pods.
 func (r route) groupBuilders() (builders []fabric.Groups) {
@@ -50,7 +37,7 @@ func (s *networking) buildGroup(ctx context.Context, g *api.SecurityGroup) error
 	if err != nil || net.route.groupBuilders() == nil {
 		return err
 	}
-	if !s.calls.Tried(resource.KeyOf(g), net.key) {
+	if !s.calls.Tried(s.reader(g), net.key) {
 		return errNotYet
 	}
 	want := fabric.Group{ID: uid(g), Name: nameOf(g), Network: net.Network}
@@ -60,9 +47,8 @@ func (s *networking) buildGroup(ctx context.Context, g *api.SecurityGroup) error
 	if want.Egress, err = fabricRules(g.Spec.Egress); err != nil {
 		return err
 	}
-	s.board.Await(resource.KeyOf(g), subnetsTopic(tenant(g), g.Spec.VirtualNetwork))
-	for _, n := range s.subnets.Get(path(tenant(g), g.Spec.VirtualNetwork)) {
-		if built(n) {
+	for _, n := range s.subnets.Follow(s.reader(g), path(tenant(g), g.Spec.VirtualNetwork)) {
+		if built := n.Status.Gateway != ""; built {
 			want.Subnets = append(want.Subnets, uid(n))
 		}
 	}
