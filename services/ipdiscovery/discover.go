@@ -14,15 +14,18 @@ import (
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const (
-	condition = api.ConditionIPDiscoveryComplete
+const condition = api.ConditionIPDiscoveryComplete
 
-	reasonWaiting = "WaitingForLease"
-	reasonOverdue = "LeaseOverdue"
-)
+var writes = eventlog.Writes{
+	Fields: []string{
+		"status.networkAttachments.address", "status.primaryAddress", "status.addressesOf", "status.aliveIn", "status.leaseWait", "status.lifeUnconfirmed",
+	},
+	Conditions: []string{condition},
+}
 
 func (d *discovery) plan(*api.Instance) []reconcile.Step[*api.Instance] {
 	return []reconcile.Step[*api.Instance]{
@@ -47,7 +50,7 @@ func booted(i *api.Instance) bool {
 }
 
 func forget(_ context.Context, i *api.Instance) reconcile.Result {
-	i.Status.AddressesOf, i.Status.PrimaryAddress = nil, ""
+	i.Status.AddressesOf, i.Status.PrimaryAddress, i.Status.LeaseWait, i.Status.LifeUnconfirmed = nil, "", "", false
 	for n := range i.Status.NetworkAttachments {
 		i.Status.NetworkAttachments[n].Address = ""
 	}
@@ -70,9 +73,10 @@ type sightings struct {
 }
 
 func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Result {
-	handover := i.Status.Wiring.Handover
-	i.Status.AddressesOf = &handover
-	s := sightings{boot: bootOf(i), hears: d.hearsSystems(handover.Host)}
+	r, handover, wait := d.loop.Reader(i), i.Status.Wiring.Handover, i.Status.LeaseWait
+	i.Status.AddressesOf, i.Status.LeaseWait = &handover, ""
+	s := sightings{boot: bootOf(i), hears: d.hearsSystems(r, handover.Host)}
+	i.Status.LifeUnconfirmed = s.boot != 0 && !s.hears
 	for n := range i.Status.NetworkAttachments {
 		a := &i.Status.NetworkAttachments[n]
 		subnet, ok := eventlog.Get[*api.Subnet](d.Log, i.Metadata.Tenant, a.Subnet)
@@ -80,7 +84,7 @@ func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Resul
 			return reconcile.Error(fmt.Errorf("subnet %q is in use, yet has no record", a.Subnet))
 		}
 		p := port{Handover: handover, mac: a.MAC, subnet: subnet.Metadata.UID}
-		s.observe(a, subnet, d.recorded(p), d.polled(p))
+		s.observe(a, subnet, takenIn(handover, d.leases.Follow(r, records.LeaseKey(a.MAC))), d.polled(r, p))
 		if a.Primary {
 			i.Status.PrimaryAddress = a.Address
 		}
@@ -93,9 +97,9 @@ func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Resul
 	case len(s.invalid) > 0:
 		return reconcile.Retry(nil, "InvalidLease", "%s; still looking", strings.Join(s.invalid, "; "))
 	case len(s.missing) > 0:
-		return d.await(i, strings.Join(s.missing, ", "), s.firmware)
+		return d.await(i, wait, strings.Join(s.missing, ", "), s.firmware)
 	case on && resource.AwaitsLife(i) && s.visible && !s.alive:
-		return d.await(i, "a sign of life from the installed system", s.firmware)
+		return d.await(i, wait, "a sign of life from the installed system", s.firmware)
 	case on:
 		i.Status.AliveIn = s.boot
 	}
@@ -109,9 +113,9 @@ func (s *sightings) verdict() reconcile.Result {
 	static := strings.Join(s.configured, ", ")
 	switch {
 	case s.boot != 0 && !s.hears && s.visible:
-		return reconcile.Done(resource.ReasonUnconfirmed, "the host has taken a lease, but the network manager cannot tell whether the installed system or the firmware asked")
+		return reconcile.Done("Unconfirmed", "the host has taken a lease, but the network manager cannot tell whether the installed system or the firmware asked")
 	case s.boot != 0 && !s.hears:
-		return reconcile.Done(resource.ReasonUnconfirmed, "the network manager can see no sign of life from the installed system")
+		return reconcile.Done("Unconfirmed", "the network manager can see no sign of life from the installed system")
 	case static != "" && s.boot != 0:
 		return reconcile.Done("Configured", "without DHCP, the address of %s is the configured one, and the system has answered there", static)
 	case static != "":
@@ -128,7 +132,7 @@ func (s *sightings) observe(a *api.AttachmentStatus, subnet *api.Subnet, recorde
 	if recorded != nil && recorded.Boot == s.boot {
 		s.alive, s.firmware = s.alive || !recorded.Firmware, s.firmware || recorded.Firmware
 	}
-	// A record with a mark only dates what the poll gives.
+	// A record with a mark has no address: it says in which boot the polled leases were taken.
 	if recorded != nil && !recorded.Firmware && recorded.Mark == "" {
 		leases = append(leases, recorded.Address)
 	}
@@ -176,7 +180,7 @@ func choose(leases []string, cidr string) (address, problem string) {
 }
 
 // await counts the deadline from the condition, so a restart does not reset it.
-func (d *discovery) await(i *api.Instance, awaited string, firmware bool) reconcile.Result {
+func (d *discovery) await(i *api.Instance, was api.LeaseWait, awaited string, firmware bool) reconcile.Result {
 	if i.Status.Power == api.PowerOff {
 		return reconcile.Waiting("PoweredOff", "the host is off; once it is on, Metalbus waits for %s", awaited)
 	}
@@ -186,15 +190,17 @@ func (d *discovery) await(i *api.Instance, awaited string, firmware bool) reconc
 		advice = "Check that the image can boot, and in the host's boot mode"
 	}
 	deadline := time.Duration(d.Config.Networking.LeaseDeadline)
-	left, c := deadline, i.Status.Condition(condition)
-	if c.Reason == reasonWaiting {
-		left -= resource.Now().Sub(c.LastUpdateTime)
+	left := deadline
+	if was == api.LeaseAwaited {
+		left -= resource.Now().Sub(i.Status.Condition(condition).LastUpdateTime)
 	}
-	if c.Reason != reasonOverdue && left > 0 {
-		return reconcile.Waiting(reasonWaiting, "waiting for %s", awaited).After(left)
+	if was != api.LeaseOverdue && left > 0 {
+		i.Status.LeaseWait = api.LeaseAwaited
+		return reconcile.Waiting("WaitingForLease", "waiting for %s", awaited).After(left)
 	}
-	overdue := reconcile.Waiting(reasonOverdue, "after %s, still waiting for %s. %s", deadline, awaited, advice)
-	if c.Reason != reasonOverdue {
+	i.Status.LeaseWait = api.LeaseOverdue
+	overdue := reconcile.Waiting("LeaseOverdue", "after %s, still waiting for %s. %s", deadline, awaited, advice)
+	if was != api.LeaseOverdue {
 		return overdue.As(events.Overdue)
 	}
 	return overdue

@@ -23,6 +23,8 @@ import (
 
 const mac0, mac1 = "52:54:00:00:00:0a", "52:54:00:00:00:0b"
 
+const reasonWaiting, reasonOverdue = "WaitingForLease", "LeaseOverdue"
+
 // site answers each poll with what the test sends; nil is a failure.
 type site struct {
 	fabric.Networks

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/records"
@@ -101,7 +100,8 @@ func TestManagerThatCanSeeNoSignSaysSo(t *testing.T) {
 		w.answer([]fabric.Lease{{MAC: mac0, Address: "10.0.0.50", Mark: "0"}, {MAC: mac1, Address: "10.0.0.51", Mark: "0 10.0.0.51"}})
 		w.awaitLife(1)
 		w.boot(2)
-		assert.Equal(t, resource.ReasonUnconfirmed, w.awaitLife(2).Reason)
+		assert.Equal(t, "Unconfirmed", w.awaitLife(2).Reason)
+		assert.True(t, w.await("Unconfirmed", "10.0.0.50", "10.0.0.51").LifeUnconfirmed)
 	})
 }
 

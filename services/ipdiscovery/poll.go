@@ -70,7 +70,7 @@ func (p *poll) read(ctx context.Context) (time.Duration, error) {
 	p.mu.Unlock()
 	for port, leases := range taken {
 		if !slices.Equal(before[port], leases) {
-			p.wakeOwner(port.Host)
+			p.Log.Fire(polledTopic(port.Host))
 		}
 	}
 	return pause, nil
@@ -94,7 +94,7 @@ func (p *poll) date(ctx context.Context, of port, leases []fabric.Lease) error {
 			marks = append(marks, lease.Mark)
 		}
 	}
-	if last := p.recorded(of); last != nil {
+	if last := takenIn(of.Handover, p.leases.Get(records.LeaseKey(of.mac))); last != nil {
 		known = strings.Split(last.Mark, "\n")
 	}
 	if !slices.ContainsFunc(marks, func(mark string) bool { return !slices.Contains(known, mark) }) {

@@ -29,17 +29,15 @@ type discovery struct {
 // Run runs the service until ctx ends.
 func Run(ctx context.Context, env service.Env) error {
 	d := &discovery{Env: env, leases: records.Leases(env.Log), changed: reconcile.NewSignal()}
-	d.loop = reconcile.New(reconcile.Spec[*api.Instance]{Log: env.Log, Logger: env.Logger, Plan: d.plan})
+	d.loop = reconcile.New(reconcile.Spec[*api.Instance]{
+		Log: env.Log, Logger: env.Logger, Plan: d.plan, Writes: writes,
+		Concerns: func(_, now *api.Instance) bool { return booted(now) || !current(now) },
+	})
 	d.attached = eventlog.NewIndex(ctx, env.Log, func(h *api.Host) []string {
 		if w := h.Status.Wired; w != nil && w.Mode == api.WiringAttached && w.Owner != nil {
 			return []string{w.Manager}
 		}
 		return nil
-	})
-	d.leases.Watch(ctx, func(_ string, _, now *fabric.Lease) {
-		if now != nil {
-			d.wakeOwner(now.Handover.Host)
-		}
 	})
 	var running sync.WaitGroup
 	for _, m := range env.Managers {
@@ -57,12 +55,6 @@ func Run(ctx context.Context, env service.Env) error {
 	return nil
 }
 
-func (d *discovery) wakeOwner(host string) {
-	if h, ok := eventlog.Get[*api.Host](d.Log, api.Fleet, host); ok && h.Status.Wiring != nil {
-		d.loop.Wake(h.Status.Wiring.Owner.Tenant, h.Status.Wiring.Owner.Name)
-	}
-}
-
 // instanceIn gives nil once the host has been asked to move on.
 func (d *discovery) instanceIn(handover api.Handover) *api.Instance {
 	h, ok := eventlog.Get[*api.Host](d.Log, api.Fleet, handover.Host)
@@ -73,24 +65,28 @@ func (d *discovery) instanceIn(handover api.Handover) *api.Instance {
 	return i
 }
 
-// recorded gives the last lease that a port is known to have taken in a hand-over, or nil.
-func (d *discovery) recorded(p port) *fabric.Lease {
-	if lease := d.leases.Get(records.LeaseKey(p.mac)); lease != nil && lease.Handover == p.Handover {
-		return lease
+// takenIn gives a port's recorded lease if that is of the hand-over, or else nil.
+func takenIn(handover api.Handover, recorded *fabric.Lease) *fabric.Lease {
+	if recorded != nil && recorded.Handover == handover {
+		return recorded
 	}
 	return nil
 }
 
-// polled gives those that a site's DHCP server now has for a port in a hand-over.
-func (d *discovery) polled(p port) (leases []fabric.Lease) {
+// polledTopic fires when a site's DHCP server has other leases for the host of that name.
+type polledTopic string
+
+// polled gives the leases that a site's DHCP server now has for a port in a hand-over.
+func (d *discovery) polled(r *eventlog.Reader, p port) (leases []fabric.Lease) {
+	r.Await(polledTopic(p.Host))
 	for _, poll := range d.polls {
 		leases = append(leases, poll.get(p)...)
 	}
 	return leases
 }
 
-func (d *discovery) hearsSystems(host string) bool {
-	h, ok := eventlog.Get[*api.Host](d.Log, api.Fleet, host)
+func (d *discovery) hearsSystems(r *eventlog.Reader, host string) bool {
+	h, ok := eventlog.Follow[*api.Host](r, api.Fleet, host)
 	return ok && h.Status.Wired != nil && slices.ContainsFunc(d.Managers, func(m fabric.Manager) bool {
 		return m.Role == fabric.RoleFabric && m.Name == h.Status.Wired.Manager && traitsOf(m).HearsSystems
 	})

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,7 +13,9 @@ import (
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
 const attachments = api.ConditionNetworkAttachmentsReady
@@ -250,4 +253,93 @@ func TestManagerThatIsolatesNothingSaysSoAndOldLeasesAreMarked(t *testing.T) {
 	assert.Equal(t, map[string][]string{a.MAC: {"old"}}, current[*api.Host](w, "web").Status.Wired.OldLeases)
 	w.instance("picky", api.NetworkAttachment{Subnet: "main", Address: "10.0.0.7"})
 	because[*api.Instance](w, "picky", attachments, "NotSupported")
+}
+
+func TestAddressAndGroupsAreOneWriteAndTheHandOverTwo(t *testing.T) {
+	w := newWorld(t)
+	w.group("ssh", 22)
+	w.group("web", 80)
+	ready[*api.SecurityGroup](w, "ssh")
+	ready[*api.SecurityGroup](w, "web")
+	const claimed = "metalbus.internal.claim.>"
+	before, host := w.messages(claimed), resource.KeyFor[*api.Host](api.Fleet, "web")
+	w.hosted("web", on("main", "ssh", "web"))
+	w.reservedAddress("web")
+	because[*api.Host](w, "web", api.ConditionWired, "Provisioning")
+	assert.EqualValues(t, 1, w.messages(claimed)-before)
+
+	free := len(w.happened(host))
+	w.move("web", api.WiringAttached)
+	assert.EqualValues(t, 2, w.messages(claimed)-before, "the host's claim on the instance")
+	assert.Len(t, w.happened(host), free+2, "the request and its echo")
+}
+
+func TestGroupThatCameWithTheAddressIsKeptAndDroppedAcrossRestarts(t *testing.T) {
+	w := newWorld(t)
+	w.group("ssh", 22)
+	w.group("web", 80)
+	ready[*api.SecurityGroup](w, "ssh")
+	ready[*api.SecurityGroup](w, "web")
+	address := w.running("web", on("main", "ssh", "web")).Status.PrimaryAddress
+	remove[*api.SecurityGroup](w, "ssh")
+	remove[*api.SecurityGroup](w, "web")
+	w.restart()
+	because[*api.SecurityGroup](w, "ssh", api.ConditionReady, "InUse")
+
+	respecify(w, "web", func(i *api.Instance) { i.Spec.NetworkAttachments[0].SecurityGroups = []string{"web"} })
+	deleted[*api.SecurityGroup](w, "ssh")
+	w.forget()
+	w.start()
+	w.until(func() bool { return w.fabric.hosts["web"].Ports != nil })
+	assert.Equal(t, address, w.port("web", 0).Attachment.Address.String())
+	assert.Len(t, w.port("web", 0).Attachment.Ingress, 1)
+	w.destroy("web")
+	deleted[*api.SecurityGroup](w, "web")
+}
+
+func TestUseOfAGroupInARecordOfItsOwnIsHonouredAndReleased(t *testing.T) {
+	w := newWorld(t)
+	w.group("ssh", 22)
+	g := claims.PartyOf(ready[*api.SecurityGroup](w, "ssh"))
+	before := w.claims()
+	w.stop()
+	w.hosted("web", on("main", "ssh"))
+	i, n := claims.PartyOf(current[*api.Instance](w, "web")), claims.PartyOf(current[*api.Subnet](w, "main"))
+	for _, c := range []claims.Claim{{Of: n, Item: "10.0.0.77", Holder: i}, claims.Use(i, g)} {
+		store(w, eventlog.NewRecords[claims.Claim](w.Log, "claim"), c.Of.UID+"."+c.Item, &c)
+	}
+	w.start()
+	assert.Equal(t, "10.0.0.77", w.boot("web").Status.PrimaryAddress)
+	w.destroy("web")
+	assert.Equal(t, before, w.claims())
+}
+
+func TestNoHostIsWiredOnAnAddressThatIsBeingGivenBack(t *testing.T) {
+	var armed atomic.Bool
+	entered, release := make(chan struct{}), make(chan struct{})
+	w := newWorld(t, func(w *world) {
+		w.options.Around = func(subject string, write func() error) error {
+			if strings.HasSuffix(subject, ".10.0.9.2") && armed.CompareAndSwap(true, false) {
+				close(entered)
+				<-release
+			}
+			return write()
+		}
+	})
+	w.tiny()
+	w.hosted("web", on("tiny"))
+	w.reservedAddress("web")
+	armed.Store(true)
+	edit(w, "web", func(i *api.Instance) {
+		i.Status.Host = nil
+		setCondition(i, api.ConditionFailed, true, "DeployFailed", "")
+	})
+	w.reach(entered)
+	w.assign("web", "second")
+	because[*api.Host](w, "second", api.ConditionWired, "Provisioning")
+	handover := w.ask("web", api.WiringAttached)
+	w.running("other", on("main"))
+	assert.Equal(t, free, places(w.fabric, "second"))
+	close(release)
+	assert.Equal(t, "10.0.9.2", w.told("web", handover).Status.NetworkAttachments[0].ReservedAddress)
 }

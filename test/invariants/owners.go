@@ -70,7 +70,11 @@ func (h *history) followHost(before, now *api.Host, v *violations) {
 	if user := h.dirty[name]; user != "" && user != is {
 		v.add(2, "host %s passed from %s to %s without a confirmed wipe", name, user, is)
 	}
-	if on := cmp.Or(now.Status.Wired, &api.Wired{}).Owner; on != nil && on.UID != is {
+	on := cmp.Or(now.Status.Wired, &api.Wired{}).Owner
+	if !resource.Echoed(now) {
+		on = cmp.Or(on, &now.Status.Wiring.Owner) // a call for it may be in flight
+	}
+	if on != nil && on.UID != is {
 		v.add(2, "host %s passed from %s to %s without a confirmed detach", name, on.UID, is)
 	}
 }
