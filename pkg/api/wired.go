@@ -10,7 +10,7 @@ type Wired struct {
 	// Manager is the network manager that last touched the ports. It is
 	// recorded before it does.
 	Manager string `json:"manager,omitempty"`
-	// Owner is the instance on whose subnets a port is, or may be.
+	// Owner is the instance on whose subnets that wiring put a port.
 	Owner *Owner `json:"owner,omitempty"`
 	// Generation is that of Owner's spec when the wiring was carried out. The
 	// instance's own status follows later edits.

@@ -38,7 +38,7 @@ func concernsAttachments(old, now *api.Instance) bool {
 	read := func(i *api.Instance) any {
 		return []any{i.Metadata.Generation, i.Status.Host, plannedInterfaces(i), i.Status.PrimaryAddress, noSystemStarting(i), i.Status.Boot, finished(i)}
 	}
-	return old == nil || finished(now) || !reflect.DeepEqual(read(old), read(now))
+	return finished(now) || !reflect.DeepEqual(read(old), read(now))
 }
 
 // finished is true for an instance that is to give up its addresses once no host is wired for it.

@@ -9,7 +9,6 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
 // layout is a wiring in full, and who is to carry it out.

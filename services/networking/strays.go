@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
 )
