@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/cli/fields"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -36,6 +37,7 @@ func writeKinds(p *page) error {
 	p.table(append(titles, common...))
 	for _, root := range all {
 		p.paragraph("## %s\n\n%s", root.Name, prose(root.Description))
+		p.paragraph("For example, %s.", code("spec: "+kinds.All()[root.Name].Example))
 		p.table(append(titles, slices.DeleteFunc(fieldRows("", root), func(row []string) bool { return hasRow(common, row) })...))
 	}
 	return nil

@@ -2,60 +2,22 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-type column struct{ title, value string }
+type column kinds.Column
 
-// columns gives what tables and describe show of a kind, beside name and phase.
-func columns(o api.Object) []column {
-	n := strconv.Itoa
-	switch o := o.(type) {
-	case *api.Instance:
-		return []column{
-			{"Type", o.Spec.HostType}, {"Host", orZero(o.Status.Host).Name}, {"Power", string(o.Status.Power)},
-			{"Address", o.Status.PrimaryAddress}, {"External", o.Status.ExternalAddress},
-		}
-	case *api.InstancePool:
-		return []column{{"Wanted", n(o.Status.Wanted)}, {"Ready", n(o.Status.Ready)}, {"Waiting", n(o.Status.Waiting)}}
-	case *api.Secret:
-		return []column{{"Keys", strings.Join(slices.Sorted(maps.Keys(o.Spec.DataDigests)), ",")}}
-	case *api.VirtualNetwork:
-		return []column{{"CIDR", o.Spec.IPv4CIDR}, {"Class", o.Status.NetworkClass}}
-	case *api.Subnet:
-		return []column{{"Network", o.Spec.VirtualNetwork}, {"CIDR", o.Spec.IPv4CIDR}, {"Gateway", o.Status.Gateway}}
-	case *api.SecurityGroup:
-		return []column{{"Network", o.Spec.VirtualNetwork}, {"Ingress", n(len(o.Spec.Ingress))}, {"Egress", n(len(o.Spec.Egress))}}
-	case *api.ExternalIP:
-		return []column{{"Address", o.Status.Address}, {"Pool", o.Status.Pool}, {"User", orZero(o.Status.UsedBy).Name}}
-	case *api.ExternalIPAttachment:
-		return []column{{"External", o.Status.ExternalAddress}, {"Instance", o.Spec.Instance}, {"Target", o.Status.TargetAddress}}
-	case *api.NATGateway:
-		return []column{{"Network", o.Spec.VirtualNetwork}, {"External", o.Status.ExternalAddress}}
-	case *api.Host:
-		return []column{
-			{"Type", o.Status.HostType}, {"Health", o.Status.Health},
-			{"Cordoned", strconv.FormatBool(orZero(o.Spec.Cordoned))}, {"Owner", ownerName(o.Status.Owner)},
-		}
-	case *api.Tenant:
-		return []column{{"Quota", pairs(o.Spec.Quota)}}
-	case *api.NetworkClass:
-		return []column{{"Fabric", o.Spec.FabricManager}, {"K8s", o.Spec.K8sManager}, {"Default", strconv.FormatBool(o.Spec.Default)}}
-	case *api.ExternalIPPool:
-		return []column{{"CIDRs", strings.Join(o.Spec.CIDRs, ",")}, {"Allocated", n(o.Status.Allocated)}, {"Available", n(o.Status.Available)}}
-	case *api.HealthPolicy:
-		return []column{{"Strategy", string(o.Spec.Strategy)}, {"Selected", n(o.Status.Selected)}, {"Unhealthy", n(o.Status.Unhealthy)}}
+func columns(o api.Object) (all []column) {
+	for _, c := range kinds.For(o).Columns(o) {
+		all = append(all, column(c))
 	}
-	return nil
+	return all
 }
 
 // obstacle says what keeps a resource from its goal, or nothing if it is there.
@@ -99,21 +61,6 @@ func orZero[T any](p *T) (value T) {
 		value = *p
 	}
 	return value
-}
-
-func ownerName(owner *api.Owner) string {
-	if owner == nil {
-		return ""
-	}
-	return owner.Tenant + "/" + owner.Name
-}
-
-func pairs[V any](m map[string]V) string {
-	var parts []string
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		parts = append(parts, fmt.Sprintf("%s=%v", key, m[key]))
-	}
-	return strings.Join(parts, ",")
 }
 
 func age(since time.Time) string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
@@ -81,7 +82,7 @@ func facts(o api.Object) [][]string {
 	all := slices.Concat([]column{
 		{"Name", meta.Name}, {"Kind", o.Head().Kind}, {"Tenant", meta.Tenant}, {"Phase", string(o.Common().Phase)}, {title, text},
 	}, columns(o), []column{
-		{"Labels", pairs(meta.Labels)}, {"Annotations", pairs(meta.Annotations)},
+		{"Labels", kinds.Pairs(meta.Labels)}, {"Annotations", kinds.Pairs(meta.Annotations)},
 		{"Made for", strings.TrimSpace(orZero(meta.Owner).Kind + " " + orZero(meta.Owner).Name)},
 		{"UID", meta.UID}, {"Created", meta.CreatedAt.Format(time.RFC3339)},
 	})
@@ -97,8 +98,8 @@ func facts(o api.Object) [][]string {
 	}
 	var rows [][]string
 	for _, fact := range all {
-		if fact.value != "" {
-			rows = append(rows, []string{fact.title + ":", fact.value})
+		if fact.Value != "" {
+			rows = append(rows, []string{fact.Title + ":", fact.Value})
 		}
 	}
 	return rows

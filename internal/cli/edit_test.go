@@ -66,7 +66,7 @@ func TestExtendAddsToTheExpiry(t *testing.T) {
 	assert.Equal(t, later, *fetched[api.Instance](demo, "instance a").Spec.ExpiresAt)
 	demo.ok("extend b 8h")
 	assert.Equal(t, later, *fetched[api.InstancePool](demo, "pool b").Spec.ExpiresAt)
-	assert.Contains(t, demo.fails(exitUsage, "extend both 8h"), "both an instance and a pool")
+	assert.Contains(t, demo.fails(exitUsage, "extend both 8h"), "use `extend instance NAME` or `extend instancepool NAME`")
 	assert.Contains(t, demo.fails(exitRejected, "extend instance both 8h"), "does not expire")
 	demo.fails(exitRejected, "extend neither 8h")
 }

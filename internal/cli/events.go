@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
@@ -99,7 +100,7 @@ func detail(what events.What, o api.Object) string {
 	case *api.Host:
 		switch what {
 		case events.Claimed:
-			return "by " + ownerName(o.Status.Owner)
+			return "by " + kinds.Owner(o.Status.Owner)
 		case events.Wiped:
 			return resource.Evidence(o)
 		}

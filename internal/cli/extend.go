@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -19,6 +20,11 @@ type extendRun struct {
 	by    time.Duration
 }
 
+// expiringKinds are those that have a spec.expiresAt.
+func expiringKinds() []api.Kind {
+	return slices.DeleteFunc(api.Kinds(), func(kind api.Kind) bool { return !kinds.Of(kind).Expires })
+}
+
 func extendCommand() *cobra.Command {
 	var e extendRun
 	return clientCommand(&cobra.Command{
@@ -27,19 +33,19 @@ func extendCommand() *cobra.Command {
 		Long:  "Add DURATION to the expiresAt of an instance or a pool, or to now if that has passed.\nKIND is needed only if both have the name.",
 		Example: `  metalbus extend web-1 8h
   metalbus extend instancepool workers 90m`,
-		Args: cobra.RangeArgs(2, 3), ValidArgsFunction: namesOf(1, instanceKind, poolKind),
+		Args: cobra.RangeArgs(2, 3), ValidArgsFunction: namesOf(1, expiringKinds()...),
 	}, e.parse, e.run)
 }
 
 func (e *extendRun) parse(args []string) (err error) {
-	e.kinds = []api.Kind{instanceKind, poolKind}
+	e.kinds = expiringKinds()
 	if len(args) == 3 {
 		kind, err := parseKind(args[0])
 		if err != nil {
 			return err
 		}
 		if !slices.Contains(e.kinds, kind) {
-			return fmt.Errorf("only instances and pools expire, not %s", kind.Plural())
+			return fmt.Errorf("%s do not expire", kind.Plural())
 		}
 		e.kinds, args = []api.Kind{kind}, args[1:]
 	}
@@ -57,7 +63,7 @@ func (e *extendRun) run(ctx context.Context, s *session) error {
 	}
 	var until time.Time
 	_, err = edit(ctx, t, func(o api.Object) (map[string]any, error) {
-		current := expiry(o)
+		current := kinds.For(o).ExpiresAt(o)
 		if current == nil {
 			return nil, refusal(t.kind, t.name, events.CodeInvalid, "it does not expire; set spec.expiresAt if it should")
 		}
@@ -84,16 +90,9 @@ func (e *extendRun) find(ctx context.Context, s *session) (target, error) {
 	}
 	switch len(found) {
 	case 0:
-		return target{}, refusal(instanceKind, e.name, events.CodeNotFound, "not found, nor is a pool of that name")
+		return target{}, refusal(instanceKind, e.name, events.CodeNotFound, "not found, nor is anything else of that name that expires")
 	case 1:
 		return found[0], nil
 	}
-	return target{}, usageError("%s is both an instance and a pool: use `extend instance NAME` or `extend instancepool NAME`", e.name)
-}
-
-func expiry(o api.Object) *time.Time {
-	if pool, ok := o.(*api.InstancePool); ok {
-		return pool.Spec.ExpiresAt
-	}
-	return o.(*api.Instance).Spec.ExpiresAt
+	return target{}, usageError("%s is the name of several kinds: use `extend %s NAME` or `extend %s NAME`", e.name, found[0].kind.Token(), found[1].kind.Token())
 }

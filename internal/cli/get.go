@@ -138,7 +138,7 @@ func resourceRows(items []client.Resource, withTenant bool) [][]string {
 		cells = append(append(cells, columns(item.Object)...), column{"Age", age(meta.CreatedAt)})
 		var titles, values []string
 		for _, cell := range cells {
-			titles, values = append(titles, strings.ToUpper(cell.title)), append(values, cell.value)
+			titles, values = append(titles, strings.ToUpper(cell.Title)), append(values, cell.Value)
 		}
 		if rows == nil {
 			rows = append(rows, titles)

@@ -24,9 +24,6 @@ func TestKindsAreTakenInAnyCaseAndNumber(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, kind.Name)
 	}
-	for _, kind := range api.Kinds() {
-		assert.NotEmpty(t, columns(kind.New()), kind.Name)
-	}
 }
 
 func TestGetPrintsATable(t *testing.T) {

@@ -16,23 +16,6 @@ type Kind struct {
 	token  string
 }
 
-var kinds = index(
-	kind[Instance](false),
-	kind[InstancePool](false),
-	kind[Secret](false),
-	kind[VirtualNetwork](false),
-	kind[Subnet](false),
-	kind[SecurityGroup](false),
-	kind[ExternalIP](false),
-	kind[ExternalIPAttachment](false),
-	kind[NATGateway](false),
-	kind[Host](true),
-	kind[Tenant](true),
-	kind[NetworkClass](true),
-	kind[ExternalIPPool](true),
-	kind[HealthPolicy](true),
-)
-
 func kind[T any](fleet bool) Kind {
 	t := reflect.TypeFor[T]()
 	return Kind{Name: t.Name(), Fleet: fleet, goType: t, token: strings.ToLower(t.Name())}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -85,14 +86,11 @@ func checkFixture(t *testing.T, dir string) {
 	assert.Equal(t, userData, string(data))
 }
 
+// fixtureManifest has what refers to something else. A kind that the store still lacks gets its example.
 const fixtureManifest = `
-{apiVersion: metalbus.io/v1, kind: Secret, metadata: {name: keys}, spec: {data: {token: text}}}
+{kind: ExternalIP, metadata: {name: out}, spec: {}}
 ---
-{apiVersion: metalbus.io/v1, kind: ExternalIP, metadata: {name: out}, spec: {}}
----
-{apiVersion: metalbus.io/v1, kind: NATGateway, metadata: {name: out}, spec: {virtualNetwork: default, externalIP: out}}
----
-{apiVersion: metalbus.io/v1, kind: InstancePool, metadata: {name: pool}, spec: {hostSets: [{hostType: small, replicas: 1}], instance: {template: noop}}}
+{kind: NATGateway, metadata: {name: out}, spec: {virtualNetwork: default, externalIP: out}}
 `
 
 func makeFixture(t *testing.T, path string) {
@@ -100,16 +98,17 @@ func makeFixture(t *testing.T, path string) {
 	s := site.Start(t, dev.Options{Dir: dir, Hosts: 2, Configure: keepForEver})
 	s.Down(s.Up(site.Instance("gone")))
 	s.Up(site.Instance("web", withUserData, func(spec *api.InstanceSpec) { spec.AutoExternalIP = true }))
-	for context, manifest := range map[string]string{
-		"context.json":  fixtureManifest,
-		"operator.json": "{apiVersion: metalbus.io/v1, kind: HealthPolicy, metadata: {name: all}, spec: {strategy: notify, unhealthyConditions: [{type: Healthy, status: \"False\", timeout: 5m}]}}",
-	} {
+	apply := func(context, manifest string) {
 		file := filepath.Join(dir, "manifest.yaml")
 		require.NoError(t, os.WriteFile(file, []byte(manifest), 0o600))
 		site.Run(t, "apply", "-f", file, "--wait", "--context", filepath.Join(dir, context))
 	}
+	apply("context.json", fixtureManifest)
 	for _, kind := range api.Kinds() {
-		require.NotEmpty(t, s.Daemon.Log.Entries(kind), fmt.Sprint("the fixture needs a ", kind.Name))
+		if len(s.Daemon.Log.Entries(kind)) == 0 {
+			context := map[bool]string{false: "context.json", true: "operator.json"}[kind.Fleet]
+			apply(context, fmt.Sprintf("{kind: %s, metadata: {name: example}, spec: %s}", kind.Name, kinds.Of(kind).Example))
+		}
 	}
 	text, err := json.Marshal(history(t, s.Admin))
 	require.NoError(t, err)

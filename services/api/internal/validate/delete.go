@@ -17,27 +17,22 @@ type deletion struct {
 
 func (r *review) delete() Decision {
 	var asked deletion
-	if len(r.Data) > 0 && string(r.Data) != "null" {
-		if r.given = document.Parse("data", r.Data, &r.List); r.given == nil {
+	if len(r.request.Data) > 0 && string(r.request.Data) != "null" {
+		if r.Given = document.Parse("data", r.request.Data, &r.List); r.Given == nil {
 			return Decision{}
 		}
-		dropRecorded(r.given)
-		delete(r.given, "spec")
-		r.given.Bind(&asked, &r.List)
+		dropRecorded(r.Given)
+		delete(r.Given, "spec")
+		r.Given.Bind(&asked, &r.List)
 	}
-	if asked.Force && !r.Operator {
+	if asked.Force && !r.request.Operator {
 		r.Add("force", events.CodeForbidden, "only the operator can force a deletion, on %s", events.OperatorSubject(r.Tenant, r.Kind.Token(), r.Name))
 	}
-	if r.is(&api.Host{}) {
-		r.Add("kind", events.CodeForbidden, "a host cannot be deleted: cordon it, or remove it from the back end")
-	}
+	r.kind.ValidateDeletion(&r.Review, r.Stored)
 	r.identity(&asked.Header)
 	if r.Stored == nil {
 		r.Add("metadata.name", events.CodeNotFound, "%s does not exist in tenant %s", r.Target, r.Tenant)
 		return Decision{}
-	}
-	if instance, ok := r.Stored.(*api.Instance); ok && resource.IsSet(instance.Spec.DeletionProtection) {
-		r.Add("spec.deletionProtection", events.CodeForbidden, "%s is protected from deletion: set deletionProtection to false first", r.Target)
 	}
 
 	next := r.Kind.New()

@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"maps"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -25,7 +27,7 @@ import (
 // plain word, so no error may show it.
 const password = "hunter2 pass"
 
-// fuzzed has a valid request for each kind.
+// fuzzed has valid requests that reach more rules than their kinds' examples.
 var fuzzed = map[string]string{
 	"instance": `{metadata: {labels: {a/b: c}, annotations: {d: e, f: null}}, spec: {hostType: small, ` + image + `, sshKeys: [` + publicKey + ` me],
 		userData: ` + password + `, networkData: '{"links": [], "a": "` + password + `"}', expiresAt: "2031-01-01T00:00:00+01:00", restartTrigger: 1, hostSelector: {a: b},
@@ -75,7 +77,7 @@ func newTrials(f *testing.F) (trials []trial) {
 	// Decide changes neither the catalog nor the secret store, so one world serves all.
 	w := newWorld(f)
 	for _, kind := range api.Kinds() {
-		data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(fuzzed[kind.Token()], "\t", " ")))
+		data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(cmp.Or(fuzzed[kind.Token()], "spec: "+kinds.Of(kind).Example), "\t", " ")))
 		require.NoError(f, err)
 		r := trial{world: w, aim: target(kind.Token() + " h1"), data: data, stored: kind.New()}
 		made := r.judge(string(data), false, w.Catalog.Lookup(r.aim.Key()))
@@ -159,7 +161,9 @@ func (r trial) try(t *testing.T, mode uint8, data string) {
 	meta := stored.Head().Metadata
 	require.Equal(t, []any{r.aim.Tenant, r.aim.Name, "uid-h1", (*api.OwnerRef)(nil)}, []any{meta.Tenant, meta.Name, meta.UID, meta.Owner})
 	require.Equal(t, []bool{mode == deletes, false}, []bool{resource.Deleting(stored), resource.Forced(stored)})
-	require.Empty(t, secretsIn(stored))
+	for _, path := range kinds.For(stored).SecretFields {
+		require.Nil(t, valueAt(t, text, path), "%s is in the event", path)
+	}
 	if mode == deletes {
 		return
 	}
@@ -177,16 +181,13 @@ func withoutPreconditions(t *testing.T, data string) string {
 	return encode(t, given)
 }
 
-func secretsIn(o api.Object) any {
-	switch o := o.(type) {
-	case *api.Instance:
-		return o.Spec.UserData + o.Spec.NetworkData
-	case *api.InstancePool:
-		return o.Spec.Instance.UserData + o.Spec.Instance.NetworkData
-	case *api.Secret:
-		return o.Spec.Data
+func valueAt(t *testing.T, text, path string) (value any) {
+	require.NoError(t, json.Unmarshal([]byte(text), &value))
+	for name := range strings.SplitSeq(path, ".") {
+		parent, _ := value.(map[string]any)
+		value = parent[name]
 	}
-	return nil
+	return value
 }
 
 // FuzzRequestEnvelope takes its header as lines of "name: value".

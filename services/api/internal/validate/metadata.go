@@ -2,20 +2,19 @@ package validate
 
 import (
 	"maps"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
 const (
-	maxPairs           = 64
 	maxAnnotationBytes = 64 << 10
 	// discovered opens the host labels that provisioning writes.
 	discovered = "metalbus.io/"
@@ -41,8 +40,8 @@ func takeNullAnnotations(given document.Object) (names []string) {
 	return names
 }
 
-// identity holds what the request says of the resource against its address,
-// and checks the preconditions.
+// identity checks that the data names the resource that the request was sent to,
+// and that the preconditions hold.
 func (r *review) identity(head *api.Header) {
 	if head.APIVersion != "" && head.APIVersion != api.Version {
 		r.Add("apiVersion", events.CodeInvalid, "must be %s", api.Version)
@@ -71,16 +70,16 @@ func (r *review) identity(head *api.Header) {
 	}
 }
 
-// metadata replaces next's, which is as given, by what is to be stored.
+// metadata replaces the metadata that the request gave by what is to be stored.
 func (r *review) metadata(next api.Object, removedAnnotations []string) {
 	given := next.Head().Metadata
-	meta := api.Metadata{Name: r.Name, Tenant: r.Tenant, UID: r.UID, Generation: 1, CreatedAt: r.Now}
+	meta := api.Metadata{Name: r.Name, Tenant: r.Tenant, UID: r.newUID, Generation: 1, CreatedAt: r.Now}
 	if r.Stored != nil {
 		meta = r.Stored.Head().Metadata
 	}
-	// A host has no manifest that would list its labels with each change.
-	replacesLabels := r.given["spec"] != nil && !r.is(&api.Host{})
-	if replacesLabels || r.given.Object("metadata")["labels"] != nil {
+	// What was discovered has no manifest that would list its labels with each change.
+	replacesLabels := r.Given["spec"] != nil && !r.kind.DiscoveredLabels
+	if replacesLabels || r.Given.Object("metadata")["labels"] != nil {
 		meta.Labels = r.labels(given.Labels, meta.Labels)
 	}
 	meta.Annotations = r.annotations(given.Annotations, removedAnnotations, meta.Annotations)
@@ -92,9 +91,9 @@ func (r *review) metadata(next api.Object, removedAnnotations []string) {
 
 func (r *review) labels(given, stored map[string]string) map[string]string {
 	const field = "metadata.labels"
-	isFact := func(key string) bool { return r.is(&api.Host{}) && strings.HasPrefix(key, discovered) }
+	isFact := func(key string) bool { return r.kind.DiscoveredLabels && strings.HasPrefix(key, discovered) }
 	labels := map[string]string{}
-	for _, key := range r.keys(field, given) {
+	for _, key := range r.Keys(field, given) {
 		switch was, had := stored[key]; {
 		case isFact(key) && (!had || was != given[key]):
 			r.Add(problem.Field(field, key), events.CodeForbidden, "labels under %s hold discovered facts, and cannot be set", discovered)
@@ -118,41 +117,14 @@ func (r *review) annotations(given map[string]string, removed []string, stored m
 	for _, key := range removed {
 		delete(merged, key)
 	}
-	for _, key := range r.keys(field, given) {
+	for _, key := range r.Keys(field, given) {
 		merged[key] = given[key]
 	}
 	// Services add annotations too, so only growth is refused.
-	if len(merged) > max(maxPairs, len(stored)) || size(merged) > max(maxAnnotationBytes, size(stored)) {
-		r.Add(field, events.CodeTooLarge, "with those that are stored, there may be %d, of 64 KiB in all; a null value removes one", maxPairs)
+	if len(merged) > max(kinds.MaxPairs, len(stored)) || kinds.Size(merged) > max(maxAnnotationBytes, kinds.Size(stored)) {
+		r.Add(field, events.CodeTooLarge, "with those that are stored, there may be %d, of 64 KiB in all; a null value removes one", kinds.MaxPairs)
 	}
 	return merged
-}
-
-// keys checks and returns the keys of labels, annotations or a selector.
-func (r *review) keys(field string, pairs map[string]string) []string {
-	if !r.atMost(field, len(pairs), maxPairs) {
-		return nil
-	}
-	keys := slices.Sorted(maps.Keys(pairs))
-	for _, key := range keys {
-		if len(content.IsLabelKey(key)) > 0 {
-			r.Add(problem.Field(field, key), events.CodeInvalid, `the key must be a name of at most 63 letters, digits, '-', '_' and '.', after an optional prefix such as "example.com/"`)
-		}
-	}
-	return keys
-}
-
-func (r *review) selector(field string, selector map[string]string) {
-	for _, key := range r.keys(field, selector) {
-		r.text(problem.Field(field, key), selector[key], 255)
-	}
-}
-
-func size(pairs map[string]string) (bytes int) {
-	for key, value := range pairs {
-		bytes += len(key) + len(value)
-	}
-	return bytes
 }
 
 // owner checks an owner that the resource does not have yet. Nothing is ever
@@ -161,7 +133,7 @@ func (r *review) owner(ref *api.OwnerRef) *api.OwnerRef {
 	const field = "metadata.owner"
 	owner := r.Catalog.Lookup(resource.Key{Tenant: r.Tenant, Kind: strings.ToLower(ref.Kind), Name: ref.Name})
 	switch {
-	case !r.Operator:
+	case !r.request.Operator:
 		r.Add(field, events.CodeForbidden, "only the operator can set an owner")
 	case r.Stored != nil:
 		r.Add(field, events.CodeConflict, "%s exists and does not have this owner; an owner is set only at creation", r.Target)

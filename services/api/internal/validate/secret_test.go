@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -21,7 +21,7 @@ func TestSecretKeepsOnlyDigestsOfTheKeysThatAnUpdateNames(t *testing.T) {
 	kept := first.Object.(*api.Secret).Spec.DataDigests["a"]
 	second := w.must("secret s", `spec: {dataDigests: {a: "`+kept+`", b: stale}, data: {b: new}}`)
 	assert.Equal(t, []string{"new"}, second.Secrets)
-	assert.ElementsMatch(t, []string{kept, w.secretStore.Digest("new")}, resource.Digests(second.Object))
+	assert.ElementsMatch(t, []string{kept, w.secretStore.Digest("new")}, kinds.Digests(second.Object))
 }
 
 func TestBadSecretOrReferenceNamesTheField(t *testing.T) {

@@ -2,32 +2,25 @@ package validate
 
 import (
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
 // Target is the resource that a request or a query is about.
-type Target struct {
-	Tenant string
-	Kind   api.Kind
-	Name   string
-}
+type Target = kinds.Target
 
-// Key returns the target's key in the log.
-func (t Target) Key() resource.Key {
-	return resource.Key{Tenant: t.Tenant, Kind: t.Kind.Token(), Name: t.Name}
-}
+// Default and Name are as in the package kinds.
+const Default = kinds.Default
 
-func (t Target) String() string { return t.Kind.Token() + " " + t.Name }
-
-func (t Target) is(o api.Object) bool { return t.Kind == api.KindOf(o) }
+// Name checks a resource's name.
+var Name = kinds.Name
 
 // Aim checks the kind and the name that a tenant has addressed a request to.
 func Aim(tenant, kind, name string) (Target, problem.List) {
 	var problems problem.List
 	target := Target{Tenant: tenant, Kind: Kind(tenant, kind, &problems), Name: name}
-	if tenant == api.Fleet && !target.Kind.Fleet {
+	if len(problems) == 0 && !kinds.Of(target.Kind).Scope.LivesIn(tenant) {
 		problems.Add("kind", events.CodeForbidden, "%s is a tenant's kind, and %s holds only the operator's: name a tenant", target.Kind.Name, api.Fleet)
 	}
 	Name("metadata.name", name, &problems)
@@ -46,7 +39,7 @@ func Kind(tenant, name string, problems *problem.List) api.Kind {
 			tokens = append(tokens, k.Token())
 		}
 		problems.Add("kind", events.CodeInvalid, "%s is not a kind; did you mean %q?", problem.Shown(name), problem.Nearest(name, tokens))
-	case kind.Fleet && tenant != api.Fleet:
+	case !kinds.Of(kind).Scope.ReadableBy(tenant):
 		problems.Add("kind", events.CodeForbidden, "%s is the operator's kind, and exists only in tenant %s", kind.Name, api.Fleet)
 	}
 	return kind

@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -10,12 +11,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// samples has a full spec of each kind that can be created.
-var samples = map[string]string{
+// samples has a spec of each kind: its example, unless one here is fuller or more awkward.
+var samples = withExamples(map[string]string{
 	"instance": "hostType: small, hostSelector: {rack: a}, " + strings.Replace(image, checksum, strings.ToUpper(checksum), 1) + `, sshKeys: ["` + publicKey + ` me\r\n"], userData: x, networkData: '{"links": []}',
 		expiresAt: "2030-06-01T02:00:00+02:00", deletionProtection: false, restartTrigger: 2, templateParameters: {}`,
 	"instancepool":         "hostSets: [{hostType: a, replicas: 0}], instance: {image: {url: 'oci://r.example/a'}, userData: x}",
@@ -30,14 +32,37 @@ var samples = map[string]string{
 	"networkclass":         "fabricManager: linux",
 	"externalippool":       "cidrs: [198.51.100.0/24]",
 	"healthpolicy":         `strategy: replace, maxUnhealthy: "10%", timeout: 90s`,
+})
+
+func withExamples(specs map[string]string) map[string]string {
+	for _, kind := range api.Kinds() {
+		specs[kind.Token()] = cmp.Or(specs[kind.Token()], example(kind))
+	}
+	return specs
+}
+
+// example is without its braces, as the specs of these tests are.
+func example(kind api.Kind) string {
+	return strings.TrimSuffix(strings.TrimPrefix(kinds.Of(kind).Example, "{"), "}")
+}
+
+func TestEveryKindsExampleIsAccepted(t *testing.T) {
+	for _, kind := range api.Kinds() {
+		assert.Empty(t, newWorld(t).apply(kind.Token()+" h1", "spec: "+kinds.Of(kind).Example).Problems, kind.Name)
+	}
+}
+
+func TestNewResourceIsHeldAsItsDescriptorSaysAndAnUpdateKeepsTheStoredHolds(t *testing.T) {
+	w := newWorld(t)
+	assert.Equal(t, []string{"api"}, w.must("secret a", "{spec: {data: {a: b}}, status: {heldBy: [forged]}}").Object.Common().HeldBy)
+	w.Catalog.Lookup(target("secret a").Key()).Common().HeldBy = nil
+	assert.Empty(t, w.must("secret a", "spec: {data: {a: c}}").Object.Common().HeldBy)
 }
 
 func TestManifestAndReadResourceBothApplyAgainAsUnchanged(t *testing.T) {
 	for _, kind := range api.Kinds() {
 		w, what, manifest := newWorld(t), kind.Token()+" h1", "spec: {"+samples[kind.Token()]+"}"
-		if kind.Name != "Host" {
-			require.Equal(t, events.ResultCreated, w.must(what, manifest).Result, what)
-		}
+		require.NotEqual(t, events.ResultUnchanged, w.must(what, manifest).Result, what)
 		stored := w.Catalog.Lookup(target(what).Key())
 		stored.Head().Metadata.Revision, stored.Common().Phase = 3, api.PhasePending
 		read := encode(t, stored)

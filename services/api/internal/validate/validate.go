@@ -1,14 +1,17 @@
-// Package validate decides what a request makes of a resource: it checks,
-// defaults and applies the update rules. It knows no transport and writes nothing.
+// Package validate decides what a request makes of a resource: it applies the
+// rules that all kinds share, and those of the kind's descriptor. It knows no
+// transport and writes nothing.
 package validate
 
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/document"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -21,15 +24,12 @@ const maxStored = 256 << 10
 
 // Rules hold what decisions depend on, beside the request.
 type Rules struct {
-	Catalog  *catalog.Catalog
-	Managers []fabric.Manager
-	Limits   Limits
-	// OneTenant refuses a second, which nothing would keep apart from the first.
-	OneTenant bool
-	// Templates are those that the operator allows, beside noop.
-	Templates []string
-	// ImagePrefixes are all that image and checksum URLs may lie under.
-	ImagePrefixes []string
+	Catalog *catalog.Catalog
+	Limits  Limits
+	// These are as in kinds.Review.
+	Managers                 []fabric.Manager
+	OneTenant                bool
+	Templates, ImagePrefixes []string
 }
 
 // Request asks for a change to one resource.
@@ -51,13 +51,7 @@ type Facts struct {
 	// UID is given to a resource that the request creates.
 	UID         string
 	Now         time.Time
-	SecretStore SecretStore
-}
-
-// SecretStore is the tenant's stored user data and network data.
-type SecretStore interface {
-	Digest(data string) string
-	Recall(digest string) (data string, found bool)
+	SecretStore kinds.SecretStore
 }
 
 // Decision is a list of problems, or else what to store.
@@ -74,18 +68,19 @@ type Decision struct {
 
 // review is one decision in the making.
 type review struct {
-	*Rules
-	Request
-	Facts
-	problem.List
-	// given is the request's data, which tells what was left out.
-	given   document.Object
-	secrets []string
+	kinds.Review
+	kind    *kinds.Any
+	request Request
+	limits  Limits
+	newUID  string
 }
 
 // Decide judges a request.
 func (rules *Rules) Decide(request Request, facts Facts) Decision {
-	r := &review{Rules: rules, Request: request, Facts: facts}
+	r := &review{kind: kinds.Of(request.Kind), request: request, limits: rules.Limits, newUID: facts.UID, Review: kinds.Review{
+		Target: request.Target, Stored: facts.Stored, Now: facts.Now, SecretStore: facts.SecretStore,
+		Catalog: rules.Catalog, Managers: rules.Managers, OneTenant: rules.OneTenant, Templates: rules.Templates, ImagePrefixes: rules.ImagePrefixes,
+	}}
 	decide := r.apply
 	if request.Delete {
 		decide = r.delete
@@ -97,30 +92,31 @@ func (rules *Rules) Decide(request Request, facts Facts) Decision {
 }
 
 func (r *review) apply() Decision {
-	if len(r.Data) == 0 {
+	if len(r.request.Data) == 0 {
 		r.Add("data", events.CodeRequired, `is required: it holds the resource, as {"spec": {...}}`)
 		return Decision{}
 	}
-	if r.given = document.Parse("data", r.Data, &r.List); r.given == nil {
+	if r.Given = document.Parse("data", r.request.Data, &r.List); r.Given == nil {
 		return Decision{}
 	}
 	next := r.Kind.New()
-	dropRecorded(r.given)
-	removed := takeNullAnnotations(r.given)
-	r.refuseSecrets("", r.given)
-	r.given.Bind(next, &r.List)
+	dropRecorded(r.Given)
+	removed := takeNullAnnotations(r.Given)
+	r.RefuseSecrets("", r.Given)
+	r.Given.Bind(next, &r.List)
 	r.identity(next.Head())
 	if !r.mayApply(next) {
 		return Decision{}
 	}
 	r.metadata(next, removed)
-	if r.Stored != nil && r.given["spec"] == nil {
+	if r.Stored != nil && r.Given["spec"] == nil {
 		part(next, "Spec").Set(part(r.Stored, "Spec"))
 	} else {
-		r.spec(next)
+		r.kind.Validate(&r.Review, next, r.Stored)
 	}
 	if r.Stored == nil {
 		r.quota()
+		next.Common().HeldBy = slices.Clone(r.kind.HeldBy)
 	}
 	return r.conclude(next)
 }
@@ -132,82 +128,39 @@ func Taken(target Target) events.FieldError {
 
 // mayApply is false if the resource is in no state to be written at all.
 func (r *review) mayApply(next api.Object) bool {
-	tenant, known := catalog.Get[*api.Tenant](r.Catalog, api.Fleet, r.Tenant)
+	tenant, known := r.tenant()
 	switch {
-	case r.Stored != nil && r.CreateOnly:
+	case r.Stored != nil && r.request.CreateOnly:
 		r.List = append(r.List, Taken(r.Target))
-	case r.Stored != nil && resource.Deleting(r.Stored) && !revokes(next, r.Stored):
+	case r.Stored != nil && resource.Deleting(r.Stored) && !r.kind.AllowsWhileDeleting(next, r.Stored):
 		r.Add("metadata.name", events.CodeConflict, "%s is being deleted: wait until it is gone, then apply again", r.Target)
 	case r.Stored != nil:
 		return true
-	case r.is(&api.Host{}):
-		r.Add("metadata.name", events.CodeNotFound, "%s does not exist; hosts are found in the back end and cannot be created", r.Target)
-	case r.is(&api.Tenant{}) && r.Name == api.Fleet:
-		r.Add("metadata.name", events.CodeForbidden, "the tenant name %s is reserved for the operator", api.Fleet)
-	case r.is(&api.Tenant{}) && r.OneTenant && r.Catalog.Count(api.Fleet, r.Kind) > 0:
-		r.Add("kind", events.CodeForbidden, "this NATS server has no account for each tenant, so a second tenant could read and change the first one's resources: "+
-			"set nats.keyFile, or accept that with api.unisolatedTenants")
 	case r.Tenant != api.Fleet && !known:
 		r.Add("metadata.tenant", events.CodeNotFound, "tenant %s does not exist", r.Tenant)
 	case known && resource.Deleting(tenant):
 		r.Add("metadata.tenant", events.CodeForbidden, "tenant %s is being deleted, so nothing can be created in it", r.Tenant)
 	default:
-		return true
+		return r.kind.MayCreate(&r.Review)
 	}
 	return false
 }
 
-// spec validates and defaults next's spec. Each kind's rule gets the stored
-// resource too, which is nil for a new one.
-func (r *review) spec(next api.Object) {
-	switch next := next.(type) {
-	case *api.Instance:
-		withStored(r, next, r.instance)
-	case *api.InstancePool:
-		withStored(r, next, r.instancePool)
-	case *api.Secret:
-		withStored(r, next, r.secretData)
-	case *api.VirtualNetwork:
-		withStored(r, next, r.virtualNetwork)
-	case *api.Subnet:
-		withStored(r, next, r.subnet)
-	case *api.SecurityGroup:
-		withStored(r, next, r.securityGroup)
-	case *api.ExternalIP:
-		withStored(r, next, r.externalIP)
-	case *api.ExternalIPAttachment:
-		withStored(r, next, r.externalIPAttachment)
-	case *api.NATGateway:
-		withStored(r, next, r.natGateway)
-	case *api.Host:
-		withStored(r, next, r.host)
-	case *api.Tenant:
-		withStored(r, next, r.tenant)
-	case *api.NetworkClass:
-		withStored(r, next, r.networkClass)
-	case *api.ExternalIPPool:
-		withStored(r, next, r.externalIPPool)
-	case *api.HealthPolicy:
-		r.healthPolicy(next)
-	default:
-		r.Add("kind", events.CodeInvalid, "%s cannot be requested", r.Kind.Name)
-	}
-}
-
-func withStored[T api.Object](r *review, next T, rule func(next, stored T)) {
-	stored, _ := r.Stored.(T)
-	rule(next, stored)
+// tenant gives false for fleet too.
+func (r *review) tenant() (*api.Tenant, bool) {
+	tenant, known := r.Catalog.Lookup(resource.KeyFor[*api.Tenant](api.Fleet, r.Tenant)).(*api.Tenant)
+	return tenant, known
 }
 
 func (r *review) conclude(next api.Object) Decision {
 	if len(r.List) > 0 {
 		return Decision{}
 	}
-	decision := Decision{Object: next, Secrets: r.secrets, Result: events.ResultCreated, What: events.Created}
+	decision := Decision{Object: next, Secrets: r.Secrets, Result: events.ResultCreated, What: events.Created}
 	if r.Stored != nil {
-		if !sameJSON(part(next, "Spec").Interface(), part(r.Stored, "Spec").Interface()) {
+		if !kinds.SameJSON(part(next, "Spec").Interface(), part(r.Stored, "Spec").Interface()) {
 			next.Head().Metadata.Generation++
-		} else if sameJSON(next.Head().Metadata, r.Stored.Head().Metadata) {
+		} else if kinds.SameJSON(next.Head().Metadata, r.Stored.Head().Metadata) {
 			return Decision{Object: r.Stored, Result: events.ResultUnchanged}
 		}
 		decision.Result, decision.What = events.ResultUpdated, events.Updated
@@ -225,10 +178,4 @@ func (r *review) conclude(next api.Object) Decision {
 // part returns the Spec or the Status, which every kind has under a type of its own.
 func part(o api.Object, name string) reflect.Value {
 	return reflect.ValueOf(o).Elem().FieldByName(name)
-}
-
-func sameJSON(a, b any) bool {
-	first, errFirst := json.Marshal(a)
-	second, errSecond := json.Marshal(b)
-	return errFirst == nil && errSecond == nil && string(first) == string(second)
 }

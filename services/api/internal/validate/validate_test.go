@@ -66,7 +66,7 @@ type world struct {
 
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, secretStore: memoryVault{}, now: now, Rules: Rules{
-		Catalog: &catalog.Catalog{}, Limits: &limits{quota: 10, budget: 1 << 30}, ImagePrefixes: []string{"*"},
+		Catalog: catalog.New(), Limits: &limits{quota: 10, budget: 1 << 30}, ImagePrefixes: []string{"*"},
 		Managers: []fabric.Manager{{Name: "linux", Role: fabric.RoleFabric}, {Name: "ovn", Role: fabric.RoleK8s}},
 	}}
 	w.must("tenant demo", "spec: {}")

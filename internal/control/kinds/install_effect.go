@@ -1,4 +1,4 @@
-package validate
+package kinds
 
 import (
 	"net/url"
@@ -13,10 +13,11 @@ import (
 // packed matches the name of a file that the agent would write to the disk as it is.
 var packed = regexp.MustCompile(`(?i)\.(gz|tgz|xz|txz|bz2|zst|zstd|lz4|lzma|zip|7z|tar|ova|box)$`)
 
-// takesEffect refuses well-formed input that an install would drop or misread. What
-// an earlier release accepted can still be stopped or extended.
-func (r *review) takesEffect(path string, spec, was *api.InstanceSpec) {
-	if len(r.List) > 0 || spec.ReinstallTrigger == was.ReinstallTrigger && sameJSON(resource.Installed(spec), resource.Installed(was)) {
+// takesEffect refuses well-formed input that an install would drop or misread. It
+// looks only at a changed install, so an instance that an earlier release accepted can
+// still be stopped or extended.
+func (r *Review) takesEffect(path string, spec, was *api.InstanceSpec) {
+	if len(r.List) > 0 || spec.ReinstallTrigger == was.ReinstallTrigger && SameJSON(resource.Installed(spec), resource.Installed(was)) {
 		return
 	}
 	noop := spec.Template == api.TemplateNoop
@@ -36,13 +37,13 @@ func (r *review) takesEffect(path string, spec, was *api.InstanceSpec) {
 	}
 }
 
-func (r *review) unused(field string, given bool, why string) {
+func (r *Review) unused(field string, given bool, why string) {
 	if given {
 		r.Add(field, events.CodeInvalid, "would have no effect, since %s", why)
 	}
 }
 
-func (r *review) imageTakesEffect(path string, image *api.Image) {
+func (r *Review) imageTakesEffect(path string, image *api.Image) {
 	address, _ := url.Parse(image.URL) // it has been checked
 	oci, file := address.Scheme == "oci", strings.Contains(image.Checksum, "://")
 	if !oci && packed.MatchString(address.Path) {
@@ -59,7 +60,7 @@ func (r *review) imageTakesEffect(path string, image *api.Image) {
 
 // secretText checks a Secret's key if that exists by now. Provisioning checks it
 // again when it reads it.
-func (r *review) secretText(field string, ref *api.SecretKeyRef, problemOf func(string) string) {
+func (r *Review) secretText(field string, ref *api.SecretKeyRef, problemOf func(string) string) {
 	if ref == nil {
 		return
 	}

@@ -1,13 +1,15 @@
-package validate
+package kinds
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/document"
@@ -19,8 +21,6 @@ import (
 // maxTrigger is the largest whole number that every JSON reader keeps exact.
 const maxTrigger = 1<<53 - 1
 
-const hasCredentials = "must not hold a URL with credentials, since events show it"
-
 // Name checks a resource's name, which is required.
 func Name(field, name string, problems *problem.List) {
 	if name == "" {
@@ -30,15 +30,15 @@ func Name(field, name string, problems *problem.List) {
 	}
 }
 
-func (r *review) name(field, name string) { Name(field, name, &r.List) }
+func (r *Review) name(field, name string) { Name(field, name, &r.List) }
 
-func (r *review) optionalName(field, name string) {
+func (r *Review) optionalName(field, name string) {
 	if name != "" {
 		r.name(field, name)
 	}
 }
 
-func (r *review) required(field, value string) bool {
+func (r *Review) required(field, value string) bool {
 	if value == "" {
 		r.Add(field, events.CodeRequired, "is required")
 	}
@@ -46,7 +46,7 @@ func (r *review) required(field, value string) bool {
 }
 
 // text checks a line whose form a back end decides.
-func (r *review) text(field, value string, most int) {
+func (r *Review) text(field, value string, most int) {
 	if len(value) > most {
 		r.Add(field, events.CodeTooLarge, "is longer than %d bytes", most)
 	} else if strings.ContainsFunc(value, unicode.IsControl) || strings.TrimSpace(value) != value {
@@ -54,20 +54,20 @@ func (r *review) text(field, value string, most int) {
 	}
 }
 
-func (r *review) atMost(field string, count, most int) bool {
+func (r *Review) atMost(field string, count, most int) bool {
 	if count > most {
 		r.Add(field, events.CodeTooLarge, "has %d entries; the limit is %d", count, most)
 	}
 	return count <= most
 }
 
-func (r *review) between(field string, value, least, most int64) {
+func (r *Review) between(field string, value, least, most int64) {
 	if value < least || value > most {
 		r.Add(field, events.CodeInvalid, "must be from %d to %d", least, most)
 	}
 }
 
-func oneOf[T ~string](r *review, field string, value T, valid ...T) {
+func oneOf[T ~string](r *Review, field string, value T, valid ...T) {
 	if slices.Contains(valid, value) {
 		return
 	}
@@ -82,14 +82,14 @@ func oneOf[T ~string](r *review, field string, value T, valid ...T) {
 	}
 }
 
-func (r *review) immutable(field string, next, stored any) {
+func (r *Review) immutable(field string, next, stored any) {
 	if !reflect.DeepEqual(next, stored) {
 		r.Add(field, events.CodeImmutable, "cannot change: delete %s and create it again", r.Target)
 	}
 }
 
 // trigger keeps the stored value unless the request raises it.
-func (r *review) trigger(field string, next *int64, stored int64) {
+func (r *Review) trigger(field string, next *int64, stored int64) {
 	r.between(field, *next, 0, maxTrigger)
 	*next = max(*next, stored)
 }
@@ -102,10 +102,10 @@ func keepFlag(next **bool, stored *bool) {
 }
 
 // expiry keeps the stored time if spec.expiresAt is omitted; null clears it.
-func (r *review) expiry(next **time.Time, stored *time.Time) {
+func (r *Review) expiry(next **time.Time, stored *time.Time) {
 	const field = "spec.expiresAt"
 	switch at := *next; {
-	case r.given.Object("spec").IsNull("expiresAt"):
+	case r.Given.Object("spec").IsNull("expiresAt"):
 	case at == nil, stored != nil && at.Equal(*stored):
 		*next = stored
 	case !at.After(r.Now):
@@ -117,43 +117,52 @@ func (r *review) expiry(next **time.Time, stored *time.Time) {
 	}
 }
 
-var (
-	privateKey     = regexp.MustCompile(`PRIVATE KEY ?--|PuTTY-User-Key-File`)
-	urlCredentials = regexp.MustCompile(`://[^/\s@:]*:[^/\s@]*@`)
-)
-
-// refuseSecrets keeps a pasted secret out of events, which show every field but
-// those that go to the secret store.
-func (r *review) refuseSecrets(path string, value any) {
-	switch value := value.(type) {
-	case string:
-		if privateKey.MatchString(value) {
-			r.Add(path, events.CodeInvalid, "holds a private key, which must stay with you; an SSH public key is in the file that ends in .pub")
-		} else if urlCredentials.MatchString(value) {
-			r.Add(path, events.CodeInvalid, hasCredentials)
-		}
-	case []any:
-		for i, item := range value {
-			r.refuseSecrets(problem.Item(path, i), item)
-		}
-	case document.Object:
-		for _, name := range slices.Sorted(maps.Keys(value)) {
-			if !r.goesToVault(path, name) {
-				r.refuseSecrets(problem.Field(path, name), value[name])
-			}
-		}
-	}
-}
-
-func (r *review) goesToVault(path, name string) bool {
-	if r.is(&api.Secret{}) {
-		return path == "spec" && name == "data"
-	}
-	return (name == "userData" || name == "networkData") && (path == "spec" || path == "spec.instance")
-}
-
 // givenItem returns an item of one of the spec's lists, as the request has it.
-func (r *review) givenItem(list string, i int) document.Object {
-	item, _ := r.given.Object("spec")[list].([]any)[i].(document.Object)
+func (r *Review) givenItem(list string, i int) document.Object {
+	item, _ := r.Given.Object("spec")[list].([]any)[i].(document.Object)
 	return item
+}
+
+// MaxPairs bounds labels, annotations, a selector and other maps.
+const MaxPairs = 64
+
+// Keys checks and returns the keys of labels, annotations or a selector.
+func (r *Review) Keys(field string, pairs map[string]string) []string {
+	if !r.atMost(field, len(pairs), MaxPairs) {
+		return nil
+	}
+	keys := slices.Sorted(maps.Keys(pairs))
+	for _, key := range keys {
+		if len(content.IsLabelKey(key)) > 0 {
+			r.Add(problem.Field(field, key), events.CodeInvalid, `the key must be a name of at most 63 letters, digits, '-', '_' and '.', after an optional prefix such as "example.com/"`)
+		}
+	}
+	return keys
+}
+
+func (r *Review) selector(field string, selector map[string]string) {
+	for _, key := range r.Keys(field, selector) {
+		r.text(problem.Field(field, key), selector[key], 255)
+	}
+}
+
+// Size is the bytes of a map's keys and values.
+func Size(pairs map[string]string) (bytes int) {
+	for key, value := range pairs {
+		bytes += len(key) + len(value)
+	}
+	return bytes
+}
+
+// SameJSON reports whether a and b would be stored alike.
+func SameJSON(a, b any) bool {
+	first, errFirst := json.Marshal(a)
+	second, errSecond := json.Marshal(b)
+	return errFirst == nil && errSecond == nil && string(first) == string(second)
+}
+
+func (r *Review) duration(field string, d api.Duration) {
+	if d < 0 {
+		r.Add(field, events.CodeInvalid, "must not be negative")
+	}
 }

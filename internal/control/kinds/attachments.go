@@ -1,4 +1,4 @@
-package validate
+package kinds
 
 import (
 	"slices"
@@ -18,7 +18,7 @@ const (
 	maxInterface   = 255
 )
 
-func (r *review) attachments(list string, spec, was *api.InstanceSpec) {
+func (r *Review) attachments(list string, spec, was *api.InstanceSpec) {
 	if len(spec.NetworkAttachments) == 0 {
 		spec.NetworkAttachments = []api.NetworkAttachment{{Subnet: Default}}
 	}
@@ -59,7 +59,7 @@ func (r *review) attachments(list string, spec, was *api.InstanceSpec) {
 	}
 }
 
-func (r *review) groups(list string, a *api.NetworkAttachment, before []string) {
+func (r *Review) groups(list string, a *api.NetworkAttachment, before []string) {
 	if !r.atMost(list, len(a.SecurityGroups), maxGroups) {
 		return
 	}
@@ -80,7 +80,7 @@ func (r *review) groups(list string, a *api.NetworkAttachment, before []string) 
 	}
 }
 
-func (r *review) sameAttachments(next, stored []api.NetworkAttachment) {
+func (r *Review) sameAttachments(next, stored []api.NetworkAttachment) {
 	const list = "spec.networkAttachments"
 	if len(next) != len(stored) {
 		r.immutable(list, len(next), len(stored))

@@ -1,4 +1,4 @@
-package validate
+package kinds
 
 import (
 	"encoding/hex"
@@ -9,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/config/urlprefix"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -24,7 +25,7 @@ const (
 // digestTypes are the checksum types, by the length of a digest in hex.
 var digestTypes = map[int]string{32: "md5", 64: "sha256", 128: "sha512"}
 
-func (r *review) image(path string, image *api.Image) {
+func (r *Review) image(path string, image *api.Image) {
 	scheme := r.url(path+".url", image.URL)
 	if image.ChecksumType != "" {
 		oneOf(r, path+".checksumType", image.ChecksumType, "sha256", "sha512", "md5")
@@ -53,7 +54,7 @@ func (r *review) image(path string, image *api.Image) {
 	}
 }
 
-func (r *review) imageSource(path string, image *api.Image) {
+func (r *Review) imageSource(path string, image *api.Image) {
 	r.allowedURL(path+".url", image.URL)
 	if strings.Contains(image.Checksum, "://") {
 		r.allowedURL(path+".checksum", image.Checksum)
@@ -61,7 +62,7 @@ func (r *review) imageSource(path string, image *api.Image) {
 }
 
 // url never quotes the text, or the parser's error, which would.
-func (r *review) url(field, text string) (scheme string) {
+func (r *Review) url(field, text string) (scheme string) {
 	r.required(field, text)
 	r.text(field, text, maxURL)
 	parsed, err := url.Parse(text)
@@ -80,7 +81,7 @@ func (r *review) url(field, text string) (scheme string) {
 }
 
 // sshKeys rewrites each key as "type base64 comment".
-func (r *review) sshKeys(list string, keys []string) {
+func (r *Review) sshKeys(list string, keys []string) {
 	if !r.atMost(list, len(keys), maxKeys) {
 		return
 	}
@@ -111,7 +112,7 @@ func (r *review) sshKeys(list string, keys []string) {
 func breaksLine(c rune) bool { return c != '\t' && unicode.In(c, unicode.Cc, unicode.Zl, unicode.Zp) }
 
 // configDriveData moves user data and network data out of the spec.
-func (r *review) configDriveData(path string, spec, was *api.InstanceSpec) {
+func (r *Review) configDriveData(path string, spec, was *api.InstanceSpec) {
 	r.secretRef(path+".userData", spec.UserDataSecret, spec.UserData, &spec.UserDataDigest)
 	r.secretRef(path+".networkData", spec.NetworkDataSecret, spec.NetworkData, &spec.NetworkDataDigest)
 	field := path + ".userData"
@@ -120,32 +121,33 @@ func (r *review) configDriveData(path string, spec, was *api.InstanceSpec) {
 	r.driveText(field, r.secret(field, field+"Digest", &spec.NetworkData, &spec.NetworkDataDigest, was.NetworkDataDigest), resource.NetworkDataProblem)
 }
 
-func (r *review) driveText(field, text string, problemOf func(string) string) {
+func (r *Review) driveText(field, text string, problemOf func(string) string) {
 	if problem := problemOf(text); text != "" && problem != "" {
 		r.Add(field, events.CodeInvalid, "%s", problem)
 	}
 }
 
-// secret replaces data by its digest, and returns it unless the resource has it
-// already. Data wins over a digest, which is then left from an earlier read.
-func (r *review) secret(field, digestField string, data, digest *string, stored string) string {
-	text := *data
-	*data = ""
+// allowedURL keeps the back end, which is inside the management network, from
+// fetching what the operator has not allowed.
+func (r *Review) allowedURL(field, text string) {
 	switch {
-	case len(text) > maxSecretBytes:
-		r.Add(field, events.CodeTooLarge, "has %d bytes; the limit is 64 KiB", len(text))
-		return ""
-	case text != "":
-		*digest = r.SecretStore.Digest(text)
-	case *digest != "" && *digest != stored:
-		var found bool
-		if text, found = r.SecretStore.Recall(*digest); !found {
-			r.Add(digestField, events.CodeNotFound, "no resource of tenant %s has data with this digest: send the data itself", r.Tenant)
+	case len(r.ImagePrefixes) == 0:
+		r.Add(field, events.CodeForbidden, "no URL is allowed yet: ask the operator to list where images may come from, in api.imagePrefixes")
+	case !urlprefix.Allows(r.ImagePrefixes, text):
+		r.Add(field, events.CodeForbidden, "must be a plain URL, without dot segments or escaped slashes, under one of: %s (the operator's api.imagePrefixes)",
+			strings.Join(r.ImagePrefixes, ", "))
+	}
+}
+
+func driveDigests(spec *api.InstanceSpec) []string {
+	return strings.Fields(spec.UserDataDigest + " " + spec.NetworkDataDigest)
+}
+
+func driveRefs(spec *api.InstanceSpec) (refs []api.SecretKeyRef) {
+	for _, ref := range []*api.SecretKeyRef{spec.UserDataSecret, spec.NetworkDataSecret} {
+		if ref != nil {
+			refs = append(refs, *ref)
 		}
 	}
-	if text == "" || *digest == stored {
-		return ""
-	}
-	r.secrets = append(r.secrets, text)
-	return text
+	return refs
 }

@@ -1,21 +1,33 @@
-package validate
+package kinds
 
 import (
+	"strconv"
+
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/catalog"
 )
 
-// A resource is held against others only when it is created. What came later
-// must not make an unchanged manifest fail.
+// A resource is compared with others only when it is created, so that one made
+// later cannot make an unchanged manifest fail.
 
 const (
 	maxRules      = 256
 	maxDNSServers = 8
 )
 
-func (r *review) virtualNetwork(next, stored *api.VirtualNetwork) {
+var _ = describe(Descriptor[*api.VirtualNetwork]{
+	Scope:        Tenants,
+	Example:      "{ipv4CIDR: 10.1.0.0/16}",
+	DefaultQuota: 4,
+	Validate:     (*Review).virtualNetwork,
+	Columns: func(n *api.VirtualNetwork) []Column {
+		return []Column{{"CIDR", n.Spec.IPv4CIDR}, {"Class", n.Status.NetworkClass}}
+	},
+})
+
+func (r *Review) virtualNetwork(next, stored *api.VirtualNetwork) {
 	r.hostRange("spec.ipv4CIDR", next.Spec.IPv4CIDR, smallestSubnet)
 	r.optionalName("spec.networkClass", next.Spec.NetworkClass)
 	if stored != nil {
@@ -24,7 +36,17 @@ func (r *review) virtualNetwork(next, stored *api.VirtualNetwork) {
 	}
 }
 
-func (r *review) subnet(next, stored *api.Subnet) {
+var _ = describe(Descriptor[*api.Subnet]{
+	Scope:        Tenants,
+	Example:      "{virtualNetwork: default, ipv4CIDR: 10.0.64.0/24}",
+	DefaultQuota: 8,
+	Validate:     (*Review).subnet,
+	Columns: func(s *api.Subnet) []Column {
+		return []Column{{"Network", s.Spec.VirtualNetwork}, {"CIDR", s.Spec.IPv4CIDR}, {"Gateway", s.Status.Gateway}}
+	},
+})
+
+func (r *Review) subnet(next, stored *api.Subnet) {
 	spec := &next.Spec
 	r.name("spec.virtualNetwork", spec.VirtualNetwork)
 	prefix := r.hostRange("spec.ipv4CIDR", spec.IPv4CIDR, smallestSubnet)
@@ -42,17 +64,26 @@ func (r *review) subnet(next, stored *api.Subnet) {
 		r.immutable("spec.dhcp", *spec.DHCP, stored.Spec.DHCP == nil || *stored.Spec.DHCP)
 		return
 	}
-	if network, known := referenced[*api.VirtualNetwork](r, spec.VirtualNetwork); known && !inside(prefix, storedRange(network.Spec.IPv4CIDR)) {
+	if network, known := referenced[*api.VirtualNetwork](r, spec.VirtualNetwork); known && !resource.Inside(prefix, storedRange(network.Spec.IPv4CIDR)) {
 		r.Add("spec.ipv4CIDR", events.CodeInvalid, "%s is outside network %s (%s)", prefix, spec.VirtualNetwork, network.Spec.IPv4CIDR)
 	}
-	if sibling, found := catalog.Find(r.Catalog, r.Tenant, func(other *api.Subnet) bool {
+	if sibling, found := find(r, func(other *api.Subnet) bool {
 		return other.Spec.VirtualNetwork == spec.VirtualNetwork && prefix.Overlaps(storedRange(other.Spec.IPv4CIDR))
 	}); found {
 		r.Add("spec.ipv4CIDR", events.CodeConflict, "%s overlaps subnet %s (%s)", prefix, sibling.Metadata.Name, sibling.Spec.IPv4CIDR)
 	}
 }
 
-func (r *review) securityGroup(next, stored *api.SecurityGroup) {
+var _ = describe(Descriptor[*api.SecurityGroup]{
+	Scope:    Tenants,
+	Example:  "{virtualNetwork: default, ingress: [{protocol: tcp, portFrom: 22, portTo: 22}]}",
+	Validate: (*Review).securityGroup,
+	Columns: func(g *api.SecurityGroup) []Column {
+		return []Column{{"Network", g.Spec.VirtualNetwork}, {"Ingress", strconv.Itoa(len(g.Spec.Ingress))}, {"Egress", strconv.Itoa(len(g.Spec.Egress))}}
+	},
+})
+
+func (r *Review) securityGroup(next, stored *api.SecurityGroup) {
 	r.name("spec.virtualNetwork", next.Spec.VirtualNetwork)
 	r.rules("ingress", next.Spec.Ingress)
 	r.rules("egress", next.Spec.Egress)
@@ -61,7 +92,7 @@ func (r *review) securityGroup(next, stored *api.SecurityGroup) {
 	}
 }
 
-func (r *review) rules(side string, rules []api.Rule) {
+func (r *Review) rules(side string, rules []api.Rule) {
 	list := "spec." + side
 	if !r.atMost(list, len(rules), maxRules) {
 		return
@@ -91,46 +122,5 @@ func (r *review) rules(side string, rules []api.Rule) {
 				r.Add(field+".portTo", events.CodeInvalid, "is below portFrom")
 			}
 		}
-	}
-}
-
-func (r *review) externalIP(next, stored *api.ExternalIP) {
-	r.optionalName("spec.pool", next.Spec.Pool)
-	if stored != nil {
-		r.immutable("spec.pool", next.Spec.Pool, stored.Spec.Pool)
-	}
-}
-
-func (r *review) externalIPAttachment(next, stored *api.ExternalIPAttachment) {
-	spec := next.Spec
-	r.name("spec.externalIP", spec.ExternalIP)
-	switch {
-	case spec.Instance != "" && spec.Endpoint != nil:
-		r.Add("spec.endpoint", events.CodeInvalid, "give exactly one of instance and endpoint")
-	case spec.Endpoint != nil:
-		r.name("spec.endpoint.subnet", spec.Endpoint.Subnet)
-		r.hostAddress("spec.endpoint.address", spec.Endpoint.Address, spec.Endpoint.Subnet)
-	case spec.Instance == "":
-		r.Add("spec.instance", events.CodeRequired, "give exactly one of instance and endpoint")
-	default:
-		r.name("spec.instance", spec.Instance)
-	}
-	if stored != nil {
-		r.immutable("spec.externalIP", spec.ExternalIP, stored.Spec.ExternalIP)
-		r.immutable("spec.instance", spec.Instance, stored.Spec.Instance)
-		r.immutable("spec.endpoint", spec.Endpoint, stored.Spec.Endpoint)
-	}
-}
-
-func (r *review) natGateway(next, stored *api.NATGateway) {
-	r.name("spec.virtualNetwork", next.Spec.VirtualNetwork)
-	r.name("spec.externalIP", next.Spec.ExternalIP)
-	if stored != nil {
-		r.immutable("spec.virtualNetwork", next.Spec.VirtualNetwork, stored.Spec.VirtualNetwork)
-		r.immutable("spec.externalIP", next.Spec.ExternalIP, stored.Spec.ExternalIP)
-	} else if other, found := catalog.Find(r.Catalog, r.Tenant, func(other *api.NATGateway) bool {
-		return other.Spec.VirtualNetwork == next.Spec.VirtualNetwork
-	}); found {
-		r.Add("spec.virtualNetwork", events.CodeConflict, "network %s already has the NAT gateway %s, and can have only one", other.Spec.VirtualNetwork, other.Metadata.Name)
 	}
 }

@@ -1,25 +1,45 @@
-package validate
+package kinds
 
 import (
 	"cmp"
 	"reflect"
-	"slices"
+	"time"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
+
+var _ = describe(Descriptor[*api.Instance]{
+	Scope:        Tenants,
+	Example:      "{hostType: small, template: noop}",
+	DefaultQuota: 10,
+	Validate:     (*Review).instance,
+	ValidateDeletion: func(r *Review, stored *api.Instance) {
+		if stored != nil && resource.IsSet(stored.Spec.DeletionProtection) {
+			r.Add("spec.deletionProtection", events.CodeForbidden, "%s is protected from deletion: set deletionProtection to false first", r.Target)
+		}
+	},
+	Protected: func(i *api.Instance) bool { return resource.IsSet(i.Spec.DeletionProtection) },
+	Columns: func(i *api.Instance) []Column {
+		return []Column{
+			{"Type", i.Spec.HostType}, {"Host", cmp.Or(i.Status.Host, &api.HostRef{}).Name}, {"Power", string(i.Status.Power)},
+			{"Address", i.Status.PrimaryAddress}, {"External", i.Status.ExternalAddress},
+		}
+	},
+	SecretFields: []string{"spec.userData", "spec.networkData"},
+	Digests:      func(i *api.Instance) []string { return driveDigests(&i.Spec) },
+	SecretRefs:   func(i *api.Instance) []api.SecretKeyRef { return driveRefs(&i.Spec) },
+	ExpiresAt:    func(i *api.Instance) *time.Time { return i.Spec.ExpiresAt },
+})
 
 const (
 	// maxHostType is the length of a resource class in Ironic.
 	maxHostType       = 80
 	maxParameterBytes = 16 << 10
-	maxHostSets       = 32
-	maxReplicas       = 10000
 )
 
-func (r *review) instance(next, stored *api.Instance) {
+func (r *Review) instance(next, stored *api.Instance) {
 	spec, was := &next.Spec, &api.InstanceSpec{}
 	if stored != nil {
 		was = &stored.Spec
@@ -31,13 +51,13 @@ func (r *review) instance(next, stored *api.Instance) {
 	if stored != nil {
 		r.instanceUpdate(spec, stored)
 	}
-	// A new member is as its pool was accepted, perhaps by an earlier release.
+	// A pool's new member is not checked again: an earlier release may have accepted the pool.
 	if stored != nil || next.Metadata.Owner == nil {
 		r.takesEffect("spec", spec, was)
 	}
 }
 
-func (r *review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
+func (r *Review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
 	was := &stored.Spec
 	r.immutable("spec.hostType", spec.HostType, was.HostType)
 	r.immutable("spec.hostSelector", spec.HostSelector, was.HostSelector)
@@ -52,13 +72,13 @@ func (r *review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
 }
 
 // instanceSpec covers what an instance and a pool's members have in common.
-func (r *review) instanceSpec(path string, spec, was *api.InstanceSpec) {
+func (r *Review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 	r.selector(path+".hostSelector", spec.HostSelector)
 	if spec.Template != "" && spec.Template != was.Template {
 		oneOf(r, path+".template", spec.Template, append([]string{api.TemplateNoop}, r.Templates...)...)
 	}
-	r.keys(path+".templateParameters", spec.TemplateParameters)
-	if size(spec.TemplateParameters) > maxParameterBytes {
+	r.Keys(path+".templateParameters", spec.TemplateParameters)
+	if Size(spec.TemplateParameters) > maxParameterBytes {
 		r.Add(path+".templateParameters", events.CodeTooLarge, "is larger than 16 KiB")
 	}
 	if spec.Image != nil {
@@ -82,19 +102,19 @@ func (r *review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 	r.trigger(path+".reinstallTrigger", &spec.ReinstallTrigger, was.ReinstallTrigger)
 }
 
-func (r *review) hostType(field, hostType string) {
+func (r *Review) hostType(field, hostType string) {
 	r.required(field, hostType)
 	r.text(field, hostType, maxHostType)
 }
 
-func (r *review) notBoth(expires bool, protection *bool) {
+func (r *Review) notBoth(expires bool, protection *bool) {
 	if expires && resource.IsSet(protection) {
 		r.Add("spec.expiresAt", events.CodeInvalid, "cannot be combined with deletionProtection: set that to false, or expiresAt to null")
 	}
 }
 
 // sameInstall refuses a change to what is on the disk and the config drive.
-func (r *review) sameInstall(spec, was *api.InstanceSpec) {
+func (r *Review) sameInstall(spec, was *api.InstanceSpec) {
 	same := func(field string, next, stored any) {
 		if !reflect.DeepEqual(next, stored) {
 			r.Add(field, events.CodeImmutable, "can change only with a reinstall, which erases the root disk: raise spec.reinstallTrigger above %d with it", was.ReinstallTrigger)
@@ -115,51 +135,4 @@ func (r *review) sameInstall(spec, was *api.InstanceSpec) {
 	same("spec.networkData", spec.NetworkDataDigest, was.NetworkDataDigest)
 	same("spec.userDataSecret", spec.UserDataSecret, was.UserDataSecret)
 	same("spec.networkDataSecret", spec.NetworkDataSecret, was.NetworkDataSecret)
-}
-
-func (r *review) instancePool(next, stored *api.InstancePool) {
-	spec, was := &next.Spec, &api.InstancePoolSpec{}
-	if stored != nil {
-		was = &stored.Spec
-	}
-	hostTypes := r.hostSets(spec.HostSets)
-	member := &spec.Instance
-	if member.HostType != "" && !slices.Contains(hostTypes, member.HostType) {
-		r.Add("spec.instance.hostType", events.CodeInvalid, "members take their host type from spec.hostSets: leave it out")
-	}
-	if member.ExpiresAt != nil {
-		r.Add("spec.instance.expiresAt", events.CodeInvalid, "the pool would replace a member that expires: use spec.expiresAt")
-	}
-	for i, attachment := range member.NetworkAttachments {
-		if attachment.Address != "" {
-			r.Add(problem.Item("spec.instance.networkAttachments", i)+".address", events.CodeInvalid, "members cannot share an address: leave it out")
-		}
-	}
-	r.instanceSpec("spec.instance", member, &was.Instance)
-	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
-	r.notBoth(spec.ExpiresAt != nil, member.DeletionProtection)
-	r.takesEffect("spec.instance", member, &was.Instance)
-}
-
-func (r *review) hostSets(sets []api.HostSet) (hostTypes []string) {
-	if len(sets) == 0 {
-		r.Add("spec.hostSets", events.CodeRequired, "needs at least one set; its replicas may be 0")
-	}
-	if !r.atMost("spec.hostSets", len(sets), maxHostSets) {
-		return nil
-	}
-	for i, set := range sets {
-		field := problem.Item("spec.hostSets", i)
-		r.hostType(field+".hostType", set.HostType)
-		if slices.Contains(hostTypes, set.HostType) {
-			r.Add(field+".hostType", events.CodeInvalid, "is the host type of an earlier set")
-		}
-		hostTypes = append(hostTypes, set.HostType)
-		// Taking a forgotten number for 0 would wipe the members.
-		if r.givenItem("hostSets", i)["replicas"] == nil {
-			r.Add(field+".replicas", events.CodeRequired, "is required; it may be 0")
-		}
-		r.between(field+".replicas", int64(set.Replicas), 0, maxReplicas)
-	}
-	return hostTypes
 }

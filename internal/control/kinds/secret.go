@@ -1,27 +1,37 @@
-package validate
+package kinds
 
 import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+var _ = describe(Descriptor[*api.Secret]{
+	Scope:   Tenants,
+	Example: `{data: {user-data: "#cloud-config"}}`,
+	// Otherwise a deletion could end before the api service has looked for its users.
+	HeldBy:   []string{service.API},
+	Validate: (*Review).secretData,
+	Columns: func(s *api.Secret) []Column {
+		return []Column{{"Keys", strings.Join(slices.Sorted(maps.Keys(s.Spec.DataDigests)), ",")}}
+	},
+	SecretFields: []string{"spec.data"},
+	Digests:      func(s *api.Secret) []string { return slices.Collect(maps.Values(s.Spec.DataDigests)) },
+})
+
 var secretKeyForm = regexp.MustCompile(`^[A-Za-z0-9._-]{1,63}$`)
 
 // secretData moves a Secret's text out of its spec.
-func (r *review) secretData(next, stored *api.Secret) {
+func (r *Review) secretData(next, stored *api.Secret) {
 	var was map[string]string
 	if stored != nil {
 		was = stored.Spec.DataDigests
-	} else {
-		// Held from its first event, so no deletion can overtake its users.
-		resource.Hold(next, service.API)
 	}
 	data, digests := next.Spec.Data, map[string]string{}
 	maps.Copy(digests, next.Spec.DataDigests)
@@ -33,7 +43,7 @@ func (r *review) secretData(next, stored *api.Secret) {
 	if len(digests) == 0 {
 		r.Add("spec.data", events.CodeRequired, "needs at least one key")
 	}
-	if !r.atMost("spec.data", len(digests), maxPairs) {
+	if !r.atMost("spec.data", len(digests), MaxPairs) {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(digests)) {
@@ -43,7 +53,7 @@ func (r *review) secretData(next, stored *api.Secret) {
 		switch {
 		case given && text == "":
 			if digest = r.SecretStore.Digest(text); digest != was[key] {
-				r.secrets = append(r.secrets, text)
+				r.Secrets = append(r.Secrets, text)
 			}
 		case given || r.required(digestField, digest):
 			r.secret(field, digestField, &text, &digest, was[key])
@@ -52,7 +62,7 @@ func (r *review) secretData(next, stored *api.Secret) {
 	}
 }
 
-func (r *review) secretKey(field, key string) {
+func (r *Review) secretKey(field, key string) {
 	if r.required(field, key) && !secretKeyForm.MatchString(key) {
 		r.Add(field, events.CodeInvalid, "a key must be at most 63 letters, digits, '-', '_' and '.'")
 	}
@@ -60,7 +70,7 @@ func (r *review) secretKey(field, key string) {
 
 // secretRef checks a reference that takes the place of data. It wins over a
 // digest, which is then left from an earlier read.
-func (r *review) secretRef(field string, ref *api.SecretKeyRef, data string, digest *string) {
+func (r *Review) secretRef(field string, ref *api.SecretKeyRef, data string, digest *string) {
 	if ref == nil {
 		return
 	}

@@ -1,4 +1,4 @@
-package validate
+package kinds
 
 import (
 	"net/netip"
@@ -6,7 +6,6 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/catalog"
 )
 
 // smallestSubnet has room for the gateway and one host.
@@ -20,10 +19,10 @@ var unusable = []netip.Prefix{
 	netip.MustParsePrefix("224.0.0.0/3"),
 }
 
-// The checks in this file give an invalid value after a problem. It contains
-// and overlaps nothing.
+// After a problem the checks in this file return the zero range or address, which
+// contains and overlaps nothing, so later checks add no second problem.
 
-func (r *review) cidr(field, text string) netip.Prefix {
+func (r *Review) cidr(field, text string) netip.Prefix {
 	prefix, err := netip.ParsePrefix(text)
 	switch {
 	case !r.required(field, text):
@@ -40,7 +39,7 @@ func (r *review) cidr(field, text string) netip.Prefix {
 }
 
 // hostRange checks a range that addresses are given out from.
-func (r *review) hostRange(field, text string, smallest int) netip.Prefix {
+func (r *Review) hostRange(field, text string, smallest int) netip.Prefix {
 	prefix := r.cidr(field, text)
 	if prefix.Bits() > smallest {
 		r.Add(field, events.CodeInvalid, "is too small for a gateway and a host: use a /%d or larger", smallest)
@@ -55,7 +54,7 @@ func (r *review) hostRange(field, text string, smallest int) netip.Prefix {
 	return prefix
 }
 
-func (r *review) address(field, text string) netip.Addr {
+func (r *Review) address(field, text string) netip.Addr {
 	address, err := netip.ParseAddr(text)
 	if r.required(field, text) && (err != nil || !address.Is4()) {
 		r.Add(field, events.CodeInvalid, "must be an IPv4 address such as 10.1.0.10")
@@ -65,7 +64,7 @@ func (r *review) address(field, text string) netip.Addr {
 }
 
 // hostAddress checks an address against its subnet, if that is there yet.
-func (r *review) hostAddress(field, text, subnetName string) {
+func (r *Review) hostAddress(field, text, subnetName string) {
 	address := r.address(field, text)
 	subnet, known := referenced[*api.Subnet](r, subnetName)
 	if !known || !address.IsValid() || r.Stored != nil {
@@ -74,25 +73,14 @@ func (r *review) hostAddress(field, text, subnetName string) {
 	switch prefix := storedRange(subnet.Spec.IPv4CIDR); {
 	case !prefix.Contains(address):
 		r.Add(field, events.CodeInvalid, "%s is outside subnet %s (%s)", address, subnetName, prefix)
-	case address == prefix.Addr().Next():
+	case address == resource.Gateway(prefix):
 		r.Add(field, events.CodeInvalid, "%s is the gateway of subnet %s", address, subnetName)
 	case address == prefix.Addr() || !prefix.Contains(address.Next()):
 		r.Add(field, events.CodeInvalid, "%s is the network or broadcast address of subnet %s (%s)", address, subnetName, prefix)
 	}
 }
 
-// referenced returns what a name refers to. One that is being deleted decides
-// nothing: the reference waits for its successor.
-func referenced[T api.Object](r *review, name string) (T, bool) {
-	o, known := catalog.Get[T](r.Catalog, r.Tenant, name)
-	return o, known && !resource.Deleting(o)
-}
-
 func storedRange(text string) netip.Prefix {
 	prefix, _ := netip.ParsePrefix(text) // checked when it was stored
 	return prefix
-}
-
-func inside(inner, outer netip.Prefix) bool {
-	return outer.Contains(inner.Addr()) && inner.Bits() >= outer.Bits()
 }

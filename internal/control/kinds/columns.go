@@ -1,0 +1,30 @@
+package kinds
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Column is one cell of a table's row.
+type Column struct{ Title, Value string }
+
+// Owner shows who holds a host.
+func Owner(owner *api.Owner) string {
+	if owner == nil {
+		return ""
+	}
+	return owner.Tenant + "/" + owner.Name
+}
+
+// Pairs shows a map as a=1,b=2.
+func Pairs[V any](m map[string]V) string {
+	var parts []string
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		parts = append(parts, fmt.Sprintf("%s=%v", key, m[key]))
+	}
+	return strings.Join(parts, ",")
+}

@@ -1,0 +1,79 @@
+package kinds
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+var _ = describe(Descriptor[*api.InstancePool]{
+	Scope:        Tenants,
+	Example:      "{hostSets: [{hostType: small, replicas: 1}], instance: {template: noop}}",
+	DefaultQuota: 10,
+	Validate:     (*Review).instancePool,
+	Protected:    func(p *api.InstancePool) bool { return resource.IsSet(p.Spec.Instance.DeletionProtection) },
+	Columns: func(p *api.InstancePool) []Column {
+		return []Column{{"Wanted", strconv.Itoa(p.Status.Wanted)}, {"Ready", strconv.Itoa(p.Status.Ready)}, {"Waiting", strconv.Itoa(p.Status.Waiting)}}
+	},
+	SecretFields: []string{"spec.instance.userData", "spec.instance.networkData"},
+	Digests:      func(p *api.InstancePool) []string { return driveDigests(&p.Spec.Instance) },
+	SecretRefs:   func(p *api.InstancePool) []api.SecretKeyRef { return driveRefs(&p.Spec.Instance) },
+	ExpiresAt:    func(p *api.InstancePool) *time.Time { return p.Spec.ExpiresAt },
+})
+
+const (
+	maxHostSets = 32
+	maxReplicas = 10000
+)
+
+func (r *Review) instancePool(next, stored *api.InstancePool) {
+	spec, was := &next.Spec, &api.InstancePoolSpec{}
+	if stored != nil {
+		was = &stored.Spec
+	}
+	hostTypes := r.hostSets(spec.HostSets)
+	member := &spec.Instance
+	if member.HostType != "" && !slices.Contains(hostTypes, member.HostType) {
+		r.Add("spec.instance.hostType", events.CodeInvalid, "members take their host type from spec.hostSets: leave it out")
+	}
+	if member.ExpiresAt != nil {
+		r.Add("spec.instance.expiresAt", events.CodeInvalid, "the pool would replace a member that expires: use spec.expiresAt")
+	}
+	for i, attachment := range member.NetworkAttachments {
+		if attachment.Address != "" {
+			r.Add(problem.Item("spec.instance.networkAttachments", i)+".address", events.CodeInvalid, "members cannot share an address: leave it out")
+		}
+	}
+	r.instanceSpec("spec.instance", member, &was.Instance)
+	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
+	r.notBoth(spec.ExpiresAt != nil, member.DeletionProtection)
+	r.takesEffect("spec.instance", member, &was.Instance)
+}
+
+func (r *Review) hostSets(sets []api.HostSet) (hostTypes []string) {
+	if len(sets) == 0 {
+		r.Add("spec.hostSets", events.CodeRequired, "needs at least one set; its replicas may be 0")
+	}
+	if !r.atMost("spec.hostSets", len(sets), maxHostSets) {
+		return nil
+	}
+	for i, set := range sets {
+		field := problem.Item("spec.hostSets", i)
+		r.hostType(field+".hostType", set.HostType)
+		if slices.Contains(hostTypes, set.HostType) {
+			r.Add(field+".hostType", events.CodeInvalid, "is the host type of an earlier set")
+		}
+		hostTypes = append(hostTypes, set.HostType)
+		// Taking a forgotten number for 0 would wipe the members.
+		if r.givenItem("hostSets", i)["replicas"] == nil {
+			r.Add(field+".replicas", events.CodeRequired, "is required; it may be 0")
+		}
+		r.between(field+".replicas", int64(set.Replicas), 0, maxReplicas)
+	}
+	return hostTypes
+}
