@@ -15,6 +15,17 @@ type Status struct {
 	// Jobs are the last 10 that ran for the resource, oldest first. The service
 	// that launches one writes it.
 	Jobs []Job `json:"jobs,omitempty"`
+	// Expiry is present with the condition Expiring.
+	Expiry *Expiry `json:"expiry,omitempty"`
+}
+
+// Expiry is the warning that was given before a resource expires.
+type Expiry struct {
+	// ExpiresAt is the spec's expiresAt that was warned of.
+	ExpiresAt time.Time `json:"expiresAt"`
+	// DeleteAt is when the resource is deleted. It is later than ExpiresAt if the
+	// resource could not be extended then.
+	DeleteAt time.Time `json:"deleteAt"`
 }
 
 // Phase is where a resource is in its life.

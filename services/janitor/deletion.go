@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
@@ -44,11 +45,16 @@ func (j *janitor) deleteOwned(ctx context.Context, o api.Object) reconcile.Resul
 	for _, ownedBy := range j.owned {
 		all := ownedBy(o.Head().Metadata.UID)
 		var protected []string
-		for _, owned := range all {
+		for i, owned := range all {
 			meta := owned.Head().Metadata
-			if i, ok := owned.(*api.Instance); ok && resource.IsSet(i.Spec.DeletionProtection) {
+			ask := !resource.Deleting(owned) || force && !resource.Forced(owned)
+			// Of those that are going, one is enough to wait for. Each would wake a large pool thousands of times.
+			if ask || i == 0 {
+				j.follow(o, owned)
+			}
+			if kinds.For(owned).Protected(owned) {
 				protected = append(protected, meta.Name)
-			} else if !resource.Deleting(owned) || force && !resource.Forced(owned) {
+			} else if ask {
 				if err := j.requestDeletion(ctx, owned, events.DeletionRequest{Metadata: events.Preconditions{UID: meta.UID}, Force: force}); err != nil {
 					return reconcile.Retry(err, "RequestFailed", "the api service has not accepted the deletion of %s %s", api.KindOf(owned).Token(), meta.Name)
 				}
@@ -66,8 +72,16 @@ func (j *janitor) deleteOwned(ctx context.Context, o api.Object) reconcile.Resul
 	return result
 }
 
-// requestDeletion takes a resource that has changed or gone for done: that
-// change wakes whoever asked.
+// follow wakes o when owned changes, or at once if it has changed since it was read.
+func (j *janitor) follow(o, owned api.Object) {
+	now, read := j.reader(o).Peek(resource.KeyOf(owned)), owned.Head().Metadata
+	if !now.Exists() || now.Object.Head().Metadata.UID != read.UID || now.Object.Head().Metadata.Revision != read.Revision {
+		j.loops[api.KindOf(o).Name].Wake(o.Head().Metadata.Tenant, o.Head().Metadata.Name)
+	}
+}
+
+// requestDeletion gives no error if the resource has changed or gone meanwhile:
+// that change wakes whoever asked.
 func (j *janitor) requestDeletion(ctx context.Context, o api.Object, how events.DeletionRequest) error {
 	meta := o.Head().Metadata
 	_, err := j.client.For(meta.Tenant).Delete(ctx, api.KindOf(o), meta.Name, how, client.WithSource("/metalbus/"+service.Janitor))
@@ -77,9 +91,10 @@ func (j *janitor) requestDeletion(ctx context.Context, o api.Object, how events.
 	return err
 }
 
-// finish writes the tombstone, once the log itself shows nothing left.
+// finish writes the tombstone. Nothing is made for a resource once its deletion is
+// in the log, so a view that is complete up to there shows all that it owns.
 func (j *janitor) finish(ctx context.Context, o api.Object) reconcile.Result {
-	if err := j.Log.Sync(ctx); err != nil {
+	if err := j.Log.Reach(ctx, j.Log.Peek(resource.KeyOf(o)).Seq); err != nil {
 		return reconcile.Error(err)
 	}
 	if !j.ownsNothing(o) {

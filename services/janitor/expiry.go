@@ -3,12 +3,12 @@ package janitor
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/records"
@@ -17,18 +17,8 @@ import (
 	"github.com/metalbus/metalbus/pkg/client"
 )
 
-func expiryOf(o api.Object) *time.Time {
-	switch o := o.(type) {
-	case *api.Instance:
-		return o.Spec.ExpiresAt
-	case *api.InstancePool:
-		return o.Spec.ExpiresAt
-	}
-	return nil
-}
-
 func neverExpires(o api.Object) bool {
-	return expiryOf(o) == nil && !o.Common().IsTrue(api.ConditionExpiring)
+	return kinds.For(o).ExpiresAt(o) == nil && !o.Common().IsTrue(api.ConditionExpiring)
 }
 
 func tenantInDispute(h *api.Host) []string {
@@ -38,25 +28,14 @@ func tenantInDispute(h *api.Host) []string {
 	return []string{h.Status.Owner.Tenant}
 }
 
-const (
-	reasonPutOff = "ExpiryPutOff"
-	willGo       = "it will be deleted at "
-)
-
-func putOffText(at time.Time) string {
-	return "it expired at " + at.UTC().Format(time.RFC3339) + ", when it could not be extended; "
-}
-
 // dueTime puts off an expiry that fell due before the service started, when
-// nobody could have moved it. A time that was said is kept, unless that fell
+// nobody could have moved it. A time that was promised is kept, unless that fell
 // before the start too.
-func dueTime(at time.Time, said api.Condition, started time.Time, warning time.Duration) time.Time {
-	text, _ := strings.CutPrefix(said.Message, putOffText(at)+willGo)
-	text, _, _ = strings.Cut(text, ";")
-	if promised, err := time.Parse(time.RFC3339, text); err == nil && promised.After(started) {
-		return promised
-	}
-	if at.Before(started) {
+func dueTime(at time.Time, promised *api.Expiry, started time.Time, warning time.Duration) time.Time {
+	switch {
+	case promised != nil && promised.ExpiresAt.Equal(at) && promised.DeleteAt.After(started):
+		return promised.DeleteAt
+	case at.Before(started):
 		return putOff(started, warning)
 	}
 	return at
@@ -66,35 +45,41 @@ func putOff(from time.Time, warning time.Duration) time.Time {
 	return from.Add(warning + time.Second).Truncate(time.Second)
 }
 
-func expiring(at, due time.Time) api.Condition {
+func warn(o api.Object, at, due time.Time) {
 	c := api.Condition{
 		Type: api.ConditionExpiring, Status: api.True, Reason: "ExpiresSoon",
-		Message: willGo + due.UTC().Format(time.RFC3339) + "; `metalbus extend` moves that",
+		Message: "it will be deleted at " + due.UTC().Format(time.RFC3339) + "; `metalbus extend` moves that",
 	}
 	if !due.Equal(at) {
-		c.Reason, c.Message = reasonPutOff, putOffText(at)+c.Message
+		c.Reason, c.Message = "ExpiryPutOff", "it expired at "+at.UTC().Format(time.RFC3339)+", when it could not be extended; "+c.Message
 	}
-	return c
+	resource.SetCondition(o, c)
+	o.Common().Expiry = &api.Expiry{ExpiresAt: at.UTC(), DeleteAt: due.UTC()}
+}
+
+func withdrawWarning(o api.Object) {
+	resource.RemoveCondition(o, api.ConditionExpiring)
+	o.Common().Expiry = nil
 }
 
 // expire always warns first, and again when the time has been moved.
 func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
-	at, warning := expiryOf(o), time.Duration(j.Config.Janitor.ExpiryWarning)
+	at, warning := kinds.For(o).ExpiresAt(o), time.Duration(j.Config.Janitor.ExpiryWarning)
 	if at == nil {
-		resource.RemoveCondition(o, api.ConditionExpiring)
+		withdrawWarning(o)
 		return reconcile.Next()
 	}
 	if untilWarning := time.Until(*at) - warning; untilWarning > 0 {
-		resource.RemoveCondition(o, api.ConditionExpiring)
+		withdrawWarning(o)
 		return reconcile.Next().After(untilWarning)
 	}
-	said := o.Common().Condition(api.ConditionExpiring)
-	due := dueTime(*at, said, j.started, warning)
+	warned := o.Common().Expiry
+	due := dueTime(*at, warned, j.started, warning)
 	if time.Until(due) <= 0 && !j.extendable(ctx) {
 		due = putOff(time.Now(), warning)
 	}
-	if c := expiring(*at, due); said.Message != c.Message {
-		resource.SetCondition(o, c)
+	if warned == nil || !warned.ExpiresAt.Equal(*at) || !warned.DeleteAt.Equal(due) {
+		warn(o, *at, due)
 		return reconcile.Again().As(events.Expiring)
 	}
 	if left := time.Until(due); left > 0 {
@@ -102,10 +87,10 @@ func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
 	}
 	meta := o.Head().Metadata
 	// It may have been extended after the backup that a restore brought back.
-	if j.disputed.Count(meta.Tenant) > 0 {
-		return reconcile.Next().After(time.Minute)
+	if len(j.disputed.Follow(j.reader(o), meta.Tenant)) > 0 {
+		return reconcile.Next()
 	}
-	// The deletion would pass the tenant's own requests, of which one may extend it.
+	// The deletion would overtake the tenant's waiting requests, of which one may extend it.
 	switch oldest, err := tenantstreams.After(ctx, j.NATS, tenantstreams.RequestStream(meta.Tenant), 0); {
 	case err == nil && oldest.Time.Before(due):
 		return reconcile.Next().After(time.Second)

@@ -18,7 +18,7 @@ func currentStep(o api.Object) (c api.Condition, busy bool) {
 	status, meta := o.Common(), o.Head().Metadata
 	if h, ok := o.(*api.Host); ok {
 		c = status.Condition(api.ConditionRecovered)
-		return c, c.Status == api.False && h.Status.Owner != nil && h.Status.Owner.UID == meta.UID
+		return c, c.Status == api.False && resource.Recovering(h)
 	}
 	c = status.Condition(api.ConditionReady)
 	switch {
@@ -46,20 +46,30 @@ func nothingToTime(o api.Object) bool {
 	return !busy && !o.Common().IsTrue(api.ConditionOverdue)
 }
 
-func (j *janitor) reportOverrun(_ context.Context, o api.Object) reconcile.Result {
+// deadline is when the resource's step will be overdue. It is zero if no step is timed.
+func (j *janitor) deadline(o api.Object) time.Time {
 	c, busy := currentStep(o)
 	expected := time.Duration(cmp.Or(j.Config.Janitor.Expected[c.Reason], j.Config.Janitor.Expected["default"]))
 	if !busy || expected == 0 {
+		return time.Time{}
+	}
+	return c.LastUpdateTime.Add(expected)
+}
+
+func (j *janitor) reportOverrun(_ context.Context, o api.Object) reconcile.Result {
+	deadline := j.deadline(o)
+	if deadline.IsZero() {
 		resource.RemoveCondition(o, api.ConditionOverdue)
 		return reconcile.Next()
 	}
-	if left := time.Until(c.LastUpdateTime.Add(expected)); left > 0 {
+	if left := time.Until(deadline); left > 0 {
 		resource.RemoveCondition(o, api.ConditionOverdue)
 		return reconcile.Next().After(left)
 	}
+	c, _ := currentStep(o)
 	resource.SetCondition(o, api.Condition{
 		Type: api.ConditionOverdue, Status: api.True, Reason: c.Reason,
-		Message: fmt.Sprintf("%s since %s, and %s was expected at most", c.Reason, c.LastUpdateTime.Format(time.RFC3339), expected),
+		Message: fmt.Sprintf("%s since %s, and %s was expected at most", c.Reason, c.LastUpdateTime.Format(time.RFC3339), deadline.Sub(c.LastUpdateTime)),
 	})
 	return reconcile.Next().As(events.Overdue)
 }

@@ -2,9 +2,11 @@ package janitor
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -44,5 +46,41 @@ func TestWhichStepIsTimed(t *testing.T) {
 		if assert.Equal(t, c.want != "", busy, name) && busy {
 			assert.Equal(t, c.want, step.Reason, name)
 		}
+	}
+}
+
+func TestOnlyAChangeThatBringsSomethingForwardWakesTheJanitor(t *testing.T) {
+	j := &janitor{}
+	j.Config = config.Default()
+	start := time.Now()
+	at := func(reason string, minutes time.Duration, changes ...func(*api.Instance)) *api.Instance {
+		i := &api.Instance{}
+		i.Status.Conditions = []api.Condition{{Type: api.ConditionReady, Status: api.False, Reason: reason, LastUpdateTime: start.Add(minutes * time.Minute)}}
+		for _, change := range changes {
+			change(i)
+		}
+		return i
+	}
+	ready := func(i *api.Instance) { i.Status.Conditions[0].Status = api.True }
+	overdue := func(i *api.Instance) {
+		resource.SetCondition(i, api.Condition{Type: api.ConditionOverdue, Status: api.True})
+	}
+	deleting := func(i *api.Instance) { i.Metadata.Deletion = &api.Deletion{} }
+	held := func(i *api.Instance) { resource.Hold(i, "networking") }
+	for name, c := range map[string]struct {
+		old, now *api.Instance
+		want     bool
+	}{
+		"a later deadline":     {at("Attaching", 0), at("Booting", 1), false},
+		"an earlier deadline":  {at("WritingImage", 0), at("Attaching", 1), true},
+		"the goal":             {at("Booting", 0), at("Running", 1, ready), false},
+		"the goal, overdue":    {at("Booting", 0, overdue), at("Running", 1, ready, overdue), true},
+		"a new step":           {at("Running", 0, ready), at("Booting", 1), true},
+		"an expiry":            {at("Running", 0, ready), at("Running", 0, ready, func(i *api.Instance) { i.Spec.ExpiresAt = &start }), true},
+		"a deletion begins":    {at("Booting", 0, held), at("Booting", 0, held, deleting), true},
+		"a deletion goes on":   {at("Detaching", 0, held, deleting), at("Wiping", 1, held, deleting), false},
+		"the last hold is off": {at("Wiping", 0, held, deleting), at("Wiping", 0, deleting), true},
+	} {
+		assert.Equal(t, c.want, j.concerns(c.old, c.now), name)
 	}
 }

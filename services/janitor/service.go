@@ -1,12 +1,14 @@
-// Package janitor ends things: it finishes deletions, expires instances and
-// pools, reports steps that overrun, and purges old history.
+// Package janitor ends things: it finishes deletions, deletes what has
+// expired, reports steps that overrun, and purges old history.
 package janitor
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
@@ -43,16 +45,14 @@ func Run(ctx context.Context, env service.Env) error {
 		{Name: "finish", Done: isHeld, Run: j.finish},
 	}
 	for _, kind := range api.Kinds() {
-		j.loops[kind.Name] = reconcile.New(reconcile.Spec[api.Object]{Log: env.Log, Logger: env.Logger, Kind: kind, Plan: func(o api.Object) []step {
+		j.loops[kind.Name] = reconcile.New(reconcile.Spec[api.Object]{Log: env.Log, Logger: env.Logger, Kind: kind, Writes: writes, Concerns: j.concerns, Plan: func(o api.Object) []step {
 			if resource.Deleting(o) {
 				return finish
 			}
 			return tend
 		}})
 	}
-	followOwned[*api.ExternalIPAttachment](ctx, j)
-	followOwned[*api.ExternalIP](ctx, j)
-	followOwned[*api.Instance](ctx, j)
+	j.owned = append(j.owned, byOwner[*api.ExternalIPAttachment](ctx, env.Log), byOwner[*api.ExternalIP](ctx, env.Log), byOwner[*api.Instance](ctx, env.Log))
 
 	var running sync.WaitGroup
 	for _, loop := range j.loops {
@@ -63,24 +63,26 @@ func Run(ctx context.Context, env service.Env) error {
 	return nil
 }
 
-func followOwned[T api.Object](ctx context.Context, j *janitor) {
-	index := eventlog.NewIndex(ctx, j.Log, resource.OwnerUID[T])
-	j.owned = append(j.owned, func(uid string) (all []api.Object) {
+// concerns is false for most progress: the timer of an earlier step comes soon
+// enough to look at a later one.
+func (j *janitor) concerns(old, now api.Object) bool {
+	was, is, expiresAt := j.deadline(old), j.deadline(now), kinds.For(now).ExpiresAt
+	return !is.IsZero() && (was.IsZero() || is.Before(was)) || now.Common().IsTrue(api.ConditionOverdue) ||
+		old.Head().Metadata.Generation != now.Head().Metadata.Generation || !reflect.DeepEqual(expiresAt(old), expiresAt(now)) ||
+		resource.Deleting(now) && (!resource.Deleting(old) || !isHeld(now) || resource.Forced(now))
+}
+
+func byOwner[T api.Object](ctx context.Context, log *eventlog.Log) func(uid string) []api.Object {
+	index := eventlog.NewIndex(ctx, log, resource.OwnerUID[T])
+	return func(uid string) (all []api.Object) {
 		for _, o := range index.Get(uid) {
 			all = append(all, o)
 		}
 		return all
-	})
-	var none T
-	j.Log.WatchEntries(ctx, api.KindOf(none), func(old, now *eventlog.Entry) {
-		if now.Object == nil || old.Exists() && now.Exists() && old.Object.Head().Metadata.Generation == now.Object.Head().Metadata.Generation {
-			return
-		}
-		if owner := now.Object.Head().Metadata.Owner; owner != nil && j.loops[owner.Kind] != nil {
-			j.loops[owner.Kind].Wake(now.Key.Tenant, owner.Name)
-		}
-	})
+	}
 }
+
+func (j *janitor) reader(o api.Object) *eventlog.Reader { return j.loops[api.KindOf(o).Name].Reader(o) }
 
 func (j *janitor) purge(ctx context.Context) (time.Duration, error) {
 	retention := time.Duration(j.Config.Retention)
