@@ -170,7 +170,7 @@ func choose(leases []string, cidr string) (address, problem string) {
 			problem = "is no IP address"
 		case !subnet.Contains(a):
 			problem = "lies outside its subnet " + cidr
-		case subnet.Bits() < 31 && (!subnet.Contains(a.Prev()) || !subnet.Contains(a.Next())):
+		case !resource.UsableAddresses(subnet).Contains(a):
 			problem = "is no host address of its subnet " + cidr
 		default:
 			return a.String(), ""

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -65,11 +66,9 @@ func (d *discovery) rangesWithout(m fabric.Manager, leases []fabric.Lease) []str
 // rangesOf gives those of a manager's subnets with DHCP. With none, it gives
 // the one that the first tenant would get.
 func (d *discovery) rangesOf(m fabric.Manager) (ranges []string) {
-	classes, isDefault := map[string]bool{}, false
-	for _, c := range eventlog.List[*api.NetworkClass](d.Log) {
-		if c.Spec.FabricManager == m.Name {
-			classes[c.Metadata.Name], isDefault = true, isDefault || c.Spec.Default
-		}
+	all, classes := eventlog.List[*api.NetworkClass](d.Log), map[string]bool{}
+	for _, c := range all {
+		classes[c.Metadata.Name] = c.Spec.FabricManager == m.Name
 	}
 	for _, s := range eventlog.List[*api.Subnet](d.Log) {
 		n, ok := eventlog.Get[*api.VirtualNetwork](d.Log, s.Metadata.Tenant, s.Spec.VirtualNetwork)
@@ -77,7 +76,7 @@ func (d *discovery) rangesOf(m fabric.Manager) (ranges []string) {
 			ranges = append(ranges, s.Spec.IPv4CIDR)
 		}
 	}
-	if len(ranges) == 0 && isDefault {
+	if c := resource.DefaultClass(all); len(ranges) == 0 && c != nil && classes[c.Metadata.Name] {
 		return []string{d.Config.API.DefaultSubnet.String()}
 	}
 	slices.Sort(ranges)

@@ -37,7 +37,7 @@ func reportIsolation(o api.Object, r route) {
 }
 
 func (s *networking) defaultClass(who api.Object) *api.NetworkClass {
-	return resource.DefaultClass(s.defaults.Follow(s.reader(who), defaultTerm))
+	return resource.DefaultClass(s.classes.Follow(s.reader(who), api.Fleet))
 }
 
 // chooseClass resolves spec.networkClass for a network or pool that has none pinned.

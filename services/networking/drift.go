@@ -103,19 +103,14 @@ func findingsOf(m *fabric.Manager, strays []fabric.Stamped) (findings []records.
 // quarantined lists the deleted instances that a host may still be wired for.
 func (s *networking) quarantined() []records.Finding {
 	findings := []records.Finding{}
-	for _, host := range s.book.Holders() {
-		if host.Kind != kindHost {
-			continue
-		}
-		for _, c := range s.book.HeldBy(host.UID) {
-			if s.gone(c.Of) {
-				findings = append(findings, records.Finding{
-					Subject: fmt.Sprintf("addresses of the deleted instance %s", path(c.Of.Tenant, c.Of.Name)),
-					Reason:  "AddressesQuarantined", Severity: events.SeverityWarning,
-					Problem: fmt.Sprintf("they are quarantined, because host %s may still be on its subnets", host.Name),
-					Advice:  "they are freed once the host's ports can be set; see its condition Wired",
-				})
-			}
+	for _, c := range s.book.All() {
+		if c.Holder.Kind == kindHost && s.gone(c.Of) {
+			findings = append(findings, records.Finding{
+				Subject: fmt.Sprintf("addresses of the deleted instance %s", path(c.Of.Tenant, c.Of.Name)),
+				Reason:  "AddressesQuarantined", Severity: events.SeverityWarning,
+				Problem: fmt.Sprintf("they are quarantined, because host %s may still be on its subnets", c.Holder.Name),
+				Advice:  "they are freed once the host's ports can be set; see its condition Wired",
+			})
 		}
 	}
 	return findings

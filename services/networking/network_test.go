@@ -2,7 +2,6 @@ package networking
 
 import (
 	"fmt"
-	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -151,16 +150,14 @@ func TestOldestOfOverlappingSubnetsWinsAndTheNextFollowsIt(t *testing.T) {
 	ready[*api.Subnet](w, "s1")
 }
 
-func TestSubnetThatLosesToAThirdBlocksNobody(t *testing.T) {
-	contend := func(id, cidr string, claimed bool) contender {
-		o := &api.Subnet{Header: api.Header{Metadata: api.Metadata{UID: id}}}
-		return contender{Object: o, ranges: []netip.Prefix{netip.MustParsePrefix(cidr)}, claimed: claimed}
-	}
-	wide, own := contend("1", "10.0.0.0/23", false), contend("2", "10.0.1.0/24", false)
-	_, lost := rivalOf(own, []contender{wide})
-	assert.True(t, lost)
-	_, lost = rivalOf(own, []contender{wide, contend("3", "10.0.0.0/24", true)})
-	assert.False(t, lost)
+func TestSubnetThatHasItsRangeKeepsItFromAnOlderOne(t *testing.T) {
+	w := newWorld(t)
+	w.stop()
+	w.subnet("older", "main", "10.0.0.0/23")
+	edit(w, "older", func(n *api.Subnet) { n.Metadata.CreatedAt = n.Metadata.CreatedAt.AddDate(-1, 0, 0) })
+	w.start()
+	assert.Contains(t, because[*api.Subnet](w, "older", api.ConditionFailed, "Overlap"), `Subnet "main"`)
+	ready[*api.Subnet](w, "main")
 }
 
 func TestSegmentInUseIsNeverGivenOutAndOursOnlyAfterConfirmedRemoval(t *testing.T) {

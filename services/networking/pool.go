@@ -41,11 +41,15 @@ func poolRanges(p *api.ExternalIPPool) ([]netip.Prefix, error) {
 	return ranges, nil
 }
 
-// addressesOf is empty for a pool whose ranges are refused.
+// validRanges is empty for a pool whose ranges are refused.
+func validRanges(p *api.ExternalIPPool) []netip.Prefix {
+	ranges, _ := poolRanges(p)
+	return ranges
+}
+
 func addressesOf(p *api.ExternalIPPool) claims.Range {
-	cidrs, _ := poolRanges(p)
 	var ranges []netipx.IPRange
-	for _, cidr := range cidrs {
+	for _, cidr := range validRanges(p) {
 		ranges = append(ranges, resource.UsableAddresses(cidr))
 	}
 	return itemsOf(ranges...)
@@ -55,8 +59,7 @@ func (s *networking) claimForPool(ctx context.Context, p *api.ExternalIPPool) er
 	if s.claimed(p, kindClass) {
 		return nil
 	}
-	ranges, err := poolRanges(p)
-	if err != nil {
+	if _, err := poolRanges(p); err != nil {
 		return err
 	}
 	class, r, err := s.chooseClass(p, p.Spec.NetworkClass)
@@ -71,13 +74,7 @@ func (s *networking) claimForPool(ctx context.Context, p *api.ExternalIPPool) er
 	if err := s.Log.Sync(ctx); err != nil {
 		return err
 	}
-	var others []contender
-	for _, other := range eventlog.List[*api.ExternalIPPool](s.Log) {
-		if theirs, err := poolRanges(other); err == nil && uid(other) != uid(p) {
-			others = append(others, contender{Object: other, ranges: theirs, claimed: s.claimed(other, kindClass)})
-		}
-	}
-	if err := s.checkOverlap("spec.cidrs", contender{Object: p, ranges: ranges}, others); err != nil {
+	if err := checkOverlap(s, "spec.cidrs", p, eventlog.List[*api.ExternalIPPool](s.Log), kindClass, validRanges); err != nil {
 		return err
 	}
 	return s.use(ctx, p, class)

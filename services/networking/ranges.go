@@ -37,58 +37,26 @@ func itemsOf(ranges ...netipx.IPRange) claims.Range {
 	return items
 }
 
-// contender is a subnet or pool that wants some ranges to itself.
-type contender struct {
-	api.Object
-	ranges  []netip.Prefix
-	claimed bool
-}
-
-func (c contender) overlaps(other contender) bool {
-	return slices.ContainsFunc(c.ranges, func(p netip.Prefix) bool { return slices.ContainsFunc(other.ranges, p.Overlaps) })
-}
-
-// rivalOf returns who has, or is going to have, part of c's ranges. One that has
-// claimed them keeps them; among the rest the older wins, unless it loses to a third.
-func rivalOf(c contender, others []contender) (contender, bool) {
-	if !slices.ContainsFunc(others, c.overlaps) {
-		return contender{}, false
-	}
-	var winners, older []contender
-	for _, other := range others {
-		if other.claimed {
-			winners = append(winners, other)
-		} else if !resource.Deleting(other.Object) && resource.ByAge(other.Object, c.Object) < 0 {
-			older = append(older, other)
-		}
-	}
-	oldestFirst := func(a, b contender) int { return resource.ByAge(a.Object, b.Object) }
-	slices.SortFunc(winners, oldestFirst)
-	slices.SortFunc(older, oldestFirst)
-	for _, other := range older {
-		if !slices.ContainsFunc(winners, other.overlaps) {
-			winners = append(winners, other)
-		}
-	}
-	if i := slices.IndexFunc(winners, c.overlaps); i >= 0 {
-		return winners[i], true
-	}
-	return contender{}, false
-}
-
-// checkOverlap gives nil if c may have its ranges. The caller holds claimingRange.
-func (s *networking) checkOverlap(field string, c contender, others []contender) error {
-	rival, found := rivalOf(c, others)
-	if !found {
+// checkOverlap gives nil if o may have its ranges. The api service refuses an
+// overlap; should one be stored all the same, whichever has claimed a resource of
+// the parent kind keeps its ranges, and else the older wins. The caller holds claimingRange.
+func checkOverlap[T api.Object](s *networking, field string, o T, others []T, parent string, rangesOf func(T) []netip.Prefix) error {
+	own := rangesOf(o)
+	overlaps := func(p netip.Prefix) bool { return slices.ContainsFunc(own, p.Overlaps) }
+	rivals := slices.DeleteFunc(others, func(other T) bool {
+		ahead := s.claimed(other, parent) || !resource.Deleting(other) && resource.ByAge(other, o) < 0
+		return !ahead || uid(other) == uid(o) || !slices.ContainsFunc(rangesOf(other), overlaps)
+	})
+	if len(rivals) == 0 {
 		return nil
 	}
-	key := resource.KeyOf(rival.Object)
-	if s.reader(c.Object).Peek(key).Object != rival.Object {
-		s.wake(resource.KeyOf(c.Object))
+	rival := slices.MinFunc(rivals, resource.ByAge)
+	if s.reader(o).Peek(resource.KeyOf(rival)).Object != api.Object(rival) {
+		s.wake(resource.KeyOf(o))
 	}
-	kind := api.KindOf(rival.Object).Name
-	if resource.Deleting(rival.Object) {
-		return waiting("Overlap", "%s overlaps %s %q, which is being deleted", field, kind, key.Name)
+	name := describe(claims.PartyOf(rival))
+	if resource.Deleting(rival) {
+		return waiting("Overlap", "%s overlaps %s, which is being deleted", field, name)
 	}
-	return refused("Overlap", "%s overlaps %s %q %v: delete one of the two", field, kind, key.Name, rival.ranges)
+	return refused("Overlap", "%s overlaps %s %v: delete one of the two", field, name, rangesOf(rival))
 }

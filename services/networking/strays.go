@@ -42,7 +42,7 @@ func (s *networking) findStrays(ctx context.Context, m *fabric.Manager) ([]fabri
 // straysIn counts the addresses of a pool that are neither allocated nor free.
 func (s *networking) straysIn(p *api.ExternalIPPool) (count int) {
 	s.reader(p).Await(straysTopic{})
-	ranges, _ := poolRanges(p)
+	ranges := validRanges(p)
 	for _, held := range s.strays.byManager.Range {
 		for text := range held.(map[string]bool) {
 			_, claimed := s.book.Get(uid(p), text)

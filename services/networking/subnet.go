@@ -98,14 +98,13 @@ func (s *networking) claimRange(ctx context.Context, n *api.Subnet) error {
 	if err := s.book.Settle(ctx); err != nil {
 		return err
 	}
-	var others []contender
-	for _, other := range s.subnets.Get(path(tenant(n), n.Spec.VirtualNetwork)) {
-		if p, err := parsePrefix(field, other.Spec.IPv4CIDR); err == nil && uid(other) != uid(n) && resource.Inside(p, net.CIDR) {
-			_, claimed := s.book.Get(net.ID, uid(other))
-			others = append(others, contender{Object: other, ranges: []netip.Prefix{p}, claimed: claimed})
+	rangesOf := func(n *api.Subnet) []netip.Prefix {
+		if p, err := parsePrefix(field, n.Spec.IPv4CIDR); err == nil && resource.Inside(p, net.CIDR) {
+			return []netip.Prefix{p}
 		}
+		return nil
 	}
-	if err := s.checkOverlap(field, contender{Object: n, ranges: []netip.Prefix{cidr}}, others); err != nil {
+	if err := checkOverlap(s, field, n, s.subnets.Get(path(tenant(n), n.Spec.VirtualNetwork)), kindNetwork, rangesOf); err != nil {
 		return err
 	}
 	return s.use(ctx, n, parent)

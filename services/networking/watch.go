@@ -30,8 +30,8 @@ func path(tenant, name string) string { return tenant + "/" + name }
 
 type indexes struct {
 	// names lists a tenant's resources, by kind token.
-	names    map[string]func(r *eventlog.Reader, tenant string) []string
-	defaults *eventlog.Index[*api.NetworkClass]
+	names   map[string]func(r *eventlog.Reader, tenant string) []string
+	classes *eventlog.Index[*api.NetworkClass]
 	// subnets are by network, and endpoints that forward by subnet.
 	subnets   *eventlog.Index[*api.Subnet]
 	endpoints *eventlog.Index[*api.ExternalIPAttachment]
@@ -43,8 +43,6 @@ type indexes struct {
 	ownedAttachments *eventlog.Index[*api.ExternalIPAttachment]
 }
 
-const defaultTerm = "default"
-
 func (s *networking) index(ctx context.Context) {
 	s.names = map[string]func(*eventlog.Reader, string) []string{}
 	indexNames[*api.NetworkClass](ctx, s)
@@ -54,12 +52,7 @@ func (s *networking) index(ctx context.Context) {
 	indexNames[*api.ExternalIPPool](ctx, s)
 	indexNames[*api.ExternalIP](ctx, s)
 	indexNames[*api.Instance](ctx, s)
-	s.defaults = eventlog.NewIndex(ctx, s.Log, func(c *api.NetworkClass) []string {
-		if !c.Spec.Default {
-			return nil
-		}
-		return []string{defaultTerm}
-	})
+	s.classes = eventlog.NewIndex(ctx, s.Log, func(*api.NetworkClass) []string { return []string{api.Fleet} })
 	s.subnets = eventlog.NewIndex(ctx, s.Log, func(n *api.Subnet) []string {
 		return []string{path(tenant(n), n.Spec.VirtualNetwork)}
 	})
@@ -93,11 +86,8 @@ func indexNames[T api.Object](ctx context.Context, s *networking) {
 func askedTerm(tenant, subnet, address string) string { return path(tenant, subnet) + "/" + address }
 
 func askedByInstance(i *api.Instance) (terms []string) {
-	if resource.Deleting(i) {
-		return nil
-	}
 	for _, a := range i.Spec.NetworkAttachments {
-		if a.Address != "" {
+		if a.Address != "" && !resource.Deleting(i) {
 			terms = append(terms, askedTerm(tenant(i), a.Subnet, a.Address))
 		}
 	}

@@ -202,18 +202,14 @@ func (b *Book) Find(holder, kind string, slot int) (Claim, bool) {
 	return Claim{}, false
 }
 
-// Holders returns all who hold a claim.
-func (b *Book) Holders() []Party {
+// All returns every claim that is stored, in no order.
+func (b *Book) All() (all []Claim) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	holders := make([]Party, 0, len(b.held))
 	for _, held := range b.held {
-		for _, c := range held {
-			holders = append(holders, c.Holder)
-			break
-		}
+		all = slices.AppendSeq(all, maps.Values(held))
 	}
-	return holders
+	return all
 }
 
 func put(groups map[string]map[string]Claim, group, key string, c Claim) {
