@@ -20,7 +20,7 @@ type API struct {
 	// DefaultStorageBytes is the budget of a tenant without storageBytes.
 	DefaultStorageBytes int64 `json:"defaultStorageBytes"`
 	// UnisolatedTenants allows several tenants on an outside NATS server that has
-	// no account for each.
+	// no account for each, or with a network manager that isolates nothing.
 	UnisolatedTenants bool `json:"unisolatedTenants,omitempty"`
 	// DefaultNetwork and DefaultSubnet are the ranges of the network and the
 	// subnet that each new tenant gets.

@@ -14,6 +14,8 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/flat"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/records"
@@ -234,6 +236,20 @@ func TestTenantThatNATSHasNoRoomForSaysWhyAndCanBeDeleted(t *testing.T) {
 	finish[*api.Tenant](s, api.Fleet, "late")
 	_, err := s.JS.Stream(t.Context(), tenantstreams.OperatorStream("late"))
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
+}
+
+func TestFlatNetworkTakesASecondTenantOnlyWithConsent(t *testing.T) {
+	s := newSite(t)
+	s.stop()
+	s.managers = []fabric.Manager{{Name: "flat", Role: fabric.RoleFabric, Driver: &flat.Driver{}}}
+	s.start()
+	refused := s.send(request("1", "fleet.tenant.second", events.Requested, `{"spec": {}}`))
+	require.Len(t, refused.Errors, 1)
+	assert.Contains(t, refused.Errors[0].Message, "flat leaves all hosts on one network")
+	s.stop()
+	s.config.API.UnisolatedTenants = true
+	s.start()
+	s.apply("fleet.tenant.second", `{"spec": {}}`)
 }
 
 func TestServerWithoutAccountsTakesASecondTenantOnlyWithConsent(t *testing.T) {

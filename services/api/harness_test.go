@@ -18,6 +18,7 @@ import (
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
@@ -37,6 +38,7 @@ func withUserData(text string) string {
 // site is the service on a real server, with the tenant demo.
 type site struct {
 	*logtest.Bus
+	managers    []fabric.Manager
 	t           *testing.T
 	config      *config.Config
 	secretStore *secretstore.Store
@@ -91,6 +93,7 @@ func (s *site) start() {
 	env := service.Env{
 		Config: s.config, Logger: zap.NewNop(), NATS: s.NATS, Log: log.As(service.API), SecretStore: secrets,
 		CheckLease: func() error { return nil },
+		Managers:   s.managers,
 		Accounts:   accounts{Bus: &bus.Bus{}, admitted: s.admitted},
 	}
 	s.stop = logtest.Run(s.t, func(ctx context.Context) error { return Run(ctx, env) })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/control/findings"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -44,7 +45,7 @@ func Run(ctx context.Context, env service.Env) error {
 		Rules: &validate.Rules{
 			Catalog: resources, Managers: env.Managers, Limits: budgets,
 			Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes,
-			OneTenant: !env.Config.NATS.Embedded() && !env.Config.NATS.HasKey() && !env.Config.API.UnisolatedTenants,
+			Unisolated: whyUnisolated(env),
 		},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
@@ -79,4 +80,20 @@ func Run(ctx context.Context, env service.Env) error {
 	loops.Go(func() { runSecrets(ctx, env, front) })
 	(&tenants{env: env, js: js, catalog: resources, desk: front, queues: queues}).run(ctx)
 	return nil
+}
+
+// whyUnisolated is empty if tenants are kept apart, or the operator accepts that they are not.
+func whyUnisolated(env service.Env) string {
+	if env.Config.API.UnisolatedTenants {
+		return ""
+	}
+	if !env.Config.NATS.Embedded() && !env.Config.NATS.HasKey() {
+		return "this NATS server has no account for each tenant, so a second tenant could read and change the first one's resources: set nats.keyFile"
+	}
+	for _, m := range env.Managers {
+		if ports, ok := m.Driver.(fabric.Ports); ok && !ports.Traits().Isolates {
+			return "the network manager " + m.Name + " leaves all hosts on one network, so a second tenant could reach the first one's, also while they are imaged: use another manager"
+		}
+	}
+	return ""
 }

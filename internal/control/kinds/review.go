@@ -37,8 +37,8 @@ type Review struct {
 	// Catalog has the other resources.
 	Catalog  Catalog
 	Managers []fabric.Manager
-	// OneTenant refuses a second, which nothing would keep apart from the first.
-	OneTenant bool
+	// Unisolated, if set, is why a second tenant is refused, and how to mend that.
+	Unisolated string
 	// Templates are those that the operator allows, beside noop.
 	Templates []string
 	// ImagePrefixes are all that image and checksum URLs may lie under.

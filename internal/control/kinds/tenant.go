@@ -35,9 +35,8 @@ func (r *Review) mayCreateTenant() bool {
 	switch {
 	case r.Name == api.Fleet:
 		r.Add("metadata.name", events.CodeForbidden, "the tenant name %s is reserved for the operator", api.Fleet)
-	case r.OneTenant && r.Catalog.Count(api.Fleet, r.Kind) > 0:
-		r.Add("kind", events.CodeForbidden, "this NATS server has no account for each tenant, so a second tenant could read and change the first one's resources: "+
-			"set nats.keyFile, or accept that with api.unisolatedTenants")
+	case r.Unisolated != "" && r.Catalog.Count(api.Fleet, r.Kind) > 0:
+		r.Add("kind", events.CodeForbidden, "%s, or accept that with api.unisolatedTenants", r.Unisolated)
 	default:
 		return true
 	}
