@@ -61,7 +61,7 @@ func connectAsOperator(path string) (*client.Client, error) {
 		return nil, err
 	}
 	if settings.Tenant != api.Fleet {
-		return nil, usageError("doctor needs the operator's context, such as --context %s/operator.json, and %s is tenant %s's", defaultDir, path, settings.Tenant)
+		return nil, usageError("this needs the operator's context, such as --context %s/operator.json, and %s is tenant %s's", defaultDir, path, settings.Tenant)
 	}
 	return connect(settings, path)
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/store/backup"
 	"github.com/metalbus/metalbus/internal/store/records"
-	"github.com/metalbus/metalbus/pkg/api"
 )
 
 func storeCommand() *cobra.Command {
@@ -42,14 +41,7 @@ has a change waiting, is marked Disputed and left as it is.`,
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, reasons []string) error {
 			path := contextPath(cmd, filepath.Join(defaultDir, install.OperatorFile))
-			settings, err := loadContext(path)
-			if err != nil {
-				return err
-			}
-			if settings.Tenant != api.Fleet {
-				return usageError("only the operator can accept the store, and %s is tenant %s's context", path, settings.Tenant)
-			}
-			c, err := connect(settings, path)
+			c, err := connectAsOperator(path)
 			if err != nil {
 				return err
 			}
@@ -79,6 +71,21 @@ has a change waiting, is marked Disputed and left as it is.`,
 			}
 			return errors.Join(problems...)
 		},
+	}
+}
+
+// thenSigned follows a revocation with a wait for the back end to hold the log's
+// signature, without which a snapshot of the machine would undo it in silence.
+func thenSigned(revoke func(context.Context, *tenantRun) error) func(context.Context, *tenantRun) error {
+	return func(ctx context.Context, r *tenantRun) error {
+		if err := revoke(ctx, r); err != nil {
+			return err
+		}
+		if signed, err := r.client.Conn().RequestWithContext(ctx, daemon.SignatureSubject, nil); err != nil || string(signed.Data) != "true" {
+			fmt.Fprintln(r.cmd.ErrOrStderr(), "The revocation holds, but no host in the back end carries a signature that covers it yet. "+
+				"Until one does, putting back a snapshot of the whole machine would undo it unnoticed. See `metalbus doctor`.")
+		}
+		return nil
 	}
 }
 

@@ -25,7 +25,7 @@ that are named. The tenant's resources stay, and new ones can be made.`,
 	files := cmd.Flags().StringArray("creds", nil, "revoke only this .creds `FILE`; may be repeated")
 	users := cmd.Flags().StringArray("user", nil, "revoke only the user with this public `KEY`; may be repeated")
 	tokens := cmd.Flags().StringArray("token", nil, "revoke only the bearer token with this `ID`; may be repeated")
-	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
+	return operatorCommand(cmd, thenSigned(func(ctx context.Context, r *tenantRun) error {
 		onlyTokens := len(*tokens) > 0 && len(*files)+len(*users) == 0
 		if r.name == api.Fleet && !onlyTokens {
 			return usageError("the operator's credentials cannot be revoked; issue them with --expires. Its tokens can, with --token")
@@ -61,7 +61,7 @@ that are named. The tenant's resources stay, and new ones can be made.`,
 			fmt.Fprintf(cmd.OutOrStdout(), "tenant %s: user %s revoked\n", r.name, user)
 		}
 		return nil
-	})
+	}))
 }
 
 // userOf returns the public key in one of the tenant's .creds files.

@@ -13,6 +13,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
@@ -22,6 +24,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/daemon/metrics"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/doctor"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
@@ -67,10 +70,13 @@ type Daemon struct {
 	life        context.Context
 	stopView    context.CancelFunc
 	// started has a channel for each service, closed when it first runs here.
-	started   map[string]chan struct{}
-	upkeep    sync.WaitGroup
-	mark      *storemark.Mark
-	firstSeen firstSeen
+	started map[string]chan struct{}
+	upkeep  sync.WaitGroup
+	mark    *storemark.Mark
+	// examining guards examiner and lastFindings.
+	examining    singleflight.Group
+	examiner     doctor.Examiner
+	lastFindings []records.Finding
 	// healthy ends, with the cause, when the process can no longer do its work.
 	healthy context.Context
 	fail    context.CancelCauseFunc
@@ -105,7 +111,8 @@ func Serve(ctx context.Context, opts Options, names []string) error {
 		return err
 	}
 	defer d.Close()
-	debug.FreeOSMemory() // loading the view leaves garbage, which an idle process would keep for minutes
+	// Loading the view leaves garbage, which an idle process would keep for minutes. The first requests do not wait for this.
+	defer time.AfterFunc(5*time.Second, debug.FreeOSMemory).Stop()
 	if slices.Contains(names, service.API) {
 		if err := d.ServeAPI(); err != nil {
 			return err
@@ -201,15 +208,14 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 	if c.Embedded() && !records.InDoubt(d.Log) {
 		admit = d.Bus.OpenAccounts
 	}
+	var checks errgroup.Group
+	checks.SetLimit(16)
 	for _, tenant := range eventlog.List[*api.Tenant](d.Log) {
-		if resource.Deleting(tenant) {
-			continue // api knows whether it may still log in
-		}
-		if err := admit(ctx, tenant); err != nil {
-			return fmt.Errorf("check the tenants' accounts: %w", err)
+		if !resource.Deleting(tenant) { // of the others, api knows whether they may still log in
+			checks.Go(func() error { return admit(ctx, tenant) })
 		}
 	}
-	return nil
+	return checks.Wait()
 }
 
 // forget drops old tombstones from the view. The janitor can purge only what

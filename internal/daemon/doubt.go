@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
@@ -18,6 +19,12 @@ import (
 // DoubtSubject takes the reasons of the doubts that the operator ends, and
 // gives those that were open. Only the operator's account reaches it.
 const DoubtSubject = "metalbus.access.doubts"
+
+// SignatureSubject gives true once the back end holds a signature that covers all
+// that was written before the call, or false if it does not within signaturePatience.
+const SignatureSubject = "metalbus.access.signature"
+
+const signaturePatience = 8 * time.Second
 
 // stoppedByDoubt are the services that erase, expire or power, or ask for that.
 // Networking holds back by itself, since it must go on serving DHCP.
@@ -70,4 +77,11 @@ func (d *Daemon) answerDoubts(ctx context.Context, msg *nats.Msg) {
 	}
 	data, _ := json.Marshal(reply) // it holds only text and times
 	_ = msg.Respond(data)          // the operator asks again
+}
+
+func (d *Daemon) answerSignature(ctx context.Context, msg *nats.Msg) {
+	ctx, cancel := context.WithTimeout(ctx, signaturePatience)
+	defer cancel()
+	data, _ := json.Marshal(!records.InDoubt(d.Log) && records.AwaitSignature(ctx, d.Log)) // it is a bool
+	_ = msg.Respond(data)                                                                  // the operator takes silence for false
 }

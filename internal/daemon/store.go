@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
-	"github.com/metalbus/metalbus/internal/store/doctor"
 	"github.com/metalbus/metalbus/internal/store/records"
 )
 
@@ -30,10 +28,14 @@ const (
 // called. That is the process which has api's lease.
 func (d *Daemon) serveStore(ctx context.Context) (stop func(), err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	sub, err := d.Bus.Conn.QueueSubscribe(DoubtSubject, service.API, func(msg *nats.Msg) { d.answerDoubts(ctx, msg) })
-	if err != nil {
-		cancel()
-		return nil, err
+	var subs []*nats.Subscription
+	for subject, answer := range map[string]func(context.Context, *nats.Msg){DoubtSubject: d.answerDoubts, SignatureSubject: d.answerSignature} {
+		sub, err := d.Bus.Conn.QueueSubscribe(subject, service.API, func(msg *nats.Msg) { answer(ctx, msg) })
+		if err != nil {
+			cancel()
+			return nil, err
+		}
+		subs = append(subs, sub)
 	}
 	var running sync.WaitGroup
 	// Neither says anything new of a failure, which the services meet too.
@@ -46,7 +48,9 @@ func (d *Daemon) serveStore(ctx context.Context) (stop func(), err error) {
 	}
 	return func() {
 		cancel()
-		_ = sub.Unsubscribe() // fails only on a connection that is closed
+		for _, sub := range subs {
+			_ = sub.Unsubscribe() // fails only on a connection that is closed
+		}
 		running.Wait()
 	}, nil
 }
@@ -99,37 +103,24 @@ func (d *Daemon) setFull(ctx context.Context, what string, full bool) error {
 // essential are the services without which requests wait for ever.
 var essential = []string{service.Provisioning, service.Networking, service.IPDiscovery, service.Janitor}
 
-func (d *Daemon) storeFindings(ctx context.Context) []events.Finding {
-	ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
+// storeFindings gives those who ask at once one answer, which they must not change.
+func (d *Daemon) storeFindings(context.Context) []events.Finding {
+	all, _, _ := d.examining.Do("", func() (any, error) { return d.examineStore(), nil })
+	return all.([]events.Finding)
+}
+
+func (d *Daemon) examineStore() []events.Finding {
+	ctx, cancel := context.WithTimeout(d.life, 4*time.Second)
 	defer cancel()
-	all := slices.Concat(d.serviceFindings(ctx), doctor.Store(ctx, d.Bus, d.opts.Config), doctor.Contents(ctx, d.Bus, d.Log))
+	all := slices.Concat(d.serviceFindings(ctx), d.examiner.Store(ctx, d.Bus, d.opts.Config), d.examiner.Contents(ctx, d.Bus, d.Log))
 	if err := d.mark.Err(); err != nil {
 		all = append(all, events.Finding{
 			Subject: "nats.markFile", Reason: "MarkNotKept", Severity: events.SeverityWarning,
 			Problem: "a store that goes back may not be noticed: " + err.Error(), Advice: "name a file outside the store that this process can write",
 		})
 	}
-	d.firstSeen.date(all)
-	return all
-}
-
-// firstSeen has when this process first saw each finding, by subject and reason.
-type firstSeen struct {
-	mu    sync.Mutex
-	times map[[2]string]time.Time
-}
-
-// date sets Since, and forgets the findings that have ended.
-func (f *firstSeen) date(all []events.Finding) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	times := map[[2]string]time.Time{}
-	for n, finding := range all {
-		key := [2]string{finding.Subject, finding.Reason}
-		times[key] = cmp.Or(f.times[key], resource.Now())
-		all[n].Since = times[key]
-	}
-	f.times = times
+	d.lastFindings = records.Dated(all, d.lastFindings)
+	return d.lastFindings
 }
 
 func (d *Daemon) serviceFindings(ctx context.Context) (all []events.Finding) {

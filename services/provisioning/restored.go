@@ -17,6 +17,12 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+var (
+	// disputeWrites is what a dispute changes in a Host, and resumeWrites what its end changes in the Instance.
+	disputeWrites = eventlog.Writes{Fields: []string{"status.unavailable", "status.recoverTrigger", "status.resumeTrigger", "status.owner", "status.wipe"}}
+	resumeWrites  = eventlog.Writes{Fields: []string{"status.attempts.serial"}}
+)
+
 // reviewRestore compares a restored log with the back end before anything acts
 // on it. It returns when that is done, or ctx ends.
 func (p *provisioner) reviewRestore(ctx context.Context) {
@@ -47,7 +53,7 @@ func (p *provisioner) review(ctx context.Context) error {
 	for _, h := range eventlog.List[*api.Host](p.Log) {
 		if why := p.evidenceOn(h, byID[h.Status.ExternalID]).disagreement(time.Now()); why != "" {
 			disputed++
-			if _, err := eventlog.Update(ctx, p.Log, api.Fleet, h.Metadata.Name, dispute(why)); err != nil {
+			if _, err := eventlog.Update(ctx, p.Log.Declare(disputeWrites), api.Fleet, h.Metadata.Name, dispute(why)); err != nil {
 				return err
 			}
 		}
@@ -62,7 +68,7 @@ func (p *provisioner) review(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := p.newSignature(ctx, hosts); err != nil {
+	if err := p.newSignature(ctx, hosts); err != nil {
 		return err
 	}
 	p.Logger.Info("compared the restored hosts with the back end", zap.Int("disputed", disputed))
@@ -79,7 +85,7 @@ func dispute(why string) func(*api.Host) (events.What, error) {
 			h.Status.Unavailable = notice(resource.ReasonDisputed, why)
 		}
 		h.Status.RecoverTrigger, h.Status.ResumeTrigger = h.Spec.RecoverTrigger, h.Spec.ResumeTrigger
-		if recovering(h) {
+		if resource.Recovering(h) {
 			free(h)
 		}
 		return events.Progressed, nil
@@ -117,7 +123,7 @@ func (p *provisioner) evidenceOn(h *api.Host, found *backend.Host) evidence {
 func (e evidence) disagreement(now time.Time) string {
 	h, i, found := e.host, e.instance, e.found
 	switch {
-	case recovering(h) || !noRecoveryAsked(h):
+	case resource.Recovering(h) || !noRecoveryAsked(h):
 		return "it was being recovered when the backup was made"
 	case h.Status.Owner == nil && offTenantNetworks(h):
 		return e.otherThanQuarantined()
@@ -216,7 +222,7 @@ func (p *provisioner) resume(ctx context.Context, h *api.Host) reconcile.Result 
 			return reconcile.Waiting(reasonTaken, "it no longer holds instance %s/%s: delete that with --force, and ask again", owner.Tenant, owner.Name)
 		}
 		// The back end would take a reinstall under a serial that it has seen for done.
-		_, err = eventlog.Update(ctx, p.Log, owner.Tenant, owner.Name, func(i *api.Instance) (events.What, error) {
+		_, err = eventlog.Update(ctx, p.Log.Declare(resumeWrites), owner.Tenant, owner.Name, func(i *api.Instance) (events.What, error) {
 			if ownedBy(h, i) {
 				i.Status.Attempts.Serial = max(i.Status.Attempts.Serial, found.Serial)
 			}

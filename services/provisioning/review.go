@@ -61,7 +61,7 @@ func (inv *inventory) checkStamps(ctx context.Context, hosts []backend.Host) err
 func (e evidence) aheadOfRecord() string {
 	h, i, found := e.host, e.instance, e.found
 	switch {
-	case found.Stamp == nil || found.Foreign || h.Status.Quarantine != nil || recovering(h):
+	case found.Stamp == nil || found.Foreign || h.Status.Quarantine != nil || resource.Recovering(h):
 		return ""
 	case resource.Disputed(h) || resource.Unavailable(h, resource.ReasonTaken):
 		return ""

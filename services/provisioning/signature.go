@@ -4,144 +4,235 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
+	"sync/atomic"
+	"time"
 
+	"golang.org/x/time/rate"
+
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// signatures is what this log's provisioning has signed stamps with. A signature
-// is a word and a serial.
-type signatures struct {
-	// Known has the latest word last. Each start signs one host with a new one, so
-	// a copy of the installation finds a word that its own log lacks.
-	Known []string `json:"known"`
-	// Serial rises after edits that may reach no host, such as a revocation, so a
-	// log that has gone back before them finds a higher one.
-	Serial int64 `json:"serial,omitempty"`
-}
-
-func (s *signatures) latest() string { return fmt.Sprintf("%s.%d", s.Known[len(s.Known)-1], s.Serial) }
-
-func splitSignature(signature string) (word string, serial int64) {
-	word, number, _ := strings.Cut(signature, ".")
-	serial, _ = strconv.ParseInt(number, 10, 64) // a word alone has serial 0
-	return word, serial
+// signature says how far a log has come. It is recorded there, and then written
+// on one host, where no snapshot of this machine takes it back.
+type signature struct {
+	// Installation is the same in all copies of a log. A host may still show
+	// the signature of another that used it before.
+	Installation string `json:"installation"`
+	// Serial rises with each start, and after edits that may reach no host, such as a revocation.
+	Serial int64 `json:"serial"`
+	// Word is new with each start, and so tells two copies apart.
+	Word string `json:"word"`
+	// WordSince is the serial at which Word was new. It is only in the log.
+	WordSince int64 `json:"wordSince"`
 }
 
 const (
-	signaturesKey = "provisioning"
-	// recentSignatures are kept though no host shows them: a slow call may yet land.
-	recentSignatures = 16
-	// signAttempts bounds the hosts that one survey tries to sign.
+	signatureKey    = "provisioning"
+	signatureFormat = "%s %d %s"
+	// signAttempts bounds the hosts that one round tries to sign.
 	signAttempts = 3
 )
 
-func (p *provisioner) signatures() eventlog.Records[signatures] {
-	return eventlog.NewRecords[signatures](p.Log, "signature")
+func (s signature) String() string {
+	return fmt.Sprintf(signatureFormat, s.Installation, s.Serial, s.Word)
 }
 
-// newSignature records a new word before anything is signed with it. It takes
-// those that the hosts show for this log's own.
-func (p *provisioner) newSignature(ctx context.Context, hosts []backend.Host) (signature string, err error) {
-	fresh := rand.Text()
-	err = p.signatures().Update(ctx, signaturesKey, func(last *signatures) (*signatures, error) {
-		last = cmp.Or(last, &signatures{})
-		recent, next := last.Known[max(0, len(last.Known)-recentSignatures):], &signatures{Serial: last.Serial}
+// on gives the signature that a host shows, if that is of the same installation.
+func (s signature) on(h backend.Host) (shown signature, ok bool) {
+	if h.Signature == "" {
+		return shown, false
+	}
+	_, err := fmt.Sscanf(h.Signature, signatureFormat, &shown.Installation, &shown.Serial, &shown.Word)
+	return shown, err == nil && shown.Installation == s.Installation
+}
+
+func (p *provisioner) signatures() eventlog.Records[signature] {
+	return eventlog.NewRecords[signature](p.Log, "signature")
+}
+
+func (p *provisioner) signature() signature {
+	return *cmp.Or(p.signatures().Get(signatureKey), &signature{Installation: p.Log.ID()})
+}
+
+// newSignature records a new word, with a serial beyond all that the hosts show.
+func (p *provisioner) newSignature(ctx context.Context, hosts []backend.Host) error {
+	return p.signatures().Update(ctx, signatureKey, func(ours *signature) (*signature, error) {
+		ours = cmp.Or(ours, &signature{Installation: p.Log.ID()})
 		for _, h := range hosts {
-			word, serial := splitSignature(h.Signature)
-			if word != "" && !slices.Contains(recent, word) && !slices.Contains(next.Known, word) {
-				next.Known = append(next.Known, word)
+			if shown, ok := ours.on(h); ok {
+				ours.Serial = max(ours.Serial, shown.Serial)
 			}
-			next.Serial = max(next.Serial, serial)
 		}
-		next.Known = slices.Concat(next.Known, recent, []string{fresh})
-		signature = next.latest()
-		return next, nil
+		ours.Serial++
+		ours.Word, ours.WordSince = rand.Text(), ours.Serial
+		return ours, nil
 	})
-	return signature, err
 }
 
-// followEdits notes the changes whose loss would let someone back in, or have a disk wiped.
-func (s *surveyor) followEdits(ctx context.Context) {
-	for _, kind := range []api.Object{&api.Tenant{}, &api.Instance{}, &api.InstancePool{}, &api.SecurityGroup{}} {
-		s.Log.WatchEntries(ctx, api.KindOf(kind), func(old, now *eventlog.Entry) {
-			if old.Exists() && now.Exists() && old.Object.Head().Metadata.Generation != now.Object.Head().Metadata.Generation {
-				s.edited.Store(true)
+// checkSignatures raises a doubt if a host shows a signature that this log has not come to.
+func (p *provisioner) checkSignatures(ctx context.Context, hosts ...backend.Host) error {
+	ours := p.signature()
+	for _, h := range hosts {
+		switch shown, ok := ours.on(h); {
+		case !ok || shown.Serial < ours.WordSince:
+		case shown.Word != ours.Word:
+			// A third word stops the other installation too: neither can tell which of them is the copy.
+			shown.Word = rand.Text()
+			_ = p.Hosts.Sign(ctx, h.ID, *cmp.Or(h.Stamp, &api.Owner{}), shown.String()) // this one stops in any case
+			return p.doubt(ctx, reasonAnotherInstallation, fmt.Sprintf(
+				"host %s was signed by a start of Metalbus that the event log does not know: a copy of this installation uses the same back end, or the store has gone back",
+				cmp.Or(h.Name, h.ID)))
+		case shown.Serial > ours.Serial:
+			return p.doubt(ctx, reasonStampsDisagree, fmt.Sprintf(
+				"host %s was signed after edits or revocations that the event log lacks, so the store has gone back", cmp.Or(h.Name, h.ID)))
+		}
+	}
+	return nil
+}
+
+// signer keeps the latest signature on one host, in use or free.
+type signer struct {
+	*provisioner
+	wake reconcile.Signal
+	// edited is true if the serial is older than an edit that must not be lost.
+	edited atomic.Bool
+	// bearer is the name of the host that was signed last, which is tried first.
+	bearer atomic.Pointer[string]
+	// counted is the last question for which the serial has risen.
+	counted int64
+}
+
+func (s *signer) run(ctx context.Context) {
+	s.followEdits(ctx)
+	records.WatchQuestions(ctx, s.Log, records.SignatureKey, s.wake.Raise)
+	// Each signature locks a node for a moment, so a flood of edits gets one a second.
+	pace := rate.NewLimiter(1, 3)
+	reconcile.Periodic{Name: "signing a host", Logger: s.Logger, Wake: s.wake, Work: func(ctx context.Context) (time.Duration, error) {
+		retry := min(time.Duration(s.Config.Provisioning.PollInterval), time.Second)
+		if s.CheckLease() != nil || pace.Wait(ctx) != nil {
+			return retry, nil
+		}
+		if signed, err := s.sign(ctx); !signed || err != nil {
+			return retry, err
+		}
+		return time.Hour, nil
+	}}.Run(ctx)
+}
+
+// followEdits notes what would be undone in silence if the store went back. The
+// deletion of an instance shows in its host's stamp.
+func (s *signer) followEdits(ctx context.Context) {
+	edited := func() { s.edited.Store(true); s.wake.Raise() }
+	for _, kind := range api.Kinds() {
+		s.Log.WatchEntries(ctx, kind, func(old, now *eventlog.Entry) {
+			if !old.Exists() || now.Object == nil || resource.Deleting(old.Object) {
+				return
+			}
+			_, instance := now.Object.(*api.Instance)
+			if deleted := resource.Deleting(now.Object); deleted && !instance ||
+				!deleted && old.Object.Head().Metadata.Generation != now.Object.Head().Metadata.Generation {
+				edited()
 			}
 		})
 	}
-	token.Store{Log: s.Log}.WatchRemovals(ctx, func() { s.edited.Store(true) })
+	token.Store{Log: s.Log}.WatchRemovals(ctx, edited)
 }
 
-// countEdits records a higher serial, before anything is signed with it.
-func (s *surveyor) countEdits(ctx context.Context) error {
-	if !s.edited.Swap(false) {
-		return nil
-	}
-	var signature string
-	err := s.signatures().Update(ctx, signaturesKey, func(last *signatures) (*signatures, error) {
-		last.Serial++
-		signature = last.latest()
-		return last, nil
-	})
-	if err != nil {
-		s.edited.Store(true)
-		return err
-	}
-	s.signature = signature
-	return nil
-}
-
-// checkSignatures answers an unknown word with a new one, so that the other
-// installation stops too: neither can tell which of them is the copy.
-func (inv *inventory) checkSignatures(ctx context.Context, hosts []backend.Host) error {
-	ours := cmp.Or(inv.signatures().Get(signaturesKey), &signatures{})
+// surveyed finds the host that was signed last, and has one signed if none shows the latest.
+func (s *signer) surveyed(known *inventory, hosts []backend.Host) {
+	ours, highest := s.signature(), int64(0)
 	for _, h := range hosts {
-		entry := inv.byID[h.ID]
-		if entry == nil || h.Stamp == nil || h.Signature == "" {
+		if shown, ok := ours.on(h); ok && shown.Serial > highest && known.byID[h.ID] != nil {
+			highest = shown.Serial
+			s.bearer.Store(&known.byID[h.ID].Key.Name)
+		}
+	}
+	if highest < ours.Serial {
+		s.wake.Raise()
+	}
+}
+
+// sign gives false if no host can take the signature just now.
+func (s *signer) sign(ctx context.Context) (signed bool, failure error) {
+	question, attempts := records.Comparisons(s.Log).Get(records.SignatureKey), 0
+	if question != nil && question.Asked > max(question.Answered, s.counted) {
+		s.counted = question.Asked
+		s.edited.Store(true)
+	}
+	for h := range s.candidates {
+		if h.Status.Unavailable != nil || h.Status.Quarantine != nil {
 			continue
 		}
-		record := entry.Object.(*api.Host)
-		switch word, serial := splitSignature(h.Signature); {
-		case record.Status.Owner == nil || record.Status.Owner.UID != h.Stamp.UID:
-			// An orphan's stamp is not this log's to begin with, and is reported as that.
-		case !slices.Contains(ours.Known, word):
-			_ = inv.Hosts.Sign(ctx, h.ID, *h.Stamp, rand.Text()) // this installation stops, whether or not the other hears of it
-			return inv.doubt(ctx, reasonAnotherInstallation, fmt.Sprintf(
-				"host %s was signed by a start of Metalbus that the event log does not know: a copy of this installation uses the same back end, or the store has gone back",
-				record.Metadata.Name))
-		case serial > ours.Serial:
-			return inv.doubt(ctx, reasonStampsDisagree, fmt.Sprintf(
-				"host %s was signed after edits or revocations that the event log lacks, so the store has gone back", record.Metadata.Name))
+		switch err := s.signOn(ctx, h); {
+		case err == nil:
+			s.bearer.Store(&h.Metadata.Name)
+			return true, records.Answer(ctx, s.Log, records.SignatureKey, question)
+		case errors.Is(err, errDoubted):
+			return false, err
+		case !errors.Is(err, backend.ErrBusy) && !errors.Is(err, backend.ErrNotOurs):
+			failure = err
+		}
+		if attempts++; attempts == signAttempts {
+			break
 		}
 	}
-	return nil
+	return false, failure
 }
 
-// sign sees to it that one host in use shows the signature.
-func (inv *inventory) sign(ctx context.Context, hosts []backend.Host, signature string) {
-	if slices.ContainsFunc(hosts, func(h backend.Host) bool { return h.Signature == signature }) {
+// candidates lists the fleet only if the bearer will not do.
+func (s *signer) candidates(yield func(*api.Host) bool) {
+	bearer, ok := eventlog.Get[*api.Host](s.Log, api.Fleet, *cmp.Or(s.bearer.Load(), new("")))
+	if ok && !yield(bearer) {
 		return
 	}
-	attempts := 0
-	for _, found := range hosts {
-		entry := inv.byID[found.ID]
-		if entry == nil || found.Stamp == nil {
-			continue
-		}
-		// A host at rest is neither locked nor about to lose its stamp.
-		h := entry.Object.(*api.Host)
-		if i := inv.evidenceOn(h, &found).instance; i == nil || h.Status.Unavailable != nil || !atRest(i, h) {
-			continue
-		}
-		if attempts++; inv.CheckLease() != nil || inv.Hosts.Sign(ctx, found.ID, *h.Status.Owner, signature) == nil || attempts == signAttempts {
+	for _, h := range eventlog.List[*api.Host](s.Log) {
+		if h != bearer && !yield(h) {
 			return
 		}
 	}
+}
+
+// signOn reads the host first, so that it never writes over the news of a copy or a loss.
+func (s *signer) signOn(ctx context.Context, h *api.Host) error {
+	found, err := s.Hosts.Get(ctx, h.Status.ExternalID)
+	if err == nil {
+		err = s.checkSignatures(ctx, found)
+	}
+	if err == nil {
+		err = s.countEdits(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	latest := s.signature().String()
+	if found.Signature == latest {
+		return nil
+	}
+	if err := s.CheckLease(); err != nil {
+		return err
+	}
+	return s.Hosts.Sign(ctx, found.ID, *cmp.Or(h.Status.Owner, &api.Owner{}), latest)
+}
+
+// countEdits records a higher serial, before anything is signed with it.
+func (s *signer) countEdits(ctx context.Context) error {
+	if !s.edited.Swap(false) {
+		return nil
+	}
+	err := s.signatures().Update(ctx, signatureKey, func(ours *signature) (*signature, error) {
+		ours.Serial++
+		return ours, nil
+	})
+	if err != nil {
+		s.edited.Store(true)
+	}
+	return err
 }

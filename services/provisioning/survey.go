@@ -27,10 +27,8 @@ type surveyor struct {
 	// tried is closed after the first survey, however that ends.
 	tried chan struct{}
 	// trusted is true once the log has been found to agree with the stamps.
-	trusted   atomic.Bool
-	signature string
-	// edited is true if the signature is older than an edit that must not be lost.
-	edited atomic.Bool
+	trusted atomic.Bool
+	signer  *signer
 	// surveys counts those since the back end last failed, and examined is what
 	// the last examination found.
 	surveys  int
@@ -48,12 +46,11 @@ type sighting struct {
 
 func (s *surveyor) run(ctx context.Context) {
 	asked := reconcile.NewSignal()
-	records.Comparisons(s.Log).Watch(ctx, func(_ string, old, now *records.Comparison) {
-		if old != nil && now != nil && now.Asked > old.Asked {
-			asked.Raise()
-		}
-	})
-	s.followEdits(ctx)
+	records.WatchQuestions(ctx, s.Log, records.ComparisonKey, asked.Raise)
+	s.signer = &signer{provisioner: s.provisioner, wake: reconcile.NewSignal()}
+	var signing sync.WaitGroup
+	defer signing.Wait()
+	signing.Go(func() { s.signer.run(ctx) })
 	firstDone := sync.OnceFunc(func() { close(s.tried) })
 	defer firstDone()
 	reconcile.Periodic{Name: "reading the hosts", Logger: s.Logger, Wake: asked, Work: func(ctx context.Context) (time.Duration, error) {
@@ -98,42 +95,29 @@ func (s *surveyor) survey(ctx context.Context, compared func()) (time.Duration, 
 		return soon, err
 	}
 	if complete {
-		err = s.answer(ctx, question)
+		err = records.Answer(ctx, s.Log, records.ComparisonKey, question)
 	}
-	err = errors.Join(err, s.countEdits(ctx))
-	known.sign(ctx, hosts, s.signature)
+	s.signer.surveyed(known, hosts)
 	if err = errors.Join(err, s.report(ctx, known, hosts, interfaces)); err != nil || !complete {
 		usual = min(usual, soon)
 	}
 	return s.pace.After(took, usual), err
 }
 
-func (s *surveyor) compare(ctx context.Context, known *inventory, hosts []backend.Host) (err error) {
-	if err := known.checkSignatures(ctx, hosts); err != nil || s.trusted.Load() {
-		return err
+// compare looks at the stamps only until the log is trusted: from then on it is what writes them.
+func (s *surveyor) compare(ctx context.Context, known *inventory, hosts []backend.Host) error {
+	if s.trusted.Load() {
+		return s.checkSignatures(ctx, hosts...)
 	}
-	if err := known.checkStamps(ctx, hosts); err != nil {
-		return err
+	err := known.checkStamps(ctx, hosts)
+	if err == nil {
+		err = s.checkSignatures(ctx, hosts...)
 	}
-	s.signature, err = s.newSignature(ctx, hosts)
+	if err == nil {
+		err = s.newSignature(ctx, hosts)
+	}
 	s.trusted.Store(err == nil)
 	return err
-}
-
-// answer lets go on those who had asked for a comparison when the survey began.
-func (s *surveyor) answer(ctx context.Context, question *records.Comparison) error {
-	if question != nil && question.Answered >= question.Asked {
-		return nil
-	}
-	return records.Comparisons(s.Log).Update(ctx, records.ComparisonKey, func(now *records.Comparison) (*records.Comparison, error) {
-		if now == nil {
-			return &records.Comparison{}, nil
-		}
-		if question != nil {
-			now.Answered = max(now.Answered, question.Asked)
-		}
-		return now, nil
-	})
 }
 
 func (s *surveyor) report(ctx context.Context, known *inventory, hosts []backend.Host, interfaces map[string][]api.Interface) error {

@@ -24,12 +24,15 @@ import (
 	"github.com/metalbus/metalbus/test/site"
 )
 
-// watchful is an installation with an embedded store that reads its hosts often.
-func watchful(t *testing.T, hosts int) *installation {
+// often is an interval of surveys for a test that waits for one.
+const often = 300 * time.Millisecond
+
+// embedded is an installation with an embedded store.
+func embedded(t *testing.T, hosts int, surveys time.Duration) *installation {
 	in := initialise(t, sim.Options{Hosts: hosts}, "--embedded")
 	c, err := config.Load(in.configFile)
 	require.NoError(t, err)
-	c.Provisioning.InventoryInterval = api.Duration(300 * time.Millisecond)
+	c.Provisioning.InventoryInterval = api.Duration(surveys)
 	text, err := yaml.Marshal(c)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(in.configFile, text, 0o600))
@@ -62,7 +65,7 @@ func (in *installation) clone() *installation {
 
 func TestACopyOnTheSameBackEndIsNoticedByBothAndNeitherActs(t *testing.T) {
 	t.Parallel()
-	in := watchful(t, 1)
+	in := embedded(t, 1, often)
 	served := site.SpawnServe(t, in.configFile)
 	in.tenant().Up(site.Instance("web"))
 	served.Kill()
@@ -83,7 +86,7 @@ func TestACopyOnTheSameBackEndIsNoticedByBothAndNeitherActs(t *testing.T) {
 
 func TestASnapshotOfTheWholeMachineIsToldByTheStampsAndRewiresNothing(t *testing.T) {
 	t.Parallel()
-	in := watchful(t, 1)
+	in := embedded(t, 1, often)
 	served := site.SpawnServe(t, in.configFile)
 	in.tenant().Up(site.Instance("first"))
 	served.Kill()
@@ -106,36 +109,59 @@ func TestASnapshotOfTheWholeMachineIsToldByTheStampsAndRewiresNothing(t *testing
 	assert.Empty(t, in.rack.Journal()[known:])
 }
 
-func TestASnapshotOfTheWholeMachineIsToldAfterEditsThatReachedNoHost(t *testing.T) {
-	t.Parallel()
-	for name, edit := range map[string]func(in *installation, tokenID string){
-		"protection": func(in *installation, _ string) { in.login("acme.json").Apply(site.Instance("web", protected)) },
-		"revocation": func(in *installation, tokenID string) {
-			site.Run(in.t, "tenant", "revoke", "acme", "--token", tokenID, "--context", in.path("operator.json"))
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			in := watchful(t, 1)
-			served := site.SpawnServe(t, in.configFile)
-			in.tenant().Up(site.Instance("web"))
-			secret := strings.Fields(site.Run(t, "tenant", "token", "acme", "--context", in.path("operator.json")))[0]
-			signature := func() string {
-				return regexp.MustCompile(`"metalbus_signature": ?"[^"]+"`).FindString(string(site.CallIronic(t, in.rack.URL, http.MethodGet, "nodes/host-1", "")))
-			}
-			eventually(t, "the host is signed", func() bool { return signature() != "" })
-			before := signature()
-			served.Signal(syscall.SIGSTOP)
-			snapshot := in.clone()
-			served.Signal(syscall.SIGCONT)
+// snapshotOf copies an installation that runs, once its one host is signed.
+func snapshotOf(in *installation, served *site.Replica) *installation {
+	eventually(in.t, "the host is signed", func() bool { return in.signature() != "" })
+	served.Signal(syscall.SIGSTOP)
+	defer served.Signal(syscall.SIGCONT)
+	return in.clone()
+}
 
-			edit(in, token.ID(secret))
-			eventually(t, "the host is signed anew", func() bool { return signature() != before })
-			served.Kill()
-			site.SpawnServe(t, snapshot.configFile)
-			snapshot.doctorSays("StampsDisagree", "edits or revocations")
-			site.Run(t, "store", "accept", "StampsDisagree", "--context", snapshot.path("operator.json"))
-			snapshot.login("acme.json").Down(site.Instance("web"))
-		})
-	}
+func (in *installation) signature() string {
+	return regexp.MustCompile(`"metalbus_signature": ?"[^"]+"`).FindString(string(site.CallIronic(in.t, in.rack.URL, http.MethodGet, "nodes/host-1", "")))
+}
+
+func TestASnapshotOfTheWholeMachineIsToldAfterAnEditThatReachedNoHost(t *testing.T) {
+	t.Parallel()
+	in := embedded(t, 1, time.Hour) // no survey helps
+	served := site.SpawnServe(t, in.configFile)
+	user := in.tenant()
+	user.Up(site.Instance("web"))
+	snapshot := snapshotOf(in, served)
+	before := in.signature()
+
+	user.Apply(site.Instance("web", protected))
+	eventually(t, "the host is signed anew", func() bool { return in.signature() != before })
+	served.Kill()
+	site.SpawnServe(t, snapshot.configFile)
+	snapshot.doctorSays("StampsDisagree", "edits or revocations")
+	site.Run(t, "store", "accept", "StampsDisagree", "--context", snapshot.path("operator.json"))
+	snapshot.login("acme.json").Down(site.Instance("web"))
+}
+
+func TestASnapshotIsToldWithNoHostInUseAsSoonAsRevokeHasReturned(t *testing.T) {
+	t.Parallel()
+	in := embedded(t, 1, time.Hour)
+	served := site.SpawnServe(t, in.configFile)
+	in.tenant()
+	operator := "--context=" + in.path("operator.json")
+	secret := strings.Fields(site.Run(t, "tenant", "token", "acme", operator))[0]
+	snapshot := snapshotOf(in, served)
+
+	assert.NotContains(t, succeeds(t, "tenant", "revoke", "acme", "--token", token.ID(secret), operator), "unnoticed")
+	served.Kill()
+	site.SpawnServe(t, snapshot.configFile)
+	snapshot.doctorSays("StampsDisagree", "edits or revocations")
+	assert.Empty(t, in.rack.Journal(), "a signature changes no hardware")
+	assert.Contains(t, succeeds(t, "tenant", "revoke", "acme", "--context", snapshot.path("operator.json")), "unnoticed", "nothing is signed in a doubt")
+}
+
+func TestSignatureOfAnEarlierInstallationRaisesNoDoubt(t *testing.T) {
+	t.Parallel()
+	in := embedded(t, 1, time.Hour)
+	const theirs = "0a1b2c3d 99 WORD"
+	site.CallIronic(t, in.rack.URL, http.MethodPatch, "nodes/host-1", `[{"op": "add", "path": "/extra/metalbus_signature", "value": "`+theirs+`"}]`)
+	site.SpawnServe(t, in.configFile)
+	in.tenant().Up(site.Instance("web"))
+	eventually(t, "the host is signed anew", func() bool { return !strings.Contains(in.signature(), theirs) })
 }

@@ -94,7 +94,7 @@ func TestFlippedBitLosesOneEventAndIsReported(t *testing.T) {
 		assert.True(t, holdsCopy(t, filepath.Join(dir, "store"), damaged))
 
 		assert.Contains(t, fails(t, "store", "accept", "Other", operator), "Still open: StoreDamaged")
-		assert.Contains(t, fails(t, "store", "accept", records.ReasonDamaged, "--context", d.ContextFile), "only the operator")
+		assert.Contains(t, fails(t, "store", "accept", records.ReasonDamaged, "--context", d.ContextFile), "needs the operator's context")
 		site.Run(t, "store", "accept", records.ReasonDamaged, operator)
 		require.NoError(t, s.Close())
 		s = site.Start(t, dev.Options{Dir: dir})

@@ -26,3 +26,11 @@ func fails(t *testing.T, args ...string) string {
 	require.Error(t, err, "metalbus %v: %s", args, output)
 	return string(output)
 }
+
+// succeeds runs metalbus, and returns all that it printed.
+func succeeds(t *testing.T, args ...string) string {
+	t.Helper()
+	output, err := site.Command(t, site.Binary(t), args...).CombinedOutput()
+	require.NoError(t, err, "metalbus %v: %s", args, output)
+	return string(output)
+}

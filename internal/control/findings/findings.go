@@ -75,16 +75,17 @@ func ofResources(log *eventlog.Log) (all []events.Finding) {
 
 // Of gives the findings that one resource shows.
 func Of(o api.Object) (all []events.Finding) {
-	found := []*events.Finding{stuck(o)}
+	progress := stuck(o)
+	var other *events.Finding
 	switch o := o.(type) {
 	case *api.Host:
-		found = []*events.Finding{cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), stuck(o)), unhealthy(o)}
+		progress, other = cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), progress), unhealthy(o)
 	case *api.Instance:
-		found = append(found, failedReinstall(o))
+		other = failedReinstall(o)
 	case *api.HealthPolicy:
-		found = append(found, braked(o))
+		other = braked(o)
 	}
-	for _, f := range found {
+	for _, f := range []*events.Finding{progress, other} {
 		if f != nil {
 			f.Subject = subject(o)
 			all = append(all, *f)

@@ -51,7 +51,8 @@ func TestWhatNeedsTheOperatorIsFoundAndNothingElse(t *testing.T) {
 		"a dead BMC's wipe":    {deleting(says(&api.Instance{}, api.ConditionReady, "BMCUnreachable")), []string{"warning BMCUnreachable"}},
 		"a subnet in use":      {deleting(says(&api.Subnet{}, api.ConditionReady, "InUse")), []string{"warning InUse"}},
 		"a tenant not empty":   {deleting(says(&api.Tenant{}, api.ConditionReady, "NotEmpty")), []string{"warning NotEmpty"}},
-		"a policy's brake":     {says(&api.HealthPolicy{}, api.ConditionRemediationAllowed, "TooManyUnhealthy"), []string{"critical TooManyUnhealthy"}},
+		"a policy's brake":     {says(&api.HealthPolicy{Status: api.HealthPolicyStatus{Unhealthy: 3}}, api.ConditionRemediationAllowed, "TooManyUnhealthy"), []string{"critical TooManyUnhealthy"}},
+		"a brake on nothing":   {says(&api.HealthPolicy{}, api.ConditionRemediationAllowed, "LimitRoundsToZero"), []string{"warning LimitRoundsToZero"}},
 	} {
 		var got []string
 		for _, f := range Of(c.resource) {

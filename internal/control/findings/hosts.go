@@ -8,11 +8,7 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-func recovering(h *api.Host) bool {
-	return h.Status.Owner != nil && h.Status.Owner.UID == h.Metadata.UID
-}
-
-func inUse(h *api.Host) bool { return h.Status.Owner != nil && !recovering(h) }
+func inUse(h *api.Host) bool { return h.Status.Owner != nil && !resource.Recovering(h) }
 
 func hostCommand(verb string, h *api.Host) string {
 	return "metalbus host " + verb + " " + h.Metadata.Name
@@ -74,7 +70,7 @@ func unwired(h *api.Host) *events.Finding {
 }
 
 func blockedRecovery(h *api.Host) *events.Finding {
-	if c := h.Status.Condition(api.ConditionRecovered); recovering(h) && c.Status == api.False && remedies[c.Reason] != "" {
+	if c := h.Status.Condition(api.ConditionRecovered); resource.Recovering(h) && c.Status == api.False && remedies[c.Reason] != "" {
 		return ofCondition(c, "its recovery is blocked: "+c.Message, remedies[c.Reason])
 	}
 	return nil

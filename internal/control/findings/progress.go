@@ -14,7 +14,8 @@ const (
 	seeTheDocs = "docs/troubleshooting.md explains the reason"
 )
 
-// remedies has the waits that only the operator can end, with what ends each.
+// remedies has the waits that only the operator can end, with what ends each. A finding
+// is output, as the reason is: this table chooses what is shown, and nothing acts on it.
 var remedies = map[string]string{
 	resource.ReasonBMCLost:     "check the BMC's power, network and credentials",
 	resource.ReasonMaintenance: "end the node's maintenance in the back end",
@@ -100,7 +101,7 @@ func braked(p *api.HealthPolicy) *events.Finding {
 		return nil
 	}
 	f := ofCondition(c, "its brake is on: "+c.Message, "raise maxUnhealthy, or give it as a number")
-	if c.Reason == "TooManyUnhealthy" {
+	if p.Status.Unhealthy > 0 {
 		f.Severity = events.SeverityCritical
 		f.Advice = "look for a cause that they share, such as power or cooling; then mend some by hand, or raise maxUnhealthy"
 	}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -23,6 +24,18 @@ const (
 	// mostOfAReason keeps one cause from making a finding for each tenant's streams.
 	mostOfAReason = 5
 )
+
+// listEvery spaces the listings of all streams, of which each tenant has three.
+const listEvery = time.Minute
+
+// Examiner remembers what is costly to find out, since each scrape and each open
+// console asks for findings. It is for one goroutine at a time.
+type Examiner struct {
+	// listed is when all streams were last found in order.
+	listed time.Time
+	// dataChecked is the secret store's state when it last had all that resources name.
+	dataChecked *jetstream.StreamState
+}
 
 type findings []events.Finding
 
@@ -48,12 +61,12 @@ func NATS(ctx context.Context, c *config.Config) []events.Finding {
 	}
 	defer b.Close()
 	all.addFailure(eventlog.CheckStore(ctx, b.JS), "the store", "start `metalbus serve` and read its log, or restore a backup")
-	return append(Store(ctx, b, c), all...)
+	return append((&Examiner{}).Store(ctx, b, c), all...)
 }
 
 // Store checks that what was acknowledged outlasts a power cut and a lost
 // server, and that there is room for more. It writes nothing.
-func Store(ctx context.Context, b *bus.Bus, c *config.Config) []events.Finding {
+func (e *Examiner) Store(ctx context.Context, b *bus.Bus, c *config.Config) []events.Finding {
 	all, size := slices.Concat(disk(b), certificates(c, b.Conn)), 0
 	all.addIf(b.Keys == nil, warning, "NoAccounts", "NATS", "its accounts are not Metalbus's, so tenants are not isolated and its sync setting cannot be read",
 		"run it with the nats-server.conf that `metalbus init` writes, and set nats.keyFile")
@@ -69,13 +82,28 @@ func Store(ctx context.Context, b *bus.Bus, c *config.Config) []events.Finding {
 		}
 		all.addFailure(err, "NATS", "check that the servers have the system account of `metalbus init`")
 	}
-	list, counts := b.JS.ListStreams(ctx), map[string]int{}
+	return append(all, e.streams(ctx, b.JS, max(c.NATS.Replicas, min(size, 3)))...)
+}
+
+// streams looks at the log each time. It lists the others while they have a fault, and else now and then.
+func (e *Examiner) streams(ctx context.Context, js jetstream.JetStream, replicas int) (all findings) {
+	var only []jetstream.StreamListOpt
+	if time.Since(e.listed) < listEvery {
+		only = append(only, jetstream.WithStreamListSubject("metalbus.events.>"))
+	}
+	list, counts := js.ListStreams(ctx, only...), map[string]int{}
 	for stream := range list.Info() {
-		for _, f := range judgeStream(stream, max(c.NATS.Replicas, min(size, 3))) {
-			if strings.HasPrefix(stream.Config.Name, "METALBUS_") && (counts[f.Reason] < mostOfAReason || stream.Config.Name == eventlog.Stream) {
+		name := stream.Config.Name
+		for _, f := range judgeStream(stream, replicas) {
+			if name == eventlog.Stream {
+				all = append(all, f)
+			} else if strings.HasPrefix(name, "METALBUS_") && counts[f.Reason] < mostOfAReason {
 				all, counts[f.Reason] = append(all, f), counts[f.Reason]+1
 			}
 		}
+	}
+	if only == nil && len(counts) == 0 && list.Err() == nil {
+		e.listed = time.Now()
 	}
 	all.addFailure(list.Err(), "the streams", "check that NATS works, and has a leader if it is a cluster")
 	return all

@@ -18,7 +18,10 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const diskSubject = "the store's disk"
+const (
+	diskSubject = "the store's disk"
+	dataSubject = "the stored user data"
+)
 
 func inBytes(bytes uint64) string { return humanize.IBytes(bytes) }
 
@@ -32,16 +35,32 @@ func disk(b *bus.Bus) (all findings) {
 }
 
 // Contents tells of a store that is full, and of resources whose stored data is gone.
-func Contents(ctx context.Context, b *bus.Bus, log *eventlog.Log) []events.Finding {
+func (e *Examiner) Contents(ctx context.Context, b *bus.Bus, log *eventlog.Log) []events.Finding {
 	var all findings
 	all.addIf(records.DiskFull(log) || b.Stuck(""), critical, "DiskFull", diskSubject, "it is full, so tenants can only read and delete",
 		"make room on it; Metalbus then goes on by itself")
+	info, err := quorum.Info(ctx, b.JS, secretstore.Stream)
+	if all.addFailure(err, dataSubject, "check that NATS works"); err != nil {
+		return all
+	}
+	// Nothing can be missing anew unless a message has left the stream.
+	if was, now := e.dataChecked, info.State; was != nil && was.LastSeq <= now.LastSeq && was.LastSeq-was.Msgs == now.LastSeq-now.Msgs {
+		return all
+	}
+	lost := lostData(ctx, b, log)
+	if e.dataChecked = nil; len(lost) == 0 && ctx.Err() == nil {
+		e.dataChecked = &info.State
+	}
+	return append(all, lost...)
+}
+
+func lostData(ctx context.Context, b *bus.Bus, log *eventlog.Log) (all findings) {
 	var users []*eventlog.Entry // taken first, so that the data of each was stored before the listing
 	for _, kind := range []api.Object{&api.Instance{}, &api.InstancePool{}, &api.Secret{}} {
 		users = append(users, log.Entries(api.KindOf(kind))...)
 	}
 	info, err := quorum.Info(ctx, b.JS, secretstore.Stream, jetstream.WithSubjectFilter(">"))
-	if all.addFailure(err, "the stored user data", "check that NATS works"); err != nil {
+	if all.addFailure(err, dataSubject, "check that NATS works"); err != nil {
 		return all
 	}
 	stored := map[string]bool{}
