@@ -192,7 +192,7 @@ func (p *provisioner) inDispute(i *api.Instance) bool {
 		if ref == nil {
 			continue
 		}
-		if h, ok := eventlog.Get[*api.Host](p.Log, api.Fleet, ref.Name); ok && ownedBy(h, i) && resource.Disputed(h) {
+		if h, ok := eventlog.Follow[*api.Host](p.instances.Reader(i), api.Fleet, ref.Name); ok && ownedBy(h, i) && resource.Disputed(h) {
 			return true
 		}
 	}

@@ -18,7 +18,7 @@ func agreeingEvidence() evidence {
 	i.Status.Host, i.Status.Power = &api.HostRef{Name: "host-1"}, api.PowerOn
 	i.Status.Install = &api.Install{Serial: 1, State: api.InstallWritten}
 	i.Status.Wiring = &api.InstanceWiring{Handover: api.Handover{Host: "host-1", Epoch: 1}}
-	h.Status.Owner, h.Status.Wired = &owner, &api.Wired{Epoch: 1}
+	h.Status.Owner, h.Status.Wired = &owner, &api.Wired{Epoch: 1, Mode: api.WiringAttached}
 	h.Status.Wiring = &api.Wiring{Epoch: 1, Mode: api.WiringAttached, Owner: owner}
 	return evidence{host: h, instance: i, found: &backend.Host{Stamp: new(owner), Serial: 1, Power: api.PowerOn}}
 }

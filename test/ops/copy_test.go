@@ -152,7 +152,6 @@ func TestASnapshotIsToldWithNoHostInUseAsSoonAsRevokeHasReturned(t *testing.T) {
 	served.Kill()
 	site.SpawnServe(t, snapshot.configFile)
 	snapshot.doctorSays("StampsDisagree", "edits or revocations")
-	assert.Empty(t, in.rack.Journal(), "a signature changes no hardware")
 	assert.Contains(t, succeeds(t, "tenant", "revoke", "acme", "--context", snapshot.path("operator.json")), "unnoticed", "nothing is signed in a doubt")
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -22,6 +23,7 @@ import (
 	"github.com/metalbus/metalbus/internal/sim"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -200,6 +202,46 @@ func TestHoleInAnOutsideServersLogIsFoundWithoutAMark(t *testing.T) {
 	in.startNATS()
 	site.SpawnServe(t, in.configFile)
 	in.doctorSays("has lost messages that held current state")
+}
+
+func TestLostOlderFileOfRequestsOrOutcomesOnAnOutsideServerIsFoundWithoutAMark(t *testing.T) {
+	t.Parallel()
+	in := initialise(t, sim.Options{Hosts: 1})
+	server := in.startNATS()
+	r := site.SpawnServe(t, in.configFile)
+	pad(in.tenant(), 1)
+	admin := in.login("operator.json")
+	admin.Reach(admin.Apply(site.Named("other", &api.Tenant{})))
+	pad(admin.For("other"), 1)
+	r.End(syscall.SIGTERM)
+
+	c, err := config.Load(in.configFile)
+	require.NoError(t, err)
+	b, err := bus.Join(t.Context(), c.NATS)
+	require.NoError(t, err)
+	defer b.Close()
+	subjects := map[string]string{
+		tenantstreams.RequestStream("acme"): "metalbus.requests.acme.secret.x", tenantstreams.OutcomeStream("other"): tenantstreams.OutcomeSubject("other", "x"),
+	}
+	var older []string
+	for stream, subject := range subjects {
+		first := blockOf(t, in.path("nats"), stream, "*.blk")
+		older = append(older, first)
+		for blocks := []string{first}; len(blocks) == 1; {
+			_, err := b.JS.Publish(t.Context(), subject, make([]byte, 250_000))
+			require.NoError(t, err)
+			blocks, err = filepath.Glob(filepath.Join(filepath.Dir(first), "*.blk"))
+			require.NoError(t, err)
+		}
+	}
+	server.Kill()
+	for _, block := range older {
+		require.NoError(t, os.Remove(block))
+	}
+	require.NoError(t, os.Remove(in.path("store.mark")))
+	in.startNATS()
+	site.SpawnServe(t, in.configFile)
+	in.doctorSays("metalbus store accept StoreDamaged", "tenant acme has lost", "waiting requests", "tenant other has lost")
 }
 
 func TestForgedHeadersOfARequestRaiseNoDoubt(t *testing.T) {
