@@ -127,8 +127,7 @@ func (s *signer) run(ctx context.Context) {
 	}}.Run(ctx)
 }
 
-// followEdits notes what would be undone in silence if the store went back. The
-// deletion of an instance shows in its host's stamp.
+// followEdits notes what would be undone in silence if the store went back.
 func (s *signer) followEdits(ctx context.Context) {
 	edited := func() { s.edited.Store(true); s.wake.Raise() }
 	for _, kind := range api.Kinds() {
@@ -137,8 +136,12 @@ func (s *signer) followEdits(ctx context.Context) {
 				return
 			}
 			_, instance := now.Object.(*api.Instance)
-			if deleted := resource.Deleting(now.Object); deleted && !instance ||
-				!deleted && old.Object.Head().Metadata.Generation != now.Object.Head().Metadata.Generation {
+			switch deleted := resource.Deleting(now.Object); {
+			case deleted && instance:
+				// The host's stamp will show this. But the bearer is read, since a
+				// machine that came back with its memory has made no start to check.
+				s.wake.Raise()
+			case deleted, old.Object.Head().Metadata.Generation != now.Object.Head().Metadata.Generation:
 				edited()
 			}
 		})
