@@ -64,14 +64,14 @@ type SecretStore interface {
 	Recall(digest string) (data string, found bool)
 }
 
-// referenced returns what a name refers to. One that is being deleted decides
-// nothing: the reference waits for its successor.
+// referenced returns what a name refers to. One that is being deleted counts as
+// absent: the reference will wait for a new one of that name.
 func referenced[T api.Object](r *Review, name string) (T, bool) {
 	o, known := r.Catalog.Lookup(resource.KeyFor[T](r.Tenant, name)).(T)
 	return o, known && !resource.Deleting(o)
 }
 
-// find returns the first T beside the request's target that matches.
+// find returns the first T in the request's tenant that matches.
 func find[T api.Object](r *Review, match func(T) bool) (first T, found bool) {
 	first, found = r.Catalog.Find(r.Tenant, api.KindOf(first), func(o api.Object) bool { return match(o.(T)) }).(T)
 	return first, found

@@ -68,8 +68,8 @@ func (r *Review) secretKey(field, key string) {
 	}
 }
 
-// secretRef checks a reference that takes the place of data. It wins over a
-// digest, which is then left from an earlier read.
+// secretRef checks a reference that takes the place of data. A digest beside
+// it is from before the resource was read and edited, and is dropped.
 func (r *Review) secretRef(field string, ref *api.SecretKeyRef, data string, digest *string) {
 	if ref == nil {
 		return

@@ -42,7 +42,7 @@ func (r *Review) RefuseSecrets(path string, value any) {
 }
 
 // secret replaces data by its digest, and returns it unless the resource has it
-// already. Data wins over a digest, which is then left from an earlier read.
+// already. A request with both was read and then edited, so the data wins.
 func (r *Review) secret(field, digestField string, data, digest *string, stored string) string {
 	text := *data
 	*data = ""

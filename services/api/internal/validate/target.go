@@ -17,30 +17,41 @@ const Default = kinds.Default
 var Name = kinds.Name
 
 // Aim checks the kind and the name that a tenant has addressed a request to.
-func Aim(tenant, kind, name string) (Target, problem.List) {
+func Aim(tenant, kindName, name string) (Target, problem.List) {
 	var problems problem.List
-	target := Target{Tenant: tenant, Kind: Kind(tenant, kind, &problems), Name: name}
-	if len(problems) == 0 && !kinds.Of(target.Kind).Scope.LivesIn(tenant) {
-		problems.Add("kind", events.CodeForbidden, "%s is a tenant's kind, and %s holds only the operator's: name a tenant", target.Kind.Name, api.Fleet)
+	kind, known := lookupKind(kindName, &problems)
+	switch {
+	case !known || kinds.Of(kind).Scope.LivesIn(tenant):
+	case tenant == api.Fleet:
+		problems.Add("kind", events.CodeForbidden, "%s is a tenant's kind, and %s holds only the operator's: name a tenant", kind.Name, api.Fleet)
+	default:
+		problems.Add("kind", events.CodeForbidden, operatorsKind, kind.Name, api.Fleet)
 	}
-	Name("metadata.name", name, &problems)
-	return target, problems
+	kinds.Name("metadata.name", name, &problems)
+	return Target{Tenant: tenant, Kind: kind, Name: name}, problems
 }
 
-// Kind returns the kind of that name, if the tenant may know of it.
+// Kind returns the kind of that name, if the tenant may read it.
 func Kind(tenant, name string, problems *problem.List) api.Kind {
+	kind, known := lookupKind(name, problems)
+	if known && !kinds.Of(kind).Scope.ReadableBy(tenant) {
+		problems.Add("kind", events.CodeForbidden, operatorsKind, kind.Name, api.Fleet)
+	}
+	return kind
+}
+
+const operatorsKind = "%s is the operator's kind, and exists only in tenant %s"
+
+func lookupKind(name string, problems *problem.List) (api.Kind, bool) {
 	kind, known := api.LookupKind(name)
-	switch {
-	case name == "":
+	if name == "" {
 		problems.Add("kind", events.CodeRequired, "is required")
-	case !known:
+	} else if !known {
 		var tokens []string
 		for _, k := range api.Kinds() {
 			tokens = append(tokens, k.Token())
 		}
 		problems.Add("kind", events.CodeInvalid, "%s is not a kind; did you mean %q?", problem.Shown(name), problem.Nearest(name, tokens))
-	case !kinds.Of(kind).Scope.ReadableBy(tenant):
-		problems.Add("kind", events.CodeForbidden, "%s is the operator's kind, and exists only in tenant %s", kind.Name, api.Fleet)
 	}
-	return kind
+	return kind, known
 }
