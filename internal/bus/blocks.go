@@ -64,11 +64,19 @@ func checksumFor(name string) hash.Hash {
 	return sum
 }
 
-// crypt encrypts or decrypts a whole block in place.
+// crypt encrypts or decrypts a whole block in place. The library has assembly only
+// for the cipher with a tag, which is the same stream without its first 64 bytes.
 func crypt(key, nonce, data []byte) error {
-	cipher, err := chacha20.NewUnauthenticatedCipher(key, nonce)
+	const skipped = 64
+	plain, err := chacha20.NewUnauthenticatedCipher(key, nonce)
+	if err != nil {
+		return err
+	}
+	head := min(skipped, len(data))
+	plain.XORKeyStream(data[:head], data[:head])
+	tagged, err := chacha20poly1305.NewX(key)
 	if err == nil {
-		cipher.XORKeyStream(data, data)
+		copy(data[head:], tagged.Seal(nil, nonce, data[head:], nil))
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
@@ -106,6 +107,8 @@ type signer struct {
 	edited atomic.Bool
 	// bearer is the name of the host that was signed last, which is tried first.
 	bearer atomic.Pointer[string]
+	// behind is when signing began to fail, or nil.
+	behind atomic.Pointer[time.Time]
 	// counted is the last question for which the serial has risen.
 	counted int64
 }
@@ -121,8 +124,10 @@ func (s *signer) run(ctx context.Context) {
 			return retry, nil
 		}
 		if signed, err := s.sign(ctx); !signed || err != nil {
+			s.behind.CompareAndSwap(nil, new(time.Now()))
 			return retry, err
 		}
+		s.behind.Store(nil)
 		return time.Hour, nil
 	}}.Run(ctx)
 }
@@ -161,6 +166,18 @@ func (s *signer) surveyed(known *inventory, hosts []backend.Host) {
 	if highest < ours.Serial {
 		s.wake.Raise()
 	}
+}
+
+// findings passes over a failure that is as short as a busy host's.
+func (s *signer) findings() []events.Finding {
+	if since := s.behind.Load(); since == nil || time.Since(*since) < time.Minute {
+		return nil
+	}
+	return []events.Finding{{
+		Subject: "the back end", Reason: "NotSigned", Severity: events.SeverityWarning,
+		Problem: "no host takes the event log's signature, so a snapshot of this machine could undo edits and revocations unnoticed",
+		Advice:  "make one host available; if there is one, provisioning's log has the back end's answer",
+	}}
 }
 
 // sign gives false if no host can take the signature just now.

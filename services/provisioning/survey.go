@@ -126,6 +126,9 @@ func (s *surveyor) report(ctx context.Context, known *inventory, hosts []backend
 	}
 	s.surveys, s.outage = s.surveys+1, nil
 	all := append([]events.Finding{}, s.examined...)
+	if len(hosts) > 0 {
+		all = append(all, s.signer.findings()...)
+	}
 	for _, found := range hosts {
 		if entry := known.byID[found.ID]; entry != nil {
 			all = append(all, recabled(entry.Object.(*api.Host), interfaces[found.ID])...)

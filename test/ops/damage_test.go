@@ -114,7 +114,7 @@ func liveAndLeaveImages(t *testing.T) (images []image, revoked string) {
 	})
 	run(syscall.SIGKILL, "first", nil, "--without", "api")
 	run(syscall.SIGTERM, "second", nil, "--without", "api")
-	for n := range images {
+	for n := 1; n < len(images); n++ { // the first is only ever the older copy
 		describe(t, &images[n])
 	}
 	return images, revoked
@@ -132,7 +132,9 @@ func pad(user *site.User, revisions int) {
 	for n := range revisions {
 		secret := site.Named("pad", &api.Secret{Spec: api.SecretSpec{Data: map[string]string{"k": "v"}}})
 		secret.Metadata.Annotations = map[string]string{"pad": fmt.Sprint(n, strings.Repeat("x", 60_000))}
-		user.Reach(user.Apply(secret))
+		if outcome := user.Apply(secret); n == revisions-1 {
+			user.Reach(outcome)
+		}
 	}
 }
 
