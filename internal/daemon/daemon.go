@@ -203,15 +203,15 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 	}
 	// The server does not sync its accounts to disk, so a power cut can lose one,
 	// or a revocation. Only a server that has just started has none newer than the view.
-	admit := d.Bus.OpenLostAccounts
+	open := d.Bus.OpenLostAccounts
 	if c.Embedded() && !records.InDoubt(d.Log) {
-		admit = d.Bus.OpenAccounts
+		open = d.Bus.OpenAccounts
 	}
 	var checks errgroup.Group
 	checks.SetLimit(16)
 	for _, tenant := range eventlog.List[*api.Tenant](d.Log) {
 		if !resource.Deleting(tenant) { // of the others, api knows whether they may still log in
-			checks.Go(func() error { return admit(ctx, tenant) })
+			checks.Go(func() error { return open(ctx, tenant) })
 		}
 	}
 	return checks.Wait()
