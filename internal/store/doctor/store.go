@@ -10,6 +10,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/quorum"
@@ -68,7 +69,7 @@ func lostData(ctx context.Context, b *bus.Bus, log *eventlog.Log) (all findings)
 		stored[subject[strings.LastIndex(subject, ".")+1:]] = true
 	}
 	for _, e := range users {
-		if !e.Exists() || resource.Deleting(e.Object) || !slices.ContainsFunc(resource.Digests(e.Object), func(digest string) bool { return !stored[digest] }) {
+		if !e.Exists() || resource.Deleting(e.Object) || !slices.ContainsFunc(kinds.Digests(e.Object), func(digest string) bool { return !stored[digest] }) {
 			continue
 		}
 		// An edit meanwhile may have removed what it used before.
