@@ -3,7 +3,6 @@ package healthwatcher
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,8 +31,8 @@ type publisher struct {
 	log            *eventlog.Log
 	wake, sweepNow reconcile.Signal
 	latest         atomic.Pointer[reading]
-	// hosts and instances are those to look at in the next round.
-	hosts, instances backlog
+	// hosts and instances have the keys of those to look at in the next round.
+	hosts, instances sync.Map
 
 	// applied is the last reading that is wholly in the log.
 	applied *reading
@@ -45,8 +44,8 @@ func newPublisher(ctx context.Context, log *eventlog.Log, sweepNow reconcile.Sig
 	p := &publisher{log: log.Declare(writes), wake: reconcile.NewSignal(), sweepNow: sweepNow}
 	// A predecessor may have stopped between a change and its record.
 	p.changed.Store(true)
-	due := func(b *backlog, key resource.Key) {
-		b.add(key)
+	due := func(backlog *sync.Map, key resource.Key) {
+		backlog.Store(key, nil)
 		p.wake.Raise()
 	}
 	check := func(instance *api.Instance) {
@@ -84,7 +83,7 @@ func (p *publisher) publish(ctx context.Context) (time.Duration, error) {
 		if r != p.applied {
 			for _, host := range eventlog.List[*api.Host](p.log) {
 				if judgeHost(host, r).event != "" {
-					p.hosts.add(resource.KeyOf(host))
+					p.hosts.Store(resource.KeyOf(host), nil)
 				}
 			}
 		}
@@ -136,10 +135,15 @@ func (p *publisher) record(ctx context.Context, r *reading) error {
 
 // settle writes what is due for each resource of the backlog. Those that fail
 // go back into it.
-func settle[T api.Object](ctx context.Context, p *publisher, b *backlog, judge func(T) verdict) error {
+func settle[T api.Object](ctx context.Context, p *publisher, backlog *sync.Map, judge func(T) verdict) error {
 	var updates errgroup.Group
 	updates.SetLimit(writesAtOnce)
-	for _, key := range b.drain() {
+	var keys []resource.Key
+	for key := range backlog.Range {
+		backlog.Delete(key)
+		keys = append(keys, key.(resource.Key))
+	}
+	for _, key := range keys {
 		if o, ok := eventlog.Get[T](p.log, key.Tenant, key.Name); !ok || judge(o).event == "" {
 			continue
 		}
@@ -153,32 +157,9 @@ func settle[T api.Object](ctx context.Context, p *publisher, b *backlog, judge f
 			if err == nil || errors.Is(err, eventlog.ErrNotFound) {
 				return nil
 			}
-			b.add(key)
+			backlog.Store(key, nil)
 			return err
 		})
 	}
 	return updates.Wait()
-}
-
-// backlog is a set that is filled key by key, and emptied at once.
-type backlog struct {
-	mu   sync.Mutex
-	keys map[resource.Key]struct{}
-}
-
-func (b *backlog) add(key resource.Key) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.keys == nil {
-		b.keys = map[resource.Key]struct{}{}
-	}
-	b.keys[key] = struct{}{}
-}
-
-func (b *backlog) drain() []resource.Key {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	keys := slices.Collect(maps.Keys(b.keys))
-	b.keys = nil
-	return keys
 }

@@ -44,7 +44,7 @@ func BenchmarkLargeFleet(b *testing.B) {
 
 	dir, start := b.TempDir(), time.Now()
 	large := startRack(b, dir, hosts)
-	figures{"s": time.Since(start).Seconds(), "MiB": large.mebibytes("VmRSS"), "hosts": float64(hosts)}.reportAs(b, "start")
+	figures{"s": time.Since(start).Seconds(), "MiB": large.mebibytes("VmRSS"), "hosts": float64(hosts)}.reportAs(b, "discovery")
 	burst := large.burst(n, singly)
 	burst.figures().reportAs(b, "burst")
 	b.Run("health", burst.compareHealth)

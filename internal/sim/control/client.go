@@ -11,7 +11,10 @@ import (
 	"strings"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+
 	"github.com/metalbus/metalbus/internal/sim/hardware"
+	"github.com/metalbus/metalbus/internal/sim/store"
 )
 
 const callTimeout = time.Minute
@@ -74,7 +77,7 @@ func (c *Client) FollowLeases(ctx context.Context, opened func(), each func(hard
 }
 
 func (c *Client) post(ctx context.Context, path string, in any) (io.ReadCloser, error) {
-	data, err := json.Marshal(in)
+	data, err := jsonv2.Marshal(in, store.Encoding)
 	if err != nil {
 		return nil, err
 	}

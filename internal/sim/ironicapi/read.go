@@ -70,7 +70,7 @@ func (t *table) unknown(names []string) string {
 
 // render gives the named fields of a row, or all, as the call's microversion has them.
 func (t *table) render(c *call, r *row, names []string) json.RawMessage {
-	return t.renderer(c, names)(nil, r)
+	return t.renderer(c, names)(make([]byte, 0, 4096), r)
 }
 
 // renderer appends a row's JSON. Sweeps of a large rack spend most of its time here, so it builds no maps.
@@ -90,10 +90,17 @@ func (t *table) renderer(c *call, names []string) func([]byte, *row) []byte {
 			case name == "provision_state" && c.version < 2 && value == available:
 				value = nil
 			}
-			out = append(appendJSON(append(appendJSON(out, name), ':'), value), ',')
+			out = appendMember(out, name, value)
 		}
 		return append(appendJSON(append(out, `"links":[{"rel":"self","href":`...), self+r.uuid()), "}]}"...)
 	}
+}
+
+var comma = []byte(",")
+
+func appendMember(out []byte, name string, value any) []byte {
+	out, _ = jsontext.AppendQuote(out, name)
+	return append(appendJSON(append(out, ':'), value), ',')
 }
 
 func appendJSON(out []byte, value any) []byte {
@@ -105,6 +112,12 @@ func appendJSON(out []byte, value any) []byte {
 	case string:
 		out, _ = jsontext.AppendQuote(out, value) // it mends what is not UTF-8
 		return out
+	case map[string]any:
+		out = append(out, '{')
+		for key, inner := range value {
+			out = appendMember(out, key, inner)
+		}
+		return append(bytes.TrimSuffix(out, comma), '}')
 	}
 	data, _ := jsonv2.Marshal(value, store.Encoding) // records hold only what JSON has
 	return append(out, data...)
@@ -145,13 +158,15 @@ func (s *Server) lister(t *table, detail bool) func(*call) (any, error) {
 			if !matches(r) {
 				continue
 			}
-			page = append(render(page, r), ',')
+			if page = append(render(page, r), ','); count == 0 {
+				page = slices.Grow(page, min(limit, len(rows))*len(page))
+			}
 			if count++; count == limit {
 				end = appendJSON([]byte(`],"next":`), nextPage(c, r, limit))
 				break
 			}
 		}
-		return json.RawMessage(append(append(bytes.TrimSuffix(page, []byte(",")), end...), '}')), nil
+		return json.RawMessage(append(append(bytes.TrimSuffix(page, comma), end...), '}')), nil
 	}
 }
 

@@ -24,15 +24,14 @@ const (
 type relay struct {
 	taken func(context.Context, fabric.Lease) error
 	queue workqueue.TypedRateLimitingInterface[string]
-
-	mu     sync.Mutex
-	leases map[string][]fabric.Lease
+	// leases has each host's []fabric.Lease.
+	leases sync.Map
 }
 
 // Start implements fabric.Runner. A lease may be passed to taken more than once.
 func (d *Driver) Start(ctx context.Context, taken func(context.Context, fabric.Lease) error) (wait func(), err error) {
 	r := &relay{
-		taken: taken, leases: map[string][]fabric.Lease{},
+		taken: taken,
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstRetry, lastRetry)),
 	}
 	var running sync.WaitGroup
@@ -56,7 +55,7 @@ func (d *Driver) follow(ctx context.Context, r *relay) {
 		}
 		lost = false
 		pace.Reset()
-		r.forgetAll() // the rack starts with all that still hold
+		r.leases.Clear() // the rack starts with all that still hold
 	}
 	for {
 		err := d.rack.FollowLeases(ctx, opened, r.offer)
@@ -72,16 +71,8 @@ func (d *Driver) follow(ctx context.Context, r *relay) {
 	}
 }
 
-func (r *relay) forgetAll() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	clear(r.leases)
-}
-
 func (r *relay) offer(h hardware.HostLeases) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.leases[h.Host] = h.Leases
+	r.leases.Store(h.Host, h.Leases)
 	r.queue.Add(h.Host)
 }
 
@@ -101,9 +92,8 @@ func (r *relay) work(ctx context.Context) {
 }
 
 func (r *relay) deliver(ctx context.Context, host string) bool {
-	r.mu.Lock()
-	leases := r.leases[host]
-	r.mu.Unlock()
+	stored, _ := r.leases.Load(host)
+	leases, _ := stored.([]fabric.Lease)
 	all := true
 	for _, lease := range leases {
 		if ctx.Err() != nil || r.taken(ctx, lease) != nil {
