@@ -90,6 +90,8 @@ type Install struct {
 	Reinstall bool `json:"reinstall,omitempty"`
 	// Paused is true while an install that has begun has given up its deploy slot.
 	Paused bool `json:"paused,omitempty"`
+	// FailingSince is when the back end began to fail the calls that write the image.
+	FailingSince time.Time `json:"failingSince,omitzero"`
 	// Kept is the serial of the install that a reinstall can still go back to.
 	Kept int64 `json:"kept,omitempty"`
 	// Outdated is true after a reinstall was called off: the root disk holds the

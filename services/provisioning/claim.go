@@ -24,19 +24,35 @@ func (p *provisioner) claimHost(ctx context.Context, i *api.Instance) reconcile.
 	if givenUp(i) {
 		return stall(i)
 	}
-	host, wait := p.claimNext(ctx, i)
-	if host == nil {
-		return wait
+	_, result := p.claimNext(ctx, i)
+	return result
+}
+
+// assignHost follows a claim that has succeeded. Its event also carries what would
+// else take two more: the host's good health, and the start of the install.
+func (p *provisioner) assignHost(ctx context.Context, i *api.Instance) reconcile.Result {
+	status := &i.Status
+	attachFirst, _ := p.attachesFirst(i)
+	p.instances.Reader(i).Forget() // the prerequisites need wake it no more
+	status.Host, status.NextHost = status.NextHost, nil
+	h := p.ownHost(i)
+	if h == nil {
+		return reconcile.Error(errHostLost)
 	}
-	needs, _ := p.demandOf(i)
-	interfaces, _ := needs.interfacesOn(host)
-	i.Status.Attempts.Serial++
-	i.Status.Install = &api.Install{
-		Serial: i.Status.Attempts.Serial, State: api.InstallPlanned, Interfaces: interfaces, AttachFirst: needs.attachFirst,
+	interfaces, _ := demandOf(i).interfacesOn(h, attachFirst)
+	status.Attempts.Serial++
+	status.Install = &api.Install{Serial: status.Attempts.Serial, State: api.InstallPlanned, Interfaces: interfaces, AttachFirst: attachFirst}
+	status.Attempts.Failures, status.Attempts.ReinstallTrigger = failuresOf(i), i.Spec.ReinstallTrigger
+	resource.SetCondition(i, api.Condition{Type: api.ConditionHostAssigned, Status: api.True, Reason: "Claimed", Message: "host " + h.Metadata.Name})
+	if health := h.Status.Condition(api.ConditionHealthy); health.Status == api.True && status.Condition(health.Type).Status == "" {
+		resource.SetCondition(i, health)
 	}
-	i.Status.Host, i.Status.NextHost = i.Status.NextHost, nil
-	i.Status.Attempts.Failures, i.Status.Attempts.ReinstallTrigger = failuresOf(i), i.Spec.ReinstallTrigger
-	return reconcile.Done("Claimed", "host %s", host.Metadata.Name).As(events.HostAssigned)
+	if writesImage(i) && !attachFirst && offTenantNetworks(h) && p.missingConsent(i) == "" {
+		if _, err := p.deployment(ctx, i); err == nil {
+			return p.beginWriting(i).As(events.HostAssigned)
+		}
+	}
+	return reconcile.Next().As(events.HostAssigned)
 }
 
 // claimNext names a host, claims it in the log and stamps it in the back end,
@@ -45,10 +61,9 @@ func (p *provisioner) claimNext(ctx context.Context, i *api.Instance) (*api.Host
 	if i.Status.NextHost == nil {
 		return nil, p.nameNext(i)
 	}
-	owner := resource.OwnerOf(i)
-	needs, _ := p.demandOf(i)
+	owner, needs := resource.OwnerOf(i), demandOf(i)
 	host, err := p.updateHost(ctx, i, i.Status.NextHost, func(h *api.Host) (events.What, error) {
-		if !ownedBy(h, i) && needs.obstacle(h) != "" {
+		if !ownedBy(h, i) && cmp.Or(needs.mismatch(h), p.obstacle(h)) != "" {
 			return "", errHostLost
 		}
 		h.Status.Owner = &owner
@@ -61,11 +76,10 @@ func (p *provisioner) claimNext(ctx context.Context, i *api.Instance) (*api.Host
 	if err != nil {
 		return nil, reconcile.Error(err)
 	}
-	if _, problem := needs.interfacesOn(host); problem != "" {
+	if byInterfaces(needs, host) != "" {
 		return nil, p.dropNextHost(ctx, i)
 	}
-	err = p.Hosts.Claim(ctx, host.Status.ExternalID, owner)
-	if err != nil {
+	if err := p.Hosts.Claim(ctx, host.Status.ExternalID, owner); err != nil {
 		return nil, p.claimFailed(ctx, i, host, err)
 	}
 	if err := p.noteError(ctx, i, host, reasonClaimRefused, nil); err != nil {
@@ -94,17 +108,23 @@ func (p *provisioner) claimFailed(ctx context.Context, i *api.Instance, h *api.H
 
 // nameNext takes up the scheduler's offer, or says why there is none.
 func (p *provisioner) nameNext(i *api.Instance) reconcile.Result {
-	switch answer := p.scheduler.answerFor(i); {
-	case answer.host != api.HostRef{}:
+	if wait, lacking := p.awaitPrerequisites(i); lacking {
+		p.scheduler.stepAside(i)
+		return wait
+	}
+	switch offer, lack := p.scheduler.ask(i); {
+	case offer != nil:
 		resource.Hold(i, service.Provisioning)
-		i.Status.NextHost = &answer.host
+		i.Status.NextHost = offer
 		return reconcile.Again()
-	case answer.reason == "":
+	case lack == nil:
 		return reconcile.Pause()
-	case answer.reason == reasonAllTried && i.Status.Host == nil:
+	case lack.allTried && i.Status.Host == nil:
 		return stall(i)
+	case lack.allTried:
+		return reconcile.Waiting("AllHostsTried", "%s", lack.message)
 	default:
-		return reconcile.Waiting(answer.reason, "%s", answer.message)
+		return reconcile.Waiting("NoHostAvailable", "%s", lack.message)
 	}
 }
 
@@ -125,7 +145,7 @@ func (p *provisioner) unclaimNext(ctx context.Context, i *api.Instance, unavaila
 			return free(h), nil
 		})
 	}
-	if err != nil && !isAny(err, eventlog.ErrNotFound, errHostLost) {
+	if err != nil && !errors.Is(err, eventlog.ErrNotFound) && !errors.Is(err, errHostLost) {
 		return reconcile.Error(err)
 	}
 	i.Status.NextHost = nil

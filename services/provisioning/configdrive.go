@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -28,76 +29,54 @@ func (p *provisioner) deployment(ctx context.Context, i *api.Instance) (d backen
 	return d, err
 }
 
-// plannedPort is one attachment, with all that network data says of it.
-type plannedPort struct {
-	mac     string
-	primary bool
-	subnet  *api.Subnet
-	// address is empty on a subnet with DHCP.
-	address string
-}
+type object = map[string]any
 
-// networkData describes the attachments. Without it an image picks a port by
-// the kernel's names, which nobody can foresee.
+// networkData describes the attachments as OpenStack's network_data.json. Without
+// it an image picks a port by the kernel's names, which nobody can foresee.
 func (p *provisioner) networkData(i *api.Instance) ([]byte, error) {
 	host := p.ownHost(i)
 	if host == nil {
 		return nil, errHostLost
 	}
-	var ports []plannedPort
+	links, networks, services := []object{}, []object{}, []object{}
 	for n, attachment := range i.Spec.NetworkAttachments {
 		at := slices.IndexFunc(host.Status.Interfaces, func(port api.Interface) bool { return port.Name == i.Status.Install.Interfaces[n] })
 		if at < 0 {
 			return nil, fmt.Errorf("host %s has lost its interface %s", host.Metadata.Name, i.Status.Install.Interfaces[n])
 		}
-		subnet, ok := eventlog.Get[*api.Subnet](p.Log, i.Metadata.Tenant, attachment.Subnet)
+		subnet, ok := eventlog.Follow[*api.Subnet](p.instances.Reader(i), i.Metadata.Tenant, attachment.Subnet)
 		if !ok {
 			return nil, errNoAddress
 		}
-		port := plannedPort{mac: host.Status.Interfaces[at].MAC, primary: attachment.Primary || len(i.Spec.NetworkAttachments) == 1, subnet: subnet}
-		if subnet.Spec.DHCP != nil && !*subnet.Spec.DHCP {
-			if n >= len(i.Status.NetworkAttachments) || i.Status.NetworkAttachments[n].ReservedAddress == "" {
-				return nil, errNoAddress
-			}
-			port.address = i.Status.NetworkAttachments[n].ReservedAddress
-		}
-		ports = append(ports, port)
-	}
-	return describePorts(ports)
-}
-
-// describePorts writes OpenStack's network_data.json.
-func describePorts(ports []plannedPort) ([]byte, error) {
-	type object = map[string]any
-	links, networks, services := []object{}, []object{}, []object{}
-	for n, port := range ports {
 		link := fmt.Sprintf("port%d", n)
-		links = append(links, object{"id": link, "type": "phy", "ethernet_mac_address": port.mac})
-		network := object{"id": fmt.Sprintf("network%d", n), "link": link, "network_id": port.subnet.Metadata.UID, "type": "ipv4_dhcp"}
+		network := object{"id": fmt.Sprintf("network%d", n), "link": link, "network_id": subnet.Metadata.UID, "type": "ipv4_dhcp"}
+		links = append(links, object{"id": link, "type": "phy", "ethernet_mac_address": host.Status.Interfaces[at].MAC})
 		networks = append(networks, network)
-		if port.address == "" {
+		if subnet.Spec.DHCP == nil || *subnet.Spec.DHCP {
 			continue
 		}
-		subnet, err := netip.ParsePrefix(port.subnet.Spec.IPv4CIDR)
+		if n >= len(i.Status.NetworkAttachments) || i.Status.NetworkAttachments[n].ReservedAddress == "" {
+			return nil, errNoAddress
+		}
+		prefix, err := netip.ParsePrefix(subnet.Spec.IPv4CIDR)
 		if err != nil {
 			return nil, err
 		}
-		network["type"], network["ip_address"], network["netmask"], network["routes"] = "ipv4", port.address, netmask(subnet), []object{}
-		if port.primary {
-			network["routes"] = []object{{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": subnet.Addr().Next().String()}}
+		network["type"], network["ip_address"] = "ipv4", i.Status.NetworkAttachments[n].ReservedAddress
+		network["netmask"], network["routes"] = net.IP(net.CIDRMask(prefix.Bits(), 32)).String(), []object{}
+		if attachment.Primary || len(i.Spec.NetworkAttachments) == 1 {
+			network["routes"] = []object{{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": resource.Gateway(prefix).String()}}
 		}
 		// Some of cloud-init's renderers find resolvers only on the network, where
 		// its versions look under different keys, and others only at the top.
 		var resolvers []object
-		for _, server := range port.subnet.Spec.DNSServers {
+		for _, server := range subnet.Spec.DNSServers {
 			resolvers = append(resolvers, object{"type": "dns", "address": server})
 		}
 		if len(resolvers) > 0 {
-			network["services"], network["dns_nameservers"] = resolvers, port.subnet.Spec.DNSServers
+			network["services"], network["dns_nameservers"] = resolvers, subnet.Spec.DNSServers
 		}
 		services = append(services, resolvers...)
 	}
 	return json.Marshal(object{"links": links, "networks": networks, "services": services})
 }
-
-func netmask(prefix netip.Prefix) string { return net.IP(net.CIDRMask(prefix.Bits(), 32)).String() }

@@ -20,61 +20,23 @@ func hostWith(name string, changes ...func(*api.Host)) *api.Host {
 	return h
 }
 
-func TestStockOffersGoodHostsFirstAndThenSaysWhyThereIsNone(t *testing.T) {
-	var (
-		claimed  = func(h *api.Host) { h.Status.Owner = &api.Owner{} }
-		critical = func(h *api.Host) { h.Status.Health = "Critical" }
-		failed   = func(h *api.Host) { h.Status.LastError = &api.Notice{} }
-		fresh    = func(h *api.Host) { h.Metadata.CreatedAt = resource.Now().AddDate(1, 0, 0) }
-	)
-	for name, c := range map[string]struct {
-		hosts                   []*api.Host
-		offers, reason, message string
-	}{
-		"none at all": {nil, "", reasonNoHost, "0 of type small: there is no such host"},
-		"in order": {[]*api.Host{hostWith("h-1", failed), hostWith("h-10"), hostWith("h-2")},
-			"h-2 h-10 h-1", reasonNoHost, "3 of type small: 3 claimed"},
-		"obstacles are counted": {[]*api.Host{hostWith("a", claimed), hostWith("named"), hostWith("c", critical)},
-			"", reasonNoHost, "3 of type small: 2 claimed, 1 Critical"},
-		"another's offer stands":      {[]*api.Host{hostWith("offered")}, "", reasonNoHost, "1 of type small: 1 claimed"},
-		"health is looked at first":   {[]*api.Host{hostWith("a", fresh)}, "", reasonNoHost, "1 of type small: 1 being checked"},
-		"an untried host is awaited":  {[]*api.Host{hostWith("tried"), hostWith("b", claimed)}, "", reasonNoHost, "2 of type small: 1 claimed, 1 failed this instance"},
-		"an unfit one is not awaited": {[]*api.Host{hostWith("tried"), hostWith("b", critical)}, "", reasonAllTried, "2 of type small: 1 Critical, 1 failed this instance"},
-	} {
-		unowned := unownedHosts{byType: map[string][]*api.Host{}}
-		for _, h := range c.hosts {
-			unowned.follow(nil, h)
-		}
-		s := stock{
-			needs: demand{hostType: "small", tried: []string{"tried"}}, candidates: unowned.ofType("small"),
-			all: func(string) []*api.Host { return c.hosts }, named: func(host string) bool { return host == "named" },
-		}
-		var offers []string
-		offered := map[string]bool{"offered": true}
-		last := s.offer(offered)
-		for ; last.reason == ""; last = s.offer(offered) {
-			offers = append(offers, last.host.Name)
-		}
-		assert.Equal(t, []string{c.offers, c.reason, c.message}, []string{strings.Join(offers, " "), last.reason, last.message}, name)
-	}
-}
-
 func TestInterfacesOn(t *testing.T) {
 	bonded := func(h *api.Host) { h.Status.Interfaces[0].Bond = "bond0" }
 	for name, c := range map[string]struct {
 		needs         demand
 		host          *api.Host
+		attachFirst   bool
 		want, problem string
 	}{
-		"any is the provisioning port": {demand{interfaces: []string{""}}, hostWith("h"), "eth0", ""},
-		"unless that stays in use":     {demand{interfaces: []string{""}, attachFirst: true}, hostWith("h"), "eth1", ""},
-		"or is bonded":                 {demand{interfaces: []string{""}}, hostWith("h", bonded), "eth1", ""},
-		"names keep their order":       {demand{interfaces: []string{"eth1", "eth0"}}, hostWith("h"), "eth1 eth0", ""},
-		"an absent name":               {demand{interfaces: []string{"eth0", "ib0"}}, hostWith("h"), "", "without interface ib0"},
-		"a bond":                       {demand{interfaces: []string{"bond0"}}, hostWith("h", bonded), "", "with interface eth0 in the bond bond0 (bonds are not supported)"},
-		"no port":                      {demand{interfaces: []string{""}}, &api.Host{}, "", "without a usable interface"},
+		"any is the provisioning port": {demand{Interfaces: []string{""}}, hostWith("h"), false, "eth0", ""},
+		"unless that stays in use":     {demand{Interfaces: []string{""}}, hostWith("h"), true, "eth1", ""},
+		"or is bonded":                 {demand{Interfaces: []string{""}}, hostWith("h", bonded), false, "eth1", ""},
+		"names keep their order":       {demand{Interfaces: []string{"eth1", "eth0"}}, hostWith("h"), false, "eth1 eth0", ""},
+		"an absent name":               {demand{Interfaces: []string{"eth0", "ib0"}}, hostWith("h"), false, "", "without interface ib0"},
+		"a bond":                       {demand{Interfaces: []string{"bond0"}}, hostWith("h", bonded), false, "", "with interface eth0 in the bond bond0 (bonds are not supported)"},
+		"no port":                      {demand{Interfaces: []string{""}}, &api.Host{}, false, "", "without a usable interface"},
 	} {
-		names, problem := c.needs.interfacesOn(c.host)
+		names, problem := c.needs.interfacesOn(c.host, c.attachFirst)
 		assert.Equal(t, []string{c.want, c.problem}, []string{strings.Join(names, " "), problem}, name)
 	}
 }

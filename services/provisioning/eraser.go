@@ -14,77 +14,70 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// awaitsErase is true of a host that would be free, but for the evidence of its last wipe.
-func awaitsErase(h *api.Host, unprovenAccepted bool) bool {
-	if !resource.LacksErasure(h, unprovenAccepted) {
-		return false
-	}
-	obstacle := resource.Obstacle(h)
-	return obstacle == "" || obstacle == resource.ObstacleUnerased
-}
+// The terms of the eraser's index.
+const (
+	termUnerased = "unerased"
+	termErasing  = "erasing"
+)
 
-// usesErasePlace counts a failed recovery too, until the operator recovers or
+// eraseTerms counts a failed recovery as erasing too, until the operator recovers or
 // cordons the host: what breaks a few erases must not quarantine every free host.
-func usesErasePlace(h *api.Host) bool {
+func (p *provisioner) eraseTerms(h *api.Host) []string {
 	failed := h.Status.Owner == nil && h.Status.Quarantine != nil && askedByRecovery(h)
-	return recovering(h) || failed && !resource.IsSet(h.Spec.Cordoned)
+	switch {
+	case resource.Recovering(h) || failed && !resource.IsSet(h.Spec.Cordoned):
+		return []string{termErasing}
+	case h.Status.Owner == nil && resource.LacksErasure(h, p.Hosts.AcceptsUnprovenWipe()):
+		return []string{termUnerased}
+	}
+	return nil
 }
 
-// eraser starts the recovery of hosts that await an erase, a few of each type at a time.
-type eraser struct {
-	*provisioner
-	changed reconcile.Signal
+// awaitsErase is true of a host that would be free, but for the evidence of its last wipe.
+func (p *provisioner) awaitsErase(h *api.Host) bool {
+	return resource.LacksErasure(h, p.Hosts.AcceptsUnprovenWipe()) && p.obstacle(h) == resource.ObstacleUnerased
 }
 
-func newEraser(ctx context.Context, p *provisioner) *eraser {
-	e := &eraser{provisioner: p, changed: reconcile.NewSignal()}
-	eventlog.Watch(ctx, p.Log, func(old, now *api.Host) {
-		if now != nil && e.due(now) || old != nil && usesErasePlace(old) {
-			e.changed.Raise()
+// runEraser starts the recovery of hosts that await an erase, a few of each type at a time.
+func (p *provisioner) runEraser(ctx context.Context) {
+	hosts, changed := eventlog.NewIndex(ctx, p.Log, p.eraseTerms), reconcile.NewSignal()
+	r := p.Log.NewReader(changed.Raise)
+	defer r.Forget()
+	records.Doubts(p.Log).Watch(ctx, func(string, *records.Doubt, *records.Doubt) { changed.Raise() })
+	reconcile.Periodic{Name: "erasing free hosts that lack evidence", Logger: p.Logger, Wake: changed, Work: func(ctx context.Context) (time.Duration, error) {
+		if !slices.ContainsFunc(hosts.Follow(r, termUnerased), p.awaitsErase) {
+			return idlePoll, nil
 		}
-	})
-	records.Doubts(p.Log).Watch(ctx, func(string, *records.Doubt, *records.Doubt) { e.changed.Raise() })
-	return e
-}
-
-func (e *eraser) due(h *api.Host) bool { return awaitsErase(h, e.Hosts.AcceptsUnprovenWipe()) }
-
-func (e *eraser) run(ctx context.Context) {
-	reconcile.Periodic{Name: "erasing free hosts that lack evidence", Logger: e.Logger, Wake: e.changed, Work: func(ctx context.Context) (time.Duration, error) {
-		if err := e.round(ctx); err != nil {
-			return time.Duration(e.Config.Provisioning.PollInterval), err
+		err := p.Log.Sync(ctx)
+		if err == nil && !records.InDoubt(p.Log) {
+			err = p.beginErases(ctx, hosts.Get(termUnerased), hosts.Follow(r, termErasing))
+		}
+		if err != nil {
+			return time.Duration(p.Config.Provisioning.PollInterval), err
 		}
 		return idlePoll, nil
 	}}.Run(ctx)
 }
 
-func (e *eraser) round(ctx context.Context) error {
-	if !slices.ContainsFunc(eventlog.List[*api.Host](e.Log), e.due) {
-		return nil
+func (p *provisioner) beginErases(ctx context.Context, unerased, erasing []*api.Host) error {
+	used := map[string]int{}
+	for _, h := range erasing {
+		used[h.Status.HostType]++
 	}
-	if err := e.Log.Sync(ctx); err != nil || records.InDoubt(e.Log) {
-		return err
-	}
-	hosts, used := eventlog.List[*api.Host](e.Log), map[string]int{}
-	for _, h := range hosts {
-		if usesErasePlace(h) {
-			used[h.Status.HostType]++
-		}
-	}
-	for _, h := range hosts {
-		if !e.due(h) || used[h.Status.HostType] >= e.Config.Provisioning.MaxErases {
+	for _, h := range unerased {
+		if !p.awaitsErase(h) || used[h.Status.HostType] >= p.Config.Provisioning.MaxErases {
 			continue
 		}
 		used[h.Status.HostType]++
-		if _, err := eventlog.Update(ctx, e.Log, api.Fleet, h.Metadata.Name, e.begin); err != nil && !errors.Is(err, eventlog.ErrNotFound) {
+		if _, err := eventlog.Update(ctx, p.Log.Declare(eraserWrites), api.Fleet, h.Metadata.Name, p.beginErase); err != nil && !errors.Is(err, eventlog.ErrNotFound) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e *eraser) begin(h *api.Host) (events.What, error) {
-	if e.due(h) {
+func (p *provisioner) beginErase(h *api.Host) (events.What, error) {
+	if p.awaitsErase(h) {
 		beginRecovery(h)
 		resource.SetCondition(h, api.Condition{
 			Type: api.ConditionRecovered, Status: api.False, Reason: "EraseDue", Message: "it was used and has no evidence of an erase, so it is erased before its next tenant",

@@ -24,8 +24,8 @@ const retryAdvice = "raise spec.reinstallTrigger to try again"
 func (p *provisioner) deployFailed(ctx context.Context, i *api.Instance, failure *backend.Failure) reconcile.Result {
 	install, braked := i.Status.Install, false
 	if failure.Stray {
-		p.scheduler.quarantining.Lock()
-		defer p.scheduler.quarantining.Unlock()
+		p.quarantining.Lock()
+		defer p.quarantining.Unlock()
 		if err := p.Log.Sync(ctx); err != nil {
 			return reconcile.Error(err)
 		}
@@ -49,7 +49,7 @@ func (p *provisioner) deployFailed(ctx context.Context, i *api.Instance, failure
 	if install.State, install.Kept = api.InstallFailed, 0; install.Reinstall && noReinstallAsked(i) {
 		return stall(i).After(0)
 	}
-	return reconcile.Waiting(reasonDeployFailed, "the deploy on %s failed: %s", i.Status.Host.Name, failure.Cause).
+	return reconcile.Waiting(resource.ReasonDeployFailed, "the deploy on %s failed: %s", i.Status.Host.Name, failure.Cause).
 		As(events.DeployFailed).After(0)
 }
 
@@ -57,12 +57,12 @@ func (p *provisioner) deployFailed(ctx context.Context, i *api.Instance, failure
 func (p *provisioner) recordFailure(ctx context.Context, i *api.Instance, failure *backend.Failure) error {
 	stray := i.Status.Leaving == api.LeavingStray
 	_, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
-		if h.Status.LastError = notice(reasonDeployFailed, failure.Detail); failure.Blame == backend.BlameImage {
+		if h.Status.LastError = notice(resource.ReasonDeployFailed, failure.Detail); failure.Blame == backend.BlameImage {
 			h.Status.LastError.Reason = reasonImageFailed
 		}
 		if stray {
 			// A wipe needs the same agent, so there is no way to free the host.
-			h.Status.Quarantine = notice(reasonNoCallback, fmt.Sprintf("its agent never called back in a deploy for instance %s: %s", fullName(i), failure.Detail))
+			h.Status.Quarantine = notice(resource.ReasonNoCallback, fmt.Sprintf("its agent never called back in a deploy for instance %s: %s", fullName(i), failure.Detail))
 		}
 		return events.Progressed, nil
 	})
@@ -122,7 +122,7 @@ func stall(i *api.Instance) reconcile.Result {
 	if len(failures) > 1 {
 		where = fmt.Sprintf("%d hosts, last on %s", len(failures), last.Host)
 	}
-	return reconcile.Stalled(reasonDeployFailed, "the deploy failed on %s: %s; %s", where, last.Cause, retryAdvice)
+	return reconcile.Stalled(resource.ReasonDeployFailed, "the deploy failed on %s: %s; %s", where, last.Cause, retryAdvice)
 }
 
 func (p *provisioner) noFailedHostAtLarge(i *api.Instance) bool {
@@ -158,14 +158,14 @@ func (p *provisioner) judgeHosts(ctx context.Context, i *api.Instance) (err erro
 }
 
 func (p *provisioner) quarantineFailed(ctx context.Context, failure api.DeployFailure, succeededOn string) error {
-	p.scheduler.quarantining.Lock()
-	defer p.scheduler.quarantining.Unlock()
+	p.quarantining.Lock()
+	defer p.quarantining.Unlock()
 	if err := p.Log.Sync(ctx); err != nil || p.quarantineBraked() {
 		return err
 	}
-	_, err := eventlog.Update(ctx, p.Log, api.Fleet, failure.Host, func(h *api.Host) (events.What, error) {
-		if lastErrorIs(h, reasonDeployFailed) && h.Status.Quarantine == nil {
-			h.Status.Quarantine = notice(reasonDeployFailed, fmt.Sprintf("a deploy failed here and then succeeded on %s: %s", succeededOn, failure.Cause))
+	_, err := eventlog.Update(ctx, p.Log.Declare(blameWrites), api.Fleet, failure.Host, func(h *api.Host) (events.What, error) {
+		if lastErrorIs(h, resource.ReasonDeployFailed) && h.Status.Quarantine == nil {
+			h.Status.Quarantine = notice(resource.ReasonDeployFailed, fmt.Sprintf("a deploy failed here and then succeeded on %s: %s", succeededOn, failure.Cause))
 		}
 		if h.Status.Owner != nil {
 			return events.Progressed, nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/metalbus/metalbus/events"
@@ -15,25 +14,13 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// Why a host is unavailable.
+// Why a host is unavailable or quarantined, beside the reasons in package resource.
 const (
-	reasonMaintenance = resource.ReasonMaintenance
-	reasonBMCLost     = resource.ReasonBMCLost
-	reasonMissing     = resource.ReasonMissing
 	reasonTaken       = resource.ReasonTaken
-	reasonAltered     = resource.ReasonAltered
 	reasonNotFree     = "NotFree"
-	reasonDuplicate   = resource.ReasonDuplicate
-)
-
-// Why a host is quarantined.
-const (
-	reasonDeployFailed = resource.ReasonDeployFailed
-	reasonNoCallback   = resource.ReasonNoCallback
-	reasonWipeFailed   = "WipeFailed"
-	reasonReplaced     = "Replaced"
-	reasonUnconfirmed  = "Unconfirmed"
-	reasonOrphaned     = resource.ReasonOrphaned
+	reasonWipeFailed  = "WipeFailed"
+	reasonReplaced    = "Replaced"
+	reasonUnconfirmed = "Unconfirmed"
 )
 
 // What a host's last error can be, beside the reasons for a quarantine.
@@ -45,13 +32,12 @@ const (
 
 // tenantText says what an unavailable host means for its instance.
 var tenantText = map[string]string{
-	resource.ReasonDisputed: "Metalbus was restored from a backup, and leaves the host as it is until the operator has looked at it",
-
-	reasonMaintenance: "the operator has the host in maintenance",
-	reasonBMCLost:     "the host's BMC does not answer",
-	reasonMissing:     "the host has vanished from the back end",
-	reasonTaken:       "the back end no longer shows the host as this instance's",
-	reasonAltered:     "the host was changed in the back end, and may no longer hold this instance's system: ask the operator, or reinstall or delete the instance",
+	resource.ReasonDisputed:    "Metalbus was restored from a backup, and leaves the host as it is until the operator has looked at it",
+	resource.ReasonMaintenance: "the operator has the host in maintenance",
+	resource.ReasonBMCLost:     "the host's BMC does not answer",
+	resource.ReasonMissing:     "the host has vanished from the back end",
+	reasonTaken:                "the back end no longer shows the host as this instance's",
+	resource.ReasonAltered:     "the host was changed in the back end, and may no longer hold this instance's system: ask the operator, or reinstall or delete the instance",
 }
 
 func notice(reason, message string) *api.Notice {
@@ -65,7 +51,7 @@ func ownedBy(h *api.Host, i *api.Instance) bool {
 // ownHost returns the host that the instance has claimed, from the view, or nil.
 func (p *provisioner) ownHost(i *api.Instance) *api.Host {
 	if i.Status.Host != nil {
-		if h, ok := eventlog.Get[*api.Host](p.Log, api.Fleet, i.Status.Host.Name); ok && ownedBy(h, i) {
+		if h, ok := eventlog.Follow[*api.Host](p.instances.Reader(i), api.Fleet, i.Status.Host.Name); ok && ownedBy(h, i) {
 			return h
 		}
 	}
@@ -78,7 +64,7 @@ func (p *provisioner) holdsNoHost(i *api.Instance) bool { return p.ownHost(i) ==
 func (p *provisioner) updateHost(ctx context.Context, i *api.Instance, ref *api.HostRef, change func(*api.Host) (events.What, error)) (*api.Host, error) {
 	cause := p.Log.Peek(resource.KeyOf(i)).Cause
 	ctx = eventlog.WithCause(ctx, eventlog.Cause{CorrelationID: cause.CorrelationID, TraceParent: cause.TraceParent})
-	host, err := eventlog.Update(ctx, p.Log, api.Fleet, ref.Name, func(h *api.Host) (events.What, error) {
+	host, err := eventlog.Update(ctx, p.asOwner, api.Fleet, ref.Name, func(h *api.Host) (events.What, error) {
 		if h.Status.ExternalID != ref.ExternalID {
 			return "", errHostLost
 		}
@@ -130,7 +116,7 @@ func (p *provisioner) noteError(ctx context.Context, waiter api.Object, h *api.H
 // free ends a claim.
 func free(h *api.Host) events.What {
 	h.Status.Owner, h.Status.Wipe = nil, ""
-	if resource.Unavailable(h, reasonAltered) {
+	if resource.Unavailable(h, resource.ReasonAltered) {
 		h.Status.Unavailable = nil // that was said of the owner's system
 	}
 	if h.Status.Quarantine != nil {
@@ -189,6 +175,7 @@ func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error
 		p.watcher.await(hostID, waiter, "")
 		return reconcile.Pause()
 	}
+	p.deploys.releaseUnused(waiter)
 	if reason := lastingReason(err); reason != "" {
 		return reconcile.Waiting(reason, "cannot %s: %s", doing, cmp.Or(consentText(err), tenantText[reason])).
 			After(time.Duration(p.Config.Provisioning.InventoryInterval))
@@ -200,11 +187,11 @@ func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error
 func lastingReason(err error) string {
 	switch {
 	case errors.Is(err, backend.ErrBMCLost):
-		return reasonBMCLost
+		return resource.ReasonBMCLost
 	case errors.Is(err, backend.ErrMaintenance):
-		return reasonMaintenance
+		return resource.ReasonMaintenance
 	case errors.Is(err, backend.ErrNotFound):
-		return reasonMissing
+		return resource.ReasonMissing
 	case errors.Is(err, backend.ErrNotOurs):
 		return reasonTaken
 	case consentText(err) != "":
@@ -231,8 +218,6 @@ func (p *provisioner) act(waiter api.Object, hostID, action string, call func() 
 }
 
 // isGone is true if the back end will never again do anything for the host's owner.
-func isGone(err error) bool { return isAny(err, backend.ErrNotOurs, backend.ErrNotFound) }
-
-func isAny(err error, targets ...error) bool {
-	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+func isGone(err error) bool {
+	return errors.Is(err, backend.ErrNotOurs) || errors.Is(err, backend.ErrNotFound)
 }

@@ -1,6 +1,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ func writesImage(i *api.Instance) bool {
 // prepareImage takes the host to where it is imaged, and records the intent.
 func (p *provisioner) prepareImage(ctx context.Context, i *api.Instance) reconcile.Result {
 	if lack := p.missingConsent(i); lack != "" {
+		p.deploys.release(i)
 		return reconcile.Waiting(reasonConsent, "%s", lack)
 	}
 	noop := !writesImage(i)
@@ -36,8 +38,8 @@ func (p *provisioner) prepareImage(ctx context.Context, i *api.Instance) reconci
 	}
 	// A reinstall that lacks its Secret leaves the running system as it is.
 	_, driveErr := p.deployment(ctx, i)
-	if wait, lacking := awaitSecret(driveErr); lacking && !noop {
-		return wait
+	if _, lacking := errors.AsType[secretError](driveErr); lacking && !noop {
+		return p.awaitDrive(i, driveErr)
 	}
 	if wait, moved := p.move(ctx, i, mode); !moved {
 		return wait
@@ -47,40 +49,50 @@ func (p *provisioner) prepareImage(ctx context.Context, i *api.Instance) reconci
 		return reconcile.Done("NoImage", "the template %s writes no image", i.Spec.Template).As(events.Provisioned)
 	}
 	if driveErr != nil {
-		return awaitDrive(i, driveErr)
+		return p.awaitDrive(i, driveErr)
 	}
+	return p.beginWriting(i)
+}
+
+// beginWriting records the intent to write the image, once there is a slot.
+func (p *provisioner) beginWriting(i *api.Instance) reconcile.Result {
 	if !p.deploys.take(i) {
 		return p.deploys.queued()
 	}
-	i.Status.Install.State, i.Status.Power = api.InstallWriting, ""
+	i.Status.Install.State, i.Status.Install.FailingSince, i.Status.Power = api.InstallWriting, time.Time{}, ""
 	return writing(i).After(0)
 }
 
 func writing(i *api.Instance) reconcile.Result {
-	return reconcile.Waiting(reasonWriting, "the image is being written to %s", i.Status.Host.Name)
+	return reconcile.Waiting("WritingImage", "the image is being written to %s", i.Status.Host.Name)
 }
 
 // writeImage can lose its slot while it waits for anything but the deploy. A
 // deploy that has begun is not repeated when it has one again.
 func (p *provisioner) writeImage(ctx context.Context, i *api.Instance) reconcile.Result {
+	install, id := i.Status.Install, i.Status.Host.ExternalID
+	action := fmt.Sprint("deploy ", install.Serial)
+	if !install.Paused && p.watcher.noNews(id, i, action) {
+		return writing(i)
+	}
 	deployment, err := p.deployment(ctx, i)
 	if err != nil {
-		p.deploys.release(i)
-		return awaitDrive(i, err)
+		return p.awaitDrive(i, err)
 	}
 	if !p.deploys.take(i) {
 		return p.deploys.queued()
 	}
-	id := i.Status.Host.ExternalID
-	done, err := p.act(i, id, fmt.Sprint("deploy ", deployment.Serial), func() (bool, error) { return p.Hosts.Deploy(ctx, id, resource.OwnerOf(i), deployment) })
+	done, err := p.act(i, id, action, func() (bool, error) { return p.Hosts.Deploy(ctx, id, resource.OwnerOf(i), deployment) })
+	failingSince := cmp.Or(install.FailingSince, resource.Now())
+	install.FailingSince = time.Time{}
 	var failure *backend.Failure
 	switch {
 	case errors.As(err, &failure):
 		return p.deployFailed(ctx, i, failure)
 	case err != nil:
 		// An error that soon passes says nothing of a deploy that may be running.
-		c := i.Status.Condition(api.ConditionReady)
-		if c.Reason != reasonWriting && (c.Reason != resource.ReasonBackendError || time.Since(c.LastUpdateTime) >= time.Duration(p.Config.Provisioning.InventoryInterval)) {
+		install.FailingSince = failingSince
+		if lastingReason(err) != "" || time.Since(failingSince) >= time.Duration(p.Config.Provisioning.InventoryInterval) {
 			p.deploys.release(i)
 		}
 		return p.blocked(i, id, "write the image", err)
@@ -90,17 +102,37 @@ func (p *provisioner) writeImage(ctx context.Context, i *api.Instance) reconcile
 	if err := p.judgeHosts(ctx, i); err != nil {
 		return reconcile.Error(err)
 	}
-	i.Status.Install.State, i.Status.Install.Kept, i.Status.Attempts.Failures = api.InstallWritten, 0, nil
+	install.State, install.Kept, i.Status.Attempts.Failures = api.InstallWritten, 0, nil
+	p.noteOffAfterDeploy(ctx, i)
 	return reconcile.Done("ImageWritten", "the image is on %s", i.Status.Host.Name).As(events.Provisioned)
 }
 
-// awaitDrive says why the config drive cannot be put together.
-func awaitDrive(i *api.Instance, err error) reconcile.Result {
-	if wait, lacking := awaitSecret(err); lacking {
-		return wait
+// noteOffAfterDeploy records what the step "attach" would else need an event of its
+// own for. That step still has the power confirmed before it moves the ports.
+func (p *provisioner) noteOffAfterDeploy(ctx context.Context, i *api.Instance) {
+	if !templateApplied(i) {
+		return
+	}
+	if found, err := p.Hosts.Get(ctx, i.Status.Host.ExternalID); err == nil && found.Power == api.PowerOff {
+		recordPower(i, api.PowerOff)
+		message := withCause(i, api.ConditionNetworkAttachmentsReady, attachingText)
+		resource.SetCondition(i, api.Condition{Type: api.ConditionReady, Status: api.False, Reason: "Attaching", Message: message})
+	}
+}
+
+// awaitDrive says why the config drive cannot be put together, and gives up the slot.
+func (p *provisioner) awaitDrive(i *api.Instance, err error) reconcile.Result {
+	p.deploys.release(i)
+	if lack, ok := errors.AsType[secretError](err); ok {
+		return reconcile.Waiting(lack.reason, "%s", lack.message)
 	}
 	if errors.Is(err, errNoAddress) {
 		return awaitNetworking(i, "AwaitingAddresses", "the config drive needs the addresses")
 	}
 	return reconcile.Retry(err, "ConfigDriveFailed", "cannot put the config drive together")
+}
+
+func (p *provisioner) giveUpSlot(_ context.Context, i *api.Instance) reconcile.Result {
+	p.deploys.release(i)
+	return reconcile.Next()
 }

@@ -137,15 +137,16 @@ func (inv *inventory) outdated(h *api.Host, found backend.Host, interfaces []api
 // save gives an orphan that is new two events, so that its quarantine has one of
 // its own. It is free in neither.
 func (inv *inventory) save(ctx context.Context, prev *eventlog.Entry, h *api.Host, what events.What) (err error) {
+	log := inv.Log.Declare(inventoryWrites)
 	if what == events.Discovered && h.Status.Quarantine != nil {
 		found := *h
 		found.Status.Unavailable, found.Status.Quarantine = h.Status.Quarantine, nil
-		if prev, err = inv.Log.Save(ctx, prev, &found, what); err != nil {
+		if prev, err = log.Save(ctx, prev, &found, what); err != nil {
 			return err
 		}
 		what = events.Quarantined
 	}
-	_, err = inv.Log.Save(ctx, prev, h, what)
+	_, err = log.Save(ctx, prev, h, what)
 	return err
 }
 
@@ -192,20 +193,20 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 		inv.noteUse(&h.Status, found)
 	}
 	// Networking needs every port that it may have attached, to detach it.
-	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && echoed(h) && len(interfaces) > 0 {
+	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && resource.Echoed(h) && len(interfaces) > 0 {
 		h.Status.Interfaces = interfaces
 	} else {
 		h.Status.Interfaces = withNewCards(h.Status.Interfaces, interfaces)
 	}
 	what := events.Progressed
 	if stamp := found.Stamp; stamp != nil && !found.Foreign && h.Status.Owner == nil && h.Status.Quarantine == nil {
-		h.Status.Quarantine = notice(reasonOrphaned,
+		h.Status.Quarantine = notice(resource.ReasonOrphaned,
 			fmt.Sprintf("it carries the stamp of instance %s/%s, and there is no record of that claim; it is left as it is", stamp.Tenant, stamp.Name))
 		what = events.Quarantined
 	}
-	if resource.Unavailable(h, reasonDuplicate) && h.Status.Quarantine == nil && inv.duplicate(h) == "" {
+	if resource.Unavailable(h, resource.ReasonDuplicate) && h.Status.Quarantine == nil && inv.duplicate(h) == "" {
 		// Giving up the other record has neither stopped nor wiped the machine.
-		h.Status.Quarantine = notice(reasonDuplicate, "it had the MAC address of a host in use, and may still hold that tenant's system")
+		h.Status.Quarantine = notice(resource.ReasonDuplicate, "it had the MAC address of a host in use, and may still hold that tenant's system")
 		what = events.Quarantined
 	}
 	reason, message := inv.whyUnavailable(h, found)
@@ -231,23 +232,23 @@ func (inv *inventory) noteUse(status *api.HostStatus, found backend.Host) {
 // stamp off only after the wipe.
 func lostStamp(h *api.Host, found backend.Host) bool {
 	owner, wiring := h.Status.Owner, h.Status.Wiring
-	stamped := owner != nil && !recovering(h) && wiring != nil && wiring.Owner == *owner && h.Status.Wipe != api.WipeConfirmed
+	stamped := owner != nil && !resource.Recovering(h) && wiring != nil && wiring.Owner == *owner && h.Status.Wipe != api.WipeConfirmed
 	return stamped && (found.Stamp == nil || found.Stamp.UID != owner.UID)
 }
 
 func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, message string) {
 	switch {
-	case resource.Unavailable(h, reasonDuplicate) && h.Status.Quarantine == nil:
-		return reasonDuplicate, inv.duplicate(h)
+	case resource.Unavailable(h, resource.ReasonDuplicate) && h.Status.Quarantine == nil:
+		return resource.ReasonDuplicate, inv.duplicate(h)
 	case found.Foreign:
 		return reasonTaken, takenText
 	case lostStamp(h, found):
 		return reasonTaken, "the back end has lost its owner's stamp; it is left as it is"
 	case found.BMCLost:
-		return reasonBMCLost, "the back end cannot reach its BMC"
+		return resource.ReasonBMCLost, "the back end cannot reach its BMC"
 	case found.Maintenance:
-		return reasonMaintenance, "it is in maintenance in the back end"
-	case h.Status.Owner != nil && !recovering(h) && found.Altered != "":
+		return resource.ReasonMaintenance, "it is in maintenance in the back end"
+	case h.Status.Owner != nil && !resource.Recovering(h) && found.Altered != "":
 		return resource.ReasonAltered, found.Altered
 	case h.Status.Owner != nil || h.Status.Quarantine != nil:
 		return "", ""
@@ -257,7 +258,7 @@ func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, m
 		return reasonNotFree, "its state in the back end is " + found.State
 	}
 	if message = inv.duplicate(h); message != "" {
-		return reasonDuplicate, message
+		return resource.ReasonDuplicate, message
 	}
 	return "", ""
 }

@@ -12,11 +12,12 @@ type step = reconcile.Step[*api.Instance]
 
 // lifeCycle returns the function that picks an instance's steps.
 func (p *provisioner) lifeCycle() func(*api.Instance) []step {
+	awaitForce := step{Name: "await force", Done: notForced, Run: p.awaitForce}
 	report := step{Name: "report on host", Done: p.hostReported, Run: p.reportHost}
 	stopTemplate := step{Name: "stop template", Done: noTemplateRun, Run: p.stopTemplate}
 	reinstall := step{Name: "take up reinstall", Done: p.noReinstallToTakeUp, Run: takeUpReinstall}
 	moveOn := step{Name: "move on", Run: p.moveOn}
-	detach := step{Name: "detach", Done: p.holdsNoHost, Run: p.detach}
+	detach := step{Name: "detach", Done: p.nothingToDetach, Run: p.detach}
 	release := step{Name: "release", Done: p.holdsNoHost, Run: p.release}
 
 	bringUp := []step{
@@ -26,6 +27,7 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		reinstall,
 		{Name: "reserve spare", Condition: api.ConditionSpareReserved, Done: noSpareInPlay, Run: p.reserveSpare, Aside: true},
 		{Name: "claim host", Condition: api.ConditionHostAssigned, Done: hasHost, Run: p.claimHost},
+		{Name: "assign host", Condition: api.ConditionProvisioned, Done: hasHost, Run: p.assignHost},
 		{Name: "stop earlier template", Condition: api.ConditionTemplateApplied, Done: noEarlierTemplateRun, Run: p.stopTemplate},
 		{Name: "undo earlier template", Condition: api.ConditionTemplateApplied, Done: noEarlierTemplateRun, Run: p.undoTemplate},
 		{Name: "prepare for image", Condition: api.ConditionProvisioned, Done: installBegun, Run: p.prepareImage},
@@ -64,7 +66,7 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 	}
 	beginDeletion := []step{
 		report,
-		{Name: "await force", Run: p.awaitForce},
+		awaitForce,
 		{Name: "drop next host", Done: hasNoNextHost, Run: p.dropNextHost},
 		{Name: "await external address", Done: p.hasNoMadeAddress, Run: awaitMadeAddress},
 		{Name: "spare unused host", Done: p.mayBeUsed, Run: p.spareUnused},
@@ -74,7 +76,7 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		{Name: "quarantine", Run: p.abandon},
 		moveOn,
 	}
-	disputed := []step{report, {Name: "await force", Run: p.awaitForce}, {Name: "await resume", Run: awaitResume}}
+	disputed := []step{report, awaitForce, {Name: "give up slot", Run: p.giveUpSlot}, {Name: "await resume", Run: awaitResume}}
 
 	return func(i *api.Instance) []step {
 		leave := giveBack

@@ -40,7 +40,7 @@ func (p *provisioner) lookBeforePowerOn(ctx context.Context, i *api.Instance) re
 		return p.powerBlocked(i, i.Status.Host.ExternalID, "power the host on", err)
 	case found.Altered != "":
 		i.Status.PowerFault = api.PowerFaultHost
-		return reconcile.Waiting(reasonAltered, "%s", tenantText[reasonAltered]).After(time.Duration(p.Config.Provisioning.InventoryInterval))
+		return reconcile.Waiting(resource.ReasonAltered, "%s", tenantText[resource.ReasonAltered]).After(time.Duration(p.Config.Provisioning.InventoryInterval))
 	case found.Power == api.PowerOff && i.Status.Power != api.PowerOff:
 		result, _ := recordOff(i)
 		return result
@@ -99,6 +99,7 @@ func (p *provisioner) switchPower(ctx context.Context, waiter api.Object, id str
 	// A retry that is under way is still the same fault: back-off goes on.
 	if err != nil || !p.powerFailingSince(waiter).IsZero() {
 		setPowerFault(waiter, api.PowerFaultHost)
+		p.deploys.releaseUnused(waiter)
 		return reconcile.Retry(err, reasonPowerFailed, "cannot power the host %s: the attempt failed, and is repeated", word(want)), cmp.Or(err, errNotYet)
 	}
 	setPowerFault(waiter, "")
@@ -153,6 +154,10 @@ func (p *provisioner) hostOf(waiter api.Object) *api.Host {
 // powerOff confirms that the host is off. The end of a running system is an
 // event of its own, after which the step runs again.
 func (p *provisioner) powerOff(ctx context.Context, i *api.Instance) (wait reconcile.Result, off bool) {
+	// A system that is to be reinstalled runs on while it waits for its slot.
+	if reinstalling(i) && writesImage(i) && !leaving(i) && i.Status.Power != api.PowerOff && !p.deploys.take(i) {
+		return p.deploys.queued(), false
+	}
 	wait, err := p.power(ctx, i, api.PowerOff)
 	if isGone(err) && leaving(i) {
 		return leaveUnconfirmed(i), false

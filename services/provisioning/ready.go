@@ -27,7 +27,8 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 	case i.Spec.AutoExternalIP && status.ExternalAddress == "":
 		return awaitCondition(i, api.ConditionExternalAddressReady, "AwaitingExternalAddress", "the external address is not in place")
 	}
-	if seen := status.Condition(api.ConditionIPDiscoveryComplete); seen.Reason == resource.ReasonUnconfirmed {
+	if status.LifeUnconfirmed {
+		seen := status.Condition(api.ConditionIPDiscoveryComplete)
 		return reconcile.Done("Running", "%s is on, with the address %s; %s", status.Host.Name, status.PrimaryAddress, seen.Message)
 	}
 	return reconcile.Done("Running", "running on %s at %s", status.Host.Name, status.PrimaryAddress)

@@ -27,31 +27,35 @@ func (p *provisioner) hostCare() func(*api.Host) []hostStep {
 		{Name: "check owner", Done: p.ownerNamesHost, Run: p.checkOwner},
 		{Name: "take up recovery", Condition: api.ConditionRecovered, Done: noRecoveryAsked, Run: takeUpRecovery},
 	}
-	recovery := []hostStep{{Name: "recover", Condition: api.ConditionRecovered, Run: p.recoverHost}}
+	// A recovery takes a host that is quarantined, or free and not known to be
+	// erased, through the same confirmations as a deletion.
+	recovery := []hostStep{
+		p.recoveryStep("stop stray host", notStray, p.stopStray),
+		p.recoveryStep("detach host", detachAsked, p.askDetach),
+		p.recoveryStep("begin wipe", wipeBegun, beginOwnWipe),
+		p.recoveryStep("wipe host", wipeConfirmed, p.wipeToRecover),
+		p.recoveryStep("release host", nil, p.releaseRecovered),
+	}
 	return func(h *api.Host) []hostStep {
 		switch {
 		case resource.Disputed(h):
 			return disputed
-		case recovering(h):
+		case resource.Recovering(h):
 			return recovery
 		}
 		return watch
 	}
 }
 
-func recovering(h *api.Host) bool {
-	return h.Status.Owner != nil && *h.Status.Owner == resource.OwnerOf(h)
-}
-
 func names(i *api.Instance, h *api.Host) bool {
-	return ownedBy(h, i) && slices.Contains(hostTerms(i), h.Metadata.Name)
+	return ownedBy(h, i) && slices.Contains(namedHosts(i), h.Metadata.Name)
 }
 
 func (p *provisioner) ownerNamesHost(h *api.Host) bool {
 	if h.Status.Owner == nil {
 		return true
 	}
-	i, ok := eventlog.Get[*api.Instance](p.Log, h.Status.Owner.Tenant, h.Status.Owner.Name)
+	i, ok := eventlog.Follow[*api.Instance](p.hosts.Reader(h), h.Status.Owner.Tenant, h.Status.Owner.Name)
 	return ok && names(i, h)
 }
 
@@ -67,7 +71,7 @@ func (p *provisioner) checkOwner(ctx context.Context, h *api.Host) reconcile.Res
 	if err == nil && names(i, h) {
 		return reconcile.Next()
 	}
-	h.Status.Quarantine = notice(reasonOrphaned, fmt.Sprintf("it is claimed for instance %s/%s, which has no record of that", owner.Tenant, owner.Name))
+	h.Status.Quarantine = notice(resource.ReasonOrphaned, fmt.Sprintf("it is claimed for instance %s/%s, which has no record of that", owner.Tenant, owner.Name))
 	return reconcile.Next().As(free(h))
 }
 
@@ -102,41 +106,56 @@ func askedByRecovery(h *api.Host) bool {
 	return h.Status.Wiring != nil && h.Status.Wiring.Owner == resource.OwnerOf(h)
 }
 
-// recoverHost takes a host that is quarantined, or free and not known to be
-// erased, through the same confirmations as a deletion: off, on the
-// provisioning network, wiped, released.
-func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Result {
-	id := h.Status.ExternalID
-	stamp, err := p.stampToRecover(ctx, h)
-	if err == nil && h.Status.Wipe == api.WipeConfirmed {
-		err = p.Hosts.Release(ctx, id, stamp)
-	}
+// recoveryStep runs with the stamp that the back end shows just then.
+func (p *provisioner) recoveryStep(name string, done func(*api.Host) bool, run func(context.Context, *api.Host, api.Owner) reconcile.Result) hostStep {
+	return hostStep{Name: name, Condition: api.ConditionRecovered, Done: done, Run: func(ctx context.Context, h *api.Host) reconcile.Result {
+		stamp, err := p.stampToRecover(ctx, h)
+		if err != nil {
+			return p.recoveryRefused(h, err)
+		}
+		return run(ctx, h, stamp)
+	}}
+}
+
+func (p *provisioner) recoveryRefused(h *api.Host, err error) reconcile.Result {
 	switch {
 	case errors.Is(err, backend.ErrNotFound) && h.Status.Quarantine != nil:
 		return dropVanished(h)
-	case isGone(err):
-		if h.Status.Quarantine == nil {
-			h.Status.Unavailable = cmp.Or(h.Status.Unavailable, notice(reasonNotFree, "the back end refused a claim: "+err.Error()))
-		}
-		what := free(h)
-		return reconcile.Waiting(reasonTaken, "the host is not free in the back end, so it is left alone").As(what)
-	case err != nil:
-		return p.blocked(h, id, "recover the host", err)
-	case h.Status.Wipe == api.WipeConfirmed:
-		h.Status.Quarantine, h.Status.LastError, h.Status.Unavailable = nil, nil, nil
-		return reconcile.Done("Wiped", "the host is wiped and free%s", evidenceText(h)).As(free(h))
-	case h.Status.Wipe == api.WipeRunning && modeOf(h) == api.WiringIsolated && h.Status.Quarantine != nil:
-		return p.endStrayRecovery(ctx, h, stamp)
-	case modeOf(h) != api.WiringProvisioning || !askedByRecovery(h):
-		if wait, err := p.powerHost(ctx, h, id, stamp, api.PowerOff); err != nil {
-			return wait
-		}
-		forceWiring(h, api.WiringProvisioning, nil)
-		return reconcile.Again()
-	case beginWipe(h) != nil:
+	case !isGone(err):
+		return p.blocked(h, h.Status.ExternalID, "recover the host", err)
+	case h.Status.Quarantine == nil:
+		h.Status.Unavailable = cmp.Or(h.Status.Unavailable, notice(reasonNotFree, "the back end refused a claim: "+err.Error()))
+	}
+	return reconcile.Waiting(reasonTaken, "the host is not free in the back end, so it is left alone").As(free(h))
+}
+
+func wipeConfirmed(h *api.Host) bool { return h.Status.Wipe == api.WipeConfirmed }
+
+func wipeBegun(h *api.Host) bool {
+	return wipeConfirmed(h) || h.Status.Wipe != "" && offTenantNetworks(h)
+}
+
+func detachAsked(h *api.Host) bool {
+	return wipeConfirmed(h) || modeOf(h) == api.WiringProvisioning && askedByRecovery(h)
+}
+
+func (p *provisioner) askDetach(ctx context.Context, h *api.Host, stamp api.Owner) reconcile.Result {
+	if wait, err := p.powerHost(ctx, h, h.Status.ExternalID, stamp, api.PowerOff); err != nil {
+		return wait
+	}
+	forceWiring(h, api.WiringProvisioning, nil)
+	return reconcile.Again()
+}
+
+func beginOwnWipe(_ context.Context, h *api.Host, _ api.Owner) reconcile.Result {
+	if beginWipe(h) != nil {
 		return reconcile.Waiting("Detaching", "the ports are being moved to the provisioning network")
 	}
-	erased, err := p.erase(ctx, h, id, stamp, firstWipe+h.Status.RecoverTrigger)
+	return reconcile.Next()
+}
+
+func (p *provisioner) wipeToRecover(ctx context.Context, h *api.Host, stamp api.Owner) reconcile.Result {
+	erased, err := p.erase(ctx, h, h.Status.ExternalID, stamp, firstWipe+h.Status.RecoverTrigger)
 	if erased != nil && !resource.Suffices(*erased, p.Hosts.AcceptsUnprovenWipe()) {
 		// Freed like this, the host would be erased again, for ever.
 		err = &backend.Failure{Cause: "the wipe left no evidence", Detail: "the back end names no step that erased the disks"}
@@ -146,11 +165,19 @@ func (p *provisioner) recoverHost(ctx context.Context, h *api.Host) reconcile.Re
 	case errors.As(err, &failure):
 		return recoveryFailed(h, failure)
 	case err != nil:
-		return p.blocked(h, id, "wipe the host", err)
+		return p.blocked(h, h.Status.ExternalID, "wipe the host", err)
 	case erased == nil:
 		return reconcile.Waiting("Wiping", "the host is being wiped")
 	}
-	return reconcile.Again().As(confirmWipe(h, *erased))
+	return reconcile.Next().As(confirmWipe(h, *erased))
+}
+
+func (p *provisioner) releaseRecovered(ctx context.Context, h *api.Host, stamp api.Owner) reconcile.Result {
+	if err := p.Hosts.Release(ctx, h.Status.ExternalID, stamp); err != nil {
+		return p.recoveryRefused(h, err)
+	}
+	h.Status.Quarantine, h.Status.LastError, h.Status.Unavailable = nil, nil, nil
+	return reconcile.Done("Wiped", "the host is wiped and free%s", evidenceText(h)).As(free(h))
 }
 
 func recoveryFailed(h *api.Host, failure *backend.Failure) reconcile.Result {
@@ -163,9 +190,12 @@ func recoveryFailed(h *api.Host, failure *backend.Failure) reconcile.Result {
 	return reconcile.Waiting(reasonWipeFailed, "%s", failure.Cause).As(free(h))
 }
 
-// endStrayRecovery powers off a host whose agent never called back. Its
-// isolation has been asked for already.
-func (p *provisioner) endStrayRecovery(ctx context.Context, h *api.Host, stamp api.Owner) reconcile.Result {
+// notStray is false once recoveryFailed has isolated a host whose agent never called back.
+func notStray(h *api.Host) bool {
+	return h.Status.Wipe != api.WipeRunning || modeOf(h) != api.WiringIsolated || h.Status.Quarantine == nil
+}
+
+func (p *provisioner) stopStray(ctx context.Context, h *api.Host, stamp api.Owner) reconcile.Result {
 	wait, err := p.powerHost(ctx, h, h.Status.ExternalID, stamp, api.PowerOff)
 	if err != nil && !p.cannotPowerOff(h, err) {
 		return wait
@@ -179,7 +209,7 @@ func dropVanished(h *api.Host) reconcile.Result {
 	if modeOf(h) != api.WiringProvisioning {
 		askWiring(h, api.WiringIsolated, nil)
 	}
-	if !echoed(h) {
+	if !resource.Echoed(h) {
 		return reconcile.Waiting("Detaching", "the ports are being isolated")
 	}
 	h.Status.Owner = nil

@@ -11,13 +11,9 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const (
-	reasonReinstalling = "Reinstalling"
-	reasonChecking     = "CheckingImage"
-	reasonProtected    = "Protected"
-)
+const reasonProtected = "Protected"
 
-// Before the first install there is nothing to redo: claimHost takes the
+// Before the first install there is nothing to redo: assignHost takes the
 // trigger as it finds it.
 func noReinstallAsked(i *api.Instance) bool {
 	return i.Status.Install == nil || i.Spec.ReinstallTrigger <= i.Status.Attempts.ReinstallTrigger
@@ -41,6 +37,7 @@ func (p *provisioner) noReinstallToTakeUp(i *api.Instance) bool {
 // checkReinstall leaves the old system alone until the new one can be written.
 func (p *provisioner) checkReinstall(ctx context.Context, i *api.Instance) reconcile.Result {
 	if lack := p.missingConsent(i); lack != "" {
+		p.deploys.release(i)
 		return reconcile.Waiting(reasonConsent, "%s", lack)
 	}
 	if writesImage(i) {
@@ -56,9 +53,10 @@ func (p *provisioner) checkReinstall(ctx context.Context, i *api.Instance) recon
 func (p *provisioner) checkImage(ctx context.Context, i *api.Instance) (wait reconcile.Result, good bool) {
 	deployment, err := p.deployment(ctx, i)
 	if err != nil {
-		return awaitDrive(i, err), false
+		return p.awaitDrive(i, err), false
 	}
-	if err := errors.Join(p.Log.Sync(ctx), p.CheckLease()); err != nil {
+	if err := p.CheckLease(); err != nil {
+		p.deploys.release(i)
 		return reconcile.Error(err), false
 	}
 	if !p.deploys.take(i) {
@@ -71,7 +69,7 @@ func (p *provisioner) checkImage(ctx context.Context, i *api.Instance) (wait rec
 	}
 	if errors.Is(err, backend.ErrBusy) {
 		p.watcher.await(id, i, "")
-		return reconcile.Waiting(reasonChecking, "the back end is checking the new image; the old system stays meanwhile"), false
+		return reconcile.Waiting("CheckingImage", "the back end is checking the new image; the old system stays meanwhile"), false
 	}
 	p.deploys.release(i)
 	failure, failed := errors.AsType[*backend.Failure](err)
@@ -93,7 +91,7 @@ func takeUpReinstall(_ context.Context, i *api.Instance) reconcile.Result {
 	install.Serial, install.State, install.Outdated = attempts.Serial, api.InstallPlanned, false
 	// In this same event, so that the instance never looks reinstalled before it is.
 	for _, conditionType := range []string{api.ConditionProvisioned, api.ConditionReady} {
-		resource.SetCondition(i, api.Condition{Type: conditionType, Status: api.False, Reason: reasonReinstalling, Message: "the root disk will be written again"})
+		resource.SetCondition(i, api.Condition{Type: conditionType, Status: api.False, Reason: "Reinstalling", Message: "the root disk will be written again"})
 	}
 	resource.RemoveCondition(i, api.ConditionReinstalled)
 	resource.RemoveCondition(i, api.ConditionFailed)
@@ -102,7 +100,7 @@ func takeUpReinstall(_ context.Context, i *api.Instance) reconcile.Result {
 
 func keepSystemAfter(i *api.Instance, failure *backend.Failure) reconcile.Result {
 	keepSystem(i)
-	callOff(i, reasonDeployFailed, "the reinstall failed, and the old system is kept: "+failure.Cause, i.Metadata.Generation)
+	callOff(i, resource.ReasonDeployFailed, "the reinstall failed, and the old system is kept: "+failure.Cause, i.Metadata.Generation)
 	return reconcile.Again().As(events.DeployFailed)
 }
 
@@ -111,7 +109,7 @@ func keepSystemAfter(i *api.Instance, failure *backend.Failure) reconcile.Result
 func keepSystem(i *api.Instance) {
 	install := i.Status.Install
 	if install.Outdated = true; !isImaged(i) {
-		install.Serial, install.State, install.Kept = install.Kept, api.InstallWritten, 0
+		install.Serial, install.State, install.Kept, install.Paused = install.Kept, api.InstallWritten, 0, false
 		resource.SetCondition(i, api.Condition{Type: api.ConditionProvisioned, Status: api.True, Reason: "ImageKept", Message: "the earlier image is on " + i.Status.Host.Name})
 	}
 }

@@ -20,12 +20,15 @@ import (
 // firstWipe is the attempt that an owner makes. Recoveries number theirs higher.
 const firstWipe = 1
 
+const actionWipe = "wipe"
+
 var errStillWired = errors.New("the host is not confirmed on the provisioning network")
 
 func leaving(i *api.Instance) bool { return resource.Deleting(i) || i.Status.Leaving != "" }
 
 func (p *provisioner) hasNoMadeAddress(i *api.Instance) bool {
-	return p.madeAttachments.Count(i.Metadata.UID)+p.madeAddresses.Count(i.Metadata.UID) == 0
+	r := p.instances.Reader(i)
+	return len(p.madeAttachments.Follow(r, i.Metadata.UID))+len(p.madeAddresses.Follow(r, i.Metadata.UID)) == 0
 }
 
 func awaitMadeAddress(context.Context, *api.Instance) reconcile.Result {
@@ -47,6 +50,12 @@ func (p *provisioner) spareUnused(ctx context.Context, i *api.Instance) reconcil
 	return reconcile.Again()
 }
 
+// A wipe begins only after the detach is confirmed.
+func (p *provisioner) nothingToDetach(i *api.Instance) bool {
+	h := p.ownHost(i)
+	return h == nil || h.Status.Wipe != "" && offTenantNetworks(h)
+}
+
 func (p *provisioner) detach(ctx context.Context, i *api.Instance) reconcile.Result {
 	result, _ := p.move(ctx, i, api.WiringProvisioning)
 	return result
@@ -56,6 +65,10 @@ func (p *provisioner) detach(ctx context.Context, i *api.Instance) reconcile.Res
 func (p *provisioner) wipe(ctx context.Context, i *api.Instance) reconcile.Result {
 	if i.Status.Install == nil {
 		return reconcile.Next()
+	}
+	wiping := reconcile.Waiting("Wiping", "%s is being wiped", i.Status.Host.Name)
+	if p.watcher.noNews(i.Status.Host.ExternalID, i, actionWipe) {
+		return wiping
 	}
 	h, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) { return events.Progressed, beginWipe(h) })
 	if err != nil {
@@ -73,7 +86,7 @@ func (p *provisioner) wipe(ctx context.Context, i *api.Instance) reconcile.Resul
 		case err != nil:
 			return p.blocked(i, id, "wipe the host", err)
 		case erased == nil:
-			return reconcile.Waiting("Wiping", "%s is being wiped", h.Metadata.Name)
+			return wiping
 		}
 		if h, err = p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) { return confirmWipe(h, *erased), nil }); err != nil {
 			return reconcile.Error(err)
@@ -86,7 +99,7 @@ func (p *provisioner) wipe(ctx context.Context, i *api.Instance) reconcile.Resul
 
 // erase gives the evidence of a wipe once that is done.
 func (p *provisioner) erase(ctx context.Context, waiter api.Object, id string, stamp api.Owner, attempt int64) (*api.Erasure, error) {
-	if done, err := p.act(waiter, id, "wipe", func() (bool, error) { return p.Hosts.Wipe(ctx, id, stamp, attempt) }); !done {
+	if done, err := p.act(waiter, id, actionWipe, func() (bool, error) { return p.Hosts.Wipe(ctx, id, stamp, attempt) }); !done {
 		return nil, err
 	}
 	found, err := p.Hosts.Get(ctx, id)

@@ -36,7 +36,7 @@ func callOffReplacement(_ context.Context, i *api.Instance) reconcile.Result {
 // wantsReplacement checks the tenant's consent again: it may have been
 // withdrawn since remediation asked.
 func wantsReplacement(i *api.Instance) bool {
-	return i.Status.Host != nil && repairAsked(i, api.StrategyReplace) && mayReplace(i) && i.Status.HostUnavailable != reasonMaintenance
+	return i.Status.Host != nil && repairAsked(i, api.StrategyReplace) && mayReplace(i) && i.Status.HostUnavailable != resource.ReasonMaintenance
 }
 
 func noSpareInPlay(i *api.Instance) bool {

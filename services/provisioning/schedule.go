@@ -2,174 +2,218 @@ package provisioning
 
 import (
 	"cmp"
-	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/google/btree"
+
 	"github.com/metalbus/metalbus/internal/control/resource"
-	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const (
-	reasonNoHost   = "NoHostAvailable"
-	reasonAllTried = "AllHostsTried"
-	// waitingTerm cannot be a host's name.
-	waitingTerm = "*"
-)
-
-func hostTerms(i *api.Instance) []string {
-	var terms []string
-	for _, ref := range []*api.HostRef{i.Status.Host, i.Status.NextHost} {
-		if ref != nil {
-			terms = append(terms, ref.Name)
-		}
+// namedHosts gives the instance's host and next host. i may be nil.
+func namedHosts(i *api.Instance) (names []string) {
+	if i != nil && i.Status.Host != nil {
+		names = append(names, i.Status.Host.Name)
 	}
-	if needsHost(i) {
-		terms = append(terms, waitingTerm)
+	if i != nil && i.Status.NextHost != nil {
+		names = append(names, i.Status.NextHost.Name)
 	}
-	return terms
+	return names
 }
 
 func needsHost(i *api.Instance) bool {
-	if resource.Deleting(i) || i.Status.NextHost != nil || i.Status.Leaving != "" {
+	if i == nil || leaving(i) || i.Status.NextHost != nil {
 		return false
 	}
 	return i.Status.Host == nil && !givenUp(i) || wantsReplacement(i)
 }
 
-// answer offers a host, or says why there is none. The zero answer is "ask
-// again when woken".
-type answer struct {
-	host            api.HostRef
-	reason, message string
-}
-
-// scheduler matches free hosts with waiting instances, oldest first. It only
-// advises: compare-and-set on the host is what makes a claim exclusive.
+// scheduler matches free hosts with waiting instances, oldest first. No queued
+// instance ever fits a free host, so an event needs a look only at its own host or
+// instance. It only advises: compare-and-set on the host makes a claim exclusive.
 type scheduler struct {
-	*provisioner
-	byType  *eventlog.Index[*api.Host]
-	unowned *unownedHosts
-	wipes   *wipeBudget
-	eraser  *eraser
-	changed reconcile.Signal
-	// quarantining is held from a look at the brake until the quarantine is saved.
-	quarantining sync.Mutex
+	obstacle func(*api.Host) string
+	wake     func(tenant, name string)
 
-	mu      sync.Mutex
-	answers map[ticket]answer
+	mu sync.Mutex
+	// started is false while the view is being taken in, which comes in no order.
+	started bool
+	hosts   map[string]candidate
+	// named counts the instances that name each host, and offers has who may name it.
+	named  map[string]int
+	offers map[string]*applicant
+	// free has the hosts with no obstacle that are neither named nor offered.
+	free freeHosts
+	// applicants go by uid, and queues by the key of their demand.
+	applicants map[string]*applicant
+	queues     map[string]*queue
 }
 
-// ticket is one wait for a host. A refusal that an earlier replacement got says
-// nothing of this one.
-type ticket struct {
-	uid    string
-	repair int64
+// candidate is a host, and what keeps it from every instance.
+type candidate struct {
+	*api.Host
+	obstacle string
 }
 
-func ticketOf(i *api.Instance) ticket {
-	return ticket{i.Metadata.UID, cmp.Or(i.Status.Remediation, &api.Remediation{}).Serial}
+// applicant is an instance that needs a host. It has an offer, is queued, or
+// has stepped aside because it could not use one yet.
+type applicant struct {
+	*api.Instance
+	needs      demand
+	key, offer string
 }
 
-func newScheduler(ctx context.Context, p *provisioner) *scheduler {
-	s := &scheduler{provisioner: p, wipes: newWipeBudget(ctx, p), eraser: newEraser(ctx, p), changed: reconcile.NewSignal()}
-	s.byType = eventlog.NewIndex(ctx, p.Log, func(h *api.Host) []string { return []string{h.Status.HostType} })
-	s.unowned = &unownedHosts{byType: map[string][]*api.Host{}}
-	eventlog.Watch(ctx, p.Log, s.unowned.follow)
-	eventlog.Watch(ctx, p.Log, func(old, now *api.Instance) {
-		if old == nil || now == nil || old.Metadata.Generation != now.Metadata.Generation || !slices.Equal(hostTerms(old), hostTerms(now)) {
-			s.changed.Raise()
-		}
-	})
-	for _, o := range []api.Object{&api.Host{}, &api.Subnet{}, &api.SecurityGroup{}, &api.VirtualNetwork{}, &api.NetworkClass{}, &api.Tenant{}} {
-		p.Log.WatchEntries(ctx, api.KindOf(o), func(_, _ *eventlog.Entry) { s.changed.Raise() })
+func newScheduler(obstacle func(*api.Host) string, wake func(tenant, name string)) *scheduler {
+	return &scheduler{
+		obstacle: obstacle, wake: wake, hosts: map[string]candidate{}, named: map[string]int{}, offers: map[string]*applicant{},
+		free: freeHosts{map[string]*api.Host{}, btree.NewG(treeDegree, offerOrder)}, applicants: map[string]*applicant{}, queues: map[string]*queue{},
 	}
-	return s
 }
 
-// answerFor withholds an offer that the view has overtaken.
-func (s *scheduler) answerFor(i *api.Instance) answer {
+// start serves those that were waiting already.
+func (s *scheduler) start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	given, answered := s.answers[ticketOf(i)]
-	if needs, _ := s.demandOf(i); !answered || given.host.Name != "" && !s.stands(given, needs) {
-		delete(s.answers, ticketOf(i))
-		s.changed.Raise()
-		return answer{}
+	s.started = true
+	clear(s.queues)
+	for _, a := range slices.SortedFunc(maps.Values(s.applicants), resource.ByAge) {
+		s.serve(a)
 	}
-	return given
 }
 
-func (s *scheduler) stands(offer answer, needs demand) bool {
-	h, ok := eventlog.Get[*api.Host](s.Log, api.Fleet, offer.host.Name)
-	return ok && h.Status.ExternalID == offer.host.ExternalID && needs.obstacle(h) == "" && !s.isNamed(offer.host.Name)
-}
-
-func (s *scheduler) isNamed(host string) bool { return s.byHost.Count(host) > 0 }
-
-func (s *scheduler) run(ctx context.Context) {
-	var erasing sync.WaitGroup
-	defer erasing.Wait()
-	erasing.Go(func() { s.eraser.run(ctx) })
-	reconcile.Periodic{Name: "scheduling", Logger: s.Logger, Wake: s.changed, Work: func(ctx context.Context) (time.Duration, error) {
-		started := time.Now()
-		recheck := s.round()
-		// Under a burst, leave most of the processor to the work itself.
-		reconcile.Sleep(ctx, 3*time.Since(started))
-		return recheck, nil
-	}}.Run(ctx)
-}
-
-// round answers every waiter, and returns how long the answers stand if
-// nothing changes.
-func (s *scheduler) round() time.Duration {
+func (s *scheduler) followInstance(old, now *api.Instance) {
+	before, after := namedHosts(old), namedHosts(now)
+	if !needsHost(old) && !needsHost(now) && slices.Equal(before, after) {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	waiters := s.byHost.Get(waitingTerm)
-	slices.SortFunc(waiters, func(a, b *api.Instance) int {
-		return cmp.Or(a.Metadata.CreatedAt.Compare(b.Metadata.CreatedAt), cmp.Compare(a.Metadata.UID, b.Metadata.UID))
-	})
-	answers, offered := make(map[ticket]answer, len(waiters)), map[string]bool{}
-	// An offer that is out may be taken up at any moment, so it stays.
-	for _, i := range waiters {
-		if old := s.answers[ticketOf(i)]; old.host.Name != "" {
-			if needs, _ := s.demandOf(i); s.stands(old, needs) {
-				answers[ticketOf(i)], offered[old.host.Name] = old, true
-			}
+	for _, name := range after {
+		s.named[name]++
+	}
+	for _, name := range before {
+		if s.named[name]--; s.named[name] == 0 {
+			delete(s.named, name)
 		}
 	}
-	stocks, recheck := map[string]*stock{}, time.Hour
-	for _, i := range waiters {
-		wait := ticketOf(i)
-		if _, answered := answers[wait]; answered {
-			continue
+	uid := cmp.Or(now, old).Metadata.UID
+	if a := s.applicants[uid]; a != nil && (!needsHost(now) || a.key != demandOf(now).key()) {
+		delete(s.applicants, uid)
+		s.withdraw(a)
+	}
+	for _, name := range slices.Concat(before, after) {
+		s.review(name)
+	}
+	if needsHost(now) && s.applicants[uid] == nil {
+		needs := demandOf(now)
+		s.applicants[uid] = &applicant{Instance: now, needs: needs, key: needs.key()}
+		s.serve(s.applicants[uid])
+		s.wake(now.Metadata.Tenant, now.Metadata.Name)
+	}
+}
+
+func (s *scheduler) followHost(old, now *api.Host) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.setHost(cmp.Or(now, old).Metadata.Name, now)
+}
+
+// setHost takes nil for a host that has gone.
+func (s *scheduler) setHost(name string, h *api.Host) {
+	was := s.hosts[name]
+	if delete(s.hosts, name); h != nil {
+		s.hosts[name] = candidate{h, s.obstacle(h)}
+	}
+	if s.hosts[name].obstacle == resource.ObstacleNew { // which ends with no event
+		time.AfterFunc(resource.NewFor(h), func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.setHost(name, s.hosts[name].Host)
+		})
+	}
+	for _, q := range s.queues {
+		s.recount(q, was, s.hosts[name])
+	}
+	s.review(name)
+}
+
+// review follows a change that bears on the host. An offer stands if it can, since
+// it may be taken up at any moment.
+func (s *scheduler) review(name string) {
+	c := s.hosts[name]
+	available := c.Host != nil && c.obstacle == "" && s.named[name] == 0
+	if a := s.offers[name]; a != nil {
+		if available && a.needs.mismatch(c.Host) == "" {
+			return
 		}
-		needs, missing := s.demandOf(i)
-		if missing != "" {
-			answers[wait] = answer{reason: "NetworkMissing", message: missing}
-		} else if _, lack := s.driveDataOf(i); lack != "" {
-			answers[wait] = answer{reason: reasonSecretMissing, message: lack}
-		} else if lack := s.missingConsent(i); lack != "" {
-			answers[wait] = answer{reason: reasonConsent, message: lack}
-		} else if spent, left := s.wipes.refusal(i); left > 0 {
-			answers[wait], recheck = spent, min(recheck, left)
-		} else {
-			key := fmt.Sprintf("%#v", needs)
-			if stocks[key] == nil {
-				stocks[key] = &stock{needs: needs, candidates: s.unowned.ofType(needs.hostType), all: s.byType.Get, named: s.isNamed}
-			}
-			if answers[wait] = stocks[key].offer(offered); stocks[key].checking {
-				recheck = min(recheck, time.Second)
-			}
-		}
-		if answers[wait] != s.answers[wait] {
-			s.instances.Wake(i.Metadata.Tenant, i.Metadata.Name)
+		delete(s.offers, name)
+		a.offer = ""
+		s.serve(a)
+	}
+	if s.free.remove(name); !available {
+		return
+	}
+	if a := s.oldestFor(c.Host); a != nil && s.started {
+		s.dequeue(a)
+		s.offer(a, name)
+	} else {
+		s.free.add(c.Host)
+	}
+}
+
+// serve gives a an offer, or a place in the queue of its demand.
+func (s *scheduler) serve(a *applicant) {
+	if s.started && s.queues[a.key] == nil {
+		if name := s.free.first(a.needs); name != "" {
+			s.free.remove(name)
+			s.offer(a, name)
+			return
 		}
 	}
-	s.answers = answers
-	return recheck
+	s.enqueue(a)
+}
+
+func (s *scheduler) offer(a *applicant, host string) {
+	a.offer, s.offers[host] = host, a
+	s.wake(a.Metadata.Tenant, a.Metadata.Name)
+}
+
+// withdraw passes a's offer, if it has one, to the next in line.
+func (s *scheduler) withdraw(a *applicant) {
+	s.dequeue(a)
+	if host := a.offer; host != "" {
+		a.offer = ""
+		delete(s.offers, host)
+		s.review(host)
+	}
+}
+
+// stepAside lets others go first until the instance next asks.
+func (s *scheduler) stepAside(i *api.Instance) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a := s.applicants[i.Metadata.UID]; a != nil {
+		s.withdraw(a)
+	}
+}
+
+// ask gives the host that is offered to the instance, or why there is none. With
+// neither, the scheduler has another revision of the instance, and wakes it for that.
+func (s *scheduler) ask(i *api.Instance) (*api.HostRef, *shortage) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := s.applicants[i.Metadata.UID]
+	if a == nil || !slices.Equal(a.needs.Tried, demandOf(i).Tried) { // the rest cannot change
+		return nil, nil
+	}
+	if a.offer == "" && !s.isQueued(a) {
+		s.serve(a)
+	}
+	if a.offer == "" {
+		return nil, s.explain(s.queues[a.key])
+	}
+	return &api.HostRef{Name: a.offer, ExternalID: s.hosts[a.offer].Status.ExternalID}, nil
 }

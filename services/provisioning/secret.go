@@ -3,10 +3,8 @@ package provisioning
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -15,23 +13,13 @@ import (
 
 const reasonSecretMissing = "SecretMissing"
 
-// followSecrets wakes the instances that may be waiting for a Secret.
-func (p *provisioner) followSecrets(ctx context.Context) {
-	users := eventlog.NewIndex(ctx, p.Log, resource.SecretTerms[*api.Instance])
-	eventlog.Watch(ctx, p.Log, func(old, now *api.Secret) {
-		meta := cmp.Or(now, old).Metadata
-		p.instances.WakeAll(users.Get(resource.SecretTerm(meta.Tenant, meta.Name)))
-		p.scheduler.changed.Raise()
-	})
-}
-
 // secretDigest resolves a reference, or says what it lacks. A Secret whose
 // deletion waits for its users still serves them.
 func (p *provisioner) secretDigest(i *api.Instance, field string, ref *api.SecretKeyRef) (digest, lack string) {
 	if ref == nil {
 		return "", ""
 	}
-	secret, ok := eventlog.Get[*api.Secret](p.Log, i.Metadata.Tenant, ref.Name)
+	secret, ok := eventlog.Follow[*api.Secret](p.instances.Reader(i), i.Metadata.Tenant, ref.Name)
 	if !ok || resource.Deleting(secret) && !resource.Held(secret, service.API) {
 		return "", fmt.Sprintf("%s: Secret %q does not exist", field, ref.Name)
 	}
@@ -75,15 +63,9 @@ func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, netwo
 	if network, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, digests.network); err != nil {
 		return nil, nil, fmt.Errorf("network data: %w", err)
 	}
-	// Admission has checked what was given inline, but a Secret can change.
+	// api has validated what was given inline, but a Secret can change.
 	if problem := resource.NetworkDataProblem(string(network)); problem != "" && i.Spec.NetworkDataSecret != nil {
 		return nil, nil, secretError{"SecretInvalid", "spec.networkDataSecret: the key's text " + problem}
 	}
 	return user, network, nil
-}
-
-// awaitSecret gives the wait that err stands for, if it is the tenant's to end.
-func awaitSecret(err error) (reconcile.Result, bool) {
-	lack, ok := errors.AsType[secretError](err)
-	return reconcile.Waiting(lack.reason, "%s", lack.message), ok
 }

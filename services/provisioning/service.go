@@ -3,7 +3,6 @@
 package provisioning
 
 import (
-	"cmp"
 	"context"
 	"sync"
 
@@ -18,63 +17,61 @@ type provisioner struct {
 	service.Env
 	instances *reconcile.Loop[*api.Instance]
 	hosts     *reconcile.Loop[*api.Host]
+	// asOwner is the log through which an instance changes its host.
+	asOwner *eventlog.Log
 
-	// byHost has instances under the names of their host and next host, and
-	// under waitingTerm while they need one.
-	byHost *eventlog.Index[*api.Instance]
+	// classes has them all, under the empty term.
+	classes *eventlog.Index[*api.NetworkClass]
 	// madeAddresses and madeAttachments have what was made for an instance,
 	// under its uid.
 	madeAddresses   *eventlog.Index[*api.ExternalIP]
 	madeAttachments *eventlog.Index[*api.ExternalIPAttachment]
 
 	scheduler *scheduler
+	wipes     *wipeBudget
 	deploys   *deploySlots
 	watcher   *watcher
 	surveyor  *surveyor
+	// quarantining is held from a look at the brake until the quarantine is saved.
+	quarantining sync.Mutex
 }
 
-// Run runs the service until ctx ends.
-func Run(ctx context.Context, env service.Env) error {
+func newProvisioner(ctx context.Context, env service.Env) *provisioner {
 	p := &provisioner{
 		Env:             env,
-		byHost:          eventlog.NewIndex(ctx, env.Log, hostTerms),
+		asOwner:         env.Log.Declare(ownerWrites),
+		classes:         eventlog.NewIndex(ctx, env.Log, func(*api.NetworkClass) []string { return []string{""} }),
 		madeAddresses:   eventlog.NewIndex(ctx, env.Log, resource.OwnerUID[*api.ExternalIP]),
 		madeAttachments: eventlog.NewIndex(ctx, env.Log, resource.OwnerUID[*api.ExternalIPAttachment]),
 	}
-	p.instances = reconcile.New(reconcile.Spec[*api.Instance]{Log: env.Log, Logger: env.Logger, Plan: p.lifeCycle(), Summarises: true})
-	p.hosts = reconcile.New(reconcile.Spec[*api.Host]{Log: env.Log, Logger: env.Logger, Plan: p.hostCare()})
-	p.scheduler = newScheduler(ctx, p)
-	p.deploys = newDeploySlots(ctx, p)
+	p.instances = reconcile.New(reconcile.Spec[*api.Instance]{Log: env.Log, Logger: env.Logger, Plan: p.lifeCycle(), Writes: instanceWrites, Summarises: true})
+	p.hosts = reconcile.New(reconcile.Spec[*api.Host]{Log: env.Log, Logger: env.Logger, Plan: p.hostCare(), Writes: hostWrites})
+	p.scheduler = newScheduler(p.obstacle, p.instances.Wake)
+	p.wipes = newWipeBudget(ctx, p)
+	p.deploys = newDeploySlots(env.Config.Provisioning.MaxDeploys, env.Config.Provisioning.MaxDeploysPerTenant, p.instances.Wake)
 	p.watcher = newWatcher(p)
 	p.surveyor = &surveyor{provisioner: p, tried: make(chan struct{})}
 	p.CheckLease = p.surveyor.mayAct(env.CheckLease)
 
-	eventlog.Watch(ctx, env.Log, func(old, now *api.Host) {
-		p.instances.WakeAll(p.byHost.Get(cmp.Or(now, old).Metadata.Name))
-	})
-	p.followSecrets(ctx)
-	wakeOwnerOf[*api.ExternalIP](ctx, p)
-	wakeOwnerOf[*api.ExternalIPAttachment](ctx, p)
+	eventlog.Watch(ctx, env.Log, p.deploys.follow)
+	eventlog.Watch(ctx, env.Log, p.scheduler.followInstance)
+	eventlog.Watch(ctx, env.Log, p.scheduler.followHost)
+	return p
+}
 
+// Run runs the service until ctx ends.
+func Run(ctx context.Context, env service.Env) error {
+	p := newProvisioner(ctx, env)
 	if p.reviewRestore(ctx); ctx.Err() != nil {
 		return nil
 	}
 	var running sync.WaitGroup
 	running.Go(func() { p.surveyor.run(ctx) })
 	<-p.surveyor.tried
-	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.scheduler.run, p.watcher.run} {
+	p.scheduler.start()
+	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.watcher.run, p.runEraser} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()
 	return nil
-}
-
-// wakeOwnerOf wakes an instance when a T that was made for it has gone.
-func wakeOwnerOf[T api.Object](ctx context.Context, p *provisioner) {
-	var none T
-	p.Log.WatchEntries(ctx, api.KindOf(none), func(old, now *eventlog.Entry) {
-		if old.Exists() && !now.Exists() && old.Object.Head().Metadata.Owner != nil {
-			p.instances.Wake(old.Key.Tenant, old.Object.Head().Metadata.Owner.Name)
-		}
-	})
 }

@@ -69,7 +69,7 @@ func (p *provisioner) isolate(ctx context.Context, i *api.Instance) reconcile.Re
 // nothing of the BMC.
 func (p *provisioner) cannotPowerOff(waiter api.Object, err error) bool {
 	if reason := lastingReason(err); reason != "" {
-		return reason != reasonMaintenance
+		return reason != resource.ReasonMaintenance
 	}
 	since := p.powerFailingSince(waiter)
 	return errors.Is(err, backend.ErrPower) && !since.IsZero() && time.Since(since) >= time.Duration(p.Config.Provisioning.PowerOffGrace)
@@ -84,7 +84,7 @@ func (p *provisioner) quarantineHost(ctx context.Context, i *api.Instance) recon
 		switch name, q := fullName(i), h.Status.Quarantine; {
 		case i.Status.Leaving == api.LeavingReplaced:
 			return quarantine(h, reasonReplaced, fmt.Sprintf("instance %s was moved off it as unhealthy; its disks are not wiped", name)), nil
-		case q != nil && (q.Reason == reasonWipeFailed || q.Reason == reasonNoCallback):
+		case q != nil && (q.Reason == reasonWipeFailed || q.Reason == resource.ReasonNoCallback):
 			return quarantine(h, q.Reason, q.Message), nil
 		}
 		h.Status.Unavailable = cmp.Or(h.Status.Unavailable, notice(reasonTaken, takenText))
@@ -101,10 +101,9 @@ func (p *provisioner) graceLeft(i *api.Instance) time.Duration {
 	return time.Until(i.Metadata.Deletion.ForcedAt.Add(time.Duration(p.Config.Provisioning.ForceGrace)))
 }
 
+func notForced(i *api.Instance) bool { return !resource.Forced(i) }
+
 func (p *provisioner) awaitForce(_ context.Context, i *api.Instance) reconcile.Result {
-	if !resource.Forced(i) {
-		return reconcile.Next()
-	}
 	return reconcile.Next().After(p.graceLeft(i))
 }
 

@@ -2,24 +2,13 @@ package provisioning
 
 import (
 	"cmp"
-	"context"
-	"slices"
+	"container/list"
 	"sync"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
-	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
-
-const (
-	reasonQueued  = "DeployQueued"
-	reasonWriting = "WritingImage"
-)
-
-// leadUp has the waits of a reinstall between getting its slot and using it.
-// Each ends by itself. Any other wait gives the slot up.
-var leadUp = []string{reasonReinstalling, reasonShuttingDown, "PoweringOff", "PoweredOff", "Detaching", "Attaching"}
 
 // deploySlots bounds the images that are written at once, in all and for each
 // tenant. The log says which are, so the bounds hold across a restart.
@@ -31,99 +20,106 @@ type deploySlots struct {
 	running map[api.Owner]bool
 	// held counts the running by tenant.
 	held map[string]int
-	// tickets number the queued in the order of their arrival.
-	tickets map[api.Owner]int
-	issued  int
-	queues  map[string][]api.Owner
+	// queues has each tenant's tickets, and places each instance's among them.
+	queues map[string]*list.List
+	places map[api.Owner]*list.Element
+	issued int
 }
 
-func newDeploySlots(ctx context.Context, p *provisioner) *deploySlots {
-	d := emptySlots(p.Config.Provisioning.MaxDeploys, p.Config.Provisioning.MaxDeploysPerTenant, p.instances.Wake)
-	eventlog.Watch(ctx, p.Log, d.follow)
-	return d
+// ticket numbers the queued in the order of their arrival.
+type ticket struct {
+	api.Owner
+	number int
 }
 
-func emptySlots(limit, perTenant int, wake func(tenant, name string)) *deploySlots {
+func newDeploySlots(limit, perTenant int, wake func(tenant, name string)) *deploySlots {
 	return &deploySlots{
 		limit: limit, perTenant: perTenant, wake: wake,
-		running: map[api.Owner]bool{}, held: map[string]int{}, tickets: map[api.Owner]int{}, queues: map[string][]api.Owner{},
+		running: map[api.Owner]bool{}, held: map[string]int{}, queues: map[string]*list.List{}, places: map[api.Owner]*list.Element{},
 	}
+}
+
+func installIs(i *api.Instance, state api.InstallState) bool {
+	return i.Status.Install != nil && i.Status.Install.State == state
 }
 
 // take gives the instance a slot, or queues it and wakes it when it has one.
-// Call it after a read of the log, which waits until follow has seen the
-// instance as the caller has it; else follow could take the slot back.
 func (d *deploySlots) take(i *api.Instance) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.enqueue(resource.OwnerOf(i))
-	d.admit()
-	return d.running[resource.OwnerOf(i)]
+	owner := resource.OwnerOf(i)
+	d.enqueue(owner)
+	d.fill(owner)
+	i.Status.Install.Paused = !d.running[owner] && installIs(i, api.InstallWriting)
+	return d.running[owner]
 }
 
 func (d *deploySlots) queued() reconcile.Result {
-	return reconcile.Waiting(reasonQueued, "at most %d images are written at once, and %d for one tenant; "+
+	return reconcile.Waiting("DeployQueued", "at most %d images are written at once, and %d for one tenant; "+
 		"the operator can raise provisioning.maxDeploys and provisioning.maxDeploysPerTenant", d.limit, min(d.limit, d.perTenant))
 }
 
-// release is for a step that may end with nothing new for follow to see.
+// release is for an instance that has met a wait which may not end by itself.
 func (d *deploySlots) release(i *api.Instance) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.drop(resource.OwnerOf(i))
+	if d.drop(resource.OwnerOf(i)); installIs(i, api.InstallWriting) {
+		i.Status.Install.Paused = true
+	}
 }
 
+// releaseUnused is release for a step that serves other ends too. It leaves the
+// slot of a deploy that has begun, and of a reinstall whose image is being checked.
+func (d *deploySlots) releaseUnused(waiter api.Object) {
+	if i, ok := waiter.(*api.Instance); ok && (i.Status.Install == nil || !installBegun(i)) {
+		d.release(i)
+	}
+}
+
+// mayDeploy is true from the naming of a host, or the request for a reinstall, until the install ends.
+func mayDeploy(i *api.Instance) bool {
+	if i.Status.Install == nil {
+		return !leaving(i) && i.Status.NextHost != nil
+	}
+	return !leaving(i) && (!installEnded(i) || !noReinstallAsked(i))
+}
+
+// follow takes back the slots that are no longer needed. At the start, when old is
+// nil, it finds who had one; a reinstall that may have stopped its system is next.
 func (d *deploySlots) follow(old, now *api.Instance) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	owner := resource.OwnerOf(cmp.Or(now, old))
-	if now == nil || leaving(now) || now.Status.Install == nil {
+	switch owner := resource.OwnerOf(cmp.Or(now, old)); {
+	case now == nil || !mayDeploy(now):
 		d.drop(owner)
-		return
-	}
-	reinstall := now.Status.Condition(api.ConditionReinstalled).Reason
-	switch state, reason := now.Status.Install.State, now.Status.Condition(api.ConditionReady).Reason; {
-	case state == api.InstallWriting && reason == reasonWriting:
-		d.dequeue(owner)
+	case old == nil && installIs(now, api.InstallWriting) && !now.Status.Install.Paused:
 		d.grant(owner)
-	case reason == resource.ReasonDisputed:
-		d.drop(owner)
-	case state == api.InstallWriting && reason == resource.ReasonBackendError, reinstall == reasonChecking:
-	case state == api.InstallPlanned && now.Status.Install.Reinstall && slices.Contains(leadUp, reason):
-	case !installEnded(now) && reason == reasonQueued, reinstall == reasonQueued:
-		// At the start nothing is admitted, since not all that run have been seen.
-		if d.enqueue(owner); old != nil {
-			d.admit()
-		}
-	default:
-		d.drop(owner)
+	case old == nil && installIs(now, api.InstallPlanned) && now.Status.Install.Reinstall:
+		d.enqueue(owner)
 	}
 }
 
 func (d *deploySlots) enqueue(owner api.Owner) {
-	if !d.running[owner] && d.tickets[owner] == 0 {
-		d.issued++
-		d.tickets[owner], d.queues[owner.Tenant] = d.issued, append(d.queues[owner.Tenant], owner)
+	if !d.running[owner] && d.places[owner] == nil {
+		if d.issued++; d.queues[owner.Tenant] == nil {
+			d.queues[owner.Tenant] = list.New()
+		}
+		d.places[owner] = d.queues[owner.Tenant].PushBack(ticket{owner, d.issued})
 	}
 }
 
 func (d *deploySlots) dequeue(owner api.Owner) {
-	if d.tickets[owner] == 0 {
-		return
-	}
-	delete(d.tickets, owner)
-	queue := d.queues[owner.Tenant]
-	at := slices.Index(queue, owner)
-	if d.queues[owner.Tenant] = slices.Delete(queue, at, at+1); len(queue) == 1 {
-		delete(d.queues, owner.Tenant)
+	if place, queue := d.places[owner], d.queues[owner.Tenant]; place != nil {
+		delete(d.places, owner)
+		if queue.Remove(place); queue.Len() == 0 {
+			delete(d.queues, owner.Tenant)
+		}
 	}
 }
 
 func (d *deploySlots) grant(owner api.Owner) {
-	if !d.running[owner] {
-		d.running[owner] = true
-		d.held[owner.Tenant]++
-	}
+	d.running[owner] = true
+	d.held[owner.Tenant]++
 }
 
 func (d *deploySlots) drop(owner api.Owner) {
@@ -134,25 +130,27 @@ func (d *deploySlots) drop(owner api.Owner) {
 	if d.held[owner.Tenant]--; d.held[owner.Tenant] == 0 {
 		delete(d.held, owner.Tenant)
 	}
-	d.admit()
+	d.fill(owner)
 }
 
-// admit serves the tenant with the fewest slots first, so that a long queue of
-// one's is not in another's way even where there are few slots.
-func (d *deploySlots) admit() {
+// fill hands out the free slots, and wakes all who get one but the caller. It serves
+// the tenant with the fewest first, so that one's long queue is not in another's way.
+func (d *deploySlots) fill(caller api.Owner) {
 	for len(d.running) < d.limit {
-		var next api.Owner
+		var next ticket
 		for tenant, queue := range d.queues {
-			ahead := cmp.Or(d.held[tenant]-d.held[next.Tenant], d.tickets[queue[0]]-d.tickets[next]) < 0
+			first := queue.Front().Value.(ticket)
+			ahead := cmp.Or(d.held[tenant]-d.held[next.Tenant], first.number-next.number) < 0
 			if d.held[tenant] < d.perTenant && (next.UID == "" || ahead) {
-				next = queue[0]
+				next = first
 			}
 		}
 		if next.UID == "" {
 			return
 		}
-		d.dequeue(next)
-		d.grant(next)
-		d.wake(next.Tenant, next.Name)
+		d.dequeue(next.Owner)
+		if d.grant(next.Owner); next.Owner != caller {
+			d.wake(next.Tenant, next.Name)
+		}
 	}
 }

@@ -98,7 +98,7 @@ func (p *provisioner) runTemplate(ctx context.Context, i *api.Instance) reconcil
 	}
 	done, err := p.Jobs.Advance(p.showingJobs(ctx, i), jobs.Job{Key: templateKey(i), Template: t.Job, Inputs: inputsOf(i)})
 	if !done {
-		return p.awaitJob(err, "RunningTemplate", "the template's job")
+		return p.awaitJob(i, err, "RunningTemplate", "the template's job")
 	}
 	install.Template.Done = true
 	return reconcile.Done("JobSucceeded", "the template %q has been applied", t.Name)
@@ -121,7 +121,10 @@ func (p *provisioner) checkHost(ctx context.Context, i *api.Instance) error {
 	return nil
 }
 
-func (p *provisioner) awaitJob(err error, reason, what string) reconcile.Result {
+func (p *provisioner) awaitJob(i *api.Instance, err error, reason, what string) reconcile.Result {
+	if err != nil {
+		p.deploys.releaseUnused(i)
+	}
 	var failure *jobs.Failure
 	switch {
 	case errors.As(err, &failure):
@@ -138,7 +141,7 @@ func (p *provisioner) stopTemplate(ctx context.Context, i *api.Instance) reconci
 		return reconcile.Next()
 	}
 	if stopped, err := p.Jobs.Stop(p.showingJobs(ctx, i), templateKey(i)); !stopped {
-		return p.awaitJob(err, "CancelingTemplate", "the canceled template job")
+		return p.awaitJob(i, err, "CancelingTemplate", "the canceled template job")
 	}
 	return reconcile.Next()
 }
@@ -161,7 +164,7 @@ func (p *provisioner) undoTemplate(ctx context.Context, i *api.Instance) reconci
 		}
 		done, err := p.Jobs.Advance(p.showingJobs(ctx, i), jobs.Job{Key: templateKey(i), Template: t.DeleteJob, Intent: jobs.Remove})
 		if !done {
-			return p.awaitJob(err, "UndoingTemplate", "the template's delete job")
+			return p.awaitJob(i, err, "UndoingTemplate", "the template's delete job")
 		}
 	}
 	return p.forgetTemplate(ctx, i)

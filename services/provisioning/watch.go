@@ -29,15 +29,13 @@ type watcher struct {
 	active time.Time
 }
 
+// waiter is the resource with that uid, which waits for an action, or for the host to be at rest.
 type waiter struct {
-	errand
-	wake  func()
-	since time.Time
-	woken bool
+	uid, action string
+	wake        func()
+	since       time.Time
+	woken       bool
 }
-
-// errand is who waits for which action, if for any.
-type errand struct{ uid, action string }
 
 func newWatcher(p *provisioner) *watcher {
 	return &watcher{provisioner: p, asked: reconcile.NewSignal(), waiting: map[string]*waiter{}}
@@ -52,7 +50,7 @@ func (w *watcher) await(hostID string, o api.Object, action string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.active = time.Now()
-	w.waiting[hostID] = &waiter{errand: errand{meta.UID, action}, wake: func() { wake(meta.Tenant, meta.Name) }, since: w.active}
+	w.waiting[hostID] = &waiter{uid: meta.UID, action: action, wake: func() { wake(meta.Tenant, meta.Name) }, since: w.active}
 	w.asked.Raise()
 }
 
@@ -61,7 +59,7 @@ func (w *watcher) noNews(hostID string, o api.Object, action string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	waiter := w.waiting[hostID]
-	return waiter != nil && !waiter.woken && waiter.errand == errand{o.Head().Metadata.UID, action}
+	return waiter != nil && !waiter.woken && waiter.uid == o.Head().Metadata.UID && waiter.action == action
 }
 
 func (w *watcher) run(ctx context.Context) {

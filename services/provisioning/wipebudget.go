@@ -2,20 +2,17 @@ package provisioning
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const (
-	reasonWipesSpent = "WipeBudgetSpent"
-	wipeWindow       = 24 * time.Hour
-)
+const wipeWindow = 24 * time.Hour
 
 // wipeBudget counts each tenant's wipes of the last day, which wear the disks and
 // keep hosts from others. After a restart it knows only each host's last wipe.
@@ -48,12 +45,12 @@ func (b *wipeBudget) follow(_, h *api.Host) {
 	b.wipes[tenant] = times[past:]
 }
 
-// refusal says how long the instance must wait for a host, and why. Deletions
-// and replacements never wait.
-func (b *wipeBudget) refusal(i *api.Instance) (refusal answer, left time.Duration) {
+// await holds back an instance whose tenant has spent its budget. Deletions and
+// replacements never wait.
+func (b *wipeBudget) await(i *api.Instance) (wait reconcile.Result, spent bool) {
 	limit := b.Config.Provisioning.MaxWipesPerTenant
 	// A tenant that was given many instances may also give them all back.
-	if tenant, ok := eventlog.Get[*api.Tenant](b.Log, api.Fleet, i.Metadata.Tenant); ok {
+	if tenant, ok := eventlog.Follow[*api.Tenant](b.instances.Reader(i), api.Fleet, i.Metadata.Tenant); ok {
 		for kind, quota := range tenant.Spec.Quota {
 			if strings.EqualFold(kind, api.KindOf(i).Name) {
 				limit += quota
@@ -64,10 +61,10 @@ func (b *wipeBudget) refusal(i *api.Instance) (refusal answer, left time.Duratio
 	defer b.mu.Unlock()
 	times := b.wipes[i.Metadata.Tenant]
 	if hasHost(i) || len(times) < limit {
-		return answer{}, 0
+		return wait, false
 	}
 	until := times[len(times)-limit].Add(wipeWindow)
-	return answer{reason: reasonWipesSpent, message: fmt.Sprintf(
-		"the tenant has had %d hosts wiped within a day, which is its budget, so it gets no other until %s; "+
-			"the operator can raise its quota of instances, or provisioning.maxWipesPerTenant", limit, until.Format(time.RFC3339))}, time.Until(until)
+	left := time.Until(until)
+	return reconcile.Waiting("WipeBudgetSpent", "the tenant has had %d hosts wiped within a day, which is its budget, so it gets no other until %s; "+
+		"the operator can raise its quota of instances, or provisioning.maxWipesPerTenant", limit, until.Format(time.RFC3339)).After(left), left > 0
 }

@@ -6,8 +6,11 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
+
+const attachingText = "the ports are being attached"
 
 // modeOf is where the host's ports were last asked to be. Networking keeps a
 // host that was never asked for on the provisioning network.
@@ -18,12 +21,9 @@ func modeOf(h *api.Host) api.WiringMode {
 	return h.Status.Wiring.Mode
 }
 
-// echoed reports whether networking has carried out the last request.
-func echoed(h *api.Host) bool {
-	return h.Status.Wiring == nil || h.Status.Wired != nil && h.Status.Wired.Epoch == h.Status.Wiring.Epoch
+func offTenantNetworks(h *api.Host) bool {
+	return modeOf(h) == api.WiringProvisioning && resource.Echoed(h)
 }
-
-func offTenantNetworks(h *api.Host) bool { return modeOf(h) == api.WiringProvisioning && echoed(h) }
 
 // askWiring starts a hand-over for the host's owner, unless it is the last one.
 func askWiring(h *api.Host, mode api.WiringMode, interfaces []string) {
@@ -37,7 +37,7 @@ func forceWiring(h *api.Host, mode api.WiringMode, interfaces []string) {
 	if h.Status.Wiring != nil {
 		next.Epoch = h.Status.Wiring.Epoch + 1
 	}
-	if mode == api.WiringAttached || mode == api.WiringImaging {
+	if resource.OnSubnets(mode) {
 		next.Interfaces = slices.Clone(interfaces)
 	}
 	h.Status.Wiring = next
@@ -47,7 +47,7 @@ func forceWiring(h *api.Host, mode api.WiringMode, interfaces []string) {
 // told so if it asked for it.
 func confirmed(h *api.Host, i *api.Instance, mode api.WiringMode) bool {
 	asked, told := h.Status.Wiring, i.Status.Wiring
-	if modeOf(h) != mode || !echoed(h) {
+	if modeOf(h) != mode || !resource.Echoed(h) {
 		return false
 	}
 	if asked == nil || asked.Owner.UID != i.Metadata.UID {
@@ -91,9 +91,10 @@ func (p *provisioner) rewire(ctx context.Context, i *api.Instance, from, mode ap
 		return reconcile.Error(err), false
 	case confirmed(h, i, mode):
 		return reconcile.Next(), true
-	case mode == api.WiringAttached || mode == api.WiringImaging:
-		return awaitNetworking(i, "Attaching", "the ports are being attached"), false
+	case resource.OnSubnets(mode):
+		return awaitNetworking(i, "Attaching", attachingText), false
 	case h.Status.Condition(api.ConditionWired).Status == api.False:
+		p.deploys.releaseUnused(i)
 		return reconcile.Waiting("DetachFailed", "cannot detach the ports: the network equipment failed, and is asked again"), false
 	}
 	return reconcile.Waiting("Detaching", "the ports are being detached").Brief(), false
@@ -105,10 +106,15 @@ func awaitNetworking(i *api.Instance, reason, message string) reconcile.Result {
 }
 
 func awaitCondition(i *api.Instance, conditionType, reason, message string) reconcile.Result {
+	return reconcile.Waiting(reason, "%s", withCause(i, conditionType, message)).Brief()
+}
+
+// withCause adds to message what another service's condition says while it is false.
+func withCause(i *api.Instance, conditionType, message string) string {
 	if c := i.Status.Condition(conditionType); c.Status == api.False && c.Message != "" {
-		message += ": " + c.Message
+		return message + ": " + c.Message
 	}
-	return reconcile.Waiting(reason, "%s", message).Brief()
+	return message
 }
 
 func (p *provisioner) isAttached(i *api.Instance) bool {

@@ -137,6 +137,7 @@ func TestDeletionOvertakesAnAttachThatNobodyAnswers(t *testing.T) {
 	web := site.Instance("web")
 	s.Apply(web)
 	site.Await(s.User, "web", waitsFor("Attaching"))
+	site.Await(s.Admin, "host-1", func(h *api.Host) bool { return h.Status.Wiring.Mode == api.WiringAttached })
 	deletion := s.Delete(web)
 	site.Await(s.User, "web", waitsFor("Detaching"))
 	assert.Equal(t, 1, s.Show("host-1").Wipes, "an old echo must not confirm this detach")

@@ -11,8 +11,10 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/internal/sim/ironicapi"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -112,6 +114,35 @@ func TestReinstallWaitsForItsSlotWithTheSystemRunning(t *testing.T) {
 	assert.Empty(t, endings(s))
 	done, err := client.GoalOf(outcome).Reached(waiting)
 	assert.True(t, !done && err == nil, "a wait must go on")
+	release()
+	s.Reach(outcome)
+	assert.Equal(t, [3]int{2, 2, 0}, counts(s, "host-1"))
+}
+
+func TestReinstallThatLostItsSlotInARestartWaitsWithTheSystemRunning(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 2, Without: []string{"provisioning"}, Configure: func(c *config.Config) { c.Provisioning.MaxDeploys = 1 }})
+	stop := s.Serve("provisioning")
+	for _, host := range s.Rack.Hosts() { // or the first to be found would be taken
+		site.Await(s.Admin, host, func(h *api.Host) bool { return resource.Obstacle(h) == "" })
+	}
+	s.Up(site.Instance("web"))
+	reached, release := s.Rack.Hold("host-2", ironicapi.MidDeploy)
+	s.Apply(site.Instance("slow"))
+	<-reached
+	stop()
+	outcome := s.Apply(site.Instance("web", reinstall(1, "new")))
+	// As provisioning leaves a reinstall that it has just taken up.
+	log := s.Daemon.Log.Declare(eventlog.Writes{Fields: []string{"status"}})
+	_, err := eventlog.Update(s.Ctx(), log, dev.Tenant, "web", func(i *api.Instance) (events.What, error) {
+		i.Status.Attempts = api.Attempts{Serial: 2, ReinstallTrigger: 1}
+		i.Status.Install = &api.Install{Serial: 2, Kept: 1, State: api.InstallPlanned, Reinstall: true, Interfaces: i.Status.Install.Interfaces}
+		return events.Progressed, nil
+	})
+	require.NoError(t, err)
+	s.Serve("provisioning")
+	assert.Equal(t, api.PowerOn, site.Await(s.User, "web", waitsFor("DeployQueued")).Status.Power)
+	assert.Empty(t, endings(s))
 	release()
 	s.Reach(outcome)
 	assert.Equal(t, [3]int{2, 2, 0}, counts(s, "host-1"))

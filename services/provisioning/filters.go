@@ -1,0 +1,105 @@
+package provisioning
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+const obstacleTried = "failed this instance"
+
+// demand is what an instance asks of a host.
+type demand struct {
+	Tenant, HostType string
+	Selector         map[string]string
+	// Interfaces has one name for each attachment. Empty is any.
+	Interfaces []string
+	// Tried has the hosts on which the instance's deploy has failed.
+	Tried []string
+}
+
+func demandOf(i *api.Instance) demand {
+	d := demand{Tenant: i.Metadata.Tenant, HostType: i.Spec.HostType, Selector: i.Spec.HostSelector}
+	for _, attachment := range i.Spec.NetworkAttachments {
+		d.Interfaces = append(d.Interfaces, attachment.Interface)
+	}
+	for _, failure := range failuresOf(i) {
+		d.Tried = append(d.Tried, failure.Host)
+	}
+	return d
+}
+
+// key is the same for equal demands.
+func (d demand) key() string {
+	encoded, _ := json.Marshal(d) // it has only strings
+	return string(encoded)
+}
+
+// filters keep a host from some demands; resource.Obstacle has those that keep it
+// from all. Each says why, in words that follow a count, or lets the host pass with
+// "". The scheduler asks again only when the host changes.
+var filters = []func(demand, *api.Host) string{bySelector, byInterfaces, byEarlierFailure}
+
+func (d demand) mismatch(h *api.Host) string {
+	for _, filter := range filters {
+		if why := filter(d, h); why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
+func bySelector(d demand, h *api.Host) string {
+	if h.Status.HostType != d.HostType || !resource.Matches(d.Selector, h.Metadata.Labels) {
+		return "not matching the selector"
+	}
+	return ""
+}
+
+func byInterfaces(d demand, h *api.Host) string {
+	_, problem := d.interfacesOn(h, false) // attachFirst only chooses among usable ones
+	return problem
+}
+
+func byEarlierFailure(d demand, h *api.Host) string {
+	if slices.Contains(d.Tried, h.Metadata.Name) {
+		return obstacleTried
+	}
+	return ""
+}
+
+// obstacle is resource.Obstacle with the operator's present consent to unproven wipes.
+func (p *provisioner) obstacle(h *api.Host) string {
+	obstacle := resource.Obstacle(h)
+	if obstacle == "" && resource.LacksErasure(h, p.Hosts.AcceptsUnprovenWipe()) {
+		return resource.ObstacleUnerased
+	}
+	return obstacle
+}
+
+// interfacesOn picks the host's interface for each attachment.
+func (d demand) interfacesOn(h *api.Host, attachFirst bool) (names []string, problem string) {
+	ports := h.Status.Interfaces
+	for _, name := range d.Interfaces {
+		at := slices.IndexFunc(ports, func(port api.Interface) bool { return port.Name == name || name != "" && port.Bond == name })
+		if name == "" {
+			// Where hosts are imaged over a port of their own, take another.
+			if at = slices.IndexFunc(ports, func(port api.Interface) bool { return port.Bond == "" && port.Provisioning != attachFirst }); at < 0 {
+				at = slices.IndexFunc(ports, func(port api.Interface) bool { return port.Bond == "" })
+			}
+		}
+		switch {
+		case at < 0 && name == "":
+			return nil, "without a usable interface"
+		case at < 0:
+			return nil, "without interface " + name
+		case ports[at].Bond != "":
+			return nil, fmt.Sprintf("with interface %s in the bond %s (bonds are not supported)", ports[at].Name, ports[at].Bond)
+		}
+		names = append(names, ports[at].Name)
+	}
+	return names, ""
+}
