@@ -164,7 +164,7 @@ func (r *tenantRun) awaitAccounts(ctx context.Context, outcome events.Outcome) e
 		}
 		status := o.Common()
 		ready = status.Condition(api.ConditionReady)
-		waitsToGo := status.Phase == api.PhaseDeleting && ready.Reason == "NotEmpty"
+		waitsToGo := status.Phase == api.PhaseDeleting && status.IsTrue(api.ConditionAccountCurrent)
 		settled := status.ObservedGeneration >= outcome.Generation && (status.Phase == api.PhaseReady || waitsToGo)
 		if o.Head().Metadata.UID == outcome.UID && (settled || status.Phase == api.PhaseDeleted) {
 			return nil

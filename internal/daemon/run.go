@@ -111,15 +111,6 @@ func (d *Daemon) Run(ctx context.Context, names []string) error {
 	if d.opts.Config.NATS.Embedded() || slices.Contains(names, service.API) {
 		group.Go(func() error { return d.mark.FollowRequests(ctx, d.Log, d.Bus.JS) })
 	}
-	if slices.Contains(names, service.API) {
-		group.Go(func() error {
-			return d.withManagers(ctx, follower, service.API, func(ctx context.Context, managers []config.NetworkManager) error {
-				d.offerDefaultClass(ctx, managers)
-				<-ctx.Done() // a later list may have one fabric manager
-				return nil
-			})
-		})
-	}
 	err = group.Wait()
 	if slices.Contains(names, service.Networking) {
 		err = errors.Join(err, fabric.EndWithProcess(slices.Collect(maps.Values(d.managersRun))))

@@ -1,5 +1,9 @@
 package api
 
+// ConditionAccountCurrent is on a Tenant that is being deleted. It says whether its
+// NATS account has the revocations of the observed generation.
+const ConditionAccountCurrent = "AccountCurrent"
+
 // Tenant is a customer, with a NATS account of its own.
 type Tenant struct {
 	Header

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 )
 
 // backlog is one stream of waiting requests.
@@ -65,13 +65,13 @@ func (b *backlog) read(ctx context.Context) ([]*jetstream.RawStreamMsg, error) {
 }
 
 // lastBegun finds the last request that an earlier process applied and left waiting, or 0.
-func (b *backlog) lastBegun(ctx context.Context, tenant string, front *desk.Desk) (begun uint64, _ error) {
+func (b *backlog) lastBegun(ctx context.Context, tenant string, handler *requests.Handler) (begun uint64, _ error) {
 	for n, seq := 0, uint64(0); n <= mostAhead; n++ {
 		msg, err := b.after(ctx, seq)
 		if msg == nil {
 			return begun, err
 		}
-		if seq = msg.Sequence; front.Applied(submission(tenant, msg)) {
+		if seq = msg.Sequence; handler.Applied(submission(tenant, msg)) {
 			begun = seq
 		}
 	}
@@ -80,9 +80,9 @@ func (b *backlog) lastBegun(ctx context.Context, tenant string, front *desk.Desk
 
 // submission reads metalbus.<requests or operator>.<tenant>.<kind>.<name>.
 // Further tokens stay in the name, which they make invalid.
-func submission(tenant string, msg *jetstream.RawStreamMsg) desk.Submission {
+func submission(tenant string, msg *jetstream.RawStreamMsg) requests.Submission {
 	tokens := append(strings.SplitN(msg.Subject, ".", 5), "", "")
-	return desk.Submission{
+	return requests.Submission{
 		Tenant: tenant, Operator: tokens[1] == "operator", Kind: tokens[3], Name: tokens[4],
 		Header: msg.Header, Body: msg.Data,
 		// Sequences start again in a stream that is made again.

@@ -19,8 +19,8 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/query"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
@@ -66,12 +66,12 @@ func TestServerThatIsBehindDoesNotHideAnOutcome(t *testing.T) {
 	answered := s.apply("demo.instance.web", noop)
 	cluster := &quorumtest.Cluster{JetStream: s.JS}
 	cluster.Lag(0, 1, 0)
-	event, err := (&desk.Desk{JetStream: cluster}).Outcome(t.Context(), "demo", events.OutcomeKey(testSource, answered.ID, false))
+	event, err := (&requests.Handler{JetStream: cluster}).Outcome(t.Context(), "demo", events.OutcomeKey(testSource, answered.ID, false))
 	require.NoError(t, err)
 	assert.NotNil(t, event)
 }
 
-// overtaken lets something be stored just before a barrier that it is armed for.
+// overtaken lets something be stored just before the log is asked where it ends, in a call that is armed.
 type overtaken struct {
 	jetstream.JetStream
 	first atomic.Pointer[func()]
@@ -79,13 +79,13 @@ type overtaken struct {
 
 type armed struct{}
 
-func (o *overtaken) Publish(ctx context.Context, subject string, data []byte, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+func (o *overtaken) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
 	if ctx.Value(armed{}) != nil {
 		if first := o.first.Swap(nil); first != nil {
 			(*first)()
 		}
 	}
-	return o.JetStream.Publish(ctx, subject, data, opts...)
+	return o.JetStream.Stream(ctx, name)
 }
 
 func TestWriteThatIsStoredLateIsNotRejectedForTheQuotaThatItTook(t *testing.T) {
@@ -102,10 +102,10 @@ func TestWriteThatIsStoredLateIsNotRejectedForTheQuotaThatItTook(t *testing.T) {
 	resources := catalog.Follow(t.Context(), log)
 	limits, err := budget.Open(t.Context(), service.Env{Config: s.config, Log: log, SecretStore: s.secretStore}, resources)
 	require.NoError(t, err)
-	front := &desk.Desk{Log: log, SecretStore: s.secretStore, JetStream: s.JS, Rules: &validate.Rules{Catalog: resources, Limits: limits}}
-	retry := desk.Submission{Tenant: "demo", Kind: "instance", Name: "web", Receipt: "receipt", Body: request("1", "demo.instance.web", events.Requested, noop).Data}
+	handler := &requests.Handler{Log: log, SecretStore: s.secretStore, JetStream: s.JS, Rules: &validate.Rules{Catalog: resources, Limits: limits}}
+	retry := requests.Submission{Tenant: "demo", Kind: "instance", Name: "web", Receipt: "receipt", Body: request("1", "demo.instance.web", events.Requested, noop).Data}
 	next := s.outcomes("demo")
-	require.NoError(t, front.Submit(context.WithValue(t.Context(), armed{}, true), []desk.Submission{retry}, func(string) bool { return false }, func(int, desk.Reply) error { return nil }))
+	require.NoError(t, handler.Submit(context.WithValue(t.Context(), armed{}, true), []requests.Submission{retry}, func(string) bool { return false }, func(int, requests.Reply) error { return nil }))
 	assert.Nil(t, js.first.Load())
 	assert.Empty(t, next().Errors)
 }

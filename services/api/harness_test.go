@@ -46,6 +46,7 @@ type site struct {
 	// around, if set, wraps each of the service's writes.
 	around   atomic.Pointer[func(subject string, write func() error) error]
 	admitted chan string
+	managers []fabric.Manager
 }
 
 // accounts is a server without any, which reports each admission.
@@ -91,7 +92,7 @@ func (s *site) start() {
 	secrets, err := secretstore.Open(s.t.Context(), s.JS, log, 1)
 	require.NoError(s.t, err)
 	env := service.Env{
-		Config: s.config, Logger: zap.NewNop(), NATS: s.NATS, Log: log.As(service.API), SecretStore: secrets,
+		Config: s.config, Logger: zap.NewNop(), NATS: s.NATS, Log: log.As(service.API), SecretStore: secrets, Managers: s.managers,
 		CheckLease: func() error { return nil },
 		Managers:   s.managers,
 		Accounts:   accounts{Bus: &bus.Bus{}, admitted: s.admitted},

@@ -12,7 +12,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/services/api/internal/console"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 	"github.com/metalbus/metalbus/services/api/internal/web"
 )
 
@@ -50,7 +50,7 @@ func RunHTTP(ctx context.Context, env service.Env, listener net.Listener) error 
 	settings := env.Config.API.HTTP
 	server := &http.Server{
 		Handler: web.New(ctx, web.Options{
-			NATS: conn, JetStream: js, Log: env.Log, Desk: &desk.Desk{SecretStore: env.SecretStore, JetStream: js},
+			NATS: conn, JetStream: js, Log: env.Log, Requests: &requests.Handler{SecretStore: env.SecretStore, JetStream: js},
 			Console: console.Handler(), Streams: settings.Streams, Patience: time.Duration(settings.Wait), AsOperator: operator.Header(),
 		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },

@@ -20,7 +20,7 @@ import (
 	"github.com/metalbus/metalbus/internal/store/tally"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 )
 
 const (
@@ -94,7 +94,7 @@ func (q *queue) prepare(ctx context.Context) (err error) {
 		}
 	}
 	if !q.knowsBegun && q.tenant != api.Fleet {
-		if q.begun, err = q.own.lastBegun(ctx, q.tenant, q.desk); err != nil {
+		if q.begun, err = q.own.lastBegun(ctx, q.tenant, q.handler); err != nil {
 			return fmt.Errorf("look for requests that were begun: %w", err)
 		}
 		q.knowsBegun, q.paid = true, q.begun
@@ -170,15 +170,15 @@ func (q *queue) submit(ctx context.Context, from *backlog, waiting []*jetstream.
 	if err != nil {
 		return err
 	}
-	requests := make([]desk.Submission, len(waiting))
+	submissions := make([]requests.Submission, len(waiting))
 	for n, msg := range waiting {
-		requests[n] = submission(q.tenant, msg)
+		submissions[n] = submission(q.tenant, msg)
 	}
 	attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var removals errgroup.Group
-	err = q.desk.Submit(attempt, requests, q.outcomes.Trimmed, func(n int, reply desk.Reply) error {
-		if !reply.Published {
+	err = q.handler.Submit(attempt, submissions, q.outcomes.Trimmed, func(n int, reply requests.Reply) error {
+		if !reply.New {
 			if err := q.answerRepeat(attempt, reply); err != nil {
 				return err
 			}
@@ -195,7 +195,7 @@ func (q *queue) submit(ctx context.Context, from *backlog, waiting []*jetstream.
 
 // answerRepeat tells the subscribers of an outcome that is not stored anew. That
 // shares a connection with the request's removal, so it is not lost if that succeeds.
-func (q *queue) answerRepeat(ctx context.Context, reply desk.Reply) error {
+func (q *queue) answerRepeat(ctx context.Context, reply requests.Reply) error {
 	q.miscounted = true
 	if err := q.tally.Repeat(ctx); err != nil {
 		return err

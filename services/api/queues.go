@@ -18,7 +18,7 @@ import (
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 )
 
 // newPace slows one tenant. The operator is not slowed.
@@ -33,7 +33,7 @@ func newPace(tenant string, allowed config.Rate) *rate.Limiter {
 type queues struct {
 	env     service.Env
 	js      jetstream.JetStream
-	desk    *desk.Desk
+	handler *requests.Handler
 	budgets *budget.Keeper
 	// life ends when the service does.
 	life context.Context

@@ -9,27 +9,27 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 )
 
 // secrets declares each Secret ready, and holds back the deletion of one in use.
 type secrets struct {
-	log       *eventlog.Log
-	desk      *desk.Desk
+	loop      *reconcile.Loop[*api.Secret]
+	handler   *requests.Handler
 	instances *eventlog.Index[*api.Instance]
 	pools     *eventlog.Index[*api.InstancePool]
 }
 
-func runSecrets(ctx context.Context, env service.Env, front *desk.Desk) {
+func runSecrets(ctx context.Context, env service.Env, handler *requests.Handler) {
 	s := &secrets{
-		log: env.Log, desk: front,
+		handler:   handler,
 		instances: eventlog.NewIndex(ctx, env.Log, resource.SecretTerms[*api.Instance]),
 		pools:     eventlog.NewIndex(ctx, env.Log, resource.SecretTerms[*api.InstancePool]),
 	}
 	keep := []reconcile.Step[*api.Secret]{{Name: "declare ready", Condition: api.ConditionReady, Run: stored}}
 	letGo := []reconcile.Step[*api.Secret]{{Name: "await users", Run: s.awaitUsers}}
-	loop := reconcile.New(reconcile.Spec[*api.Secret]{
-		Log: env.Log, Logger: env.Logger, Summarises: true,
+	s.loop = reconcile.New(reconcile.Spec[*api.Secret]{
+		Log: env.Log, Logger: env.Logger, Writes: secretWrites, Summarises: true,
 		Plan: func(secret *api.Secret) []reconcile.Step[*api.Secret] {
 			switch {
 			case !resource.Deleting(secret):
@@ -40,16 +40,7 @@ func runSecrets(ctx context.Context, env service.Env, front *desk.Desk) {
 			return nil
 		},
 	})
-	for _, user := range []api.Object{&api.Instance{}, &api.InstancePool{}} {
-		env.Log.WatchEntries(ctx, api.KindOf(user), func(old, now *eventlog.Entry) {
-			for _, ref := range slices.Concat(resource.SecretRefs(old.Object), resource.SecretRefs(now.Object)) {
-				if secret, ok := eventlog.Get[*api.Secret](env.Log, now.Key.Tenant, ref.Name); ok && resource.Deleting(secret) {
-					loop.Wake(now.Key.Tenant, ref.Name)
-				}
-			}
-		})
-	}
-	loop.Run(ctx)
+	s.loop.Run(ctx)
 }
 
 func stored(context.Context, *api.Secret) reconcile.Result {
@@ -58,9 +49,10 @@ func stored(context.Context, *api.Secret) reconcile.Result {
 
 func (s *secrets) awaitUsers(_ context.Context, secret *api.Secret) reconcile.Result {
 	// A request that makes a new user may still be writing.
-	defer s.desk.Turn(secret.Metadata.Tenant)()
+	defer s.handler.Lock(secret.Metadata.Tenant)()
+	reader := s.loop.Reader(secret)
 	term := resource.SecretTerm(secret.Metadata.Tenant, secret.Metadata.Name)
-	users := describe(map[string][]string{"instance": sortedNames(s.instances.Get(term)), "instancepool": sortedNames(s.pools.Get(term))})
+	users := describe(map[string][]string{"instance": sortedNames(s.instances.Follow(reader, term)), "instancepool": sortedNames(s.pools.Follow(reader, term))})
 	if users != "" && !resource.Forced(secret) {
 		return reconcile.Waiting("InUse", "waiting until these no longer use it: %s", users)
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/query"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
@@ -40,8 +40,8 @@ func Run(ctx context.Context, env service.Env) error {
 	if err != nil {
 		return err
 	}
-	front := &desk.Desk{
-		Log: env.Log, SecretStore: env.SecretStore, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored,
+	handler := &requests.Handler{
+		Log: env.Log.Declare(desiredState), SecretStore: env.SecretStore, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored,
 		Rules: &validate.Rules{
 			Catalog: resources, Managers: env.Managers, Limits: budgets,
 			Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes,
@@ -49,7 +49,7 @@ func Run(ctx context.Context, env service.Env) error {
 		},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
-		Log: env.Log, JetStream: js, Desk: front, Catalog: resources, Findings: findings.Source{Log: env.Log, Store: env.StoreFindings},
+		Log: env.Log, JetStream: js, Requests: handler, Catalog: resources, Findings: findings.Source{Log: env.Log, Store: env.StoreFindings},
 		Retention: time.Duration(env.Config.Retention), PageBytes: int(min(env.NATS.MaxPayload(), 1<<20) / 2),
 	})
 	if err != nil {
@@ -67,7 +67,7 @@ func Run(ctx context.Context, env service.Env) error {
 	}
 	defer stopTokens()
 
-	queues := &queues{env: env, js: js, desk: front, budgets: budgets, life: ctx, open: map[string]*queue{}}
+	queues := &queues{env: env, js: js, handler: handler, budgets: budgets, life: ctx, open: map[string]*queue{}}
 	defer queues.closeAll()
 	if err := queues.create(ctx, api.Fleet); err != nil {
 		return err
@@ -77,8 +77,9 @@ func Run(ctx context.Context, env service.Env) error {
 	defer loops.Wait()
 	loops.Go(func() { budgets.Run(ctx) })
 	loops.Go(func() { queues.wakeAfterOutages(ctx) })
-	loops.Go(func() { runSecrets(ctx, env, front) })
-	(&tenants{env: env, js: js, catalog: resources, desk: front, queues: queues}).run(ctx)
+	loops.Go(func() { offerDefaultClass(ctx, env, handler) })
+	loops.Go(func() { runSecrets(ctx, env, handler) })
+	(&tenants{env: env, catalog: resources, handler: handler, queues: queues}).run(ctx)
 	return nil
 }
 

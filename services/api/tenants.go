@@ -8,11 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
@@ -20,7 +15,7 @@ import (
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
@@ -35,11 +30,14 @@ const accountCheck = time.Minute
 // tenants gives each Tenant its streams, its defaults and its account.
 type tenants struct {
 	env     service.Env
-	js      jetstream.JetStream
 	catalog *catalog.Catalog
-	desk    *desk.Desk
+	handler *requests.Handler
 	queues  *queues
+	loop    *reconcile.Loop[*api.Tenant]
 }
+
+// removalIn fires when one of that tenant's resources has left the catalog.
+type removalIn string
 
 type step = reconcile.Step[*api.Tenant]
 
@@ -49,21 +47,21 @@ func (ts *tenants) run(ctx context.Context) {
 	// could clash with them.
 	bringUp := []step{
 		{Name: "hold", Done: held, Run: hold},
-		{Name: "admit", Run: ts.admit},
+		{Name: "open account", Run: ts.openAccount},
 		{Name: "create defaults", Condition: conditionDefaults, Done: hasDefaults, Run: ts.createDefaults},
 		{Name: "take requests", Done: ts.takesRequests, Run: ts.takeRequests},
-		{Name: "declare ready", Condition: api.ConditionReady, Run: admitted},
+		{Name: "declare ready", Condition: api.ConditionReady, Run: ready},
 	}
 	// A tenant that is being deleted still sends the requests that empty it.
 	tearDown := []step{
+		{Name: "open account", Condition: api.ConditionAccountCurrent, Done: ts.isEmpty, Run: ts.openAccount},
 		{Name: "take requests", Done: ts.takesRequests, Run: ts.takeRequests},
-		{Name: "admit", Done: ts.isEmpty, Run: ts.admit},
 		{Name: "empty", Run: ts.empty},
-		{Name: "expel", Run: ts.expel},
+		{Name: "close account", Condition: api.ConditionAccountCurrent, Run: ts.closeAccount},
 		{Name: "remove streams", Run: ts.removeStreams},
 	}
-	loop := reconcile.New(reconcile.Spec[*api.Tenant]{
-		Log: ts.env.Log, Logger: ts.env.Logger, Summarises: true,
+	ts.loop = reconcile.New(reconcile.Spec[*api.Tenant]{
+		Log: ts.env.Log, Logger: ts.env.Logger, Writes: tenantWrites, Summarises: true,
 		Plan: func(t *api.Tenant) []step {
 			switch {
 			case !resource.Deleting(t):
@@ -74,13 +72,8 @@ func (ts *tenants) run(ctx context.Context) {
 			return nil
 		},
 	})
-	// A watcher of the log could wake a step before the catalog has changed.
-	ts.catalog.OnRemoval(func(key resource.Key) {
-		if t, ok := eventlog.Get[*api.Tenant](ts.env.Log, api.Fleet, key.Tenant); ok && resource.Deleting(t) {
-			loop.Wake(api.Fleet, key.Tenant)
-		}
-	})
-	loop.Run(ctx)
+	ts.catalog.OnRemoval(func(key resource.Key) { ts.env.Log.Fire(removalIn(key.Tenant)) })
+	ts.loop.Run(ctx)
 }
 
 func held(t *api.Tenant) bool        { return resource.Held(t, service.API) }
@@ -91,26 +84,13 @@ func hold(_ context.Context, t *api.Tenant) reconcile.Result {
 	return reconcile.Again()
 }
 
-func defaults(settings config.API) []api.Object {
-	network := settings.DefaultNetwork.String()
-	return []api.Object{
-		&api.VirtualNetwork{Spec: api.VirtualNetworkSpec{IPv4CIDR: network}},
-		&api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: validate.Default, IPv4CIDR: settings.DefaultSubnet.String(), DHCP: new(true)}},
-		&api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: validate.Default, Ingress: []api.Rule{{Protocol: "all", CIDR: network}}}},
-	}
-}
-
-// eachDefault commits a change to each of the tenant's defaults, as caused by
-// the last request about the tenant.
-func (ts *tenants) eachDefault(ctx context.Context, t *api.Tenant, change func(fresh api.Object, prev *eventlog.Entry) (api.Object, events.What)) error {
+// eachDefault changes each of the tenant's defaults, as caused by the last
+// request about the tenant.
+func (ts *tenants) eachDefault(ctx context.Context, t *api.Tenant, change func(context.Context, *eventlog.Log, string, api.Object) error) error {
 	cause := ts.env.Log.Peek(resource.KeyOf(t)).Cause
 	ctx = eventlog.WithCause(ctx, eventlog.Cause{CorrelationID: cause.CorrelationID, TraceParent: cause.TraceParent})
-	for _, fresh := range defaults(ts.env.Config.API) {
-		key := resource.Key{Tenant: t.Metadata.Name, Kind: api.KindOf(fresh).Token(), Name: validate.Default}
-		if _, err := ts.env.Log.Commit(ctx, key, func(prev *eventlog.Entry) (api.Object, events.What, error) {
-			next, what := change(fresh, prev)
-			return next, what, nil
-		}); err != nil {
+	for _, o := range tenantDefaults(ts.env.Config.API) {
+		if err := change(ctx, ts.env.Log, t.Metadata.Name, o); err != nil {
 			return err
 		}
 	}
@@ -118,14 +98,7 @@ func (ts *tenants) eachDefault(ctx context.Context, t *api.Tenant, change func(f
 }
 
 func (ts *tenants) createDefaults(ctx context.Context, t *api.Tenant) reconcile.Result {
-	err := ts.eachDefault(ctx, t, func(fresh api.Object, prev *eventlog.Entry) (api.Object, events.What) {
-		if prev.Exists() {
-			return nil, ""
-		}
-		fresh.Head().Metadata = api.Metadata{UID: uuid.NewString(), Generation: 1, CreatedAt: resource.Now()}
-		return fresh, events.Created
-	})
-	if err != nil {
+	if err := ts.eachDefault(ctx, t, createDefault); err != nil {
 		return reconcile.Error(err)
 	}
 	return reconcile.Done("Created", "the default network, subnet and security group were created")
@@ -144,11 +117,11 @@ func (ts *tenants) takeRequests(ctx context.Context, t *api.Tenant) reconcile.Re
 	return reconcile.Next()
 }
 
-func (ts *tenants) admit(ctx context.Context, t *api.Tenant) reconcile.Result {
+func (ts *tenants) openAccount(ctx context.Context, t *api.Tenant) reconcile.Result {
 	return ts.changeAccount(ctx, t, ts.env.Accounts.OpenAccounts).After(accountCheck)
 }
 
-func (ts *tenants) expel(ctx context.Context, t *api.Tenant) reconcile.Result {
+func (ts *tenants) closeAccount(ctx context.Context, t *api.Tenant) reconcile.Result {
 	return ts.changeAccount(ctx, t, ts.env.Accounts.CloseAccounts)
 }
 
@@ -160,10 +133,10 @@ func (ts *tenants) changeAccount(ctx context.Context, t *api.Tenant, change func
 	if err := change(ctx, t); err != nil {
 		return reconcile.Retry(err, "AccountUnavailable", "the tenant's NATS account cannot be set up; the api service's log says why")
 	}
-	return reconcile.Next()
+	return reconcile.Done("Updated", "the tenant's NATS account takes only the credentials that it should")
 }
 
-func admitted(context.Context, *api.Tenant) reconcile.Result {
+func ready(context.Context, *api.Tenant) reconcile.Result {
 	return reconcile.Done("Admitted", "the tenant can send requests")
 }
 
@@ -172,21 +145,13 @@ func (ts *tenants) isEmpty(t *api.Tenant) bool { return ts.remaining(t.Metadata.
 // empty waits until only the defaults are left, and then deletes those.
 func (ts *tenants) empty(ctx context.Context, t *api.Tenant) reconcile.Result {
 	name := t.Metadata.Name
-	// A request that was judged before the deletion began may still be writing.
-	defer ts.desk.Turn(name)()
+	ts.loop.Reader(t).Await(removalIn(name))
+	// A request that was validated before the deletion began may still be writing.
+	defer ts.handler.Lock(name)()
 	if left := ts.remaining(name, true); left != "" {
 		return reconcile.Waiting("NotEmpty", "waiting for these to be deleted: %s", left)
 	}
-	err := ts.eachDefault(ctx, t, func(_ api.Object, prev *eventlog.Entry) (api.Object, events.What) {
-		if !prev.Exists() || resource.Deleting(prev.Object) {
-			return nil, ""
-		}
-		next := prev.Copy()
-		next.Head().Metadata.Generation++
-		next.Head().Metadata.Deletion = &api.Deletion{RequestedAt: resource.Now()}
-		return next, events.Deleting
-	})
-	if err != nil {
+	if err := ts.eachDefault(ctx, t, deleteDefault); err != nil {
 		return reconcile.Error(err)
 	}
 	if left := ts.remaining(name, false); left != "" {
@@ -200,7 +165,7 @@ func (ts *tenants) remaining(tenant string, butDefaults bool) string {
 	left := map[string][]string{}
 	for _, kind := range api.Kinds() {
 		names := ts.catalog.Names(tenant, kind)
-		if butDefaults && slices.ContainsFunc(defaults(ts.env.Config.API), func(o api.Object) bool { return api.KindOf(o) == kind }) {
+		if butDefaults && slices.ContainsFunc(tenantDefaults(ts.env.Config.API), func(o api.Object) bool { return api.KindOf(o) == kind }) {
 			names = slices.DeleteFunc(names, func(name string) bool { return name == validate.Default })
 		}
 		left[kind.Token()] = names
@@ -232,7 +197,7 @@ func (ts *tenants) removeStreams(ctx context.Context, t *api.Tenant) reconcile.R
 	if err := ts.queues.tallyOf(t.Metadata.Name).Forget(ctx); err != nil {
 		return reconcile.Error(err)
 	}
-	if err := tenantstreams.Remove(ctx, ts.js, t.Metadata.Name); err != nil {
+	if err := tenantstreams.Remove(ctx, ts.queues.js, t.Metadata.Name); err != nil {
 		return reconcile.Error(err)
 	}
 	resource.LetGo(t, service.API)

@@ -45,6 +45,7 @@ func TestDeletingATenantWaitsForItsResourcesAndThenRemovesTheDefaults(t *testing
 	s.delete("fleet.tenant.demo")
 	waiting := logtest.Await(t, s.Log, api.Fleet, "demo", func(t *api.Tenant) bool { return t.Status.Condition(api.ConditionReady).Reason == "NotEmpty" })
 	assert.Equal(t, "waiting for these to be deleted: instance default", waiting.Status.Condition(api.ConditionReady).Message)
+	assert.True(t, waiting.Status.IsTrue(api.ConditionAccountCurrent))
 	subnet, err := eventlog.Fetch[*api.Subnet](t.Context(), s.Log, "demo", "default")
 	require.NoError(t, err)
 	assert.False(t, resource.Deleting(subnet))

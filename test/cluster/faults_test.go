@@ -34,25 +34,25 @@ func killAll(c *cluster, _ *load) {
 	c.startServers()
 }
 
-// isolateLeader cuts the log's leader off from its peers, but not from its clients.
-func (c *cluster) isolateLeader() (leader *server, heal func()) {
-	leader = c.leader()
-	for _, l := range leader.links {
+// isolate cuts a server off from its peers, but not from its clients.
+func (c *cluster) isolate(s *server) (heal func()) {
+	for _, l := range s.links {
 		l.cut.Lock()
 	}
 	heal = sync.OnceFunc(func() {
-		for _, l := range leader.links {
+		for _, l := range s.links {
 			l.cut.Unlock()
 		}
 	})
 	c.t.Cleanup(heal)
-	return leader, heal
+	return heal
 }
 
 // briefPartition ends as soon as the others have a new leader. The old one
 // still thinks that it leads, and what was held back arrives late.
 func briefPartition(c *cluster, _ *load) {
-	old, heal := c.isolateLeader()
+	old := c.leader()
+	heal := c.isolate(old)
 	elected := regexp.MustCompile(`new stream leader for '\S+ > METALBUS_EVENTS'`)
 	elections := func() (n int) {
 		for _, s := range c.servers {
@@ -75,7 +75,8 @@ func longPartition(c *cluster, l *load) {
 		there := conn.ConnectedServerName() == leader.name
 		return there || conn.IsConnected() && conn.ForceReconnect() != nil
 	})
-	old, heal := c.isolateLeader()
+	old := c.leader()
+	heal := c.isolate(old)
 	l.progress()
 	c.awaitViews()
 	for _, link := range old.links {

@@ -26,6 +26,25 @@ func (p person) token(line string) string {
 	return words[len(words)-1]
 }
 
+func TestReadsOverHTTPWriteNothing(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	demo := callerOf(t, s.Tenant)
+	written := listen(t, s.Daemon.Bus.Conn, "metalbus.internal.>")
+	const rounds = 50
+	began := time.Now()
+	for range rounds {
+		for _, read := range []string{whoami, "GET " + secrets, "GET /v1/tenants/demo/subnets/default", "GET /v1/tenants/demo/capacity"} {
+			demo.must(http.StatusOK, read, "")
+		}
+	}
+	require.NoError(t, s.Daemon.Bus.Conn.Flush())
+	count, _, err := written.Pending()
+	require.NoError(t, err)
+	// An idle process writes less than once a second, and may still be settling.
+	assert.LessOrEqual(t, count, int(time.Since(began).Seconds())+rounds/5)
+}
+
 func TestATokenEndsWhenItIsRevokedExpiresOrLosesItsTenant(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})

@@ -20,6 +20,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/sim"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/client"
 )
 
@@ -186,7 +187,7 @@ func (d *Dev) startServices(ctx context.Context) error {
 // setUp makes a new folder's resources. Only api can, so it runs for that long
 // even if it is left out; after that, requests are stored without it.
 func (d *Dev) setUp(ctx context.Context) error {
-	return d.Daemon.Once(ctx, "dev", func() error {
+	return records.Once(ctx, d.Daemon.Log, "dev", func() error {
 		if d.runs(service.API) {
 			return d.createResources(ctx)
 		}

@@ -7,10 +7,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
-	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -25,7 +25,7 @@ const (
 
 var (
 	tenantKey = resource.KeyFor[*api.Tenant](api.Fleet, Tenant)
-	classKey  = resource.KeyFor[*api.NetworkClass](api.Fleet, daemon.DefaultClass)
+	classKey  = resource.KeyFor[*api.NetworkClass](api.Fleet, defaultName)
 	// networkKeys are made ready by the networking service.
 	networkKeys = []resource.Key{
 		classKey,
@@ -40,14 +40,26 @@ var (
 func (d *Dev) createResources(ctx context.Context) error {
 	err := d.await(ctx, classKey, func(o api.Object) bool { return o != nil })
 	if err == nil {
-		err = d.Daemon.Create(ctx, defaultName, &api.ExternalIPPool{Spec: api.ExternalIPPoolSpec{CIDRs: []string{d.Rack.ExternalCIDR}}})
+		err = d.create(ctx, defaultName, &api.ExternalIPPool{Spec: api.ExternalIPPoolSpec{CIDRs: []string{d.Rack.ExternalCIDR}}})
 	}
 	if err == nil {
-		err = d.Daemon.Create(ctx, Tenant, &api.Tenant{})
+		err = d.create(ctx, Tenant, &api.Tenant{})
 	}
 	if err == nil {
 		err = d.await(ctx, tenantKey, isReady)
 	}
+	return err
+}
+
+// create asks for one of the operator's resources, unless it exists.
+func (d *Dev) create(ctx context.Context, name string, o api.Object) error {
+	kind := api.KindOf(o)
+	operator := client.New(d.Daemon.Bus.Conn, api.Fleet).For(api.Fleet)
+	if _, err := operator.Get(ctx, kind, name); !client.HasCode(err, events.CodeNotFound) {
+		return err
+	}
+	*o.Head() = api.Header{APIVersion: api.Version, Kind: kind.Name, Metadata: api.Metadata{Name: name}}
+	_, err := operator.Apply(ctx, o, client.WithSource("/metalbus/setup"))
 	return err
 }
 
@@ -71,7 +83,7 @@ func (d *Dev) awaitReady(ctx context.Context) error {
 
 func (d *Dev) awaitWork(ctx context.Context) error {
 	if d.runs(service.Networking) {
-		err := d.Daemon.Once(ctx, "dev-networks", func() error { return d.awaitEach(ctx, networkKeys, isReady) })
+		err := records.Once(ctx, d.Daemon.Log, "dev-networks", func() error { return d.awaitEach(ctx, networkKeys, isReady) })
 		if err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
@@ -27,7 +27,7 @@ const maxPage = 500
 type Answerer struct {
 	Log       *eventlog.Log
 	JetStream jetstream.JetStream
-	Desk      *desk.Desk
+	Requests  *requests.Handler
 	Catalog   *catalog.Catalog
 	Findings  findings.Source
 	Retention time.Duration
@@ -66,7 +66,7 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 	case events.QueryOutcome:
 		return a.outcome(ctx, tenant, q)
 	case events.QueryCheck:
-		outcome, err := a.Desk.Check(ctx, tenant, q.Kind, q.Name, q.Request)
+		outcome, err := a.Requests.Check(ctx, tenant, q.Kind, q.Name, q.Request)
 		return events.Answer{Outcome: &outcome}, err
 	case events.QueryCapacity:
 		return a.capacity(tenant), nil
@@ -105,7 +105,7 @@ func (a *Answerer) outcome(ctx context.Context, tenant string, q events.Question
 	if !outcomeKey.MatchString(q.Key) {
 		return refuse("key", events.CodeInvalid, "must be an outcome key: 32 hex digits")
 	}
-	event, err := a.Desk.Outcome(ctx, tenant, q.Key)
+	event, err := a.Requests.Outcome(ctx, tenant, q.Key)
 	if err == nil && event == nil {
 		return refuse("key", events.CodeNotFound, "the request has no outcome: it is still waiting, was never stored, or is older than the retention period")
 	}

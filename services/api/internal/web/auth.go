@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
@@ -23,8 +22,8 @@ const syncTimeout = 10 * time.Second
 
 var errBadToken = refuse("", events.CodeUnauthorized, "the token is unknown, revoked or expired: the operator makes one with `metalbus tenant token`")
 
-// letIn takes privilege from the token alone.
-func (s *server) letIn(c *call) error {
+// authorise finds out who calls, from the token alone, and whether the route is theirs.
+func (s *server) authorise(c *call) error {
 	scheme, text, _ := strings.Cut(c.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return refuse("", events.CodeUnauthorized, `send a token, in the header "Authorization: Bearer TOKEN"`)
@@ -36,7 +35,7 @@ func (s *server) letIn(c *call) error {
 		return nats.ErrDisconnected
 	}
 	// A token that was made or revoked a moment ago, on any replica, counts.
-	if err := s.view.sync(c.Context()); err != nil {
+	if err := s.sync(c); err != nil {
 		return err
 	}
 	grant, valid := s.tokens.Verify(c.token)
@@ -48,12 +47,12 @@ func (s *server) letIn(c *call) error {
 	if !c.who.Operator && (c.route.Audience == routes.Operator || c.tenant != c.who.Tenant) {
 		return refuse("", events.CodeForbidden, "this token reaches only %s", routes.TenantPath(c.who.Tenant))
 	}
-	return s.stillIn(c)
+	return s.stillAllowed(c)
 }
 
-// stillIn is asked again after any wait, in which the token may have ended, and
+// stillAllowed is asked again after any wait, in which the token may have ended, and
 // the tenant's name passed to someone else.
-func (s *server) stillIn(c *call) error {
+func (s *server) stillAllowed(c *call) error {
 	if _, valid := s.tokens.Verify(c.token); !valid {
 		return errBadToken
 	}
@@ -66,36 +65,11 @@ func (s *server) stillIn(c *call) error {
 	return nil
 }
 
-// syncer lets those who wait at once share one Sync, so that no flood of calls,
-// with a token or without, asks more of JetStream than one call at a time.
-type syncer struct {
-	log  *eventlog.Log
-	turn *semaphore.Weighted
-	// began is when the last Sync that succeeded did.
-	began time.Time
-}
-
-func newSyncer(log *eventlog.Log) *syncer {
-	return &syncer{log: log, turn: semaphore.NewWeighted(1)}
-}
-
-func (s *syncer) sync(ctx context.Context) error {
-	arrived := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+// sync waits for a view that has every acknowledged write.
+func (s *server) sync(c *call) error {
+	ctx, cancel := context.WithTimeout(c.Context(), syncTimeout)
 	defer cancel()
-	if err := s.turn.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer s.turn.Release(1)
-	if s.began.After(arrived) {
-		return nil
-	}
-	began := time.Now()
-	err := s.log.Sync(ctx)
-	if err == nil {
-		s.began = began
-	}
-	return err
+	return s.Log.Sync(ctx)
 }
 
 // allowance bounds how many of something each tenant has at once.

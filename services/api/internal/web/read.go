@@ -46,7 +46,7 @@ func (s *server) ask(c *call, verb events.Query, question events.Question) (answ
 	case err != nil:
 		return answer, err
 	case answer.Error == nil:
-		return answer, s.stillIn(c)
+		return answer, s.stillAllowed(c)
 	case *answer.Error == query.ErrTooMany:
 		answer.Error.Code = events.CodeTooManyRequests
 	case answer.Error.Field == "page":

@@ -21,7 +21,7 @@ import (
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 )
 
 // mostCalls bounds what one tenant has in progress, beside its streams.
@@ -32,8 +32,8 @@ type Options struct {
 	NATS      *nats.Conn
 	JetStream jetstream.JetStream
 	Log       *eventlog.Log
-	// Desk is only asked for stored outcomes.
-	Desk *desk.Desk
+	// Requests is only asked for stored outcomes.
+	Requests *requests.Handler
 	// Console serves every path outside the API.
 	Console http.Handler
 	// Streams is the most event streams of one tenant.
@@ -47,7 +47,6 @@ type Options struct {
 type server struct {
 	Options
 	tokens         token.Store
-	view           *syncer
 	calls, streams *allowance
 	followers      *followers
 }
@@ -67,7 +66,7 @@ type call struct {
 // New returns the API's handler, which works until ctx ends.
 func New(ctx context.Context, opts Options) http.Handler {
 	s := &server{
-		Options: opts, tokens: token.Store{Log: opts.Log}, view: newSyncer(opts.Log), followers: follow(ctx, opts.Log),
+		Options: opts, tokens: token.Store{Log: opts.Log}, followers: follow(ctx, opts.Log),
 		calls: newAllowance(mostCalls, "calls in progress"), streams: newAllowance(opts.Streams, "event streams open"),
 	}
 	byPath := map[string]map[string]routes.Route{}
@@ -116,7 +115,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[s
 	}
 	c := &call{Request: r, w: w, route: route}
 	if route.Audience != routes.Anyone {
-		if err := s.letIn(c); err != nil {
+		if err := s.authorise(c); err != nil {
 			return err
 		}
 		allowance := s.calls

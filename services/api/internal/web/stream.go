@@ -61,10 +61,10 @@ func (s *server) replay(c *call, question events.Question) (events.Answer, error
 	if err != nil || len(page.Events) == 0 {
 		return page, err
 	}
-	if err := s.view.sync(c.Context()); err != nil {
+	if err := s.sync(c); err != nil {
 		return page, err
 	}
-	return page, s.stillIn(c)
+	return page, s.stillAllowed(c)
 }
 
 // awaitChange returns when a replay is due.
@@ -77,7 +77,7 @@ func (s *server) awaitChange(c *call, changed reconcile.Signal) (err error) {
 		case <-c.Context().Done():
 			err = c.Context().Err()
 		case <-check:
-			err = s.stillIn(c)
+			err = s.stillAllowed(c)
 		case <-beat:
 			// The replay that follows keeps the cursor young, and tells an outage from a quiet system.
 			return send(c.w, []byte(": alive\n\n"))

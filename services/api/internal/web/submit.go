@@ -14,8 +14,8 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/routes"
-	"github.com/metalbus/metalbus/services/api/internal/desk"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
+	"github.com/metalbus/metalbus/services/api/internal/requests"
 	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
@@ -50,7 +50,7 @@ func (s *server) submit(c *call, kind, name string, header nats.Header, body []b
 	if len(problems) > 0 {
 		return verdict{}, badCall(problems)
 	}
-	request := desk.Submission{Tenant: c.tenant, Operator: c.who.Operator, Kind: target.Kind.Token(), Name: name, Header: header, Body: body}
+	request := requests.Submission{Tenant: c.tenant, Operator: c.who.Operator, Kind: target.Kind.Token(), Name: name, Header: header, Body: body}
 	v := verdict{pending: events.Pending{Source: opened.Source, ID: opened.ID, Key: events.OutcomeKey(opened.Source, opened.ID, request.Operator)}}
 
 	answered := reconcile.NewSignal()
@@ -75,8 +75,8 @@ func (s *server) submit(c *call, kind, name string, header nats.Header, body []b
 	return v, err
 }
 
-func (s *server) store(c *call, request desk.Submission) error {
-	if err := s.stillIn(c); err != nil {
+func (s *server) store(c *call, request requests.Submission) error {
+	if err := s.stillAllowed(c); err != nil {
 		return err
 	}
 	subject := events.RequestSubject
@@ -98,7 +98,7 @@ func (s *server) store(c *call, request desk.Submission) error {
 
 // awaitOutcome gives nil if patience ends first. It reads the stored outcome,
 // since a live one may be that of another request with the same id.
-func (s *server) awaitOutcome(ctx context.Context, request desk.Submission, answered reconcile.Signal) []byte {
+func (s *server) awaitOutcome(ctx context.Context, request requests.Submission, answered reconcile.Signal) []byte {
 	ctx, cancel := context.WithTimeout(ctx, s.Patience)
 	defer cancel()
 	for {
@@ -108,7 +108,7 @@ func (s *server) awaitOutcome(ctx context.Context, request desk.Submission, answ
 		case <-answered:
 		case <-time.After(outcomePoll):
 		}
-		if event, err := s.Desk.Recall(ctx, request); event != nil && err == nil {
+		if event, err := s.Requests.Recall(ctx, request); event != nil && err == nil {
 			return event
 		}
 	}

@@ -142,7 +142,7 @@ func (s *server) change(c *call, what events.What, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if v.event != nil && s.view.sync(c.Context()) == nil {
+	if v.event != nil && s.sync(c) == nil {
 		entry := s.Log.Peek(target.Key())
 		var stored any = entry.JSON
 		if entry.Object == nil || entry.Object.Head().Metadata.UID != v.outcome.UID {

@@ -1,4 +1,4 @@
-package desk
+package requests
 
 import (
 	"context"
@@ -23,7 +23,7 @@ const digestHeader = "Metalbus-Request-Digest"
 // digest tells a repeat from another request with the same id. A sender's
 // retry may have a new time or trace, another content mode, or its members in
 // another order. It is keyed because the body may hold secrets.
-func (d *Desk) digest(s Submission, opened envelope.Envelope) string {
+func (h *Handler) digest(s Submission, opened envelope.Envelope) string {
 	body := s.Body
 	if problems := opened.Problems; len(problems) == 0 {
 		body = opened.Data
@@ -31,7 +31,7 @@ func (d *Desk) digest(s Submission, opened envelope.Envelope) string {
 			body, _ = json.Marshal(data) // it was JSON a moment ago
 		}
 	}
-	return d.SecretStore.Digest(s.Tenant, fmt.Appendf(nil, "request %q %q %q %s", s.Kind, s.Name, opened.Type, body))
+	return h.SecretStore.Digest(s.Tenant, fmt.Appendf(nil, "request %q %q %q %s", s.Kind, s.Name, opened.Type, body))
 }
 
 func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
@@ -50,28 +50,28 @@ func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
 	return json.Marshal(event)
 }
 
-func (d *Desk) storeOutcome(ctx context.Context, tenant, key, digest string, event []byte) error {
-	_, err := d.Log.Append(ctx, &nats.Msg{
-		Subject: tenantstreams.OutcomeSubject(tenant, key),
-		Header:  nats.Header{"Content-Type": {events.ContentType}, digestHeader: {digest}},
-		Data:    event,
+func (h *Handler) storeOutcome(ctx context.Context, p *pending) error {
+	_, err := h.Log.Append(ctx, &nats.Msg{
+		Subject: tenantstreams.OutcomeSubject(p.Tenant, p.Key),
+		Header:  nats.Header{"Content-Type": {events.ContentType}, digestHeader: {p.digest}},
+		Data:    p.Event,
 	}, 0)
 	return err
 }
 
 // storedOutcome gives nil if the request has none.
-func (d *Desk) storedOutcome(ctx context.Context, tenant, key string) (*jetstream.RawStreamMsg, error) {
-	stream, known := d.streams.Load(tenant)
+func (h *Handler) storedOutcome(ctx context.Context, tenant, key string) (*jetstream.RawStreamMsg, error) {
+	stream, known := h.streams.Load(tenant)
 	if !known {
 		ctx, cancel := quorum.Bound(ctx)
 		defer cancel()
 		var err error
-		if stream, err = d.JetStream.Stream(ctx, tenantstreams.OutcomeStream(tenant)); err != nil {
+		if stream, err = h.JetStream.Stream(ctx, tenantstreams.OutcomeStream(tenant)); err != nil {
 			return nil, fmt.Errorf("open the outcomes of tenant %s: %w", tenant, err)
 		}
-		d.streams.Store(tenant, stream)
+		h.streams.Store(tenant, stream)
 	}
-	msg, err := quorum.Last(ctx, d.JetStream, stream.(jetstream.Stream), tenantstreams.OutcomeSubject(tenant, key))
+	msg, err := quorum.Last(ctx, h.JetStream, stream.(jetstream.Stream), tenantstreams.OutcomeSubject(tenant, key))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}
@@ -82,8 +82,8 @@ func (d *Desk) storedOutcome(ctx context.Context, tenant, key string) (*jetstrea
 }
 
 // Outcome returns the stored outcome with that key, or nil.
-func (d *Desk) Outcome(ctx context.Context, tenant, key string) (*events.Event, error) {
-	msg, err := d.storedOutcome(ctx, tenant, key)
+func (h *Handler) Outcome(ctx context.Context, tenant, key string) (*events.Event, error) {
+	msg, err := h.storedOutcome(ctx, tenant, key)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, nil
 	}

@@ -1,6 +1,6 @@
-// Package desk carries out requests, whichever transport brought them: it has
-// them judged, writes the resource, and stores the outcome exactly once.
-package desk
+// Package requests carries out requests, whichever transport brought them: it
+// has them validated, writes the resource, and stores the outcome exactly once.
+package requests
 
 import (
 	"context"
@@ -18,8 +18,8 @@ import (
 	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
-// Desk is safe for concurrent use.
-type Desk struct {
+// Handler is safe for concurrent use.
+type Handler struct {
 	Log         *eventlog.Log
 	SecretStore *secretstore.Store
 	JetStream   jetstream.JetStream
@@ -28,7 +28,7 @@ type Desk struct {
 	// Stored is told of each piece of data that goes into the secret store.
 	Stored func(user api.Owner, digest string, bytes int64)
 
-	turns   sync.Map // tenant to *sync.Mutex
+	locks   sync.Map // tenant to *sync.Mutex
 	streams sync.Map // tenant to the jetstream.Stream of its outcomes
 }
 
@@ -51,61 +51,58 @@ type Reply struct {
 	Key string
 	// Event is the outcome as a structured CloudEvent.
 	Event []byte
-	// Published is true if storing the outcome has told the subscribers.
-	Published bool
+	// New is false for a repeat. Storing a new outcome tells the subscribers.
+	New bool
 }
 
-// Turn keeps the tenant's requests waiting until done is called. Quotas and
+// Lock keeps the tenant's requests waiting until unlock is called. Quotas and
 // rules between resources hold because each tenant has one writer at a time.
-func (d *Desk) Turn(tenant string) (done func()) {
-	stored, _ := d.turns.LoadOrStore(tenant, &sync.Mutex{})
-	turn := stored.(*sync.Mutex)
-	turn.Lock()
-	return turn.Unlock
+func (h *Handler) Lock(tenant string) (unlock func()) {
+	stored, _ := h.locks.LoadOrStore(tenant, &sync.Mutex{})
+	lock := stored.(*sync.Mutex)
+	lock.Lock()
+	return lock.Unlock
 }
 
 // Recall gives the outcome of a submission that has a source and an id, or nil
 // while it has none. It needs no Rules, and no lease.
-func (d *Desk) Recall(ctx context.Context, s Submission) (event []byte, err error) {
-	opened := envelope.Open(s.Header, s.Body)
-	return d.recall(ctx, s, opened, events.OutcomeKey(opened.Source, opened.ID, s.Operator), d.digest(s, opened))
+func (h *Handler) Recall(ctx context.Context, s Submission) (event []byte, err error) {
+	p := newPending(s)
+	p.digest = h.digest(s, p.opened)
+	return h.recall(ctx, p)
 }
 
-func (d *Desk) recall(ctx context.Context, s Submission, opened envelope.Envelope, key, digest string) ([]byte, error) {
-	first, err := d.storedOutcome(ctx, s.Tenant, key)
+func (h *Handler) recall(ctx context.Context, p *pending) ([]byte, error) {
+	first, err := h.storedOutcome(ctx, p.Tenant, p.Key)
 	if first == nil {
 		return nil, err
 	}
-	if first.Header.Get(digestHeader) == digest {
+	if first.Header.Get(digestHeader) == p.digest {
 		return first.Data, nil
 	}
-	outcome := blankOutcome(s, opened)
+	outcome := p.blankOutcome()
 	outcome.Errors = problem.Of("id", events.CodeConflict, "a different request with this source and id was already answered: give each request a new id")
-	return encodeOutcome(outcome, opened.TraceParent)
+	return encodeOutcome(outcome, p.opened.TraceParent)
 }
 
-func blankOutcome(s Submission, opened envelope.Envelope) events.Outcome {
-	return events.Outcome{ID: envelope.Echo(opened.ID), Source: envelope.Echo(opened.Source), Kind: envelope.Echo(s.Kind), Name: envelope.Echo(s.Name)}
+func (p *pending) blankOutcome() events.Outcome {
+	return events.Outcome{ID: envelope.Echo(p.opened.ID), Source: envelope.Echo(p.opened.Source), Kind: envelope.Echo(p.Kind), Name: envelope.Echo(p.Name)}
 }
 
-// Check says what would come of a request, and changes nothing.
-func (d *Desk) Check(ctx context.Context, tenant, kind, name string, data []byte) (events.Outcome, error) {
+// Check says what would come of a request, as far as the view knows, and changes nothing.
+func (h *Handler) Check(ctx context.Context, tenant, kind, name string, data []byte) (_ events.Outcome, err error) {
 	target, problems := validate.Aim(tenant, kind, name)
 	envelope.CheckSize(data, &problems)
 	decision := validate.Decision{Problems: problems}
 	if len(problems) == 0 {
-		prev, err := d.Log.Read(ctx, target.Key())
-		if err == nil {
-			decision, err = d.decide(ctx, validate.Request{Target: target, Data: data}, prev, "")
-		}
-		if err != nil {
+		if decision, err = h.decide(ctx, validate.Request{Target: target, Data: data}, h.Log.Peek(target.Key()), ""); err != nil {
 			return events.Outcome{}, err
 		}
 	}
 	return withDecision(events.Outcome{Kind: envelope.Echo(strings.ToLower(kind)), Name: envelope.Echo(name)}, decision), nil
 }
 
-// address holds the envelope against where it was sent.
+// address reads what is asked of which resource. The event's type must agree with the subject.
 func address(s Submission, opened envelope.Envelope) (validate.Request, problem.List) {
 	target, misaimed := validate.Aim(s.Tenant, s.Kind, s.Name)
 	request := validate.Request{Target: target, Operator: s.Operator, CreateOnly: len(s.Header[events.CreateOnlyHeader]) > 0, Data: opened.Data}
