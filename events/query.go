@@ -45,7 +45,8 @@ type Question struct {
 	Limit int `json:"limit,omitempty"`
 	// Key is an OutcomeKey.
 	Key string `json:"key,omitempty"`
-	// Request is the data of a requested event.
+	// Request is the data of a requested event, for a check. For an outcome it is
+	// the whole structured event, to be told if its id was used for another.
 	Request json.RawMessage `json:"request,omitempty"`
 }
 

@@ -14,13 +14,17 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// maxRequest is the size beyond which a request is rejected, whatever its id.
+const maxRequest = 512 << 10
+
 // Option sets an attribute of a request.
 type Option func(*draft)
 
 // draft is a request before it is sent.
 type draft struct {
 	events.Event
-	header nats.Header
+	header   nats.Header
+	chosenID bool
 }
 
 // CreateOnly has the request rejected with CodeConflict if the resource exists.
@@ -31,8 +35,8 @@ func WithSource(source string) Option { return func(d *draft) { d.Source = sourc
 
 // WithID sets the request's id, which is random by default. A request that
 // repeats a source and an id gets the first outcome again, and has no effect.
-// With another body it is rejected, or gets that outcome if the rejection is late.
-func WithID(id string) Option { return func(d *draft) { d.ID = id } }
+// With another body it is rejected.
+func WithID(id string) Option { return func(d *draft) { d.ID, d.chosenID = id, true } }
 
 // WithTraceParent sets the W3C trace context that the resulting events carry.
 func WithTraceParent(traceParent string) Option {
@@ -104,16 +108,24 @@ func (c *Client) request(ctx context.Context, kind api.Kind, name string, what e
 	}
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	key := events.OutcomeKey(event.Source, event.ID, c.operator)
-	live, stop, err := c.listen(events.OutcomeSubject(c.tenant, key), 1)
+	body, err := json.Marshal(event.Event)
+	if err != nil {
+		return events.Outcome{}, err
+	}
+	question := events.Question{Key: events.OutcomeKey(event.Source, event.ID, c.operator)}
+	// Another request may have the same id, and so an outcome with the same key.
+	if event.chosenID && len(body) <= maxRequest {
+		question.Kind, question.Name, question.Request = kind.Token(), name, body
+	}
+	live, stop, err := c.listen(events.OutcomeSubject(c.tenant, question.Key), 1)
 	if err != nil {
 		return events.Outcome{}, err
 	}
 	defer stop()
-	if err := c.store(ctx, kind, name, event); err != nil {
+	if err := c.store(ctx, kind, name, event.header, body); err != nil {
 		return events.Outcome{}, fmt.Errorf("%s %s: the request was not acknowledged: %w", kind.Token(), name, err)
 	}
-	outcome, err := c.awaitOutcome(ctx, key, live)
+	outcome, err := c.awaitOutcome(ctx, question, live)
 	if err != nil {
 		return outcome, fmt.Errorf("%s %s: %w; the api service will still handle it (source %s, id %s): %w",
 			kind.Token(), name, ErrNoOutcome, event.Source, event.ID, err)
@@ -124,16 +136,12 @@ func (c *Client) request(ctx context.Context, kind api.Kind, name string, what e
 
 // store publishes the request until a stream acknowledges it. It may be stored
 // twice, which has the effect of once.
-func (c *Client) store(ctx context.Context, kind api.Kind, name string, event draft) error {
+func (c *Client) store(ctx context.Context, kind api.Kind, name string, header nats.Header, body []byte) error {
 	subject := events.RequestSubject
 	if c.operator {
 		subject = events.OperatorSubject
 	}
-	body, err := json.Marshal(event.Event)
-	if err != nil {
-		return err
-	}
-	msg := &nats.Msg{Subject: subject(c.tenant, kind.Token(), name), Header: event.header, Data: body}
+	msg := &nats.Msg{Subject: subject(c.tenant, kind.Token(), name), Header: header, Data: body}
 	return c.call(ctx, msg, func(reply []byte) error {
 		var ack struct {
 			Stream string         `json:"stream"`
@@ -152,29 +160,33 @@ func (c *Client) store(ctx context.Context, kind api.Kind, name string, event dr
 	})
 }
 
-func (c *Client) awaitOutcome(ctx context.Context, key string, live <-chan *nats.Msg) (events.Outcome, error) {
-	for {
-		var event events.Event
+// awaitOutcome takes a live outcome as it is, unless the question has the request to hold it against.
+func (c *Client) awaitOutcome(ctx context.Context, question events.Question, live <-chan *nats.Msg) (outcome events.Outcome, err error) {
+	var event *events.Event
+	for event == nil {
 		select {
 		case <-ctx.Done():
-			return events.Outcome{}, ctx.Err()
+			return outcome, ctx.Err()
 		case msg := <-live:
-			if err := json.Unmarshal(msg.Data, &event); err != nil {
-				return events.Outcome{}, err
+			if question.Request != nil {
+				event = c.storedOutcome(ctx, question)
+			} else if err := json.Unmarshal(msg.Data, &event); err != nil {
+				return outcome, err
 			}
 		case <-time.After(pollInterval):
-			poll, cancel := context.WithTimeout(ctx, pollInterval)
-			answer, err := c.ask(poll, events.QueryOutcome, events.Question{Key: key})
-			cancel()
-			if err != nil || answer.Event == nil || len(live) > 0 {
-				continue
-			}
-			event = *answer.Event
+			event = c.storedOutcome(ctx, question)
 		}
-		var outcome events.Outcome
-		err := json.Unmarshal(event.Data, &outcome)
-		return outcome, err
 	}
+	err = json.Unmarshal(event.Data, &outcome)
+	return outcome, err
+}
+
+// storedOutcome gives nil if there is none, or no answer.
+func (c *Client) storedOutcome(ctx context.Context, question events.Question) *events.Event {
+	ctx, cancel := context.WithTimeout(ctx, pollInterval)
+	defer cancel()
+	answer, _ := c.ask(ctx, events.QueryOutcome, question) // the caller asks again
+	return answer.Event
 }
 
 func rejection(outcome events.Outcome) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/internal/testkit/eventcheck"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
@@ -122,6 +123,27 @@ func TestStoredRequestWithoutOutcomeSaysSoAndTakesEffectLater(t *testing.T) {
 	outcome, err := c.Apply(ctx, instance("web-1"), client.WithID("7"))
 	require.NoError(t, err)
 	assert.Equal(t, events.ResultCreated, outcome.Result)
+}
+
+func TestRequestNeverGetsTheOutcomeOfAnotherWithItsID(t *testing.T) {
+	ctx, server, c := setup(t)
+	server.Stop()
+	arrivals, err := server.NATS.SubscribeSync(tenantstreams.ArrivalSubjects("demo"))
+	require.NoError(t, err)
+	var results []chan error
+	for _, name := range []string{"first", "second"} {
+		result := make(chan error, 1)
+		go func() {
+			_, err := c.Apply(ctx, instance(name), client.WithID("7"))
+			result <- err
+		}()
+		_, err = arrivals.NextMsgWithContext(ctx)
+		require.NoError(t, err)
+		results = append(results, result)
+	}
+	server.Start(t)
+	assert.NoError(t, <-results[0])
+	assert.True(t, client.HasCode(<-results[1], events.CodeConflict))
 }
 
 func TestRequestThatNoStreamTakesIsUnreachable(t *testing.T) {

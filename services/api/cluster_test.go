@@ -66,7 +66,7 @@ func TestServerThatIsBehindDoesNotHideAnOutcome(t *testing.T) {
 	answered := s.apply("demo.instance.web", noop)
 	cluster := &quorumtest.Cluster{JetStream: s.JS}
 	cluster.Lag(0, 1, 0)
-	event, err := (&requests.Handler{JetStream: cluster}).Outcome(t.Context(), "demo", events.OutcomeKey(testSource, answered.ID, false))
+	event, err := (&requests.Handler{JetStream: cluster}).Outcome(t.Context(), "demo", events.Question{Key: events.OutcomeKey(testSource, answered.ID, false)})
 	require.NoError(t, err)
 	assert.NotNil(t, event)
 }

@@ -105,9 +105,9 @@ func (a *Answerer) outcome(ctx context.Context, tenant string, q events.Question
 	if !outcomeKey.MatchString(q.Key) {
 		return refuse("key", events.CodeInvalid, "must be an outcome key: 32 hex digits")
 	}
-	event, err := a.Requests.Outcome(ctx, tenant, q.Key)
+	event, err := a.Requests.Outcome(ctx, tenant, q)
 	if err == nil && event == nil {
-		return refuse("key", events.CodeNotFound, "the request has no outcome: it is still waiting, was never stored, or is older than the retention period")
+		return refuse("key", events.CodeNotFound, "the request has no outcome: it is still waiting, was never stored, or is too old")
 	}
 	return events.Answer{Event: event}, err
 }

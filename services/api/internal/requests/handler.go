@@ -77,7 +77,7 @@ func (h *Handler) recall(ctx context.Context, p *pending) ([]byte, error) {
 	if first == nil {
 		return nil, err
 	}
-	if first.Header.Get(digestHeader) == p.digest {
+	if p.digest == "" || first.Header.Get(digestHeader) == p.digest {
 		return first.Data, nil
 	}
 	outcome := p.blankOutcome()

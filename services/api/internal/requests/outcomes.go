@@ -81,15 +81,21 @@ func (h *Handler) storedOutcome(ctx context.Context, tenant, key string) (*jetst
 	return msg, nil
 }
 
-// Outcome returns the stored outcome with that key, or nil.
-func (h *Handler) Outcome(ctx context.Context, tenant, key string) (*events.Event, error) {
-	msg, err := h.storedOutcome(ctx, tenant, key)
+// Outcome returns the stored outcome with the question's key, or nil. If the
+// question has the request too, and the outcome is another's, it gives the
+// rejection that the request gets.
+func (h *Handler) Outcome(ctx context.Context, tenant string, q events.Question) (*events.Event, error) {
+	p := newPending(Submission{Tenant: tenant, Kind: q.Kind, Name: q.Name, Body: q.Request})
+	if p.Key = q.Key; q.Request != nil {
+		p.digest = h.digest(p.Submission, p.opened)
+	}
+	data, err := h.recall(ctx, p)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, nil
 	}
-	if msg == nil {
+	if data == nil {
 		return nil, err
 	}
 	var event events.Event
-	return &event, json.Unmarshal(msg.Data, &event)
+	return &event, json.Unmarshal(data, &event)
 }
