@@ -38,7 +38,6 @@ func withUserData(text string) string {
 // site is the service on a real server, with the tenant demo.
 type site struct {
 	*logtest.Bus
-	managers    []fabric.Manager
 	t           *testing.T
 	config      *config.Config
 	secretStore *secretstore.Store
@@ -94,7 +93,6 @@ func (s *site) start() {
 	env := service.Env{
 		Config: s.config, Logger: zap.NewNop(), NATS: s.NATS, Log: log.As(service.API), SecretStore: secrets, Managers: s.managers,
 		CheckLease: func() error { return nil },
-		Managers:   s.managers,
 		Accounts:   accounts{Bus: &bus.Bus{}, admitted: s.admitted},
 	}
 	s.stop = logtest.Run(s.t, func(ctx context.Context) error { return Run(ctx, env) })
