@@ -36,14 +36,14 @@ func TestSIGKILLOfDevLosesNoRequestAndDeploysNoHostTwice(t *testing.T) {
 		user.Client.Close()
 		d, user = start()
 	}
-	// Each request leads to more than ten events.
+	// Each request leads to five events or more, however few waits are reported.
 	inEachLife := func(request func(name string)) {
 		for n := 0; n < hosts; n += 2 {
 			_, cursor, err := user.Client.List(user.Ctx(), api.KindOf(&api.Instance{}), client.ListOptions{})
 			require.NoError(t, err)
 			request(fmt.Sprint("i-", n))
 			request(fmt.Sprint("i-", n+1))
-			kill(1+random.IntN(16), cursor)
+			kill(1+random.IntN(10), cursor)
 		}
 	}
 	expect := func(wipes int) {
