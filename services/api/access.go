@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/identity/account"
@@ -17,7 +18,6 @@ import (
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
-	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // serveOperator answers signing.Call on one subject until stop is called. answer
@@ -58,7 +58,7 @@ func serveOperator[Request, Result any](ctx context.Context, env service.Env, su
 
 func keepTokens(ctx context.Context, env service.Env, order token.Order, askerExpires time.Time) ([]token.Info, error) {
 	var problems problem.List
-	if validate.Name("tenant", order.Tenant, &problems); len(problems) > 0 {
+	if kinds.Name("tenant", order.Tenant, &problems); len(problems) > 0 {
 		return nil, problems[0]
 	}
 	store, logger := token.Store{Log: env.Log}, env.Logger.With(zap.String("tenant", order.Tenant))
@@ -81,7 +81,7 @@ func keepTokens(ctx context.Context, env service.Env, order token.Order, askerEx
 
 func sign(ctx context.Context, env service.Env, grant signing.Grant, askerExpires time.Time) (string, error) {
 	var problems problem.List
-	if validate.Name("tenant", grant.Tenant, &problems); len(problems) > 0 {
+	if kinds.Name("tenant", grant.Tenant, &problems); len(problems) > 0 {
 		return "", problems[0]
 	}
 	tenant := account.Fleet()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
@@ -17,7 +18,6 @@ import (
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
-	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // tenantDefaults are what each new tenant is given.
@@ -25,13 +25,13 @@ func tenantDefaults(settings config.API) []api.Object {
 	network := settings.DefaultNetwork.String()
 	return []api.Object{
 		&api.VirtualNetwork{Spec: api.VirtualNetworkSpec{IPv4CIDR: network}},
-		&api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: validate.Default, IPv4CIDR: settings.DefaultSubnet.String(), DHCP: new(true)}},
-		&api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: validate.Default, Ingress: []api.Rule{{Protocol: "all", CIDR: network}}}},
+		&api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: kinds.Default, IPv4CIDR: settings.DefaultSubnet.String(), DHCP: new(true)}},
+		&api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: kinds.Default, Ingress: []api.Rule{{Protocol: "all", CIDR: network}}}},
 	}
 }
 
 func defaultKey(tenant string, o api.Object) resource.Key {
-	return resource.Key{Tenant: tenant, Kind: api.KindOf(o).Token(), Name: validate.Default}
+	return resource.Key{Tenant: tenant, Kind: api.KindOf(o).Token(), Name: kinds.Default}
 }
 
 // createDefault stores o under the name default, unless that exists.

@@ -110,7 +110,7 @@ func (s *site) addTenant(name string) {
 
 // finish ends a deletion as the janitor would.
 func finish[T api.Object](s *site, tenant, name string) {
-	logtest.Await(s.t, s.Log, tenant, name, func(o T) bool { return resource.Deleting(o) && len(o.Common().HeldBy) == 0 })
+	logtest.Await(s.t, s.Log, tenant, name, func(o T) bool { return resource.Deleting(o) && !resource.Held(o, service.API) })
 	logtest.Edit(s.t, s.Log, tenant, name, func(o T) { o.Head().Metadata.Deletion.FinishedAt = resource.Now() })
 }
 

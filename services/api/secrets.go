@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
@@ -23,8 +24,8 @@ type secrets struct {
 func runSecrets(ctx context.Context, env service.Env, handler *requests.Handler) {
 	s := &secrets{
 		handler:   handler,
-		instances: eventlog.NewIndex(ctx, env.Log, resource.SecretTerms[*api.Instance]),
-		pools:     eventlog.NewIndex(ctx, env.Log, resource.SecretTerms[*api.InstancePool]),
+		instances: eventlog.NewIndex(ctx, env.Log, kinds.SecretTerms[*api.Instance]),
+		pools:     eventlog.NewIndex(ctx, env.Log, kinds.SecretTerms[*api.InstancePool]),
 	}
 	keep := []reconcile.Step[*api.Secret]{{Name: "declare ready", Condition: api.ConditionReady, Run: stored}}
 	letGo := []reconcile.Step[*api.Secret]{{Name: "await users", Run: s.awaitUsers}}
@@ -51,7 +52,7 @@ func (s *secrets) awaitUsers(_ context.Context, secret *api.Secret) reconcile.Re
 	// A request that makes a new user may still be writing.
 	defer s.handler.Lock(secret.Metadata.Tenant)()
 	reader := s.loop.Reader(secret)
-	term := resource.SecretTerm(secret.Metadata.Tenant, secret.Metadata.Name)
+	term := kinds.SecretTerm(secret.Metadata.Tenant, secret.Metadata.Name)
 	users := describe(map[string][]string{"instance": sortedNames(s.instances.Follow(reader, term)), "instancepool": sortedNames(s.pools.Follow(reader, term))})
 	if users != "" && !resource.Forced(secret) {
 		return reconcile.Waiting("InUse", "waiting until these no longer use it: %s", users)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
@@ -16,7 +17,6 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
-	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
 // conditionDefaults remembers that a tenant got its defaults, so that those it
@@ -166,7 +166,7 @@ func (ts *tenants) remaining(tenant string, butDefaults bool) string {
 	for _, kind := range api.Kinds() {
 		names := ts.catalog.Names(tenant, kind)
 		if butDefaults && slices.ContainsFunc(tenantDefaults(ts.env.Config.API), func(o api.Object) bool { return api.KindOf(o) == kind }) {
-			names = slices.DeleteFunc(names, func(name string) bool { return name == validate.Default })
+			names = slices.DeleteFunc(names, func(name string) bool { return name == kinds.Default })
 		}
 		left[kind.Token()] = names
 	}

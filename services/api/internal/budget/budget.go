@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -68,7 +69,7 @@ func (k *Keeper) Quota(tenant *api.Tenant, kind api.Kind) int {
 	if given := k.env.Config.API.DefaultQuota; given != nil {
 		return *given
 	}
-	return max(cmp.Or(scarce[kind.Name], plenty), k.earlier.of(tenant).Counts[kind.Name])
+	return max(kinds.Of(kind).DefaultQuota, k.earlier.of(tenant).Counts[kind.Name])
 }
 
 // Storage gives the bytes that the tenant's live resources and their data take,

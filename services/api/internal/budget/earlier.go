@@ -4,16 +4,11 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 )
-
-// scarce are the default quotas of the kinds that take hosts, external addresses
-// or segments, and plenty is that of all others.
-var scarce = map[string]int{"Instance": 10, "InstancePool": 10, "ExternalIP": 5, "VirtualNetwork": 4, "Subnet": 8}
-
-const plenty = 1000
 
 // earlier is what tenants had when a release with default limits first ran. No
 // default is lower for them, so a pool still replaces its members, and the
@@ -52,7 +47,7 @@ func (k *Keeper) measure(resources *catalog.Catalog) *earlier {
 	for _, tenant := range eventlog.List[*api.Tenant](k.env.Log) {
 		name, has := tenant.Metadata.Name, holdings{Counts: map[string]int{}}
 		for _, kind := range api.Kinds() {
-			if count := resources.Count(name, kind); count > cmp.Or(scarce[kind.Name], plenty) {
+			if count := resources.Count(name, kind); count > kinds.Of(kind).DefaultQuota {
 				has.Counts[kind.Name] = count
 			}
 		}

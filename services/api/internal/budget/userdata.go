@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -24,8 +24,10 @@ func followUserData(ctx context.Context, env service.Env) (*userData, error) {
 	if err := env.SecretStore.Sizes(ctx, d.add); err != nil {
 		return nil, err
 	}
-	for _, user := range []api.Object{&api.Instance{}, &api.InstancePool{}, &api.Secret{}} {
-		env.Log.WatchEntries(ctx, api.KindOf(user), d.entryChanged)
+	for _, kind := range api.Kinds() {
+		if kinds.Of(kind).HoldsSecrets() {
+			env.Log.WatchEntries(ctx, kind, d.entryChanged)
+		}
 	}
 	return d, nil
 }
@@ -50,7 +52,7 @@ func (d *userData) entryChanged(old, now *eventlog.Entry) {
 		return
 	}
 	// The data of the next edit may be there already, so only what old named goes.
-	before, after := resource.Digests(old.Object), resource.Digests(now.Object)
+	before, after := kinds.Digests(old.Object), kinds.Digests(now.Object)
 	same := now.Exists() && now.Object.Head().Metadata.UID == old.Object.Head().Metadata.UID
 	d.drop(old, func(digest string) bool {
 		return !same || slices.Contains(before, digest) && !slices.Contains(after, digest)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/findings"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -81,7 +82,7 @@ func refuse(field string, code events.Code, format string, args ...any) (events.
 func (a *Answerer) get(tenant string, q events.Question) (events.Answer, error) {
 	var problems problem.List
 	target := validate.Target{Tenant: tenant, Kind: validate.Kind(tenant, q.Kind, &problems), Name: q.Name}
-	if validate.Name("name", q.Name, &problems); len(problems) > 0 {
+	if kinds.Name("name", q.Name, &problems); len(problems) > 0 {
 		return events.Answer{}, problems[0]
 	}
 	cursor := a.here()

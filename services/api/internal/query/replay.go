@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -117,7 +118,7 @@ func replayFilter(tenant string, q events.Question) (resource.Key, error) {
 		filter.Kind = validate.Kind(tenant, q.Kind, &problems).Token()
 	}
 	if q.Name != "" {
-		validate.Name("name", q.Name, &problems)
+		kinds.Name("name", q.Name, &problems)
 		filter.Name = q.Name
 	}
 	if len(problems) > 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
@@ -41,7 +42,7 @@ func (b *batch) carryOut(ctx context.Context, request validate.Request, cause ev
 			prev, b.synced = b.Log.Peek(prev.Key), true
 		case b.Log.Peek(prev.Key).Cause.Request == cause.Request:
 			prev = b.Log.Peek(prev.Key) // an attempt that timed out was stored after all
-		case len(decision.Problems) > 0 && !prev.Exists() && holdsSecrets(request.Kind):
+		case len(decision.Problems) > 0 && !prev.Exists() && kinds.Of(request.Kind).HoldsSecrets():
 			// An earlier attempt may have stored data for a resource that will now never be.
 			return decision, b.SecretStore.RemoveAll(ctx, api.Owner{Tenant: request.Tenant, Name: request.Name, UID: uid})
 		default:
@@ -78,7 +79,7 @@ func (h *Handler) write(ctx context.Context, prev *eventlog.Entry, decision vali
 	if _, err := h.Log.Save(ctx, prev, decision.Object, decision.What); err != nil || !prev.Exists() {
 		return err
 	}
-	return h.removeUnused(ctx, decision.Object, resource.Digests(prev.Object))
+	return h.removeUnused(ctx, decision.Object, kinds.Digests(prev.Object))
 }
 
 // resume finishes a request whose change is already written.
@@ -89,7 +90,7 @@ func (h *Handler) resume(ctx context.Context, request validate.Request, entry *e
 		decision.Result = events.ResultDeleting
 	case entry.Object.Head().Metadata.UID == uid:
 		decision.Result = events.ResultCreated
-	case holdsSecrets(request.Kind):
+	case kinds.Of(request.Kind).HoldsSecrets():
 		earlier, err := h.SecretStore.Digests(ctx, resource.OwnerOf(entry.Object))
 		if err != nil {
 			return decision, err
@@ -101,17 +102,13 @@ func (h *Handler) resume(ctx context.Context, request validate.Request, entry *e
 
 func (h *Handler) removeUnused(ctx context.Context, o api.Object, digests []string) error {
 	for _, digest := range digests {
-		if !slices.Contains(resource.Digests(o), digest) {
+		if !slices.Contains(kinds.Digests(o), digest) {
 			if err := h.SecretStore.Remove(ctx, resource.OwnerOf(o), digest); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func holdsSecrets(kind api.Kind) bool {
-	return kind == api.KindOf(&api.Instance{}) || kind == api.KindOf(&api.InstancePool{}) || kind == api.KindOf(&api.Secret{})
 }
 
 // tenantSecrets serves one decision. It keeps a failed read, which voids the
