@@ -4,6 +4,7 @@ TYPESCRIPT_VERSION := 7.1.2
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+GENERATED := schemas deploy docs/reference pkg/api/kinds_list.go
 ARCH ?= $(shell go env GOARCH)
 
 .PHONY: help build dist image test test-real install-real lint lint-console generate check-generated check-api record-api
@@ -95,7 +96,7 @@ generate: ## Write the schemas, manifests and reference pages that are made from
 	CGO_ENABLED=0 go run ./cmd/docgen
 
 check-generated: generate ## Fail if a generated file is out of date
-	@test -z "$$(git status --porcelain -- schemas deploy docs/reference)" || { git status --short -- schemas deploy docs/reference; echo 'run `make generate` and commit'; exit 1; }
+	@test -z "$$(git status --porcelain -- $(GENERATED))" || { git status --short -- $(GENERATED); echo 'run `make generate` and commit'; exit 1; }
 
 check-api: ## Fail on a break of the public Go API or the schemas
 	CGO_ENABLED=0 go run ./test/apicheck

@@ -23,6 +23,7 @@ const (
 	// Each resource gets a goroutine, so a slow call holds up no other. The
 	// bound only limits memory.
 	maxWorkers = 512
+	workerIdle = time.Second
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = 30 * time.Second
 )
@@ -158,21 +159,41 @@ func (l *Loop[T]) Run(ctx context.Context) {
 	defer l.dropReaders()
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	slots := make(chan struct{}, maxWorkers)
+	// Workers are kept, since a new goroutine spends much of a pass in growing its stack.
+	next, slots := make(chan resource.Key), make(chan struct{}, maxWorkers)
+	defer close(next)
 	for {
-		slots <- struct{}{}
 		key, stopped := l.queue.Get()
 		if stopped || ctx.Err() != nil || l.spec.Log.AwaitLive(ctx) != nil {
 			return
 		}
 		l.working.Add(1)
-		workers.Go(func() {
-			defer func() { l.working.Add(-1); l.queue.Done(key); <-slots }()
-			l.work(ctx, key)
-		})
+		select {
+		case next <- key:
+		default:
+			select {
+			case next <- key:
+			case slots <- struct{}{}:
+				workers.Go(func() { l.serve(ctx, key, next); <-slots })
+			}
+		}
 		// Most passes only compute. Started all at once, as after a restart, they
 		// would stand in line before every answer from NATS.
 		runtime.Gosched()
+	}
+}
+
+// serve works on key, and then on those from next until none has come for a while.
+func (l *Loop[T]) serve(ctx context.Context, key resource.Key, next <-chan resource.Key) {
+	for open := true; open; {
+		l.work(ctx, key)
+		l.working.Add(-1)
+		l.queue.Done(key)
+		select {
+		case key, open = <-next:
+		case <-time.After(workerIdle):
+			return
+		}
 	}
 }
 
