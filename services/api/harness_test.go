@@ -42,7 +42,7 @@ type site struct {
 	config      *config.Config
 	secretStore *secretstore.Store
 	stop        func()
-	// around, if set, wraps each of the service's writes.
+	// around, if set, wraps each of the service's writes but its records, which come at any time.
 	around   atomic.Pointer[func(subject string, write func() error) error]
 	admitted chan string
 	managers []fabric.Manager
@@ -83,7 +83,7 @@ func newSiteWith(t *testing.T, configure func(*config.Config)) *site {
 // start runs the service with a view of its own, as a new process would.
 func (s *site) start() {
 	log := s.Open(s.t, eventlog.Options{Around: func(subject string, write func() error) error {
-		if around := s.around.Load(); around != nil {
+		if around := s.around.Load(); around != nil && !strings.HasPrefix(subject, "metalbus.internal.") {
 			return (*around)(subject, write)
 		}
 		return write()

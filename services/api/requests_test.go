@@ -172,10 +172,7 @@ func TestCrashAtAnyWriteEndsInTheSameOutcomeAndOneEffect(t *testing.T) {
 			s := newSite(t)
 			var count atomic.Int32
 			crashed := make(chan struct{})
-			s.intercept(func(subject string, write func() error) error {
-				if strings.HasPrefix(subject, "metalbus.internal.") { // the service's own records
-					return write()
-				}
+			s.intercept(func(_ string, write func() error) error {
 				switch at := count.Add(1) - 1; {
 				case at < n/2:
 					return write()
