@@ -11,6 +11,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -101,9 +102,8 @@ func TestExpiryOfAPoolSparesItsProtectedMember(t *testing.T) {
 	member := site.Get[*api.Instance](s.User, "workers-1")
 	member.Spec.DeletionProtection = new(true)
 	s.Apply(member)
-	expiring := pool(2)
-	expiring.Spec.ExpiresAt = new(time.Now().Add(3 * time.Second))
-	s.Apply(expiring)
+	// Written past api, which on a slow machine would find the time already gone.
+	logtest.Edit(t, s.Daemon.Log, dev.Tenant, "workers", func(p *api.InstancePool) { p.Spec.ExpiresAt = new(time.Now().Add(time.Duration(moment))) })
 	assert.True(t, ready(awaitNames(s.User, "workers-1")["workers-1"]))
 	site.Await(s.User, "workers", site.Says[*api.InstancePool](api.ConditionOwnedResourcesDeleted, "MembersProtected"))
 	assert.Zero(t, s.Show(member.Status.Host.Name).Wipes)
