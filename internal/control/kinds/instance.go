@@ -7,6 +7,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -14,7 +15,9 @@ var _ = describe(Descriptor[*api.Instance]{
 	Scope:        Tenants,
 	Example:      "{hostType: small, template: noop}",
 	DefaultQuota: 10,
-	Validate:     (*Review).instance,
+	// Networking makes something for nearly every instance, so this saves it a write.
+	HeldBy:   []string{service.Networking},
+	Validate: (*Review).instance,
 	ValidateDeletion: func(r *Review, stored *api.Instance) {
 		if stored != nil && resource.IsSet(stored.Spec.DeletionProtection) {
 			r.Add("spec.deletionProtection", events.CodeForbidden, "%s is protected from deletion: set deletionProtection to false first", r.Target)

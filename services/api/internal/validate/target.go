@@ -10,12 +10,6 @@ import (
 // Target is the resource that a request or a query is about.
 type Target = kinds.Target
 
-// Default and Name are as in the package kinds.
-const Default = kinds.Default
-
-// Name checks a resource's name.
-var Name = kinds.Name
-
 // Aim checks the kind and the name that a tenant has addressed a request to.
 func Aim(tenant, kindName, name string) (Target, problem.List) {
 	var problems problem.List

@@ -55,6 +55,7 @@ func TestEveryKindsExampleIsAccepted(t *testing.T) {
 func TestNewResourceIsHeldAsItsDescriptorSaysAndAnUpdateKeepsTheStoredHolds(t *testing.T) {
 	w := newWorld(t)
 	assert.Equal(t, []string{"api"}, w.must("secret a", "{spec: {data: {a: b}}, status: {heldBy: [forged]}}").Object.Common().HeldBy)
+	assert.Equal(t, []string{"networking"}, w.must("instance a", "spec: {"+noop+"}").Object.Common().HeldBy)
 	w.Catalog.Lookup(target("secret a").Key()).Common().HeldBy = nil
 	assert.Empty(t, w.must("secret a", "spec: {data: {a: c}}").Object.Common().HeldBy)
 }
