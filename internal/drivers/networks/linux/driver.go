@@ -74,8 +74,8 @@ type panel interface {
 // New checks the settings. It touches nothing until Start.
 func New(settings Settings, log *zap.Logger) (*Driver, error) {
 	settings.NamespaceDir = cmp.Or(settings.NamespaceDir, defaultNamespaceDir)
-	blocked, err := parseRanges("blocked", settings.Blocked)
-	allowed, allowedErr := parseRanges("allowed", settings.Allowed)
+	blocked, err := fabric.ParseRanges("blocked", settings.Blocked)
+	allowed, allowedErr := fabric.ParseRanges("allowed", settings.Allowed)
 	blocked = slices.Concat(alwaysBlocked, blocked)
 	if err := errors.Join(err, allowedErr, checkAllowed(allowed, blocked), settings.validate()); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/nft"
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
@@ -54,7 +55,7 @@ func (d *Driver) gatewayRules() nft.Part {
 	}
 	// A router on the way may well say "fragmentation needed" from a private address.
 	through = append(through, nft.Rule{in, nft.ICMP, nft.ICMPType.Is(icmpUnreachable), nft.Accept})
-	for _, private := range privateRanges {
+	for _, private := range fabric.PrivateRanges {
 		through = append(through,
 			nft.Rule{fromOurs, nft.Destination.Within(private), nft.Drop},
 			nft.Rule{toOurs, nft.Source.Within(private), nft.Drop},

@@ -85,31 +85,10 @@ const isolateProtected = "protected"
 
 // alwaysBlocked holds what is no unicast host outside, and the clouds' metadata
 // services, since a gateway may itself be a rented machine.
-var alwaysBlocked = mustParse(
+var alwaysBlocked = fabric.MustParseRanges(
 	"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3",
 	"100.100.100.200/32", "168.63.129.16/32", "192.0.0.192/32",
 )
-
-// privateRanges are where sites keep their own networks (RFC 1918, 6598 and 2544).
-var privateRanges = mustParse("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15")
-
-func mustParse(texts ...string) (ranges []netip.Prefix) {
-	for _, text := range texts {
-		ranges = append(ranges, netip.MustParsePrefix(text))
-	}
-	return ranges
-}
-
-func parseRanges(field string, texts []string) (ranges []netip.Prefix, err error) {
-	for i, text := range texts {
-		p, err := netip.ParsePrefix(text)
-		if err != nil || !p.Addr().Is4() {
-			return nil, fmt.Errorf("%s[%d]: %q is not an IPv4 range such as 192.168.0.0/24", field, i, text)
-		}
-		ranges = append(ranges, p.Masked())
-	}
-	return ranges, nil
-}
 
 // checkAllowed refuses a range that would open nothing.
 func checkAllowed(allowed, blocked []netip.Prefix) error {

@@ -1,14 +1,19 @@
 package netris
 
 import (
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"strconv"
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
+
+const permit, deny word = "permit", "deny"
 
 type portRange struct{ from, to number }
 
@@ -19,28 +24,34 @@ var (
 	anywhere    = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 )
 
-// permit is one ACL entry. With reverse, Netris adds its mirror image: for TCP
+// acl is one ACL entry. With reverse, Netris adds its mirror image: for TCP
 // without SYN, and for anything else as it is.
-type permit struct {
+type acl struct {
+	action             word
 	protocol           word
 	src, dst           netip.Prefix
 	srcPorts, dstPorts portRange
 	reverse            bool
 }
 
-func permitOf(r fabric.Rule, src, dst netip.Prefix) permit {
-	p := permit{protocol: word(r.Protocol), src: src, dst: dst, srcPorts: anyPort, dstPorts: anyPort}
+func permitOf(r fabric.Rule, src, dst netip.Prefix) acl {
+	p := acl{action: permit, protocol: word(r.Protocol), src: src, dst: dst, srcPorts: anyPort, dstPorts: anyPort}
 	if r.PortFrom != 0 && p.hasPorts() {
 		p.dstPorts = portRange{number(r.PortFrom), number(r.PortTo)}
 	}
 	return p
 }
 
-func (p permit) hasPorts() bool { return p.protocol == "tcp" || p.protocol == "udp" }
+// denial drops everything between the two, both ways.
+func denial(own, peer netip.Prefix) acl {
+	return acl{action: deny, protocol: "all", src: own, dst: peer, srcPorts: anyPort, dstPorts: anyPort, reverse: true}
+}
+
+func (p acl) hasPorts() bool { return p.protocol == "tcp" || p.protocol == "udp" }
 
 // withReplies never mirrors the protocol all, which would open every port the
 // other way. UDP is mirrored only for the given source ports, for the same reason.
-func (p permit) withReplies(udpPorts portRange) (permits []permit) {
+func (p acl) withReplies(udpPorts portRange) (permits []acl) {
 	if p.protocol == "all" || p.protocol == "udp" && udpPorts != anyPort {
 		permits = append(permits, p)
 	}
@@ -60,7 +71,7 @@ func (p permit) withReplies(udpPorts portRange) (permits []permit) {
 
 // established is 1 only where the mirror image is wanted and has no SYN. For
 // another protocol it too mirrors, as reverse does, and Netris's own client sends 0.
-func (p permit) established() number {
+func (p acl) established() number {
 	if p.reverse && p.protocol == "tcp" {
 		return 1
 	}
@@ -84,14 +95,23 @@ func otherOfPair(owner string, port number) (other number, ok bool) {
 	return other, (number(one) == port || number(two) == port) && owner == pairOwner(port, other)
 }
 
-func (p permit) name(owner string, vpc number) string {
+func (p acl) name(owner string, vpc number) string {
 	sum := sha256.Sum256(fmt.Append(nil, vpc, p.protocol, p.src, p.dst, p.srcPorts, p.dstPorts, p.reverse, p.established()))
 	return fmt.Sprintf("%s_%x", owner, sum[:8])
 }
 
-func (p permit) body(name string, vpc number) object {
+// byName names an owner's entries.
+func byName(owner string, vpc number, acls ...acl) map[string]acl {
+	named := map[string]acl{}
+	for _, p := range acls {
+		named[p.name(owner, vpc)] = p
+	}
+	return named
+}
+
+func (p acl) body(name string, vpc number) object {
 	body := object{
-		"name": name, "vpc": reference(vpc), "action": "permit", "proto": p.protocol, "established": p.established(), "reverse": "no",
+		"name": name, "vpc": reference(vpc), "action": p.action, "proto": p.protocol, "established": p.established(), "reverse": "no",
 		"src_prefix": p.src, "src_port_from": fmt.Sprint(p.srcPorts.from), "src_port_to": fmt.Sprint(p.srcPorts.to), "src_port_group": 0,
 		"dst_prefix": p.dst, "dst_port_from": fmt.Sprint(p.dstPorts.from), "dst_port_to": fmt.Sprint(p.dstPorts.to), "dst_port_group": 0,
 		"comment": "", "valid_until": nil,
@@ -128,9 +148,9 @@ func (r aclRow) key() string {
 	return owner
 }
 
-func (r aclRow) permit() permit {
-	got := permit{
-		protocol: r.Protocol, reverse: r.Reverse == "yes", srcPorts: anyPort, dstPorts: anyPort,
+func (r aclRow) acl() acl {
+	got := acl{
+		action: r.Action, protocol: r.Protocol, reverse: r.Reverse == "yes", srcPorts: anyPort, dstPorts: anyPort,
 		src: netip.PrefixFrom(r.Src.prefix().Addr(), int(r.SrcLength)), dst: netip.PrefixFrom(r.Dst.prefix().Addr(), int(r.DstLength)),
 	}
 	if got.hasPorts() {
@@ -139,6 +159,47 @@ func (r aclRow) permit() permit {
 	return got
 }
 
-func (r aclRow) is(want permit) bool {
-	return r.Action == "permit" && r.permit() == want && (want.reverse || r.Established == 0)
+// isIn tells a row's VPC by its name, as Netris does not list it.
+func (r aclRow) isIn(vpc number) bool { return r.acl().name(r.key(), vpc) == string(r.Name) }
+
+func (r aclRow) is(want acl) bool {
+	return r.acl() == want && (want.reverse || r.Established == 0)
+}
+
+// setACLs adds before it removes, so that what both old and new rules allow never
+// stops. Denials are added first. If it could not add, it still removes permits.
+func (p pass) setACLs(ctx context.Context, have []aclRow, missing map[string]acl, vpc number) error {
+	var altered []number
+	unwanted := map[word][]number{}
+	for _, r := range have {
+		switch want, ok := missing[string(r.Name)]; {
+		case !ok && r.Action == deny:
+			unwanted[deny] = append(unwanted[deny], r.ID)
+		case !ok:
+			unwanted[permit] = append(unwanted[permit], r.ID)
+		case r.is(want):
+			delete(missing, string(r.Name))
+		default:
+			altered = append(altered, r.ID)
+		}
+	}
+	err := p.removeACLs(ctx, altered)
+	for _, action := range []word{deny, permit} {
+		for name, want := range missing {
+			if err == nil && want.action == action {
+				_, err = p.write(ctx, http.MethodPost, aclPath, want.body(name, vpc))
+			}
+		}
+	}
+	if err := errors.Join(err, p.removeACLs(ctx, unwanted[permit])); err != nil {
+		return err
+	}
+	return p.removeACLs(ctx, unwanted[deny])
+}
+
+func (p pass) removeACLs(ctx context.Context, ids []number) (err error) {
+	if len(ids) > 0 {
+		_, err = p.write(ctx, http.MethodDelete, aclPath, object{"id": ids})
+	}
+	return err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
-// Audit lists stamped VPCs, V-Nets and their ports, NAT rules and external addresses.
+// Audit lists stamped VPCs, V-Nets with their ports and denials, NAT rules and external addresses.
 func (d *Driver) Audit(ctx context.Context) (found []fabric.Stamped, err error) {
 	p := d.live()
 	vpcs, err := read[table[named]](ctx, p, vpcPath)
@@ -22,8 +22,13 @@ func (d *Driver) Audit(ctx context.Context) (found []fabric.Stamped, err error) 
 	if err != nil {
 		return nil, err
 	}
+	acls, err := read[table[aclRow]](ctx, p, aclPath)
+	if err != nil {
+		return nil, err
+	}
 	found = appendStamped(found, "network", "VPC", vpcs)
 	found = appendStamped(found, "subnet", "V-Net", vnets)
+	found = appendStamped(found, "subnet", "ACL", acls)
 	found = appendStamped(found, "translation", "NAT rule", o.rules)
 	found = appendStamped(found, "translation", "IPAM subnet", o.addresses)
 	for v := range vnets.all {

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -67,17 +68,65 @@ func (p pass) filter(ctx context.Context, h *host, ports []port) error {
 		if err := p.filterPort(ctx, port.id, a); err != nil {
 			return err
 		}
-		// Hosts that came while the network had one subnet still have entries that match this one.
-		for id, other := range p.attached {
-			if a.paired && other.vpc == a.vpc && !other.paired {
-				other.paired = true
-				if err := p.filterPort(ctx, id, other); err != nil {
-					return err
-				}
+		if a.paired {
+			if err := p.pairOthers(ctx, a); err != nil {
+				return err
 			}
 		}
 	}
 	h.unleased = unleased
+	return nil
+}
+
+// pairOthers narrows the entries of hosts that came while the network had one
+// subnet, which match the hosts of a's too.
+func (p pass) pairOthers(ctx context.Context, a attached) error {
+	for id, other := range p.attached {
+		if other.vpc == a.vpc && !other.paired {
+			other.paired = true
+			if err := p.filterPort(ctx, id, other); err != nil {
+				return err
+			}
+		}
+	}
+	if p.narrowed[a.vpc] {
+		return nil
+	}
+	err := p.narrowUnwired(ctx, a.vpc, a.Subnet.Network)
+	p.narrowed[a.vpc] = err == nil
+	return err
+}
+
+// narrowUnwired is for the ports that were not wired since the start, and may not
+// be for long. Their rules are not known, so their entries stand for them.
+func (p pass) narrowUnwired(ctx context.Context, vpc number, n fabric.Network) error {
+	acls, err := read[table[aclRow]](ctx, p, aclPath)
+	if err != nil {
+		return err
+	}
+	subnets, err := read[table[ipamRow]](ctx, p, inVPC(subnetsPath, vpc))
+	if err != nil {
+		return err
+	}
+	for owner, rows := range acls {
+		port, err := strconv.Atoi(strings.TrimPrefix(owner, namePrefix+"port-"))
+		if _, wired := p.attached[number(port)]; err != nil || wired || owner != aclOwner(number(port)) {
+			continue
+		}
+		have := slices.DeleteFunc(slices.Clone(rows), func(r aclRow) bool { return !r.isIn(vpc) })
+		var want []acl
+		for _, r := range have {
+			for row := range subnets.all {
+				s, wide := fabric.Subnet{Network: n, CIDR: row.Prefix.prefix()}, r.acl()
+				if wide.action == permit && (isHostIn(s, wide.src) || isHostIn(s, wide.dst)) {
+					want = append(want, p.confine(s, true, wide)...)
+				}
+			}
+		}
+		if err := p.setACLs(ctx, have, byName(owner, vpc, want...), vpc); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -112,13 +161,11 @@ func (p pass) filterPort(ctx context.Context, port number, a attached) error {
 	if err != nil {
 		return err
 	}
-	have, want := slices.Clone(acls[aclOwner(port)]), map[string]permit{}
-	add := func(owner string, permits ...permit) {
-		for _, permit := range permits {
-			want[permit.name(owner, a.vpc)] = permit
-		}
+	have, want := slices.Clone(acls[aclOwner(port)]), map[string]acl{}
+	add := func(owner string, entries ...acl) { maps.Copy(want, byName(owner, a.vpc, entries...)) }
+	if a.Attachment != nil {
+		add(aclOwner(port), p.confine(a.Subnet, a.paired, a.ownPermits()...)...)
 	}
-	add(aclOwner(port), a.ownPermits()...)
 	for id, other := range p.attached {
 		if a.paired && id != port && other.vpc == a.vpc && other.Subnet.ID != a.Subnet.ID {
 			add(pairOwner(port, id), slices.Concat(a.permitsTo(other), other.permitsTo(a))...)
@@ -133,8 +180,8 @@ func (p pass) filterPort(ctx context.Context, port number, a attached) error {
 		// Just after a start, the other port has yet to be wired. It then judges its half.
 		_, known := p.attached[other]
 		for _, r := range rows {
-			if !known && a.allows(r.permit()) && r.permit().name(owner, a.vpc) == string(r.Name) {
-				add(owner, r.permit())
+			if !known && a.allows(r.acl()) && r.isIn(a.vpc) {
+				add(owner, r.acl())
 			}
 		}
 	}
@@ -162,34 +209,4 @@ func (p pass) checkPolicy(ctx context.Context) error {
 		}
 	}
 	return fmt.Errorf("siteID: Netris has no site %d", p.settings.SiteID)
-}
-
-// setACLs adds before it removes, so that what both old and new rules allow never
-// stops. It removes even if it could not add.
-func (p pass) setACLs(ctx context.Context, have []aclRow, missing map[string]permit, vpc number) error {
-	var altered, unwanted []number
-	for _, r := range have {
-		switch permit, ok := missing[string(r.Name)]; {
-		case !ok:
-			unwanted = append(unwanted, r.ID)
-		case r.is(permit):
-			delete(missing, string(r.Name))
-		default:
-			altered = append(altered, r.ID)
-		}
-	}
-	err := p.removeACLs(ctx, altered)
-	for name, permit := range missing {
-		if err == nil {
-			_, err = p.write(ctx, http.MethodPost, aclPath, permit.body(name, vpc))
-		}
-	}
-	return errors.Join(err, p.removeACLs(ctx, unwanted))
-}
-
-func (p pass) removeACLs(ctx context.Context, ids []number) (err error) {
-	if len(ids) > 0 {
-		_, err = p.write(ctx, http.MethodDelete, aclPath, object{"id": ids})
-	}
-	return err
 }

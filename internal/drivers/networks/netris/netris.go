@@ -6,12 +6,14 @@ package netris
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
 	"go.uber.org/zap"
+	"go4.org/netipx"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -21,6 +23,7 @@ import (
 // Driver is the manager.
 type Driver struct {
 	settings Settings
+	closed   *netipx.IPSet
 	logger   *zap.Logger
 	client   *client
 	cache    cache
@@ -31,10 +34,12 @@ type Driver struct {
 	leaseSubnets sync.Map
 	// translating is held from the search for an address's user until it has one.
 	translating *semaphore.Weighted
-	// filtering guards attached and the ACLs, since two ports share a pair's entries.
+	// filtering guards attached, narrowed and the ACLs, since two ports share a pair's entries.
 	filtering *semaphore.Weighted
 	// attached has, by id, each port that was wired since the start. It is zero for one on no subnet.
 	attached map[number]attached
+	// narrowed has the VPCs that narrowUnwired is done with.
+	narrowed map[number]bool
 }
 
 var (
@@ -48,7 +53,8 @@ var (
 
 // New checks the settings, and contacts nothing.
 func New(s Settings, logger *zap.Logger) (*Driver, error) {
-	if err := s.validate(); err != nil {
+	closed, err := s.closedRanges()
+	if err := errors.Join(err, s.validate()); err != nil {
 		return nil, err
 	}
 	s.ACLDefaultPolicy = cmp.Or(s.ACLDefaultPolicy, policyDeny)
@@ -61,8 +67,8 @@ func New(s Settings, logger *zap.Logger) (*Driver, error) {
 		return nil, err
 	}
 	return &Driver{
-		settings: s, logger: logger, client: c, translating: semaphore.NewWeighted(1),
-		filtering: semaphore.NewWeighted(1), attached: map[number]attached{},
+		settings: s, closed: closed, logger: logger, client: c, translating: semaphore.NewWeighted(1),
+		filtering: semaphore.NewWeighted(1), attached: map[number]attached{}, narrowed: map[number]bool{},
 		members: members{scanning: semaphore.NewWeighted(1), byVNet: map[number]membership{}, maxAge: 30 * time.Duration(s.CacheTime)},
 	}, nil
 }

@@ -31,18 +31,36 @@ func tcp(port uint16) fabric.Rule {
 func TestOpenEgressOpensNoHostOnASubnetThatCameLater(t *testing.T) {
 	b := newBed(t, 2)
 	b.wire(1, fixed(b.subnet, 9))
-	require.Equal(t, 4, count(b.Objects(), "acl "))
+	require.Equal(t, 24, count(b.Objects(), "acl "))
 	b.wire(2, b.secondSubnet(tcp(5432)))
+	require.Equal(t, 40, count(b.Objects(), fmt.Sprintf("acl metalbus-port-%d_", b.id(fmt.Sprint("/api/v2/ports?switchID=", b.id("/api/v2/hw", host(1))), "eth0"))))
 
 	assert.True(t, b.permits("tcp", "10.0.1.9:40000", "10.0.2.9:5432", false))
 	assert.True(t, b.permits("tcp", "10.0.2.9:5432", "10.0.1.9:40000", true))
 	assert.False(t, b.permits("tcp", "10.0.1.9:40000", "10.0.2.9:22", false))
 	assert.False(t, b.permits("tcp", "10.0.2.9:40000", "10.0.1.9:22", false))
 	assert.False(t, b.permits("icmp", "10.0.1.9:0", "10.0.2.9:0", false))
-	for _, outside := range []string{"192.0.2.1:443", "10.1.0.1:443"} {
+	for _, outside := range []string{"192.0.2.1:443", "11.1.0.1:443"} {
 		assert.True(t, b.permits("tcp", "10.0.1.9:40000", outside, false))
 		assert.True(t, b.permits("tcp", outside, "10.0.2.9:5432", false))
 	}
+}
+
+func TestAHostThatWasNotWiredSinceTheStartOpensNoneOnALaterSubnet(t *testing.T) {
+	b := newBed(t, 3)
+	b.wire(1, fixed(b.subnet, 9, tcp(22)))
+	neighbour := b.tenant()
+	b.wire(3, fixed(neighbour, 9))
+	b.restart()
+	b.wire(2, b.secondSubnet())
+
+	assert.False(t, b.permits("tcp", "10.0.1.9:40000", "10.0.2.9:22", false))
+	assert.False(t, b.permits("tcp", "10.0.1.9:40000", "10.1.0.1:22", false))
+	assert.True(t, b.permits("tcp", "10.0.1.9:40000", "192.0.2.1:443", false))
+	assert.True(t, b.permits("tcp", "192.0.2.1:40000", "10.0.1.9:22", false))
+	b.writes()
+	b.wire(3, fixed(neighbour, 9))
+	assert.Empty(t, b.writes(), "another network with the same range was left alone")
 }
 
 func TestAfterARestartAPairsEntriesStayUntilEitherPortObjects(t *testing.T) {

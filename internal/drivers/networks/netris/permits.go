@@ -4,12 +4,10 @@ import (
 	"net/netip"
 	"slices"
 
-	"go4.org/netipx"
-
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
-// Netris's ACLs are one list of permits, and any entry that matches lets a packet
+// Netris judges a packet once, so one permit that matches is enough to let it
 // pass. So an entry made from one host's rules must not match a host on another
 // subnet, whose own rules have a say too. Such traffic has entries for each pair.
 
@@ -29,44 +27,26 @@ func (a attached) egress() []fabric.Rule {
 	return a.Egress
 }
 
-// ownPermits are the entries that the port's own rules decide.
-func (a attached) ownPermits() (permits []permit) {
+// ownPermits are what the port's own rules ask for, before they are confined.
+func (a attached) ownPermits() (permits []acl) {
 	for _, address := range a.addresses {
 		own := single(address)
 		for _, r := range a.Ingress {
-			for _, peer := range a.withoutOtherSubnets(r.Peer) {
-				if in := permitOf(r, peer, own); len(a.Egress) == 0 {
-					permits = append(permits, in) // open egress carries the replies
-				} else {
-					permits = append(permits, in.withReplies(anyPort)...)
-				}
+			if in := permitOf(r, r.Peer, own); len(a.Egress) == 0 {
+				permits = append(permits, in) // open egress carries the replies
+			} else {
+				permits = append(permits, in.withReplies(anyPort)...)
 			}
 		}
 		for _, r := range a.egress() {
-			for _, peer := range a.withoutOtherSubnets(r.Peer) {
-				permits = append(permits, permitOf(r, own, peer).withReplies(clientPorts)...)
-			}
+			permits = append(permits, permitOf(r, own, r.Peer).withReplies(clientPorts)...)
 		}
 	}
 	return permits
 }
 
-func (a attached) withoutOtherSubnets(peer netip.Prefix) []netip.Prefix {
-	if !a.paired {
-		return []netip.Prefix{peer}
-	}
-	var others, ranges netipx.IPSetBuilder
-	others.AddPrefix(a.Subnet.Network.CIDR)
-	others.RemovePrefix(a.Subnet.CIDR)
-	otherSet, _ := others.IPSet()
-	ranges.AddPrefix(peer)
-	ranges.RemoveSet(otherSet)
-	set, _ := ranges.IPSet() // it only reports ranges that are not valid, and leaves them out
-	return set.Prefixes()
-}
-
 // permitsTo are the entries for what a's egress and the receiver's ingress both allow.
-func (a attached) permitsTo(receiver attached) (permits []permit) {
+func (a attached) permitsTo(receiver attached) (permits []acl) {
 	for _, src := range a.addresses {
 		for _, dst := range receiver.addresses {
 			all := permitOf(fabric.Rule{Protocol: "all"}, single(src), single(dst))
@@ -81,14 +61,14 @@ func (a attached) permitsTo(receiver attached) (permits []permit) {
 }
 
 // allows is true if the port's own rules have nothing against a pair's entry.
-func (a attached) allows(p permit) bool {
+func (a attached) allows(p acl) bool {
 	src, dst := p.src.Addr(), p.dst.Addr()
 	return slices.Contains(a.addresses, src) && slices.Contains(p.allowedBy(a.egress(), dst), p) ||
 		slices.Contains(a.addresses, dst) && slices.Contains(p.allowedBy(a.Ingress, src), p)
 }
 
 // allowedBy gives the part of p that each of the rules allows with that peer.
-func (p permit) allowedBy(rules []fabric.Rule, peer netip.Addr) (parts []permit) {
+func (p acl) allowedBy(rules []fabric.Rule, peer netip.Addr) (parts []acl) {
 	for _, r := range rules {
 		part, rule := p, permitOf(r, p.src, p.dst)
 		if part.protocol == "all" {

@@ -40,6 +40,10 @@ type Settings struct {
 	// ACLDefaultPolicy must be the site's: deny, which is assumed, or permit,
 	// under which security groups filter nothing.
 	ACLDefaultPolicy string `json:"aclDefaultPolicy,omitempty"`
+	// Allowed are private ranges that tenants may reach and be reached from.
+	Allowed []string `json:"allowed,omitempty"`
+	// Blocked are further ranges that they may not. It wins over Allowed.
+	Blocked []string `json:"blocked,omitempty"`
 	// Timeout bounds one request.
 	Timeout api.Duration `json:"timeout,omitzero"`
 	// PollInterval is the pause before Netris is asked something again.

@@ -75,7 +75,15 @@ func (d *Driver) EnsureSubnet(ctx context.Context, s fabric.Subnet) error {
 		if err != nil {
 			return err
 		}
-		return p.ensureVNet(ctx, vpc.ID, nameFor(s.ID), gatewayFor(s, options))
+		if err := p.ensureVNet(ctx, vpc.ID, nameFor(s.ID), gatewayFor(s, options)); err != nil {
+			return err
+		}
+		// Only now does the range lead to the V-Net, and no longer to the site.
+		if err := p.filtering.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer p.filtering.Release(1)
+		return p.guardSubnets(ctx, vpc.ID, "")
 	})
 }
 
@@ -145,6 +153,10 @@ func (p pass) ensureVNet(ctx context.Context, vpc number, name string, want gate
 
 // RemoveSubnet fails while a port is on the V-Net: Metalbus has none there any more.
 func (d *Driver) RemoveSubnet(ctx context.Context, s fabric.Subnet) error {
+	if err := d.filtering.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer d.filtering.Release(1)
 	p, name := d.live(), nameFor(s.ID)
 	vnets, err := read[table[vnetRow]](ctx, p, vnetPath)
 	if err != nil {
@@ -154,12 +166,23 @@ func (d *Driver) RemoveSubnet(ctx context.Context, s fabric.Subnet) error {
 		if v.PortsCount > 0 {
 			return fmt.Errorf("the V-Net %s still has %d ports; remove them in Netris", v.named, v.PortsCount)
 		}
+		if err := p.guardSubnets(ctx, v.VPC.ID, name); err != nil {
+			return err
+		}
 		if err := remove(ctx, p, vnetPath, v); err != nil {
 			return err
 		}
 		d.writers.Delete(v.ID)
 		d.leaseSubnets.Delete(v.ID)
 		d.members.drop(v.ID)
+	}
+	// Denials are left if someone else removed the V-Net.
+	acls, err := read[table[aclRow]](ctx, p, aclPath)
+	if err != nil {
+		return err
+	}
+	if err := p.setACLs(ctx, acls[name], nil, 0); err != nil {
+		return err
 	}
 	if err := removeNamed[optionsRow](ctx, p, optionsPath, optionsPath, name); err != nil {
 		return err

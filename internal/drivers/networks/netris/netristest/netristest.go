@@ -52,6 +52,8 @@ type Quirks struct {
 	SettleReads int
 	// PermitAll is the site's ACL default policy, which is otherwise deny.
 	PermitAll bool
+	// DenyFirst tries denials before permits, as manuals before 4.13 say, and not the narrowest entry first.
+	DenyFirst bool
 	// DefaultVPC is the id of the VPC that is flagged as the default, if not the System VPC's.
 	DefaultVPC int
 }

@@ -150,17 +150,36 @@ type Packet struct {
 	Reply bool
 }
 
-// Permits says whether the permit entries of a VPC, or the default policy, let a packet pass.
+// Permits says whether the first entry of a VPC that matches, or else the default policy, lets a packet pass.
 func (c *Controller) Permits(vpc string, p Packet) bool {
 	defer c.lock()()
-	return c.quirks.PermitAll || some(c.acls, func(a *acl) bool {
-		if c.vpcs[a.VPC.ID].Name != vpc || a.Action != "permit" || a.Proto != "all" && a.Proto != p.Protocol || a.Proto == "icmp" && a.ICMPType != nil {
-			return false
+	var matching []acl
+	for _, a := range c.acls {
+		if c.vpcs[a.VPC.ID].Name != vpc || a.Proto != "all" && a.Proto != p.Protocol || a.Proto == "icmp" && a.ICMPType != nil {
+			continue
+		}
+		if a.matches(p.From, p.To) {
+			matching = append(matching, *a)
 		}
 		// Netris's clients describe both fields in the same words.
-		mirrored := a.Reverse == "yes" || a.Established != 0
-		return a.matches(p.From, p.To) || mirrored && (a.Proto != "tcp" || p.Reply) && a.matches(p.To, p.From)
-	})
+		if mirrored := a.Reverse == "yes" || a.Established != 0; mirrored && (a.Proto != "tcp" || p.Reply) && a.matches(p.To, p.From) {
+			matching = append(matching, acl{Action: a.Action, Proto: a.Proto, Src: a.Dst, SrcFrom: a.DstFrom, SrcTo: a.DstTo, Dst: a.Src, DstFrom: a.SrcFrom, DstTo: a.SrcTo})
+		}
+	}
+	switch {
+	case len(matching) == 0:
+		return c.quirks.PermitAll
+	case c.quirks.DenyFirst:
+		return !slices.ContainsFunc(matching, func(a acl) bool { return a.Action == "deny" })
+	}
+	return slices.MinFunc(matching, narrowerFirst).Action == "permit"
+}
+
+// narrowerFirst is the manual's "ACL Processing Order". It leaves ties open, so a permit wins them.
+func narrowerFirst(a, b acl) int {
+	protocols := []string{"icmp", "udp", "tcp", "all"}
+	return cmp.Or(b.Src.Bits()-a.Src.Bits(), b.Dst.Bits()-a.Dst.Bits(), slices.Index(protocols, a.Proto)-slices.Index(protocols, b.Proto),
+		cmp.Compare(a.SrcTo-a.SrcFrom, b.SrcTo-b.SrcFrom), cmp.Compare(a.DstTo-a.DstFrom, b.DstTo-b.DstFrom), cmp.Compare(b.Action, a.Action))
 }
 
 func (a *acl) matches(from, to netip.AddrPort) bool {
