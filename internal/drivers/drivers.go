@@ -3,6 +3,7 @@
 package drivers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -72,14 +73,9 @@ func manager(field string, c config.NetworkManager, logger *zap.Logger) (fabric.
 	if c.Name == "" {
 		return fabric.Manager{}, errors.New(field + ".name: is required")
 	}
-	if c.Role == "" {
-		c.Role = string(fabric.RoleFabric)
-	}
+	c.Role, c.Driver.Driver = cmp.Or(c.Role, string(fabric.RoleFabric)), cmp.Or(c.Driver.Driver, c.Name)
 	if len(c.Capabilities) == 0 {
 		c.Capabilities = []string{"ipv4"}
-	}
-	if c.Driver.Driver == "" {
-		c.Driver.Driver = c.Name
 	}
 	if !slices.Contains(roles, c.Role) {
 		return fabric.Manager{}, unknown(field+".role", c.Role, roles)

@@ -16,6 +16,7 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4/server4"
 	"github.com/insomniacslk/dhcp/iana"
 	"go.uber.org/zap"
+	"go4.org/netipx"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
@@ -194,23 +195,15 @@ func leased(ack *dhcpv4.DHCPv4) addressing {
 	if mask == nil {
 		mask = ack.YourIPAddr.DefaultMask()
 	}
-	a := addressing{address: prefixOf(ack.YourIPAddr, mask)}
+	address, _ := netipx.FromStdIPNet(&net.IPNet{IP: ack.YourIPAddr, Mask: mask})
+	a := addressing{address: address}
 	for _, r := range ack.ClasslessStaticRoute() {
-		a.routes = append(a.routes, route{to: prefixOf(r.Dest.IP, r.Dest.Mask), via: addrOf(r.Router)})
+		to, _ := netipx.FromStdIPNet(r.Dest)
+		a.routes = append(a.routes, route{to: to, via: netipx.MustFromStdIP(r.Router)})
 	}
 	// RFC 3442: classless routes replace the router option.
 	if routers := ack.Router(); len(a.routes) == 0 && len(routers) > 0 {
-		a.routes = []route{{to: netip.PrefixFrom(netip.IPv4Unspecified(), 0), via: addrOf(routers[0])}}
+		a.routes = []route{{to: netip.PrefixFrom(netip.IPv4Unspecified(), 0), via: netipx.MustFromStdIP(routers[0])}}
 	}
 	return a
-}
-
-func addrOf(ip net.IP) netip.Addr {
-	addr, _ := netip.AddrFromSlice(ip)
-	return addr.Unmap()
-}
-
-func prefixOf(ip net.IP, mask net.IPMask) netip.Prefix {
-	ones, _ := mask.Size()
-	return netip.PrefixFrom(addrOf(ip), ones)
 }

@@ -2,10 +2,9 @@ package cabling
 
 import (
 	"fmt"
-	"net"
-	"net/netip"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
@@ -21,22 +20,18 @@ func (p hostPort) link() netlink.Link {
 	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: firstPortIndex + p.number}}
 }
 
-func ipNet(p netip.Prefix) *net.IPNet {
-	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
-}
-
 func (p hostPort) configure(all []addressing) error {
 	if len(all) == 0 {
 		return nil
 	}
 	return withLinks(p.ns, func(h *netlink.Handle) error {
 		for _, a := range all {
-			if err := h.AddrReplace(p.link(), &netlink.Addr{IPNet: ipNet(a.address)}); err != nil {
+			if err := h.AddrReplace(p.link(), &netlink.Addr{IPNet: netipx.PrefixIPNet(a.address)}); err != nil {
 				return fmt.Errorf("add address %s: %w", a.address, err)
 			}
 			for _, r := range a.routes {
 				// A metric for each port keeps one's routes from replacing another's.
-				route := &netlink.Route{LinkIndex: p.link().Attrs().Index, Dst: ipNet(r.to), Priority: p.number, Scope: netlink.SCOPE_LINK}
+				route := &netlink.Route{LinkIndex: p.link().Attrs().Index, Dst: netipx.PrefixIPNet(r.to), Priority: p.number, Scope: netlink.SCOPE_LINK}
 				if !r.via.IsUnspecified() {
 					route.Gw, route.Scope = r.via.AsSlice(), netlink.SCOPE_UNIVERSE
 				}
@@ -51,5 +46,7 @@ func (p hostPort) configure(all []addressing) error {
 
 // unconfigure removes an address, and with it the routes that depend on it.
 func (p hostPort) unconfigure(a addressing) error {
-	return withLinks(p.ns, func(h *netlink.Handle) error { return h.AddrDel(p.link(), &netlink.Addr{IPNet: ipNet(a.address)}) })
+	return withLinks(p.ns, func(h *netlink.Handle) error {
+		return h.AddrDel(p.link(), &netlink.Addr{IPNet: netipx.PrefixIPNet(a.address)})
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/switches/jobswitch"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovs"
@@ -103,7 +104,7 @@ func checkAllowed(allowed, blocked []netip.Prefix) error {
 }
 
 func (s Settings) validate() error {
-	var problems []error
+	var problems config.Problems
 	if !filepath.IsAbs(s.NamespaceDir) {
 		problems = append(problems, fmt.Errorf("namespaceDir: %q is not an absolute path", s.NamespaceDir))
 	}
@@ -112,18 +113,12 @@ func (s Settings) validate() error {
 			problems = append(problems, fmt.Errorf("%s: %w", link[0], err))
 		}
 	}
-	if s.Uplink != "" && s.Uplink == s.ProvisioningBridge {
-		problems = append(problems, errors.New("uplink: is the provisioning bridge, which tenants must not reach"))
-	}
+	problems.Refuse(s.Uplink != "" && s.Uplink == s.ProvisioningBridge, "uplink: is the provisioning bridge, which tenants must not reach")
 	if s.Switching == nil {
 		return errors.Join(problems...)
 	}
-	if s.ProvisioningBridge != "" {
-		problems = append(problems, errors.New("provisioningBridge: is for bridge mode; with switching, provisioningVLAN takes its place"))
-	}
-	if s.Uplink != "" && len(s.Blocked) == 0 {
-		problems = append(problems, errors.New("blocked: list the provisioning network's range, or tenants may reach it through the uplink"))
-	}
+	problems.Refuse(s.ProvisioningBridge != "", "provisioningBridge: is for bridge mode; with switching, provisioningVLAN takes its place")
+	problems.Refuse(s.Uplink != "" && len(s.Blocked) == 0, "blocked: list the provisioning network's range, or tenants may reach it through the uplink")
 	return errors.Join(append(problems, s.Switching.problems(s.Accept)...)...)
 }
 

@@ -137,10 +137,6 @@ func involving(address netip.Addr) func(*netlink.ConntrackFlow) bool {
 	}
 }
 
-func ipNet(address netip.Addr, bits int) *net.IPNet {
-	return &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(bits, 32)}
-}
-
 // failed says what an error is about, if there is one.
 func failed(what string, err error) error {
 	if err == nil {

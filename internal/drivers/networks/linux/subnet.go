@@ -5,11 +5,13 @@ package linux
 import (
 	"context"
 	"net"
+	"net/netip"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/dhcpv4/server4"
 	"github.com/vishvananda/netlink"
 	"go.uber.org/zap"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -70,13 +72,13 @@ func (n *network) ensureBridge(s fabric.Subnet) (netlink.Link, error) {
 	if err := n.bringUp(bridge, linkState{alias: stamp, mac: ownMAC(s.ID)}); err != nil {
 		return nil, err
 	}
-	address := &netlink.Addr{IPNet: ipNet(s.Gateway, s.CIDR.Bits())}
+	address := &netlink.Addr{IPNet: netipx.PrefixIPNet(netip.PrefixFrom(s.Gateway, s.CIDR.Bits()))}
 	if err := unless(n.AddrAdd(bridge, address), unix.EEXIST); err != nil {
 		return nil, failed("give "+name+" its address", err)
 	}
 	// The kernel adds this route with the address, but not again if it is lost.
 	route := &netlink.Route{
-		LinkIndex: bridge.Attrs().Index, Dst: ipNet(s.CIDR.Addr(), s.CIDR.Bits()), Src: s.Gateway.AsSlice(),
+		LinkIndex: bridge.Attrs().Index, Dst: netipx.PrefixIPNet(s.CIDR), Src: s.Gateway.AsSlice(),
 		Scope: netlink.SCOPE_LINK, Protocol: unix.RTPROT_KERNEL,
 	}
 	return bridge, failed("route to "+name, unless(n.RouteAdd(route), unix.EEXIST))

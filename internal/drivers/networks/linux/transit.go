@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -77,7 +78,7 @@ func (d *Driver) checkOutside(external netip.Addr) error {
 }
 
 func externalRoute(external netip.Addr, transit netlink.Link) *netlink.Route {
-	return &netlink.Route{LinkIndex: transit.Attrs().Index, Dst: ipNet(external, 32), Scope: netlink.SCOPE_LINK, Protocol: unix.RTPROT_STATIC}
+	return &netlink.Route{LinkIndex: transit.Attrs().Index, Dst: netipx.AddrIPNet(external), Scope: netlink.SCOPE_LINK, Protocol: unix.RTPROT_STATIC}
 }
 
 // route sends an external address to a transit link. It never replaces a route
