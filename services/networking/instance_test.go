@@ -343,3 +343,12 @@ func TestNoHostIsWiredOnAnAddressThatIsBeingGivenBack(t *testing.T) {
 	close(release)
 	assert.Equal(t, "10.0.9.2", w.told("web", handover).Status.NetworkAttachments[0].ReservedAddress)
 }
+
+func TestInstanceThatIsHeldFromItsFirstEventIsLetGoWithoutEverHavingAHost(t *testing.T) {
+	w := newWorld(t)
+	i := &api.Instance{Spec: api.InstanceSpec{NetworkAttachments: []api.NetworkAttachment{on("nowhere")}}}
+	resource.Hold(i, service.Networking)
+	create(w, "web", i)
+	remove[*api.Instance](w, "web")
+	deleted[*api.Instance](w, "web")
+}
