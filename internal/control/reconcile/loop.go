@@ -75,12 +75,10 @@ func New[T api.Object](spec Spec[T]) *Loop[T] {
 		var none T
 		spec.Kind = api.KindOf(none)
 	}
-	if len(spec.Writes.Fields)+len(spec.Writes.Conditions) > 0 {
-		if spec.Summarises {
-			spec.Writes = spec.Writes.And(summary)
-		}
-		spec.Log = spec.Log.Declare(spec.Writes)
+	if spec.Summarises {
+		spec.Writes = spec.Writes.And(summary)
 	}
+	spec.Log = spec.Log.Declare(spec.Writes)
 	return &Loop[T]{
 		spec:    spec,
 		queue:   workqueue.NewTypedDelayingQueue[resource.Key](),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -35,7 +37,8 @@ func start(t *testing.T, steps ...step) *rig {
 	steps = append(steps, step{Name: "ready", Condition: api.ConditionReady, Run: func(context.Context, *api.Subnet) reconcile.Result {
 		return reconcile.Done("Built", "built")
 	}})
-	r.loop = reconcile.New(reconcile.Spec[*api.Subnet]{Log: r.Log, Logger: zap.New(core), Summarises: true, Plan: func(*api.Subnet) []step { return steps }})
+	writes := eventlog.Writes{Fields: []string{"status.gateway"}, Conditions: []string{"Found", "Extra"}}
+	r.loop = reconcile.New(reconcile.Spec[*api.Subnet]{Log: r.Log, Logger: zap.New(core), Writes: writes, Summarises: true, Plan: func(*api.Subnet) []step { return steps }})
 	r.stop = logtest.Run(t, func(ctx context.Context) error { r.loop.Run(ctx); return nil })
 	return r
 }
@@ -151,4 +154,15 @@ func TestBriefWaitIsReportedOnceItLasts(t *testing.T) {
 	}})
 	r.create("a")
 	r.await("a", "Absent")
+}
+
+func TestStepThatWritesAnotherServicesFieldSavesNothing(t *testing.T) {
+	r := start(t, step{Name: "planted", Run: func(_ context.Context, s *api.Subnet) reconcile.Result {
+		s.Spec.IPv4CIDR = "10.1.0.0/24"
+		return reconcile.Next()
+	}})
+	r.create("a")
+	require.Eventually(t, func() bool { return r.logs.FilterField(zap.String("step", "planted")).Len() > 0 }, logtest.Patience, time.Millisecond)
+	assert.Contains(t, r.logs.All()[0].ContextMap()["error"], "has not declared that it writes spec")
+	assert.Equal(t, []events.What{events.Created}, r.whats("a"))
 }

@@ -62,7 +62,7 @@ func (o Options) withDefaults() Options {
 type Log struct {
 	*store
 	service string
-	// The rest is from Declare. With no fields, anything may be changed.
+	// The rest is from Declare. The handle that Open gives has none, and may change anything.
 	fields                fieldTree
 	conditions            []string
 	anyCondition, anyHold bool
@@ -92,8 +92,11 @@ func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, erro
 	return &Log{store: s}, nil
 }
 
-// As returns a handle whose events name the service as their source.
-func (l *Log) As(service string) *Log { return &Log{store: l.store, service: service} }
+// As returns a handle whose events name the service as their source. Its saves
+// may change only what is then declared.
+func (l *Log) As(service string) *Log {
+	return (&Log{store: l.store, service: service}).Declare(Writes{})
+}
 
 // ID tells this log from any other, and from a restored copy of itself.
 func (s *store) ID() string { return s.format.ID }
