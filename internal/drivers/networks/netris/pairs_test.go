@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/netris"
 )
 
 // secondSubnet gives an attachment at 10.0.2.9, on a new subnet of the bed's network.
@@ -47,11 +48,13 @@ func TestOpenEgressOpensNoHostOnASubnetThatCameLater(t *testing.T) {
 }
 
 func TestAHostThatWasNotWiredSinceTheStartOpensNoneOnALaterSubnet(t *testing.T) {
-	b := newBed(t, 3)
+	// As for a network with a public range, no denial covers the later subnet.
+	open := func(s *netris.Settings) { s.Allowed = []string{"10.0.0.0/16"} }
+	b := newBed(t, 3, open)
 	b.wire(1, fixed(b.subnet, 9, tcp(22)))
 	neighbour := b.tenant()
 	b.wire(3, fixed(neighbour, 9))
-	b.restart()
+	b.restart(open)
 	b.wire(2, b.secondSubnet())
 
 	assert.False(t, b.permits("tcp", "10.0.1.9:40000", "10.0.2.9:22", false))
