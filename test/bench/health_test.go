@@ -67,7 +67,7 @@ func (ps *probes) during(b *testing.B, work func()) []time.Duration {
 		group.Go(func() error {
 			for {
 				// Without a pause of any length, each change would come just after a sweep.
-				reconcile.Sleep(working, rand.N(ps.interval)) //nolint:gosec // it guards nothing
+				reconcile.Sleep(working, rand.N(ps.interval))
 				if working.Err() != nil && len(delays[n]) > 0 {
 					return nil
 				}

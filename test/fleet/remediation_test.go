@@ -163,3 +163,18 @@ func TestExampleControllerCompletesAnExternalRemediation(t *testing.T) {
 	assert.Equal(t, [3]int{1, 2, 0}, counts(s, "host-1"))
 	assert.Equal(t, 1, times(s.User, web, events.RemediationRequested))
 }
+
+func TestGoodHealthCostsANewInstanceNoEventOfItsOwn(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 1})
+	web := s.Up(site.Instance("web"))
+	assert.True(t, web.Status.IsTrue(api.ConditionHealthy))
+	setHealth(t, s, "Warning", "host-1")
+	site.Await(s.User, "web", site.Says[*api.Instance](api.ConditionHealthy, "Warning"))
+	var written []events.What
+	for _, event := range s.History(web) {
+		if event.Source == "/metalbus/health-watcher" {
+			written = append(written, event.What())
+		}
+	}
+	assert.Equal(t, []events.What{events.HealthChanged}, written)
+}
