@@ -15,18 +15,13 @@ import (
 
 // secrets declares each Secret ready, and holds back the deletion of one in use.
 type secrets struct {
-	loop      *reconcile.Loop[*api.Secret]
-	handler   *requests.Handler
-	instances *eventlog.Index[*api.Instance]
-	pools     *eventlog.Index[*api.InstancePool]
+	loop    *reconcile.Loop[*api.Secret]
+	handler *requests.Handler
+	users   *eventlog.Index[api.Object]
 }
 
 func runSecrets(ctx context.Context, env service.Env, handler *requests.Handler) {
-	s := &secrets{
-		handler:   handler,
-		instances: eventlog.NewIndex(ctx, env.Log, kinds.SecretTerms[*api.Instance]),
-		pools:     eventlog.NewIndex(ctx, env.Log, kinds.SecretTerms[*api.InstancePool]),
-	}
+	s := &secrets{handler: handler, users: eventlog.NewIndex(ctx, env.Log, secretTerms)}
 	keep := []reconcile.Step[*api.Secret]{{Name: "declare ready", Condition: api.ConditionReady, Run: stored}}
 	letGo := []reconcile.Step[*api.Secret]{{Name: "await users", Run: s.awaitUsers}}
 	s.loop = reconcile.New(reconcile.Spec[*api.Secret]{
@@ -51,20 +46,25 @@ func stored(context.Context, *api.Secret) reconcile.Result {
 func (s *secrets) awaitUsers(_ context.Context, secret *api.Secret) reconcile.Result {
 	// A request that makes a new user may still be writing.
 	defer s.handler.Lock(secret.Metadata.Tenant)()
-	reader := s.loop.Reader(secret)
-	term := kinds.SecretTerm(secret.Metadata.Tenant, secret.Metadata.Name)
-	users := describe(map[string][]string{"instance": sortedNames(s.instances.Follow(reader, term)), "instancepool": sortedNames(s.pools.Follow(reader, term))})
-	if users != "" && !resource.Forced(secret) {
+	byKind := map[string][]string{}
+	for _, user := range s.users.Follow(s.loop.Reader(secret), resource.KeyOf(secret).String()) {
+		key := resource.KeyOf(user)
+		byKind[key.Kind] = append(byKind[key.Kind], key.Name)
+	}
+	for _, names := range byKind {
+		slices.Sort(names)
+	}
+	if users := describe(byKind); users != "" && !resource.Forced(secret) {
 		return reconcile.Waiting("InUse", "waiting until these no longer use it: %s", users)
 	}
 	resource.LetGo(secret, service.API)
 	return reconcile.Next()
 }
 
-func sortedNames[T api.Object](all []T) (sorted []string) {
-	for _, o := range all {
-		sorted = append(sorted, o.Head().Metadata.Name)
+// secretTerms files o under each Secret that it uses.
+func secretTerms(o api.Object) (terms []string) {
+	for _, ref := range kinds.For(o).SecretRefs(o) {
+		terms = append(terms, resource.KeyFor[*api.Secret](o.Head().Metadata.Tenant, ref.Name).String())
 	}
-	slices.Sort(sorted)
-	return sorted
+	return terms
 }

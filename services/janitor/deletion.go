@@ -29,21 +29,23 @@ func isHeld(o api.Object) bool {
 
 // ownsNothing goes by the owner's uid alone, never by a name or a label.
 func (j *janitor) ownsNothing(o api.Object) bool {
-	for _, ownedBy := range j.owned {
-		for _, owned := range ownedBy(o.Head().Metadata.UID) {
-			if !forcedInstance(o) || !resource.Deleting(owned) {
-				return false
-			}
-		}
-	}
-	return true
+	uid := o.Head().Metadata.UID
+	return j.owned.Count(uid) == 0 || forcedInstance(o) && !slices.ContainsFunc(j.owned.Get(uid), func(owned api.Object) bool { return !resource.Deleting(owned) })
 }
 
-// deleteOwned deletes one kind at a time, and waits until it is gone.
+// deleteOwned deletes what o owns, and waits until it is gone. Attachments go
+// first, since they use the rest.
 func (j *janitor) deleteOwned(ctx context.Context, o api.Object) reconcile.Result {
 	force, result := resource.Forced(o) && !forcedInstance(o), reconcile.Next()
-	for _, ownedBy := range j.owned {
-		all := ownedBy(o.Head().Metadata.UID)
+	var attachments, rest []api.Object
+	for _, owned := range j.owned.Get(o.Head().Metadata.UID) {
+		if _, isAttachment := owned.(*api.ExternalIPAttachment); isAttachment {
+			attachments = append(attachments, owned)
+		} else {
+			rest = append(rest, owned)
+		}
+	}
+	for _, all := range [][]api.Object{attachments, rest} {
 		var protected []string
 		for i, owned := range all {
 			meta := owned.Head().Metadata

@@ -23,9 +23,8 @@ type janitor struct {
 	service.Env
 	client  *client.Client
 	started time.Time
-	// owned finds what was made for a uid, one function for each kind, in the
-	// order of deletion.
-	owned []func(uid string) []api.Object
+	// owned has what was made for another resource, under that one's uid.
+	owned *eventlog.Index[api.Object]
 	// disputed has the disputed hosts under their owners' tenants.
 	disputed *eventlog.Index[*api.Host]
 	loops    map[string]*reconcile.Loop[api.Object]
@@ -35,6 +34,7 @@ type janitor struct {
 func Run(ctx context.Context, env service.Env) error {
 	j := &janitor{Env: env, started: time.Now(), client: client.New(env.NATS, api.Fleet), loops: map[string]*reconcile.Loop[api.Object]{}}
 	j.disputed = eventlog.NewIndex(ctx, env.Log, tenantInDispute)
+	j.owned = eventlog.NewIndex(ctx, env.Log, resource.OwnerUID[api.Object])
 	tend := []step{
 		{Name: "report overrun", Done: nothingToTime, Run: j.reportOverrun},
 		{Name: "expire", Done: neverExpires, Run: j.expire},
@@ -52,7 +52,6 @@ func Run(ctx context.Context, env service.Env) error {
 			return tend
 		}})
 	}
-	j.owned = append(j.owned, byOwner[*api.ExternalIPAttachment](ctx, env.Log), byOwner[*api.ExternalIP](ctx, env.Log), byOwner[*api.Instance](ctx, env.Log))
 
 	var running sync.WaitGroup
 	for _, loop := range j.loops {
@@ -70,16 +69,6 @@ func (j *janitor) concerns(old, now api.Object) bool {
 	return !is.IsZero() && (was.IsZero() || is.Before(was)) || now.Common().IsTrue(api.ConditionOverdue) ||
 		old.Head().Metadata.Generation != now.Head().Metadata.Generation || !reflect.DeepEqual(expiresAt(old), expiresAt(now)) ||
 		resource.Deleting(now) && (!resource.Deleting(old) || !isHeld(now) || resource.Forced(now))
-}
-
-func byOwner[T api.Object](ctx context.Context, log *eventlog.Log) func(uid string) []api.Object {
-	index := eventlog.NewIndex(ctx, log, resource.OwnerUID[T])
-	return func(uid string) (all []api.Object) {
-		for _, o := range index.Get(uid) {
-			all = append(all, o)
-		}
-		return all
-	}
 }
 
 func (j *janitor) reader(o api.Object) *eventlog.Reader { return j.loops[api.KindOf(o).Name].Reader(o) }

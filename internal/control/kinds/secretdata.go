@@ -72,22 +72,3 @@ func Digests(o api.Object) []string {
 	}
 	return For(o).Digests(o)
 }
-
-// SecretRefs returns the keys of Secrets that o uses. o may be nil.
-func SecretRefs(o api.Object) []api.SecretKeyRef {
-	if o == nil {
-		return nil
-	}
-	return For(o).SecretRefs(o)
-}
-
-// SecretTerm is the index term of a Secret's users.
-func SecretTerm(tenant, name string) string { return tenant + "/" + name }
-
-// SecretTerms files o under each Secret that it uses.
-func SecretTerms[T api.Object](o T) (terms []string) {
-	for _, ref := range SecretRefs(o) {
-		terms = append(terms, SecretTerm(o.Head().Metadata.Tenant, ref.Name))
-	}
-	return terms
-}

@@ -17,10 +17,11 @@ type Index[T api.Object] struct {
 }
 
 // NewIndex files each resource under the terms that it gives, until ctx ends.
-// Make it before the watchers and loops that read it.
+// Where T is api.Object, that is those of every kind. Make it before the watchers
+// and loops that read it.
 func NewIndex[T api.Object](ctx context.Context, l *Log, terms func(T) []string) *Index[T] {
 	index := &Index[T]{groups: map[string]map[resource.Key]T{}}
-	l.WatchEntries(ctx, kindOf[T](), func(before, after *Entry) {
+	file := func(before, after *Entry) {
 		index.mu.Lock()
 		defer index.mu.Unlock()
 		if old, ok := live[T](before); ok {
@@ -37,7 +38,12 @@ func NewIndex[T api.Object](ctx context.Context, l *Log, terms func(T) []string)
 				setIn(index.groups, term, after.Key, now, after.Seq)
 			}
 		}
-	})
+	}
+	for _, kind := range api.Kinds() {
+		if _, isT := kind.New().(T); isT {
+			l.WatchEntries(ctx, kind, file)
+		}
+	}
 	return index
 }
 
