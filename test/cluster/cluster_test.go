@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -68,6 +69,7 @@ func start(t *testing.T) *cluster {
 	require.NoError(t, err)
 	configure(t, c.servers, keys)
 	c.startServers()
+	c.awaitElection()
 
 	for _, services := range groups {
 		c.replicas = append(c.replicas, c.newReplica(services), c.newReplica(services))
@@ -97,6 +99,14 @@ func (c *cluster) startServers() {
 	for _, s := range c.servers {
 		s.start(c.t)
 	}
+}
+
+// awaitElection saves time: a call that comes before it is never answered, and waits out its timeout.
+func (c *cluster) awaitElection() {
+	elected := regexp.MustCompile(`new (JetStream cluster )?metadata leader`)
+	c.eventually("every server knows the leader", func() bool {
+		return !slices.ContainsFunc(c.servers, func(s *server) bool { return !elected.MatchString(s.Output()) })
+	})
 }
 
 func (c *cluster) startReplicas() {

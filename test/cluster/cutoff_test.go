@@ -22,6 +22,7 @@ import (
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
 	apiservice "github.com/metalbus/metalbus/services/api"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -36,6 +37,7 @@ func startBare(t *testing.T) *cluster {
 	require.NoError(t, err)
 	configure(t, c.servers, keys)
 	c.startServers()
+	c.awaitElection()
 	return c
 }
 
@@ -64,7 +66,7 @@ func TestQueryThroughAServerThatIsCutOffIsFreshOrRefused(t *testing.T) {
 	t.Parallel()
 	const name, fresh = "policy", "written-since"
 	c := startBare(t)
-	logtest.Create(t, c.through(c.servers[0]).Log, api.Fleet, name, &api.HealthPolicy{})
+	c.through(c.servers[0]) // makes the log
 	leader := c.leader()
 	near, far := c.through(leader), c.through(c.servers[(slices.Index(c.servers, leader)+1)%len(c.servers)])
 	logtest.Run(t, func(ctx context.Context) error {
@@ -79,6 +81,11 @@ func TestQueryThroughAServerThatIsCutOffIsFreshOrRefused(t *testing.T) {
 		}
 		return string(reply.Data)
 	}
+	// Once it has answered a request, the service is past the start that a cut would fail.
+	ctx, cancel := context.WithTimeout(t.Context(), site.Patience)
+	defer cancel()
+	_, err := client.New(near.NATS, api.Fleet).Apply(ctx, site.Named(name, &api.HealthPolicy{Spec: api.HealthPolicySpec{Strategy: "notify"}}))
+	require.NoError(t, err)
 	c.eventually("queries are answered", func() bool { return ask(events.QueryGet) != "" })
 
 	heal := c.isolate(leader)
