@@ -73,7 +73,8 @@ type sightings struct {
 }
 
 func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Result {
-	r, handover, wait := d.loop.Reader(i), i.Status.Wiring.Handover, i.Status.LeaseWait
+	before := i.Status
+	r, handover, wait := d.loop.Reader(i), before.Wiring.Handover, before.LeaseWait
 	i.Status.AddressesOf, i.Status.LeaseWait = &handover, ""
 	s := sightings{boot: bootOf(i), hears: d.hearsSystems(r, handover.Host)}
 	i.Status.LifeUnconfirmed = s.boot != 0 && !s.hears
@@ -93,9 +94,13 @@ func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Resul
 	if s.changed {
 		what = events.AddressDiscovered
 	}
+	sinceOn := time.Since(before.Condition(api.ConditionPowerSynced).LastTransitionTime)
 	switch on := i.Status.Power == api.PowerOn; {
 	case len(s.invalid) > 0:
 		return reconcile.Retry(nil, "InvalidLease", "%s; still looking", strings.Join(s.invalid, "; "))
+	case len(s.missing) > 0 && before.AddressesOf == nil && !s.changed && sinceOn.Abs() < reconcile.Briefly:
+		i.Status = before // like any brief wait, the first is reported only if it lasts
+		return reconcile.Pause().After(reconcile.Briefly - sinceOn)
 	case len(s.missing) > 0:
 		return d.await(i, wait, strings.Join(s.missing, ", "), s.firmware)
 	case on && resource.AwaitsLife(i) && s.visible && !s.alive:
