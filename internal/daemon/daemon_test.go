@@ -67,7 +67,7 @@ func TestStandbyTakesOverWithItsPredecessorsWritesInView(t *testing.T) {
 	stop := run(t, first, "probe")
 	before := awaitStart()
 	run(t, second, "probe")
-	tenant := logtest.Create(t, before.Log, api.Fleet, "acme", &api.Tenant{})
+	tenant := logtest.Create(t, first.Log, api.Fleet, "acme", &api.Tenant{})
 	stop()
 
 	after := awaitStart()
