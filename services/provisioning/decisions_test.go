@@ -95,3 +95,16 @@ func TestARepairBeginsOnlyWhileItsFaultHolds(t *testing.T) {
 		assert.Equal(t, c.want, repairAsked(i, c.repair), name)
 	}
 }
+
+func TestAFailedInstanceIsTriedAgainWithAnotherImageWhicheverReleaseRecordedTheFailure(t *testing.T) {
+	i := &api.Instance{Spec: api.InstanceSpec{Image: &api.Image{URL: "http://images.example/broken"}}}
+	i.Metadata.Generation = 1
+	resource.SetCondition(i, api.Condition{Type: api.ConditionFailed, Status: api.True})
+	for _, digest := range []string{specDigest(i), ""} {
+		failed := *i
+		failed.Status.Attempts.Failures = []api.DeployFailure{{Host: "h", Generation: 1, SpecDigest: digest}}
+		assert.True(t, givenUp(&failed), "digest %q", digest)
+		failed.Metadata.Generation, failed.Spec.Image = 2, &api.Image{URL: "http://images.example/good"}
+		assert.False(t, givenUp(&failed), "digest %q", digest)
+	}
+}

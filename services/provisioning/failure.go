@@ -95,10 +95,12 @@ func failuresOf(i *api.Instance) []api.DeployFailure {
 	if len(attempts.Failures) == 0 || i.Spec.ReinstallTrigger > attempts.ReinstallTrigger {
 		return nil
 	}
-	if tried := attempts.Failures[0].SpecDigest; tried != "" && tried != specDigest(i) {
-		return nil
+	first := attempts.Failures[0]
+	// An earlier release recorded no digest, so any edit since may be another image.
+	if first.SpecDigest == specDigest(i) || first.SpecDigest == "" && first.Generation == i.Metadata.Generation {
+		return attempts.Failures
 	}
-	return attempts.Failures
+	return nil
 }
 
 // givenUp reports whether an instance without a host tries no other.
