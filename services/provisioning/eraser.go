@@ -45,8 +45,14 @@ func (p *provisioner) runEraser(ctx context.Context) {
 	defer r.Forget()
 	records.Doubts(p.Log).Watch(ctx, func(string, *records.Doubt, *records.Doubt) { changed.Raise() })
 	reconcile.Periodic{Name: "erasing free hosts that lack evidence", Logger: p.Logger, Wake: changed, Work: func(ctx context.Context) (time.Duration, error) {
-		if !slices.ContainsFunc(hosts.Follow(r, termUnerased), p.awaitsErase) {
-			return idlePoll, nil
+		unerased, pause := hosts.Follow(r, termUnerased), idlePoll
+		for _, h := range unerased {
+			if left := resource.NewFor(h); left > 0 { // the wait for its health may end with no event
+				pause = min(pause, left)
+			}
+		}
+		if !slices.ContainsFunc(unerased, p.awaitsErase) {
+			return pause, nil
 		}
 		err := p.Log.Sync(ctx)
 		if err == nil && !records.InDoubt(p.Log) {
@@ -55,7 +61,7 @@ func (p *provisioner) runEraser(ctx context.Context) {
 		if err != nil {
 			return time.Duration(p.Config.Provisioning.PollInterval), err
 		}
-		return idlePoll, nil
+		return pause, nil
 	}}.Run(ctx)
 }
 

@@ -3,6 +3,7 @@ package provisioning
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"go.uber.org/zap/zaptest"
@@ -51,4 +52,15 @@ func TestTheDefaultClassIsTheOldestThatIsNotBeingDeleted(t *testing.T) {
 		class, _ := p.classOf(p.Log.NewReader(func() {}), "demo", api.NetworkAttachment{Subnet: "sub"})
 		assert.Equal(t, "oldest", class.Metadata.Name)
 	}
+}
+
+func TestAUsedHostIsErasedThoughItsHealthIsNeverRead(t *testing.T) {
+	p := idleProvisioner(t)
+	p.Config.Provisioning.MaxErases = 1
+	logtest.Create(t, p.Log, api.Fleet, "h", &api.Host{Status: api.HostStatus{Used: true}})
+	logtest.Edit(t, p.Log, api.Fleet, "h", func(h *api.Host) {
+		h.Metadata.CreatedAt = h.Metadata.CreatedAt.Add(300*time.Millisecond - resource.NewFor(h))
+	})
+	logtest.Run(t, func(ctx context.Context) error { p.runEraser(ctx); return nil })
+	logtest.Await(t, p.Log, api.Fleet, "h", resource.Recovering)
 }
