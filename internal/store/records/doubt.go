@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/control/lease"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 )
@@ -67,6 +68,10 @@ func EndDoubts(ctx context.Context, log *eventlog.Log, reasons []string) error {
 // RaiseDoubt adds the problem to an open doubt of the same reason, if there is one.
 func RaiseDoubt(ctx context.Context, log *eventlog.Log, reason, problem string) error {
 	const longest = 4 << 10
+	// A replica that wakes from a pause would take its successor's work for a loss.
+	if err := lease.Check(ctx); err != nil {
+		return err
+	}
 	return Doubts(log).Update(ctx, reason, func(open *Doubt) (*Doubt, error) {
 		if open == nil {
 			return &Doubt{Problem: problem, Since: resource.Now()}, nil

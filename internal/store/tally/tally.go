@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/metalbus/metalbus/internal/control/lease"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/quorum"
@@ -37,6 +38,12 @@ func (t Tally) records() eventlog.Records[gone] {
 	return eventlog.NewRecords[gone](t.Log, records.TallyFamily)
 }
 
+// update stops a replica that was paused: its count is older than its
+// successor's, which would then find more gone than is allowed.
+func (t Tally) update(ctx context.Context, change func(allowed *gone) *gone) error {
+	return t.records().Update(ctx, t.Tenant, func(allowed *gone) (*gone, error) { return change(allowed), lease.Check(ctx) })
+}
+
 // Check raises a doubt if more is gone than was accounted for, and then counts
 // on from there. Call it before the first removal, and never during one.
 func (t Tally) Check(ctx context.Context) error {
@@ -55,7 +62,7 @@ func (t Tally) Check(ctx context.Context) error {
 			return err
 		}
 	}
-	return t.records().Update(ctx, t.Tenant, func(*gone) (*gone, error) { return &now, nil })
+	return t.update(ctx, func(*gone) *gone { return &now })
 }
 
 // beyond finds no loss in streams that were not counted before.
@@ -126,15 +133,15 @@ func (t Tally) Trim(ctx context.Context, below uint64) error {
 }
 
 func (t Tally) allow(ctx context.Context, more func(*gone)) error {
-	return t.records().Update(ctx, t.Tenant, func(allowed *gone) (*gone, error) {
+	return t.update(ctx, func(allowed *gone) *gone {
 		if allowed != nil {
 			more(allowed)
 		}
-		return allowed, nil
+		return allowed
 	})
 }
 
 // Forget must come before the tenant's streams are removed.
 func (t Tally) Forget(ctx context.Context) error {
-	return t.records().Update(ctx, t.Tenant, func(*gone) (*gone, error) { return nil, nil })
+	return t.update(ctx, func(*gone) *gone { return nil })
 }

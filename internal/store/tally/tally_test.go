@@ -1,13 +1,17 @@
 package tally
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/control/lease"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
@@ -115,4 +119,21 @@ func TestStreamsThatWereNeverCountedHaveLostNothing(t *testing.T) {
 	require.NoError(t, s.Forget(t.Context()))
 	s.remove(2)
 	assert.Empty(t, s.loss())
+}
+
+func TestReplicaThatWakesWithoutItsLeaseNeitherCountsNorRaisesADoubt(t *testing.T) {
+	s := newStreams(t)
+	require.Empty(t, s.loss())
+	leases, err := lease.Open(t.Context(), s.JS, lease.Options{TTL: time.Minute, Logger: zap.NewNop()})
+	require.NoError(t, err)
+	var woken context.Context
+	require.NoError(t, leases.Run(t.Context(), "api", func(ctx context.Context, _ func() error) error {
+		woken = context.WithoutCancel(ctx)
+		return nil
+	}))
+	require.ErrorIs(t, s.Added(woken, 1), lease.ErrLost)
+	require.Empty(t, s.loss())
+	s.remove(1) // as its successor does with a repeat, of which it has yet to hear
+	require.ErrorIs(t, s.Check(woken), lease.ErrLost)
+	assert.False(t, records.InDoubt(s.Log))
 }
