@@ -83,7 +83,7 @@ func thenSigned(revoke func(context.Context, *tenantRun) error) func(context.Con
 		}
 		if signed, err := r.client.Conn().RequestWithContext(ctx, daemon.SignatureSubject, nil); err != nil || string(signed.Data) != "true" {
 			fmt.Fprintln(r.cmd.ErrOrStderr(), "The revocation holds, but no host in the back end carries a signature that covers it yet. "+
-				"Until one does, putting back a snapshot of the whole machine would undo it unnoticed. See `metalbus doctor`.")
+				"Until one does, putting back a snapshot of the whole machine would undo it unnoticed. If that lasts, `metalbus doctor` says why.")
 		}
 		return nil
 	}

@@ -154,18 +154,17 @@ func (s *signer) followEdits(ctx context.Context) {
 	token.Store{Log: s.Log}.WatchRemovals(ctx, edited)
 }
 
-// surveyed finds the host that was signed last, and has one signed if none shows the latest.
-func (s *signer) surveyed(known *inventory, hosts []backend.Host) {
-	ours, highest := s.signature(), int64(0)
+// findBearer gives the serial on the host that was signed last. It must come
+// before the first signing, or each start would sign another host.
+func (s *signer) findBearer(known *inventory, hosts []backend.Host) (highest int64) {
+	ours := s.signature()
 	for _, h := range hosts {
 		if shown, ok := ours.on(h); ok && shown.Serial > highest && known.byID[h.ID] != nil {
 			highest = shown.Serial
 			s.bearer.Store(&known.byID[h.ID].Key.Name)
 		}
 	}
-	if highest < ours.Serial {
-		s.wake.Raise()
-	}
+	return highest
 }
 
 // findings passes over a failure that is as short as a busy host's.

@@ -79,6 +79,7 @@ func (s *surveyor) survey(ctx context.Context, compared func()) (time.Duration, 
 	if err != nil {
 		return soon, s.reportOutage(ctx, err)
 	}
+	signed := s.signer.findBearer(known, hosts)
 	if err := s.compare(ctx, known, hosts); err != nil {
 		s.trusted.Store(false)
 		return soon, err
@@ -97,7 +98,9 @@ func (s *surveyor) survey(ctx context.Context, compared func()) (time.Duration, 
 	if complete {
 		err = records.Answer(ctx, s.Log, records.ComparisonKey, question)
 	}
-	s.signer.surveyed(known, hosts)
+	if signed < s.signature().Serial {
+		s.signer.wake.Raise()
+	}
 	if err = errors.Join(err, s.report(ctx, known, hosts, interfaces)); err != nil || !complete {
 		usual = min(usual, soon)
 	}
