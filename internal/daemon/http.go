@@ -82,7 +82,7 @@ func (d *Daemon) measure(ctx context.Context, name string, env *service.Env) err
 	case service.Provisioning:
 		d.metrics.Fleet(ctx, d.Log)
 	case service.API:
-		d.metrics.Findings(ctx, findings.Source{Log: d.Log, Store: env.StoreFindings}.List)
+		d.metrics.Findings(ctx, findings.Source{Log: d.Log, Store: env.StoreFindings, UnisolatedTenants: env.Config.API.UnisolatedTenants}.List)
 		return d.metrics.Requests(ctx, d.Bus.Conn)
 	}
 	return nil

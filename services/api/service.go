@@ -49,7 +49,8 @@ func Run(ctx context.Context, env service.Env) error {
 		},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
-		Log: env.Log, JetStream: js, Requests: handler, Catalog: resources, Findings: findings.Source{Log: env.Log, Store: env.StoreFindings},
+		Log: env.Log, JetStream: js, Requests: handler, Catalog: resources,
+		Findings:  findings.Source{Log: env.Log, Store: env.StoreFindings, UnisolatedTenants: env.Config.API.UnisolatedTenants},
 		Retention: time.Duration(env.Config.Retention), PageBytes: int(min(env.NATS.MaxPayload(), 1<<20) / 2),
 	})
 	if err != nil {

@@ -5,6 +5,7 @@ package findings
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
@@ -27,6 +28,8 @@ type Source struct {
 	Log *eventlog.Log
 	// Store, if set, looks at NATS, the disk and the services' leases.
 	Store func(context.Context) []events.Finding
+	// UnisolatedTenants is the operator's consent that tenants share a network.
+	UnisolatedTenants bool
 }
 
 // List gives the critical findings first, and of those the oldest.
@@ -34,6 +37,9 @@ func (s Source) List(ctx context.Context) []events.Finding {
 	all := slices.Concat(doubts(s.Log), ofResources(s.Log), quarantineBrake(eventlog.List[*api.Host](s.Log)))
 	for _, report := range records.Reports(s.Log).List() {
 		all = append(all, report.Findings...)
+	}
+	if !s.UnisolatedTenants {
+		all = append(all, sharedNetwork(eventlog.List[*api.VirtualNetwork](s.Log))...)
 	}
 	if s.Store != nil {
 		all = append(all, s.Store(ctx)...)
@@ -60,6 +66,25 @@ func doubts(log *eventlog.Log) (all []events.Finding) {
 		})
 	}
 	return all
+}
+
+// sharedNetwork is for tenants that were made before the manager was configured,
+// or by an earlier release. A new one is refused.
+func sharedNetwork(networks []*api.VirtualNetwork) []events.Finding {
+	tenants := map[string]bool{}
+	for _, n := range networks {
+		if n.Status.Condition(api.ConditionIsolated).Status == api.False {
+			tenants[n.Metadata.Tenant] = true
+		}
+	}
+	if len(tenants) < 2 {
+		return nil
+	}
+	return []events.Finding{{
+		Subject: "the networks", Reason: "TenantsUnisolated", Severity: events.SeverityCritical,
+		Problem: fmt.Sprintf("%d tenants have networks on a manager that isolates nothing, so their hosts can reach one another", len(tenants)),
+		Advice:  "use another manager, or set api.unisolatedTenants if these tenants trust one another",
+	}}
 }
 
 func ofResources(log *eventlog.Log) (all []events.Finding) {

@@ -5,8 +5,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -62,4 +64,18 @@ func TestWhatNeedsTheOperatorIsFoundAndNothingElse(t *testing.T) {
 		}
 		assert.Equal(t, c.want, got, name)
 	}
+}
+
+func TestTenantsThatShareANetworkWithoutConsentAreFound(t *testing.T) {
+	log := logtest.New(t).Log
+	shared := func() *api.VirtualNetwork { return says(&api.VirtualNetwork{}, api.ConditionIsolated, "SharedNetwork") }
+	logtest.Create(t, log, "a", "one", shared())
+	logtest.Create(t, log, "a", "two", shared())
+	logtest.Create(t, log, "b", "isolated", &api.VirtualNetwork{})
+	assert.Empty(t, Source{Log: log}.List(t.Context()))
+	logtest.Create(t, log, "b", "one", shared())
+	found := Source{Log: log}.List(t.Context())
+	require.Len(t, found, 1)
+	assert.Equal(t, "TenantsUnisolated", found[0].Reason)
+	assert.Empty(t, Source{Log: log, UnisolatedTenants: true}.List(t.Context()))
 }
