@@ -283,8 +283,14 @@ func startDamaged(t *testing.T, dir string, im image, revoked string) (verdict s
 		findings, _, err := admin.Client.Findings(ctx)
 		require.NoError(t, err)
 		assert.Contains(t, fmt.Sprint(findings), "metalbus store accept "+doubts[0])
-		require.NoError(t, records.EndDoubts(ctx, log, doubts))
-		require.True(t, records.AwaitReview(ctx, log))
+		eventually(t, "the accepted store is reviewed", func() bool {
+			// api's count of requests and outcomes may add a doubt of its own.
+			if open := records.Doubts(log).List(); len(open) > 0 {
+				assert.NoError(t, records.EndDoubts(ctx, log, slices.Collect(maps.Keys(open))))
+			}
+			last := records.Restores(log).Get(records.RestoreKey)
+			return last != nil && last.Reviewed
+		})
 		return doubts[0]
 	}
 	has := messagesOf(t, d.Daemon.Bus.JS)
@@ -297,5 +303,6 @@ func startDamaged(t *testing.T, dir string, im image, revoked string) (verdict s
 	_, works := token.Store{Log: log}.Verify(revoked)
 	assert.False(t, works)
 	assert.NoError(t, invariants.Check(site.Gather(t, d.Daemon.Bus.JS, d.Config, d.Rack.URL)))
+	assert.Empty(t, records.Doubts(log).List(), "nor is a doubt raised later")
 	return "whole"
 }

@@ -3,7 +3,10 @@
 package ops
 
 import (
+	"flag"
 	"os"
+	"runtime"
+	"strconv"
 	"testing"
 	"time"
 
@@ -12,7 +15,11 @@ import (
 	"github.com/metalbus/metalbus/test/site"
 )
 
-func TestMain(m *testing.M) { os.Exit(site.Main(m)) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait for timeouts, which leaves the processors idle. -parallel overrides this.
+	_ = flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0)))) // the flag exists
+	os.Exit(site.Main(m))
+}
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()

@@ -39,7 +39,7 @@ func TestLosingNATSNeedsNoRestartAndFloodsNoLog(t *testing.T) {
 func TestLosingIronicNeedsNoRestartAndFloodsNoLog(t *testing.T) {
 	t.Parallel()
 	const instances = 30
-	in := initialise(t, sim.Options{Hosts: instances}, "--embedded")
+	in := embedded(t, instances, often)
 	r := site.SpawnServe(t, in.configFile)
 	user := in.tenant()
 	eventually(t, "the hosts are known", func() bool { return r.Metric(`hosts{health="OK",phase="Available"}`) == instances })
