@@ -151,7 +151,7 @@ func awaitCensus(t *testing.T, configFile string) {
 		event, eventErr := log.GetLastMsgForSubject(t.Context(), "metalbus.events.>")
 		census, err := log.GetLastMsgForSubject(t.Context(), "metalbus.internal.log.census")
 		var counted struct{ At uint64 }
-		return eventErr == nil && err == nil && json.Unmarshal(census.Data, &counted) == nil && counted.At > event.Sequence
+		return eventErr == nil && err == nil && json.Unmarshal(census.Data, &counted) == nil && counted.At >= event.Sequence
 	})
 }
 
