@@ -20,7 +20,7 @@ import (
 const itemUser = "user"
 
 func (s *networking) planAddress(e *api.ExternalIP) []reconcile.Step[*api.ExternalIP] {
-	return lifeCycle[*api.ExternalIP]{claim: s.allocate, ready: s.reportAddress}.plan(s, e)
+	return lifeCycle[*api.ExternalIP]{parent: kindPool, claim: s.allocate, ready: s.reportAddress}.plan(s, e)
 }
 
 // openPools are those that give out addresses, oldest first.
@@ -54,9 +54,6 @@ func (s *networking) poolsFor(e *api.ExternalIP) ([]*api.ExternalIPPool, error) 
 }
 
 func (s *networking) allocate(ctx context.Context, e *api.ExternalIP) error {
-	if s.claimed(e, kindPool) {
-		return nil
-	}
 	pools, err := s.poolsFor(e)
 	if err != nil {
 		return err
@@ -153,10 +150,8 @@ func (s *networking) translate(ctx context.Context, user api.Object, net network
 		return ext.address, errNotYet
 	}
 	t := fabric.Translation{ID: uid(user), Network: net.Network, External: ext.address, Target: target}
-	return ext.address, managerFailed(s.calls.Ensure(ctx, calls.Call{
-		For: resource.KeyOf(user), Stage: calls.Translation, Want: t,
-		Do: func(ctx context.Context) error { return ext.translations.EnsureTranslation(ctx, t) },
-	}), "set up the external address")
+	return ext.address, s.ensure(ctx, user, "set up the external address", calls.Translation, t,
+		func(ctx context.Context) error { return ext.translations.EnsureTranslation(ctx, t) })
 }
 
 // untranslate takes user's translation down. The call is remembered, so a later
@@ -166,11 +161,8 @@ func (s *networking) untranslate(ctx context.Context, user api.Object) error {
 	if err != nil {
 		return err
 	}
-	id := uid(user)
-	return managerFailed(s.calls.Ensure(ctx, calls.Call{
-		For: resource.KeyOf(user), Stage: calls.Translation, Want: id,
-		Do: func(ctx context.Context) error { return ext.translations.RemoveTranslation(ctx, id) },
-	}), "take down the external address")
+	return s.ensure(ctx, user, "take down the external address", calls.Translation, uid(user),
+		func(ctx context.Context) error { return ext.translations.RemoveTranslation(ctx, uid(user)) })
 }
 
 // removeTranslation ends a translation for good. There can be one only while

@@ -1,6 +1,7 @@
 package networking
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -51,10 +52,7 @@ func lookUp(managers []fabric.Manager, role fabric.Role, name string) (*fabric.M
 		}
 		known = append(known, m.Name)
 	}
-	if known == nil {
-		known = []string{"none"}
-	}
-	return nil, refused("UnknownManager", "no %s manager named %q is configured (there are: %s)", role, name, strings.Join(known, ", "))
+	return nil, refused("UnknownManager", "no %s manager named %q is configured (there are: %s)", role, name, cmp.Or(strings.Join(known, ", "), "none"))
 }
 
 // main is the manager of all kinds but Subnet, which goes to all, and

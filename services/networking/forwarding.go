@@ -24,7 +24,7 @@ func (s *networking) planForwarding(a *api.ExternalIPAttachment) []reconcile.Ste
 		claim: func(ctx context.Context, a *api.ExternalIPAttachment) error {
 			return s.useAddress(ctx, a, a.Spec.ExternalIP)
 		},
-		ready: s.forward, remove: s.stopForwarding,
+		parent: kindAddress, ready: s.forward, remove: s.stopForwarding,
 	}.plan(s, a)
 }
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -17,13 +16,10 @@ import (
 
 // Few managers build anything for a group by itself: its rules go with each host's wiring.
 func (s *networking) planGroup(g *api.SecurityGroup) []reconcile.Step[*api.SecurityGroup] {
-	return lifeCycle[*api.SecurityGroup]{claim: s.claimForGroup, build: s.buildGroup, ready: s.reportGroup, remove: s.removeGroup}.plan(s, g)
+	return lifeCycle[*api.SecurityGroup]{parent: kindNetwork, claim: s.claimForGroup, build: s.buildGroup, ready: s.reportGroup, remove: s.removeGroup}.plan(s, g)
 }
 
 func (s *networking) claimForGroup(ctx context.Context, g *api.SecurityGroup) error {
-	if s.claimed(g, kindNetwork) {
-		return nil
-	}
 	parent, err := findReady[*api.VirtualNetwork](s, g, "spec.virtualNetwork", g.Spec.VirtualNetwork)
 	if err != nil {
 		return err
@@ -73,15 +69,10 @@ func (s *networking) buildGroup(ctx context.Context, g *api.SecurityGroup) error
 		}
 	}
 	slices.Sort(want.Subnets)
-	return managerFailed(s.calls.Ensure(ctx, calls.Call{
-		For: resource.KeyOf(g), Stage: calls.Group, Want: want, Do: net.route.atEachBuilder(fabric.Groups.EnsureGroup, want),
-	}), "build the security group")
+	return s.ensure(ctx, g, "build the security group", calls.Group, want, net.route.atEachBuilder(fabric.Groups.EnsureGroup, want))
 }
 
 func (s *networking) removeGroup(ctx context.Context, g *api.SecurityGroup) error {
-	if !s.claimed(g, kindNetwork) {
-		return nil
-	}
 	net, err := s.networkNamed(tenant(g), g.Spec.VirtualNetwork)
 	if err != nil || net.route.groupBuilders() == nil {
 		return err

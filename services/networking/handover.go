@@ -134,10 +134,7 @@ func (s *networking) wire(ctx context.Context, h *api.Host, m *fabric.Manager, w
 	if err != nil {
 		return err
 	}
-	return managerFailed(s.calls.Ensure(ctx, calls.Call{
-		For: resource.KeyOf(h), Stage: calls.Host, Want: []any{m.Name, w},
-		Do: func(ctx context.Context) error { return ports.Wire(ctx, w) },
-	}), "set the ports")
+	return s.ensure(ctx, h, "set the ports", calls.Host, []any{m.Name, w}, func(ctx context.Context) error { return ports.Wire(ctx, w) })
 }
 
 // otherClaims are those on instances whose subnets the host is asked to be off.

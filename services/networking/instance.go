@@ -49,7 +49,7 @@ func finished(i *api.Instance) bool {
 func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconcile.Result {
 	var err error
 	if i.Status.Host != nil {
-		err = settled(s, s.reserve)(ctx, i)
+		err = s.reserve(ctx, i)
 	} else {
 		err = s.checkReferences(i)
 	}
@@ -141,11 +141,7 @@ func (s *networking) mirrorWiring(i *api.Instance, host *api.Host) events.What {
 	if !confirms(host, i) {
 		return ""
 	}
-	done := host.Status.Wired
-	var was api.InstanceWiring
-	if i.Status.Wiring != nil {
-		was = *i.Status.Wiring
-	}
+	done, was := host.Status.Wired, cmp.Or(i.Status.Wiring, &api.InstanceWiring{})
 	now := api.InstanceWiring{Handover: api.Handover{Host: nameOf(host), Epoch: done.Epoch}, Mode: done.Mode, Generation: done.Generation}
 	if was.Handover == now.Handover {
 		now.Generation = max(now.Generation, was.Generation)

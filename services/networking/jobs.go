@@ -2,7 +2,6 @@ package networking
 
 import (
 	"context"
-	"errors"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -47,16 +46,4 @@ func (s *networking) superseded(o api.Object) bool {
 	}
 	now := s.Log.Peek(resource.KeyOf(o))
 	return now.Exists() && resource.Deleting(now.Object) && !s.book.InUse(uid(o))
-}
-
-// jobObstacle gives nil if err does not come from a job.
-func jobObstacle(err error, what string) error {
-	var failure *jobs.Failure
-	switch {
-	case errors.Is(err, jobs.ErrSuperseded):
-		return errNotYet // The change that superseded it wakes the resource.
-	case errors.As(err, &failure):
-		return &obstacle{reason: string(failure.Reason), message: "cannot " + what + ": " + failure.Summary() + "; this is retried", cause: err}
-	}
-	return nil
 }

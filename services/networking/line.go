@@ -24,9 +24,6 @@ func (l *line) update(old, now *api.ExternalIP) bool {
 	defer l.mu.Unlock()
 	switch was, is := inLine(old), inLine(now); {
 	case is && !was:
-		if l.byPool == nil {
-			l.byPool = map[string][]*api.ExternalIP{}
-		}
 		l.byPool[now.Spec.Pool] = slices.Insert(l.byPool[now.Spec.Pool], l.rank(now.Spec.Pool, now), now)
 	case was && !is:
 		pool, i := old.Spec.Pool, l.rank(old.Spec.Pool, old)

@@ -13,21 +13,13 @@ import (
 // itemNAT is the claim on a network that its one NAT gateway holds.
 const itemNAT = "nat"
 
+// planNAT takes the network first, so a second gateway ties up no address.
 func (s *networking) planNAT(g *api.NATGateway) []reconcile.Step[*api.NATGateway] {
 	return lifeCycle[*api.NATGateway]{
-		claim: s.claimForNAT, ready: s.buildNAT,
-		remove: func(ctx context.Context, g *api.NATGateway) error { return s.removeTranslation(ctx, g) },
+		parent: kindNetwork, claim: s.claimNAT, ready: s.buildNAT,
+		claimMore: func(ctx context.Context, g *api.NATGateway) error { return s.useAddress(ctx, g, g.Spec.ExternalIP) },
+		remove:    func(ctx context.Context, g *api.NATGateway) error { return s.removeTranslation(ctx, g) },
 	}.plan(s, g)
-}
-
-// claimForNAT takes the network first, so a second gateway ties up no address.
-func (s *networking) claimForNAT(ctx context.Context, g *api.NATGateway) error {
-	if !s.claimed(g, kindNetwork) {
-		if err := s.claimNAT(ctx, g); err != nil {
-			return err
-		}
-	}
-	return s.useAddress(ctx, g, g.Spec.ExternalIP)
 }
 
 func (s *networking) claimNAT(ctx context.Context, g *api.NATGateway) error {

@@ -11,7 +11,7 @@ import (
 )
 
 func (s *networking) planNetwork(n *api.VirtualNetwork) []reconcile.Step[*api.VirtualNetwork] {
-	return lifeCycle[*api.VirtualNetwork]{claim: s.claimForNetwork, build: s.buildNetwork, ready: s.reportNetwork, remove: s.removeNetwork}.plan(s, n)
+	return lifeCycle[*api.VirtualNetwork]{parent: kindClass, claim: s.claimForNetwork, build: s.buildNetwork, ready: s.reportNetwork, remove: s.removeNetwork}.plan(s, n)
 }
 
 // network is a VirtualNetwork that has claimed its class, as its managers see it.
@@ -39,9 +39,6 @@ func (s *networking) networkNamed(tenant, name string) (network, error) {
 }
 
 func (s *networking) claimForNetwork(ctx context.Context, n *api.VirtualNetwork) error {
-	if s.claimed(n, kindClass) {
-		return nil
-	}
 	if _, err := parsePrefix("spec.ipv4CIDR", n.Spec.IPv4CIDR); err != nil {
 		return err
 	}
@@ -57,10 +54,8 @@ func (s *networking) buildNetwork(ctx context.Context, n *api.VirtualNetwork) er
 	if err != nil {
 		return err
 	}
-	return managerFailed(s.calls.Ensure(ctx, calls.Call{
-		For: net.key, Stage: calls.Network, Want: net.Network,
-		Do: func(ctx context.Context) error { return net.route.main().Driver.EnsureNetwork(ctx, net.Network) },
-	}), "build the network")
+	return s.ensure(ctx, n, "build the network", calls.Network, net.Network,
+		func(ctx context.Context) error { return net.route.main().Driver.EnsureNetwork(ctx, net.Network) })
 }
 
 func (s *networking) reportNetwork(_ context.Context, n *api.VirtualNetwork) reconcile.Result {
@@ -74,9 +69,6 @@ func (s *networking) reportNetwork(_ context.Context, n *api.VirtualNetwork) rec
 }
 
 func (s *networking) removeNetwork(ctx context.Context, n *api.VirtualNetwork) error {
-	if !s.claimed(n, kindClass) {
-		return nil
-	}
 	net, err := s.networkOf(n)
 	if err != nil {
 		return err
@@ -84,10 +76,4 @@ func (s *networking) removeNetwork(ctx context.Context, n *api.VirtualNetwork) e
 	return s.undo(ctx, n, "remove the network", func(ctx context.Context) error {
 		return net.route.main().Driver.RemoveNetwork(ctx, net.ID)
 	})
-}
-
-// undo makes a removal, having made sure that no sweep builds the thing again.
-func (s *networking) undo(ctx context.Context, o api.Object, what string, do func(context.Context) error) error {
-	s.calls.Forget(resource.KeyOf(o))
-	return managerFailed(s.calls.Once(ctx, do), what)
 }

@@ -19,7 +19,7 @@ import (
 const countsEvery = 250 * time.Millisecond
 
 func (s *networking) planPool(p *api.ExternalIPPool) []reconcile.Step[*api.ExternalIPPool] {
-	steps := lifeCycle[*api.ExternalIPPool]{claim: s.claimForPool, ready: s.reportPool}.plan(s, p)
+	steps := lifeCycle[*api.ExternalIPPool]{parent: kindClass, claim: s.claimForPool, ready: s.reportPool}.plan(s, p)
 	if !held(p) || p.Status.Total == 0 {
 		return steps
 	}
@@ -56,9 +56,6 @@ func addressesOf(p *api.ExternalIPPool) claims.Range {
 }
 
 func (s *networking) claimForPool(ctx context.Context, p *api.ExternalIPPool) error {
-	if s.claimed(p, kindClass) {
-		return nil
-	}
 	if _, err := poolRanges(p); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package networking
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -25,7 +26,14 @@ func find[T api.Object](s *networking, who api.Object, field, name string) (T, e
 	if key.Tenant != api.Fleet {
 		message += " in tenant " + key.Tenant
 	}
-	if names := s.names[key.Kind](s.reader(who), key.Tenant); len(names) > 0 {
+	// Names are listed only while they are few enough to help.
+	const few = 8
+	if term := path(key.Tenant, key.Kind); s.siblings.Count(term) > 0 && s.siblings.Count(term) <= few {
+		var names []string
+		for _, sibling := range s.siblings.Follow(s.reader(who), term) {
+			names = append(names, nameOf(sibling))
+		}
+		slices.Sort(names)
 		message += " (there are: " + strings.Join(names, ", ") + ")"
 	}
 	return o, waiting(api.KindOf(o).Name+"NotFound", "%s", message)

@@ -107,6 +107,9 @@ func (s *networking) hasAddresses(i *api.Instance) bool {
 
 // reserve claims what the instance needs. It claims no address while a subnet is amiss.
 func (s *networking) reserve(ctx context.Context, i *api.Instance) error {
+	if err := s.book.Settle(ctx); err != nil {
+		return err
+	}
 	places, err := s.placesOf(i)
 	if err != nil {
 		return err

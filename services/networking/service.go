@@ -130,7 +130,7 @@ func serve(ctx context.Context, env service.Env, changed reconcile.Signal) {
 
 func newNetworking(ctx context.Context, env service.Env, acting bool) *networking {
 	s := &networking{Env: env, leases: records.Leases(env.Log), loops: map[string]loop{}, addressLocks: keymutex.NewHashed(1 << 14)}
-	s.orphans.signal = reconcile.NewSignal()
+	s.orphans.signal, s.line.byPool = reconcile.NewSignal(), map[string][]*api.ExternalIP{}
 	s.calls = calls.New(calls.Options{
 		Log: env.Log, Wake: s.wake, CheckLease: env.CheckLease, Timeout: time.Duration(env.Config.Networking.CallTimeout),
 		Count: env.CountNetworkCall,

@@ -11,8 +11,10 @@ import (
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/jobs"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/calls"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
@@ -39,17 +41,29 @@ const reasonManagerError = "ManagerError"
 
 // managerFailed wraps the error of a call, which may be nil.
 func managerFailed(err error, what string) error {
-	if err == nil {
-		return nil
-	}
-	if o := jobObstacle(err, what); o != nil {
-		return o
-	}
 	message := "the network manager could not " + what + "; this is retried, and the operator's log has the cause"
-	if errors.Is(err, fabric.ErrRangeReserved) {
+	switch failure, ofJob := errors.AsType[*jobs.Failure](err); {
+	case err == nil:
+		return nil
+	case errors.Is(err, jobs.ErrSuperseded):
+		return errNotYet // The change that superseded it wakes the resource.
+	case ofJob:
+		return &obstacle{reason: string(failure.Reason), message: "cannot " + what + ": " + failure.Summary() + "; this is retried", cause: err}
+	case errors.Is(err, fabric.ErrRangeReserved):
 		message = "the range overlaps one that the network manager keeps for itself; delete the subnet, and make it with another spec.ipv4CIDR"
 	}
 	return &obstacle{reason: reasonManagerError, message: message, cause: err}
+}
+
+// ensure makes o's call, unless its last one sent the same and succeeded. Sweeps repeat it.
+func (s *networking) ensure(ctx context.Context, o api.Object, what string, stage calls.Stage, want any, do func(context.Context) error) error {
+	return managerFailed(s.calls.Ensure(ctx, calls.Call{For: resource.KeyOf(o), Stage: stage, Want: want, Do: do}), what)
+}
+
+// undo makes a removal, having made sure that no sweep builds the thing again.
+func (s *networking) undo(ctx context.Context, o api.Object, what string, do func(context.Context) error) error {
+	s.calls.Forget(resource.KeyOf(o))
+	return managerFailed(s.calls.Once(ctx, do), what)
 }
 
 // errNotYet is a wait that is too short to be worth an event.
@@ -89,12 +103,14 @@ func hold[T api.Object](_ context.Context, o T) reconcile.Result {
 
 // lifeCycle is the shape that all network kinds share.
 type lifeCycle[T api.Object] struct {
-	// claim takes the claims that the resource stands on.
-	claim func(context.Context, T) error
+	// parent is the kind that the resource stands on. claim takes the claim on
+	// that, unless it has one, and claimMore any other that it needs.
+	parent           string
+	claim, claimMore func(context.Context, T) error
 	// build puts it on the fabric, and ready describes the result.
 	build func(context.Context, T) error
 	ready func(context.Context, T) reconcile.Result
-	// remove undoes build, and copes with its never having run.
+	// remove undoes build, and copes with its never having run. It runs only with the parent claimed.
 	remove func(context.Context, T) error
 }
 
@@ -105,7 +121,7 @@ func (c lifeCycle[T]) plan(s *networking, o T) []reconcile.Step[T] {
 	case !resource.Deleting(o):
 		return []reconcile.Step[T]{
 			{Name: "hold", Done: held[T], Run: hold[T]},
-			{Name: "claim", Done: absent(c.claim), Run: plain(settled(s, c.claim))},
+			{Name: "claim", Done: absent(c.claim), Run: plain(func(ctx context.Context, o T) error { return c.claimAll(ctx, s, o) })},
 			{Name: "build", Done: absent(c.build), Run: plain(c.build)},
 			{Name: "report", Condition: api.ConditionReady, Run: c.ready},
 		}
@@ -113,20 +129,22 @@ func (c lifeCycle[T]) plan(s *networking, o T) []reconcile.Step[T] {
 		return []reconcile.Step[T]{
 			{Name: "keep up for its users", Done: unused, Run: plain(c.build), Aside: true},
 			{Name: "wait for its users", Run: plain(func(ctx context.Context, o T) error { return s.awaitUnused(ctx, o) })},
-			{Name: "remove", Done: absent(c.remove), Run: plain(c.remove)},
+			{Name: "remove", Done: func(o T) bool { return c.remove == nil || !s.claimed(o, c.parent) }, Run: plain(c.remove)},
 			{Name: "let go", Run: plain(func(ctx context.Context, o T) error { return s.letGo(ctx, o) })},
 		}
 	}
 	return nil
 }
 
-func settled[T api.Object](s *networking, run func(context.Context, T) error) func(context.Context, T) error {
-	return func(ctx context.Context, o T) error {
-		if err := s.book.Settle(ctx); err != nil {
-			return err
-		}
-		return run(ctx, o)
+func (c lifeCycle[T]) claimAll(ctx context.Context, s *networking, o T) error {
+	err := s.book.Settle(ctx)
+	if err == nil && !s.claimed(o, c.parent) {
+		err = c.claim(ctx, o)
 	}
+	if err == nil && c.claimMore != nil {
+		err = c.claimMore(ctx, o)
+	}
+	return err
 }
 
 // awaitUnused gives nil once nothing has a claim on o. It follows only the

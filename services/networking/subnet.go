@@ -17,7 +17,9 @@ import (
 )
 
 func (s *networking) planSubnet(n *api.Subnet) []reconcile.Step[*api.Subnet] {
-	return lifeCycle[*api.Subnet]{claim: s.claimForSubnet, build: s.buildSubnet, ready: s.reportSubnet, remove: s.removeSubnet}.plan(s, n)
+	return lifeCycle[*api.Subnet]{
+		parent: kindNetwork, claim: s.claimRange, claimMore: s.claimSegment, build: s.buildSubnet, ready: s.reportSubnet, remove: s.removeSubnet,
+	}.plan(s, n)
 }
 
 // subnet is a Subnet that has claimed its range, as its managers see it.
@@ -58,19 +60,6 @@ func (s *networking) claimedSubnet(r *eventlog.Reader, c claims.Claim) (subnet, 
 		return subnet{}, err
 	}
 	return s.subnetOf(n)
-}
-
-func (s *networking) claimForSubnet(ctx context.Context, n *api.Subnet) error {
-	if !s.claimed(n, kindNetwork) {
-		if err := s.claimRange(ctx, n); err != nil {
-			return err
-		}
-	}
-	sub, err := s.subnetOf(n)
-	if err != nil || sub.Segment != 0 {
-		return err
-	}
-	return s.claimSegment(ctx, s.reader(n), sub)
 }
 
 func (s *networking) claimRange(ctx context.Context, n *api.Subnet) error {
@@ -127,13 +116,17 @@ func segmentsOf(m *fabric.Manager) claims.Party {
 	return claims.Party{Name: m.Name, UID: "segments-" + string(m.Role) + "-" + hex.EncodeToString([]byte(m.Name))}
 }
 
-func (s *networking) claimSegment(ctx context.Context, r *eventlog.Reader, sub subnet) error {
+func (s *networking) claimSegment(ctx context.Context, n *api.Subnet) error {
+	sub, err := s.subnetOf(n)
+	if err != nil || sub.Segment != 0 {
+		return err
+	}
 	m, segments := sub.network.route.segmenter()
 	if m == nil {
 		return nil
 	}
 	var inUse map[int]bool
-	err := s.calls.Once(ctx, func(ctx context.Context) (err error) {
+	err = s.calls.Once(ctx, func(ctx context.Context) (err error) {
 		inUse, err = segments.SegmentsInUse(ctx)
 		return err
 	})
@@ -141,13 +134,13 @@ func (s *networking) claimSegment(ctx context.Context, r *eventlog.Reader, sub s
 		return managerFailed(err, "list the segments in use")
 	}
 	first, last := segments.SegmentRange()
-	err = s.book.TakeAny(ctx, r, claims.Claim{Of: segmentsOf(m), Holder: sub.party}, claims.Range{
+	err = s.book.TakeAny(ctx, s.reader(n), claims.Claim{Of: segmentsOf(m), Holder: sub.party}, claims.Range{
 		Size: last - first + 1,
 		Item: func(i int) string { return strconv.Itoa(first + i) },
 		Skip: func(item string) bool { n, _ := strconv.Atoi(item); return inUse[n] || n < first || n > last },
 	})
 	if errors.Is(err, claims.ErrFull) {
-		r.Await(sweptTopic{})
+		s.reader(n).Await(sweptTopic{})
 		return waiting("NoSegmentFree", "every segment (VLAN) of the manager %q is in use: delete a subnet, or ask the operator to widen the range", m.Name)
 	}
 	return err
@@ -161,10 +154,7 @@ func (s *networking) buildSubnet(ctx context.Context, n *api.Subnet) error {
 	if !s.calls.Tried(s.reader(n), sub.network.key) {
 		return errNotYet
 	}
-	return managerFailed(s.calls.Ensure(ctx, calls.Call{
-		For: resource.KeyOf(n), Stage: calls.Subnet, Want: sub.Subnet,
-		Do: sub.atEachManager(fabric.Networks.EnsureSubnet),
-	}), "build the subnet")
+	return s.ensure(ctx, n, "build the subnet", calls.Subnet, sub.Subnet, sub.atEachManager(fabric.Networks.EnsureSubnet))
 }
 
 func (sub subnet) atEachManager(call func(fabric.Networks, context.Context, fabric.Subnet) error) func(context.Context) error {
@@ -191,9 +181,6 @@ func (s *networking) reportSubnet(_ context.Context, n *api.Subnet) reconcile.Re
 // removeSubnet has nothing to do if a claim is missing: all are taken before
 // the subnet is built, and released after it is removed.
 func (s *networking) removeSubnet(ctx context.Context, n *api.Subnet) error {
-	if !s.claimed(n, kindNetwork) {
-		return nil
-	}
 	sub, err := s.subnetOf(n)
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package networking
 
 import (
 	"context"
-	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -29,9 +28,9 @@ type (
 func path(tenant, name string) string { return tenant + "/" + name }
 
 type indexes struct {
-	// names lists a tenant's resources, by kind token.
-	names   map[string]func(r *eventlog.Reader, tenant string) []string
-	classes *eventlog.Index[*api.NetworkClass]
+	// siblings are by tenant and kind token.
+	siblings *eventlog.Index[api.Object]
+	classes  *eventlog.Index[*api.NetworkClass]
 	// subnets are by network, and endpoints that forward by subnet.
 	subnets   *eventlog.Index[*api.Subnet]
 	endpoints *eventlog.Index[*api.ExternalIPAttachment]
@@ -44,14 +43,12 @@ type indexes struct {
 }
 
 func (s *networking) index(ctx context.Context) {
-	s.names = map[string]func(*eventlog.Reader, string) []string{}
-	indexNames[*api.NetworkClass](ctx, s)
-	indexNames[*api.VirtualNetwork](ctx, s)
-	indexNames[*api.Subnet](ctx, s)
-	indexNames[*api.SecurityGroup](ctx, s)
-	indexNames[*api.ExternalIPPool](ctx, s)
-	indexNames[*api.ExternalIP](ctx, s)
-	indexNames[*api.Instance](ctx, s)
+	s.siblings = eventlog.NewIndex(ctx, s.Log, func(o api.Object) []string {
+		if _, isHost := o.(*api.Host); isHost {
+			return nil // no spec names one, and they are many
+		}
+		return []string{path(tenant(o), api.KindOf(o).Token())}
+	})
 	s.classes = eventlog.NewIndex(ctx, s.Log, func(*api.NetworkClass) []string { return []string{api.Fleet} })
 	s.subnets = eventlog.NewIndex(ctx, s.Log, func(n *api.Subnet) []string {
 		return []string{path(tenant(n), n.Spec.VirtualNetwork)}
@@ -66,21 +63,6 @@ func (s *networking) index(ctx context.Context) {
 	s.askingEndpoints = eventlog.NewIndex(ctx, s.Log, askedByEndpoint)
 	s.ownedAddresses = eventlog.NewIndex(ctx, s.Log, resource.OwnerUID[*api.ExternalIP])
 	s.ownedAttachments = eventlog.NewIndex(ctx, s.Log, resource.OwnerUID[*api.ExternalIPAttachment])
-}
-
-// indexNames lists names only while they are few enough to help in a message.
-func indexNames[T api.Object](ctx context.Context, s *networking) {
-	const few = 8
-	index := eventlog.NewIndex(ctx, s.Log, func(o T) []string { return []string{tenant(o)} })
-	s.names[resource.KeyFor[T]("", "").Kind] = func(r *eventlog.Reader, tenant string) (names []string) {
-		if count := index.Count(tenant); count > 0 && count <= few {
-			for _, o := range index.Follow(r, tenant) {
-				names = append(names, nameOf(o))
-			}
-		}
-		slices.Sort(names)
-		return names
-	}
 }
 
 func askedTerm(tenant, subnet, address string) string { return path(tenant, subnet) + "/" + address }

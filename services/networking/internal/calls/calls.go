@@ -4,7 +4,9 @@ package calls
 
 import (
 	"context"
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -142,10 +144,7 @@ func (m *Memory) Tried(r *eventlog.Reader, base resource.Key) bool {
 // left to its resource, which retries and reports it.
 func (m *Memory) Sweep(ctx context.Context, wanted func(resource.Key) bool) {
 	m.mu.Lock()
-	slots := make([]*slot, 0, len(m.slots))
-	for _, s := range m.slots {
-		slots = append(slots, s)
-	}
+	slots := slices.Collect(maps.Values(m.slots))
 	m.mu.Unlock()
 	for stage := range stages {
 		var group errgroup.Group
