@@ -29,7 +29,7 @@ func TestWhichStepIsTimed(t *testing.T) {
 		"a wait":           {instance(api.False, "Wiping"), "Wiping"},
 		"nobody has begun": {&api.Subnet{}, "NotTakenUp"},
 		"ready":            {instance(api.True, "Running"), ""},
-		"halted":           {instance(api.False, resource.ReasonHalted), ""},
+		"halted":           {instance(api.False, resource.ReasonHalted, func(i *api.Instance) { i.Status.Phase = api.PhaseStopped }), ""},
 		"an idle host":     {&api.Host{}, ""},
 		"failed": {instance(api.False, "DeployFailed", func(i *api.Instance) {
 			resource.SetCondition(i, api.Condition{Type: api.ConditionFailed, Status: api.True})

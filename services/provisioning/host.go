@@ -165,7 +165,16 @@ func hostNotLost(i *api.Instance) bool { return !resource.HostLost(i.Status.Host
 // awaitLostHost keeps every step off a host that may hold something else by now.
 func awaitLostHost(_ context.Context, i *api.Instance) reconcile.Result {
 	i.Status.Power, i.Status.PowerFault = "", api.PowerFaultHost
-	return reconcile.Waiting(i.Status.HostUnavailable, "%s", tenantText[i.Status.HostUnavailable])
+	return awaitHost(i.Status.HostUnavailable, tenantText[i.Status.HostUnavailable])
+}
+
+// awaitHost waits for a host that cannot be acted on. why is as in status.hostUnavailable.
+func awaitHost(why, message string) reconcile.Result {
+	wait := reconcile.Waiting(why, "%s", message)
+	if resource.HostLost(why) {
+		return wait.In(api.PhaseUnavailable)
+	}
+	return wait
 }
 
 // blocked says why the back end did not do what a step asked, for the resource
@@ -177,7 +186,7 @@ func (p *provisioner) blocked(waiter api.Object, hostID, doing string, err error
 	}
 	p.deploys.releaseUnused(waiter)
 	if reason := lastingReason(err); reason != "" {
-		return reconcile.Waiting(reason, "cannot %s: %s", doing, cmp.Or(consentText(err), tenantText[reason])).
+		return awaitHost(reason, "cannot "+doing+": "+cmp.Or(consentText(err), tenantText[reason])).
 			After(time.Duration(p.Config.Provisioning.InventoryInterval))
 	}
 	return reconcile.Retry(err, resource.ReasonBackendError, "cannot %s: the back end failed, and is asked again", doing)

@@ -40,7 +40,7 @@ func (p *provisioner) lookBeforePowerOn(ctx context.Context, i *api.Instance) re
 		return p.powerBlocked(i, i.Status.Host.ExternalID, "power the host on", err)
 	case found.Altered != "":
 		i.Status.PowerFault = api.PowerFaultHost
-		return reconcile.Waiting(resource.ReasonAltered, "%s", tenantText[resource.ReasonAltered]).After(time.Duration(p.Config.Provisioning.InventoryInterval))
+		return awaitHost(resource.ReasonAltered, tenantText[resource.ReasonAltered]).After(time.Duration(p.Config.Provisioning.InventoryInterval))
 	case found.Power == api.PowerOff && i.Status.Power != api.PowerOff:
 		result, _ := recordOff(i)
 		return result

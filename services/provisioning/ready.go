@@ -19,7 +19,7 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 		// Networking has yet to see an edit. That is no reason to look unready.
 		return reconcile.Pause()
 	case status.Power == api.PowerOff:
-		return reconcile.Waiting(resource.ReasonHalted, "the host is off, as spec.runStrategy asks")
+		return reconcile.Waiting(resource.ReasonHalted, "the host is off, as spec.runStrategy asks").In(api.PhaseStopped)
 	case resource.AwaitsLife(i) && hasAddresses(status):
 		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "Booting", "the system is starting")
 	case resource.AwaitsLife(i) || !status.IsTrue(api.ConditionIPDiscoveryComplete) || status.AddressesOf == nil || *status.AddressesOf != status.Wiring.Handover:

@@ -134,13 +134,6 @@ func (l *Loop[T]) dropReaders() {
 	}
 }
 
-// WakeAll wakes each of the resources.
-func (l *Loop[T]) WakeAll(resources []T) {
-	for _, o := range resources {
-		l.Wake(o.Head().Metadata.Tenant, o.Head().Metadata.Name)
-	}
-}
-
 // Run works on every resource once, and then on each that changes or is
 // woken. It returns when ctx has ended and no step is running.
 func (l *Loop[T]) Run(ctx context.Context) {

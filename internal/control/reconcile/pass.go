@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -140,6 +141,7 @@ func (p *pass[T]) save(ctx context.Context, o T, step Step[T], r Result) error {
 		}
 		if p.Summarises && !step.Aside && (r.stops() || step.Condition == api.ConditionReady) {
 			summarise(o, condition, r.ending == endStalled)
+			o.Common().Phase = cmp.Or(r.phase, o.Common().Phase)
 		}
 	}
 	if what == "" {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 type ending int
@@ -26,6 +27,7 @@ type Result struct {
 	reason, message string
 	err             error
 	what            events.What
+	phase           api.Phase
 	after           time.Duration
 	brief           bool
 }
@@ -70,6 +72,12 @@ func Stalled(reason, format string, args ...any) Result {
 // As names the event that saves the result. The default is events.Progressed.
 func (r Result) As(what events.What) Result {
 	r.what = what
+	return r
+}
+
+// In says that a wait leaves the instance Stopped or Unavailable, which nothing else in it shows.
+func (r Result) In(phase api.Phase) Result {
+	r.phase = phase
 	return r
 }
 

@@ -9,6 +9,9 @@ import (
 // SetCondition sets c on o, keeping the times that still hold.
 func SetCondition(o api.Object, c api.Condition) {
 	status := o.Common()
+	if c.Type == api.ConditionReady && declared(status.Phase) {
+		status.Phase = api.PhaseStarting // which has Phase work it out anew
+	}
 	old := status.Condition(c.Type)
 	c.LastTransitionTime, c.LastUpdateTime = old.LastTransitionTime, old.LastUpdateTime
 	if old.Status != c.Status || old.Reason != c.Reason {

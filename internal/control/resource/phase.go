@@ -34,10 +34,8 @@ func Phase(o api.Object) api.Phase {
 		return api.PhaseReady
 	case instance == nil || instance.Status.Host == nil:
 		return api.PhasePending
-	case status.Condition(api.ConditionReady).Reason == ReasonHalted:
-		return api.PhaseStopped
-	case HostLost(status.Condition(api.ConditionReady).Reason):
-		return api.PhaseUnavailable
+	case declared(status.Phase):
+		return status.Phase
 	case !hasBeenAtGoal(instance):
 		return api.PhaseProvisioning
 	case instance.Spec.RunStrategy == api.RunHalted || !instance.Status.ShutdownSince.IsZero():
@@ -46,9 +44,15 @@ func Phase(o api.Object) api.Phase {
 	return api.PhaseStarting
 }
 
+// declared is true of the phases that a step names when it reports on Ready. They
+// stand until the next such report.
+func declared(phase api.Phase) bool {
+	return phase == api.PhaseStopped || phase == api.PhaseUnavailable
+}
+
 // hasBeenAtGoal is true from an install's first Ready or Stopped until the next install.
 func hasBeenAtGoal(i *api.Instance) bool {
-	since := []api.Phase{api.PhaseReady, api.PhaseStopping, api.PhaseStopped, api.PhaseStarting, api.PhaseUnavailable}
+	since := []api.Phase{api.PhaseReady, api.PhaseStopping, api.PhaseStarting}
 	install := i.Status.Install
 	return slices.Contains(since, i.Status.Phase) && install != nil && install.State == api.InstallWritten && i.Status.Leaving == ""
 }
