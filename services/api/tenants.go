@@ -36,9 +36,6 @@ type tenants struct {
 	loop    *reconcile.Loop[*api.Tenant]
 }
 
-// removalIn fires when one of that tenant's resources has left the catalog.
-type removalIn string
-
 type step = reconcile.Step[*api.Tenant]
 
 func (ts *tenants) run(ctx context.Context) {
@@ -72,7 +69,6 @@ func (ts *tenants) run(ctx context.Context) {
 			return nil
 		},
 	})
-	ts.catalog.OnRemoval(func(key resource.Key) { ts.env.Log.Fire(removalIn(key.Tenant)) })
 	ts.loop.Run(ctx)
 }
 
@@ -145,7 +141,7 @@ func (ts *tenants) isEmpty(t *api.Tenant) bool { return ts.remaining(t.Metadata.
 // empty waits until only the defaults are left, and then deletes those.
 func (ts *tenants) empty(ctx context.Context, t *api.Tenant) reconcile.Result {
 	name := t.Metadata.Name
-	ts.loop.Reader(t).Await(removalIn(name))
+	ts.loop.Reader(t).Await(catalog.RemovalIn(name))
 	// A request that was validated before the deletion began may still be writing.
 	defer ts.handler.Lock(name)()
 	if left := ts.remaining(name, true); left != "" {

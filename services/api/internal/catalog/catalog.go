@@ -19,11 +19,10 @@ import (
 
 // Catalog is safe for concurrent use. What it returns must not be changed.
 type Catalog struct {
-	mu      sync.RWMutex
-	items   *btree.BTreeG[item]
-	counts  map[group]int
-	newest  map[group]uint64
-	removed func(resource.Key)
+	mu     sync.RWMutex
+	items  *btree.BTreeG[item]
+	counts map[group]int
+	newest map[group]uint64
 }
 
 type item struct {
@@ -41,6 +40,9 @@ func New() *Catalog {
 	})}
 }
 
+// RemovalIn is the topic that fires when one of that tenant's resources has left the catalog.
+type RemovalIn string
+
 // Follow returns a catalog of the log's view. It is kept current until ctx ends.
 func Follow(ctx context.Context, log *eventlog.Log) *Catalog {
 	c := New()
@@ -50,6 +52,7 @@ func Follow(ctx context.Context, log *eventlog.Log) *Catalog {
 				c.Put(now.Object)
 			} else {
 				c.remove(now.Key)
+				log.Fire(RemovalIn(now.Key.Tenant))
 			}
 		})
 	}
@@ -81,22 +84,11 @@ func (c *Catalog) Put(o api.Object) {
 	}
 }
 
-// OnRemoval has removed called for each resource that goes. It must not block,
-// or use the catalog.
-func (c *Catalog) OnRemoval(removed func(resource.Key)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.removed = removed
-}
-
 func (c *Catalog) remove(key resource.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, found := c.items.Delete(item{Key: key}); found {
 		c.counts[group{key.Tenant, key.Kind}]--
-	}
-	if c.removed != nil {
-		c.removed(key)
 	}
 }
 

@@ -48,7 +48,6 @@ type server struct {
 	Options
 	tokens         token.Store
 	calls, streams *allowance
-	followers      *followers
 }
 
 // call is one HTTP request on a route, from someone who may use that route.
@@ -66,9 +65,10 @@ type call struct {
 // New returns the API's handler, which works until ctx ends.
 func New(ctx context.Context, opts Options) http.Handler {
 	s := &server{
-		Options: opts, tokens: token.Store{Log: opts.Log}, followers: follow(ctx, opts.Log),
+		Options: opts, tokens: token.Store{Log: opts.Log},
 		calls: newAllowance(mostCalls, "calls in progress"), streams: newAllowance(opts.Streams, "event streams open"),
 	}
+	announceChanges(ctx, opts.Log)
 	byPath := map[string]map[string]routes.Route{}
 	for _, route := range routes.All() {
 		if byPath[route.Path] == nil {

@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -13,6 +14,8 @@ import (
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/routes"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 const (
@@ -24,6 +27,23 @@ const (
 	gather = 50 * time.Millisecond
 )
 
+// changeOf is the topic that tells streams with this filter to ask for more. An
+// empty part matches all. No event is held for them, so a slow reader costs the others nothing.
+type changeOf resource.Key
+
+func announceChanges(ctx context.Context, log *eventlog.Log) {
+	for _, kind := range api.Kinds() {
+		log.WatchEntries(ctx, kind, func(_, now *eventlog.Entry) {
+			for _, tenant := range []string{now.Key.Tenant, ""} {
+				for _, token := range []string{now.Key.Kind, ""} {
+					log.Fire(changeOf{Tenant: tenant, Kind: token, Name: now.Key.Name})
+					log.Fire(changeOf{Tenant: tenant, Kind: token})
+				}
+			}
+		})
+	}
+}
+
 // stream takes every event from a replay, each from the cursor of the last, so
 // it can neither miss nor repeat one. It ends on any fault, and the reader resumes.
 func (s *server) stream(c *call) error {
@@ -32,8 +52,10 @@ func (s *server) stream(c *call) error {
 		// A browser that reconnects sends its first URL again.
 		Cursor: cmp.Or(c.Header.Get("Last-Event-ID"), c.query.Get("cursor")),
 	}
-	changed, leave := s.followers.join(resource.Key{Tenant: c.PathValue("tenant"), Kind: strings.ToLower(question.Kind), Name: question.Name})
-	defer leave()
+	filter, changed := changeOf{Tenant: c.PathValue("tenant"), Kind: strings.ToLower(question.Kind), Name: question.Name}, reconcile.NewSignal()
+	reader := s.Log.NewReader(changed.Raise)
+	defer reader.Forget()
+	reader.Await(filter)
 	page, err := s.replay(c, question)
 	if err != nil {
 		return err
@@ -45,6 +67,7 @@ func (s *server) stream(c *call) error {
 			err = s.awaitChange(c, changed)
 		}
 		if question.Cursor = page.Cursor; err == nil {
+			reader.Await(filter)
 			page, err = s.replay(c, question)
 		}
 	}
