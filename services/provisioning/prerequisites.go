@@ -19,7 +19,7 @@ func (p *provisioner) awaitPrerequisites(i *api.Instance) (wait reconcile.Result
 	if _, lack := p.attachesFirst(i); lack != "" {
 		return reconcile.Waiting("NetworkMissing", "%s", lack), true
 	}
-	if _, lack := p.driveDataOf(i); lack != "" {
+	if _, _, lack := p.driveDigests(i); lack != "" {
 		return reconcile.Waiting(reasonSecretMissing, "%s", lack), true
 	}
 	if lack := p.missingConsent(i); lack != "" {

@@ -14,7 +14,7 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 	status := &i.Status
 	switch {
 	case !status.IsTrue(api.ConditionNetworkAttachmentsReady):
-		return awaitNetworking(i, "Attaching", "the ports are being attached")
+		return awaitNetworking(i, "Attaching", attachingText)
 	case status.Wiring.Generation != i.Metadata.Generation:
 		// Networking has yet to see an edit. That is no reason to look unready.
 		return reconcile.Pause()

@@ -29,13 +29,11 @@ func (p *provisioner) secretDigest(i *api.Instance, field string, ref *api.Secre
 	return digest, lack
 }
 
-// driveData names the tenant's own data for a config drive, wherever it is kept.
-type driveData struct{ user, network string }
-
-func (p *provisioner) driveDataOf(i *api.Instance) (digests driveData, lack string) {
+// driveDigests name the tenant's own data for a config drive, wherever it is kept.
+func (p *provisioner) driveDigests(i *api.Instance) (user, network, lack string) {
 	user, userLack := p.secretDigest(i, "spec.userDataSecret", i.Spec.UserDataSecret)
 	network, networkLack := p.secretDigest(i, "spec.networkDataSecret", i.Spec.NetworkDataSecret)
-	return driveData{user: cmp.Or(user, i.Spec.UserDataDigest), network: cmp.Or(network, i.Spec.NetworkDataDigest)}, cmp.Or(userLack, networkLack)
+	return cmp.Or(user, i.Spec.UserDataDigest), cmp.Or(network, i.Spec.NetworkDataDigest), cmp.Or(userLack, networkLack)
 }
 
 // secretError is a Secret that the tenant must supply or mend.
@@ -45,22 +43,22 @@ func (e secretError) Error() string { return e.message }
 
 // ownData reads the user data and the network data that the tenant gave, if any.
 func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, network []byte, err error) {
-	digests, lack := p.driveDataOf(i)
+	userDigest, networkDigest, lack := p.driveDigests(i)
 	if lack != "" {
 		return nil, nil, secretError{reasonSecretMissing, lack}
 	}
-	if digests.user != "" {
-		if user, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, digests.user); err != nil {
+	if userDigest != "" {
+		if user, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, userDigest); err != nil {
 			return nil, nil, fmt.Errorf("user data: %w", err)
 		}
 	}
 	if problem := resource.UserDataProblem(string(user)); problem != "" && i.Spec.UserDataSecret != nil {
 		return nil, nil, secretError{"SecretInvalid", "spec.userDataSecret: the key's text " + problem}
 	}
-	if digests.network == "" {
+	if networkDigest == "" {
 		return user, nil, nil
 	}
-	if network, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, digests.network); err != nil {
+	if network, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, networkDigest); err != nil {
 		return nil, nil, fmt.Errorf("network data: %w", err)
 	}
 	// api has validated what was given inline, but a Secret can change.

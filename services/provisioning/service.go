@@ -5,6 +5,7 @@ package provisioning
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -47,12 +48,13 @@ func newProvisioner(ctx context.Context, env service.Env) *provisioner {
 	p.instances = reconcile.New(reconcile.Spec[*api.Instance]{Log: env.Log, Logger: env.Logger, Plan: p.lifeCycle(), Writes: instanceWrites, Summarises: true})
 	p.hosts = reconcile.New(reconcile.Spec[*api.Host]{Log: env.Log, Logger: env.Logger, Plan: p.hostCare(), Writes: hostWrites})
 	p.scheduler = newScheduler(p.obstacle, p.instances.Wake)
-	p.wipes = newWipeBudget(ctx, p)
+	p.wipes = &wipeBudget{provisioner: p, wipes: map[string][]time.Time{}}
 	p.deploys = newDeploySlots(env.Config.Provisioning.MaxDeploys, env.Config.Provisioning.MaxDeploysPerTenant, p.instances.Wake)
 	p.watcher = newWatcher(p)
 	p.surveyor = &surveyor{provisioner: p, tried: make(chan struct{})}
 	p.CheckLease = p.surveyor.mayAct(env.CheckLease)
 
+	eventlog.Watch(ctx, env.Log, p.wipes.follow)
 	eventlog.Watch(ctx, env.Log, p.deploys.follow)
 	eventlog.Watch(ctx, env.Log, p.scheduler.followInstance)
 	eventlog.Watch(ctx, env.Log, p.scheduler.followHost)

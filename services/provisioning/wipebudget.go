@@ -1,7 +1,6 @@
 package provisioning
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -22,12 +21,6 @@ type wipeBudget struct {
 	mu sync.Mutex
 	// wipes has their times by tenant, oldest first.
 	wipes map[string][]time.Time
-}
-
-func newWipeBudget(ctx context.Context, p *provisioner) *wipeBudget {
-	b := &wipeBudget{provisioner: p, wipes: map[string][]time.Time{}}
-	eventlog.Watch(ctx, p.Log, b.follow)
-	return b
 }
 
 func (b *wipeBudget) follow(_, h *api.Host) {
