@@ -19,10 +19,6 @@ import (
 // itemUser is the claim on an ExternalIP that its one user holds.
 const itemUser = "user"
 
-func (s *networking) planAddress(e *api.ExternalIP) []reconcile.Step[*api.ExternalIP] {
-	return lifeCycle[*api.ExternalIP]{parent: kindPool, claim: s.allocate, ready: s.reportAddress}.plan(s, e)
-}
-
 // openPools are those that give out addresses, oldest first.
 func (s *networking) openPools(r *eventlog.Reader) []*api.ExternalIPPool {
 	r.Await(poolsTopic{})

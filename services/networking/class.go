@@ -9,10 +9,6 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-func (s *networking) planClass(c *api.NetworkClass) []reconcile.Step[*api.NetworkClass] {
-	return lifeCycle[*api.NetworkClass]{ready: s.reportClass}.plan(s, c)
-}
-
 func (s *networking) reportClass(_ context.Context, c *api.NetworkClass) reconcile.Result {
 	c.Status.Capabilities = nil
 	r, err := dispatch(s.Managers, c)

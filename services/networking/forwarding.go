@@ -19,15 +19,6 @@ const itemForwarding = "forwarding"
 // the translation is removed. Its instance would otherwise look ready during a slow removal.
 var errSayFirst = errors.New("the status must be saved first")
 
-func (s *networking) planForwarding(a *api.ExternalIPAttachment) []reconcile.Step[*api.ExternalIPAttachment] {
-	return lifeCycle[*api.ExternalIPAttachment]{
-		claim: func(ctx context.Context, a *api.ExternalIPAttachment) error {
-			return s.useAddress(ctx, a, a.Spec.ExternalIP)
-		},
-		parent: kindAddress, ready: s.forward, remove: s.stopForwarding,
-	}.plan(s, a)
-}
-
 func (s *networking) forward(ctx context.Context, a *api.ExternalIPAttachment) reconcile.Result {
 	aim := s.aimAtInstance
 	if a.Spec.Endpoint != nil {

@@ -14,11 +14,6 @@ import (
 	"github.com/metalbus/metalbus/services/networking/internal/calls"
 )
 
-// Few managers build anything for a group by itself: its rules go with each host's wiring.
-func (s *networking) planGroup(g *api.SecurityGroup) []reconcile.Step[*api.SecurityGroup] {
-	return lifeCycle[*api.SecurityGroup]{parent: kindNetwork, claim: s.claimForGroup, build: s.buildGroup, ready: s.reportGroup, remove: s.removeGroup}.plan(s, g)
-}
-
 func (s *networking) claimForGroup(ctx context.Context, g *api.SecurityGroup) error {
 	parent, err := findReady[*api.VirtualNetwork](s, g, "spec.virtualNetwork", g.Spec.VirtualNetwork)
 	if err != nil {
@@ -48,6 +43,7 @@ func (r route) atEachBuilder(call func(fabric.Groups, context.Context, fabric.Gr
 	}
 }
 
+// buildGroup has nothing to do for most managers: a group's rules go with each host's wiring.
 func (s *networking) buildGroup(ctx context.Context, g *api.SecurityGroup) error {
 	net, err := s.networkNamed(tenant(g), g.Spec.VirtualNetwork)
 	if err != nil || net.route.groupBuilders() == nil {

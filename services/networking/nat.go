@@ -13,15 +13,7 @@ import (
 // itemNAT is the claim on a network that its one NAT gateway holds.
 const itemNAT = "nat"
 
-// planNAT takes the network first, so a second gateway ties up no address.
-func (s *networking) planNAT(g *api.NATGateway) []reconcile.Step[*api.NATGateway] {
-	return lifeCycle[*api.NATGateway]{
-		parent: kindNetwork, claim: s.claimNAT, ready: s.buildNAT,
-		claimMore: func(ctx context.Context, g *api.NATGateway) error { return s.useAddress(ctx, g, g.Spec.ExternalIP) },
-		remove:    func(ctx context.Context, g *api.NATGateway) error { return s.removeTranslation(ctx, g) },
-	}.plan(s, g)
-}
-
+// claimNAT comes before the claim on the address, so a second gateway ties up none.
 func (s *networking) claimNAT(ctx context.Context, g *api.NATGateway) error {
 	const field = "spec.virtualNetwork"
 	n, err := findReady[*api.VirtualNetwork](s, g, field, g.Spec.VirtualNetwork)

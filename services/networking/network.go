@@ -10,10 +10,6 @@ import (
 	"github.com/metalbus/metalbus/services/networking/internal/calls"
 )
 
-func (s *networking) planNetwork(n *api.VirtualNetwork) []reconcile.Step[*api.VirtualNetwork] {
-	return lifeCycle[*api.VirtualNetwork]{parent: kindClass, claim: s.claimForNetwork, build: s.buildNetwork, ready: s.reportNetwork, remove: s.removeNetwork}.plan(s, n)
-}
-
 // network is a VirtualNetwork that has claimed its class, as its managers see it.
 type network struct {
 	fabric.Network

@@ -147,14 +147,29 @@ func newNetworking(ctx context.Context, env service.Env, acting bool) *networkin
 }
 
 func (s *networking) addLoops() {
-	addLoop(s, summarising(s.planClass, classWrites))
-	addLoop(s, summarising(s.planNetwork, networkWrites))
-	addLoop(s, summarising(s.planSubnet, subnetWrites))
-	addLoop(s, summarising(s.planGroup, groupWrites))
-	addLoop(s, summarising(s.planPool, poolWrites))
-	addLoop(s, summarising(s.planAddress, addressWrites))
-	addLoop(s, summarising(s.planForwarding, forwardingWrites))
-	addLoop(s, summarising(s.planNAT, natWrites))
+	addKind(s, classWrites, lifeCycle[*api.NetworkClass]{ready: s.reportClass})
+	addKind(s, networkWrites, lifeCycle[*api.VirtualNetwork]{
+		parent: kindClass, claim: s.claimForNetwork, build: s.buildNetwork, ready: s.reportNetwork, remove: s.removeNetwork,
+	})
+	addKind(s, subnetWrites, lifeCycle[*api.Subnet]{
+		parent: kindNetwork, claim: s.claimRange, claimMore: s.claimSegment, build: s.buildSubnet, ready: s.reportSubnet, remove: s.removeSubnet,
+	})
+	addKind(s, groupWrites, lifeCycle[*api.SecurityGroup]{
+		parent: kindNetwork, claim: s.claimForGroup, build: s.buildGroup, ready: s.reportGroup, remove: s.removeGroup,
+	})
+	addKind(s, addressWrites, lifeCycle[*api.ExternalIP]{parent: kindPool, claim: s.allocate, ready: s.reportAddress})
+	addKind(s, forwardingWrites, lifeCycle[*api.ExternalIPAttachment]{
+		parent: kindAddress, ready: s.forward, remove: s.stopForwarding,
+		claim: func(ctx context.Context, a *api.ExternalIPAttachment) error {
+			return s.useAddress(ctx, a, a.Spec.ExternalIP)
+		},
+	})
+	addKind(s, natWrites, lifeCycle[*api.NATGateway]{
+		parent: kindNetwork, claim: s.claimNAT, ready: s.buildNAT,
+		claimMore: func(ctx context.Context, g *api.NATGateway) error { return s.useAddress(ctx, g, g.Spec.ExternalIP) },
+		remove:    func(ctx context.Context, g *api.NATGateway) error { return s.removeTranslation(ctx, g) },
+	})
+	addLoop(s, reconcile.Spec[*api.ExternalIPPool]{Plan: s.planPool, Writes: poolWrites, Summarises: true})
 	addLoop(s, reconcile.Spec[*api.Host]{Plan: s.planHost, Writes: hostWrites})
 	addLoop(s, reconcile.Spec[*api.Instance]{Plan: s.planInstance, Writes: instanceWrites, Concerns: concernsAttachments})
 	s.automatic = reconcile.New(reconcile.Spec[*api.Instance]{
@@ -163,8 +178,8 @@ func (s *networking) addLoops() {
 	})
 }
 
-func summarising[T api.Object](plan func(T) []reconcile.Step[T], writes eventlog.Writes) reconcile.Spec[T] {
-	return reconcile.Spec[T]{Plan: plan, Writes: writes, Summarises: true}
+func addKind[T api.Object](s *networking, writes eventlog.Writes, c lifeCycle[T]) {
+	addLoop(s, reconcile.Spec[T]{Plan: func(o T) []reconcile.Step[T] { return c.plan(s, o) }, Writes: writes, Summarises: true})
 }
 
 func addLoop[T api.Object](s *networking, spec reconcile.Spec[T]) {

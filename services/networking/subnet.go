@@ -16,12 +16,6 @@ import (
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
-func (s *networking) planSubnet(n *api.Subnet) []reconcile.Step[*api.Subnet] {
-	return lifeCycle[*api.Subnet]{
-		parent: kindNetwork, claim: s.claimRange, claimMore: s.claimSegment, build: s.buildSubnet, ready: s.reportSubnet, remove: s.removeSubnet,
-	}.plan(s, n)
-}
-
 // subnet is a Subnet that has claimed its range, as its managers see it.
 type subnet struct {
 	fabric.Subnet
