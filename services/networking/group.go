@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -91,20 +92,46 @@ func (s *networking) reportGroup(_ context.Context, g *api.SecurityGroup) reconc
 }
 
 func reportEnforcement(g *api.SecurityGroup, r route) {
+	omitted := omittedRules(g, r)
+	if r.fabric == nil && omitted != "" {
+		setCondition(g, api.ConditionEnforced, false, "RulesOmitted", "the other rules apply to the pods that carry the group's label"+omitted)
+		return
+	}
 	if r.fabric == nil && r.groupBuilders() != nil {
 		setCondition(g, api.ConditionEnforced, true, "AtPod", "the rules apply to the pods that carry the group's label")
 		return
 	}
 	switch traits, _ := r.traits(); traits.Enforcement {
 	case fabric.AtPort:
-		setCondition(g, api.ConditionEnforced, true, "AtPort", "the rules apply at each host's port")
+		setCondition(g, api.ConditionEnforced, true, "AtPort", "the rules apply at each host's port"+omitted)
 	case fabric.AtGateway:
-		setCondition(g, api.ConditionEnforced, true, "AtGateway", "the rules apply only at the gateway: traffic within a subnet is not filtered")
+		setCondition(g, api.ConditionEnforced, true, "AtGateway", "the rules apply only at the gateway: traffic within a subnet is not filtered"+omitted)
 	case fabric.AtEdge:
-		setCondition(g, api.ConditionEnforced, true, "AtEdge", "traffic within a subnet is not filtered, and connections are not tracked")
+		setCondition(g, api.ConditionEnforced, true, "AtEdge", "traffic within a subnet is not filtered, and connections are not tracked"+omitted)
 	default:
-		setCondition(g, api.ConditionEnforced, false, "NotEnforced", fmt.Sprintf("the manager %q filters nothing", r.main().Name))
+		setCondition(g, api.ConditionEnforced, false, "NotEnforced", fmt.Sprintf("the manager %q filters nothing", r.main().Name)+omitted)
 	}
+}
+
+// omittedRules is the end of a message, which names the rules that pods do not get. It is empty if they get all.
+func omittedRules(g *api.SecurityGroup, r route) string {
+	if r.k8s == nil {
+		return ""
+	}
+	partial, ok := r.k8s.Driver.(fabric.PartialGroups)
+	var names []string
+	for field, rules := range map[string][]api.Rule{"ingress": g.Spec.Ingress, "egress": g.Spec.Egress} {
+		for i, rule := range rules {
+			if ok && partial.Omits(rule.Protocol) {
+				names = append(names, fmt.Sprintf("spec.%s[%d] (%s)", field, i, rule.Protocol))
+			}
+		}
+	}
+	if names == nil {
+		return ""
+	}
+	slices.Sort(names)
+	return "; for pods these open nothing, and only the protocol all would: " + strings.Join(names, ", ")
 }
 
 // lagsSomewhere follows only the first host that lacks g's rules, so an edit

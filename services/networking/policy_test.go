@@ -22,6 +22,8 @@ func (*cluster) RemoveNetwork(context.Context, string) error         { return ni
 func (*cluster) EnsureSubnet(context.Context, fabric.Subnet) error   { return nil }
 func (*cluster) RemoveSubnet(context.Context, fabric.Subnet) error   { return nil }
 
+func (*cluster) Omits(protocol string) bool { return protocol == "icmp" }
+
 func (c *cluster) EnsureGroup(ctx context.Context, g fabric.Group) error {
 	return c.w.fabric.call(ctx, "EnsureGroup", g.ID, func() error { c.groups[g.Name] = g; return nil })
 }
@@ -60,4 +62,20 @@ func TestAManagerThatBuildsGroupsFollowsTheirRulesAndSubnets(t *testing.T) {
 	remove[*api.SecurityGroup](w, "http")
 	deleted[*api.SecurityGroup](w, "http")
 	assert.Zero(t, c.group("http"))
+}
+
+func TestAGroupNamesTheRulesThatOpenNothingForPods(t *testing.T) {
+	c := &cluster{groups: map[string]fabric.Group{}}
+	w := newWorld(t, func(w *world) { c.w = w; w.register("ovn", fabric.RoleK8s, c) })
+	create(w, "pods", &api.NetworkClass{Spec: api.NetworkClassSpec{K8sManager: "ovn"}})
+	w.network("apps", "pods")
+	ping := api.Rule{Protocol: "icmp"}
+	create(w, "web", &api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: "apps", Ingress: append(tcp(80), ping), Egress: []api.Rule{ping}}})
+	enforced := ready[*api.SecurityGroup](w, "web").Status.Condition(api.ConditionEnforced)
+	assert.Equal(t, api.False, enforced.Status)
+	assert.Equal(t, "RulesOmitted", enforced.Reason)
+	assert.Contains(t, enforced.Message, ": spec.egress[0] (icmp), spec.ingress[1] (icmp)")
+
+	respecify(w, "web", func(g *api.SecurityGroup) { g.Spec.Ingress, g.Spec.Egress = tcp(80), nil })
+	because[*api.SecurityGroup](w, "web", api.ConditionEnforced, "AtPod")
 }

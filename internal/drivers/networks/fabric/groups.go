@@ -11,6 +11,12 @@ type Groups interface {
 	RemoveGroup(ctx context.Context, g Group) error
 }
 
+// PartialGroups is a Groups that cannot express every rule.
+type PartialGroups interface {
+	// Omits reports whether a rule for the protocol opens nothing.
+	Omits(protocol string) bool
+}
+
 // Group is a SecurityGroup. ID is its uid.
 type Group struct {
 	ID string

@@ -34,6 +34,9 @@ func policyFor(g fabric.Group) fields {
 	return spec
 }
 
+// Omits implements fabric.PartialGroups.
+func (*Driver) Omits(protocol string) bool { return protocol == "icmp" }
+
 // policyRules leaves out ICMP. A policy cannot name it, and a rule without ports would open everything.
 func policyRules(rules []fabric.Rule, peers string) (all []any) {
 	for _, r := range rules {

@@ -34,6 +34,13 @@ func TestAPolicyAllowsNoMoreThanItsGroup(t *testing.T) {
 	}
 }
 
+func TestTheManagerOwnsUpToEachRuleThatItLeavesOut(t *testing.T) {
+	var manager fabric.PartialGroups = &Driver{}
+	for _, protocol := range []string{"tcp", "udp", "icmp", "all"} {
+		assert.Equal(t, policyRules([]fabric.Rule{{Protocol: protocol}}, "from") == nil, manager.Omits(protocol), protocol)
+	}
+}
+
 func TestBadSettingsAreNamed(t *testing.T) {
 	for want, s := range map[string]Settings{
 		"prefix: ": {Prefix: "Rack_1"}, "at most 26": {Prefix: "abcdefghijklmnopqrstuvwxyz0"},
