@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"time"
 
 	"github.com/metalbus/metalbus/internal/config/urlprefix"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -70,19 +69,6 @@ func (l APIListener) validate() error {
 type Rate struct {
 	PerSecond int `json:"perSecond"`
 	Burst     int `json:"burst"`
-}
-
-func defaultAPI() API {
-	return API{
-		HTTP:                APIListener{Streams: 256, Wait: api.Duration(15 * time.Second)},
-		DefaultStorageBytes: 16 << 20,
-		DefaultNetwork:      netip.MustParsePrefix("10.0.0.0/16"),
-		DefaultSubnet:       netip.MustParsePrefix("10.0.0.0/18"),
-		RequestBytes:        1 << 20,
-		OutcomeBytes:        128 << 20,
-		Requests:            Rate{PerSecond: 50, Burst: 1000},
-		Queries:             Rate{PerSecond: 200, Burst: 2000},
-	}
 }
 
 func (a API) validate() error {

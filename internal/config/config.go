@@ -3,7 +3,6 @@ package config
 
 import (
 	"encoding/json"
-	"time"
 
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -45,20 +44,4 @@ type NetworkManager struct {
 	Description  string   `json:"description,omitempty"`
 	Capabilities []string `json:"capabilities,omitempty"`
 	Driver
-}
-
-// Default returns the values that a file does not have to repeat.
-func Default() *Config {
-	return &Config{
-		NATS:         defaultNATS(),
-		Retention:    api.Duration(30 * 24 * time.Hour),
-		Backend:      Driver{Driver: "ironic"},
-		Jobs:         defaultJobs(),
-		API:          defaultAPI(),
-		Provisioning: defaultProvisioning(),
-		Networking:   defaultNetworking(),
-		Health:       defaultHealth(),
-		Remediation:  defaultRemediation(),
-		Janitor:      defaultJanitor(),
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -31,15 +30,6 @@ type Template struct {
 	// Job and DeleteJob are whole names of the runner's templates.
 	Job       string `json:"job"`
 	DeleteJob string `json:"deleteJob,omitempty"`
-}
-
-func defaultJobs() Jobs {
-	return Jobs{
-		Prefix:       "metalbus",
-		PollInterval: api.Duration(5 * time.Second),
-		RetryAfter:   api.Duration(30 * time.Second),
-		Timeout:      api.Duration(2 * time.Hour),
-	}
 }
 
 // TemplateNames lists what spec.template may be.

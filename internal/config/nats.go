@@ -41,7 +41,7 @@ type NATS struct {
 	StoreDir string `json:"storeDir,omitempty"`
 	// MarkFile is where a process notes how far the store has come. The default is Mark's.
 	MarkFile string `json:"markFile,omitempty"`
-	// InstalledFile is a copy of such a file, which is read if there is no other.
+	// InstalledFile is a copy of a MarkFile, which is read if this process has none yet.
 	InstalledFile string `json:"installedFile,omitempty"`
 	// Replicas is the number of copies of each stream.
 	Replicas int `json:"replicas,omitempty"`
@@ -49,10 +49,6 @@ type NATS struct {
 	MaxBytes int64 `json:"maxBytes,omitempty"`
 	// LeaseTTL is how long a standby waits for a silent replica of a service.
 	LeaseTTL api.Duration `json:"leaseTTL,omitempty"`
-}
-
-func defaultNATS() NATS {
-	return NATS{Replicas: 1, Listen: "127.0.0.1:4222", StoreDir: "store"}
 }
 
 // Embedded reports whether the process runs the server itself.

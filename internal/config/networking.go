@@ -1,11 +1,6 @@
 package config
 
-import (
-	"errors"
-	"time"
-
-	"github.com/metalbus/metalbus/pkg/api"
-)
+import "github.com/metalbus/metalbus/pkg/api"
 
 // Networking configures networking and ip-discovery.
 type Networking struct {
@@ -17,22 +12,4 @@ type Networking struct {
 	ResyncInterval api.Duration `json:"resyncInterval"`
 	// CallTimeout bounds one call to a network manager.
 	CallTimeout api.Duration `json:"callTimeout"`
-}
-
-func defaultNetworking() Networking {
-	return Networking{
-		LeaseDeadline:     api.Duration(10 * time.Minute),
-		LeasePollInterval: api.Duration(2 * time.Second),
-		ResyncInterval:    api.Duration(5 * time.Minute),
-		CallTimeout:       api.Duration(10 * time.Minute),
-	}
-}
-
-func (n Networking) validate() error {
-	return errors.Join(
-		positive("networking.leaseDeadline", n.LeaseDeadline),
-		positive("networking.leasePollInterval", n.LeasePollInterval),
-		positive("networking.resyncInterval", n.ResyncInterval),
-		positive("networking.callTimeout", n.CallTimeout),
-	)
 }

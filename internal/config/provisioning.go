@@ -1,11 +1,6 @@
 package config
 
-import (
-	"errors"
-	"time"
-
-	"github.com/metalbus/metalbus/pkg/api"
-)
+import "github.com/metalbus/metalbus/pkg/api"
 
 // Provisioning configures the provisioning service.
 type Provisioning struct {
@@ -32,32 +27,4 @@ type Provisioning struct {
 	PowerOffGrace api.Duration `json:"powerOffGrace"`
 	// Templates are those that tenants may name, beside noop.
 	Templates []Template `json:"templates,omitempty"`
-}
-
-func defaultProvisioning() Provisioning {
-	return Provisioning{
-		MaxDeploys:          50,
-		MaxDeploysPerTenant: 10,
-		MaxWipesPerTenant:   100,
-		MaxErases:           5,
-		ShutdownTimeout:     api.Duration(5 * time.Minute),
-		InventoryInterval:   api.Duration(30 * time.Second),
-		PollInterval:        api.Duration(2 * time.Second),
-		ForceGrace:          api.Duration(5 * time.Second),
-		PowerOffGrace:       api.Duration(10 * time.Second),
-	}
-}
-
-func (p Provisioning) validate() error {
-	return errors.Join(
-		positive("provisioning.maxDeploys", p.MaxDeploys),
-		positive("provisioning.maxDeploysPerTenant", p.MaxDeploysPerTenant),
-		positive("provisioning.maxWipesPerTenant", p.MaxWipesPerTenant),
-		positive("provisioning.maxErases", p.MaxErases),
-		notNegative("provisioning.shutdownTimeout", p.ShutdownTimeout),
-		positive("provisioning.inventoryInterval", p.InventoryInterval),
-		positive("provisioning.pollInterval", p.PollInterval),
-		notNegative("provisioning.forceGrace", p.ForceGrace),
-		notNegative("provisioning.powerOffGrace", p.PowerOffGrace),
-	)
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// stepReasons are what a step can show. A test holds them to the manual's tables.
+// stepReasons are the reasons that a step can put in a condition. A test compares
+// them with the tables of docs/troubleshooting.md.
 var stepReasons = strings.Fields(`
 	AccountUnavailable AddressInUse AllHostsTried AlreadyAttached Applying Attaching AwaitingAddresses AwaitingExternalAddress
 	AwaitingLease AwaitingMembers BMCUnreachable BackendError Booting CancelingTemplate CheckingImage ConfigDriveFailed ConsentMissing

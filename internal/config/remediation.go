@@ -1,10 +1,6 @@
 package config
 
-import (
-	"time"
-
-	"github.com/metalbus/metalbus/pkg/api"
-)
+import "github.com/metalbus/metalbus/pkg/api"
 
 // Remediation configures the remediation service.
 type Remediation struct {
@@ -13,8 +9,4 @@ type Remediation struct {
 	// ForgetAfter is how long an instance must stay healthy before its attempts
 	// are forgotten. It is what keeps a flapping sensor from causing a loop.
 	ForgetAfter api.Duration `json:"forgetAfter"`
-}
-
-func defaultRemediation() Remediation {
-	return Remediation{MaxRepairs: 5, ForgetAfter: api.Duration(time.Hour)}
 }
