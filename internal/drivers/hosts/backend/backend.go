@@ -10,6 +10,7 @@ package backend
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -169,6 +170,19 @@ type Deployment struct {
 	UserData string
 	// NetworkData is a JSON object, or empty.
 	NetworkData []byte
+}
+
+// MetaData is the config drive's meta_data.json.
+func (d Deployment) MetaData(owner api.Owner) map[string]any {
+	meta := map[string]any{"uuid": owner.UID, "name": owner.Name, "hostname": owner.Name}
+	if len(d.SSHKeys) > 0 {
+		keys := map[string]string{}
+		for i, key := range d.SSHKeys {
+			keys[strconv.Itoa(i)] = key
+		}
+		meta["public_keys"] = keys
+	}
+	return meta
 }
 
 // Health is one host's hardware health.

@@ -50,7 +50,7 @@ func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, wan
 		if _, err := d.prepareDeploy(ctx, n, s, want); err != nil || s.Check.of(want) && s.Check.Done || !d.canDryRun(n, s) {
 			return err
 		}
-		if err := n.setAside(); err != nil {
+		if err := n.maintenanceError(); err != nil {
 			return err
 		}
 		s.Check = &check{mark: *n.mark(want.Serial), URL: want.Image.URL, Open: true}
@@ -95,13 +95,13 @@ func (d *Driver) dryRun(ctx context.Context, n *node, s *stamp, image api.Image)
 	if detail == "" {
 		detail = d.errorText(ctx, n)
 	}
-	f := failureOf(image, detail)
+	f := ExplainDeploy(image, detail)
 	f.Untouched = true
 	s.Check.Done = f.Blame != backend.BlameImage
 	if _, err := d.closeCheck(ctx, n, s); err != nil || s.Check.Done {
 		return err
 	}
-	return f.err()
+	return f
 }
 
 func (d *Driver) closeCheck(ctx context.Context, n *node, s *stamp) (*node, error) {

@@ -74,7 +74,7 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) (err e
 // undoDeploy takes a node whose disks were never written back to available, without cleaning.
 func (d *Driver) undoDeploy(ctx context.Context, n *node, s *stamp) (_ *node, err error) {
 	if n.State == stateDeployFailed || n.State == stateDeployWait || n.State == stateError {
-		if err := n.setAside(); err != nil {
+		if err := n.maintenanceError(); err != nil {
 			return nil, err
 		}
 		if !n.skipsCleaning() {

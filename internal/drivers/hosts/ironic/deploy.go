@@ -42,9 +42,9 @@ func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want ba
 	case m != nil && m.Number > want.Serial:
 		return false, fmt.Errorf("node %s: deploy %d was overtaken by deploy %d", id, want.Serial, m.Number)
 	case marked && m.Failure != nil:
-		return false, m.Failure.err()
+		return false, m.Failure
 	case marked && s.Wipe != nil:
-		return false, (&failure{Cause: "the host is being wiped", Detail: "a wipe has overtaken the deploy"}).err()
+		return false, &backend.Failure{Cause: "the host is being wiped", Detail: "a wipe has overtaken the deploy"}
 	case begun && n.deployed() && m.Done:
 		return true, nil
 	case begun && n.State == stateActive:
@@ -52,7 +52,7 @@ func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want ba
 		_, err := d.restamp(ctx, n, s, set("/protected", true), set(cleaningPath, true))
 		return err == nil, unlessBusy(err)
 	case n.Maintenance:
-		return false, n.setAside()
+		return false, n.maintenanceError()
 	case begun && n.State == stateDeployWait:
 		return false, unlessBusy(d.awaitAgent(ctx, n, s))
 	case n.moving():
@@ -77,9 +77,9 @@ func (d *Driver) awaitAgent(ctx context.Context, n *node, s *stamp) error {
 		return d.askPower(ctx, n, powerStates[api.PowerOff])
 	}
 	// A BMC that has failed to power off must not keep the caller from isolating the host.
-	f := deployFailure(deployTimeout + ": the agent was silent for longer than backend.settings.callbackTimeout")
+	f := newFailure(deployCauses, unknownDeployCause, deployTimeout+": the agent was silent for longer than backend.settings.callbackTimeout")
 	f.Untouched = n.unreached(s)
-	return f.err()
+	return f
 }
 
 // unreached is true if the owner's only deploy is over and no agent ever called back
@@ -95,10 +95,10 @@ func (d *Driver) deployFailed(ctx context.Context, n *node, s *stamp, want backe
 	if remedy := n.remedyFor(want.Image, detail); remedy != "" && s.Deploy.Remedy == "" {
 		return d.startDeploy(ctx, n, s, want, remedy)
 	}
-	return d.giveUpDeploy(ctx, n, s, failureOf(want.Image, detail))
+	return d.giveUpDeploy(ctx, n, s, ExplainDeploy(want.Image, detail))
 }
 
-func (d *Driver) giveUpDeploy(ctx context.Context, n *node, s *stamp, f *failure) error {
+func (d *Driver) giveUpDeploy(ctx context.Context, n *node, s *stamp, f *backend.Failure) error {
 	// Before a remedy, the first try has booted the host.
 	f.Untouched = f.Untouched && s.Deploy.Remedy == "" || f.Stray && n.unreached(s)
 	return d.giveUp(ctx, n, s, s.Deploy, f, set(cleaningPath, true))
@@ -125,7 +125,7 @@ type order struct {
 
 // prepareDeploy changes nothing. It gives a *backend.Failure for a deploy that must not start.
 func (d *Driver) prepareDeploy(ctx context.Context, n *node, s *stamp, want backend.Deployment) (o order, err error) {
-	var bad *failure
+	var bad *backend.Failure
 	o.verb = deployVerbs[n.State]
 	rewrites := s.installed() && n.State != stateAvailable
 	if verb := reopeningVerbs[n.State]; verb != "" && s.installed() && !n.Retired {
@@ -136,7 +136,7 @@ func (d *Driver) prepareDeploy(ctx context.Context, n *node, s *stamp, want back
 	switch {
 	case bad != nil:
 	case o.verb == "":
-		bad = &failure{Cause: operatorAtWork, Detail: "a node in the state " + n.State + " cannot be deployed", Untouched: true}
+		bad = &backend.Failure{Cause: operatorAtWork, Detail: "a node in the state " + n.State + " cannot be deployed", Untouched: true}
 	case strings.HasPrefix(strings.ToLower(want.Image.URL), "oci:") && n.DeployInterface != "direct" && !n.fake():
 		bad = refused("this host takes no oci:// image; give the http or https URL of a disk image",
 			"the deploy interface "+n.DeployInterface+" could run an oci:// image's code in the ramdisk; set it to direct")
@@ -144,7 +144,7 @@ func (d *Driver) prepareDeploy(ctx context.Context, n *node, s *stamp, want back
 		o.rootDevice, err = d.rootDevice(ctx, n, rewrites)
 		return o, err
 	}
-	return o, bad.err()
+	return o, bad
 }
 
 func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backend.Deployment, remedy remedy) error {
@@ -170,7 +170,7 @@ func (d *Driver) startDeploy(ctx context.Context, n *node, s *stamp, want backen
 	}
 	err = d.provision(ctx, n.UUID, versionDeploy, map[string]any{"target": o.verb, "configdrive": o.drive, "deploy_steps": withoutBoot})
 	if errors.Is(err, errHopeless) {
-		f := failureOf(want.Image, err.Error())
+		f := ExplainDeploy(want.Image, err.Error())
 		f.Untouched = true
 		return d.giveUpDeploy(ctx, n, s, f)
 	}
@@ -184,7 +184,7 @@ func (d *Driver) reopen(ctx context.Context, n *node, s *stamp, verb string) (er
 			return err
 		}
 		if !n.skipsCleaning() {
-			return (&failure{Cause: operatorAtWork, Detail: "the node cannot be made available without cleaning it", Untouched: true}).err()
+			return &backend.Failure{Cause: operatorAtWork, Detail: "the node cannot be made available without cleaning it", Untouched: true}
 		}
 	}
 	return d.move(ctx, n.UUID, verb)

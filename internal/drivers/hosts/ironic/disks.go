@@ -5,6 +5,8 @@ import (
 	"context"
 	"net/http"
 	"slices"
+
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 )
 
 const (
@@ -53,11 +55,11 @@ func (d *Driver) rootDevice(ctx context.Context, n *node, reinstall bool) (hint 
 	case len(choices) == 1:
 		return nil, nil
 	case reinstall:
-		return nil, (&failure{
+		return nil, &backend.Failure{
 			Cause:     "it is not known which of the host's disks holds the system, so a reinstall could overwrite another; ask the operator to give the host a root device hint",
 			Detail:    "set the node's properties.root_device to the disk that holds the system, by its serial or wwn",
 			Untouched: true,
-		}).err()
+		}
 	default:
 		return lastingHint(choices), nil
 	}

@@ -12,15 +12,9 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// failure is a backend.Failure as the stamp keeps it, since Ironic forgets
-// last_error at its next power sync.
-type failure backend.Failure
-
-func (f *failure) err() error { return new(backend.Failure(*f)) }
-
 // refused is a failure that the tenant's input makes certain, found before anything was done.
-func refused(cause, detail string) *failure {
-	return &failure{Cause: cause, Detail: detail, Blame: backend.BlameImage, Untouched: true}
+func refused(cause, detail string) *backend.Failure {
+	return &backend.Failure{Cause: cause, Detail: detail, Blame: backend.BlameImage, Untouched: true}
 }
 
 // A cause is a fixed sentence, so nothing of Ironic's text reaches a tenant.
@@ -86,21 +80,19 @@ var (
 	stepArguments = regexp.MustCompile(`(?s)['"](configdrive|user_data|image_server_password)['"]:.*`)
 )
 
-func deployFailure(detail string) *failure {
-	return newFailure(deployCauses, unknownDeployCause, detail)
-}
-
-// failureOf is deployFailure where the image is known. Ironic says the same of
-// its own ramdisk, when that cannot be fetched.
-func failureOf(image api.Image, detail string) *failure {
-	f := deployFailure(detail)
+// ExplainDeploy turns Ironic's text about a failed deploy into a Failure. A fetch
+// that failed is the image's fault only if it names the image: Ironic uses the
+// same words for its own ramdisk.
+func ExplainDeploy(image api.Image, detail string) *backend.Failure {
+	f := newFailure(deployCauses, unknownDeployCause, detail)
 	if m := fetched.FindStringSubmatch(detail); m != nil && strings.HasPrefix(image.URL, "http") && !strings.HasPrefix(m[1], image.URL) && m[1] != image.Checksum {
 		f.Cause, f.Blame = unknownDeployCause, onNeither
 	}
 	return f
 }
 
-func wipeFailure(detail string) *failure {
+// ExplainWipe turns Ironic's text about a failed cleaning into a Failure.
+func ExplainWipe(detail string) *backend.Failure {
 	f := newFailure(wipeCauses, "the host could not be wiped; the operator can see why on the host", detail)
 	if strings.HasSuffix(f.Detail, "was aborted") {
 		// Ironic's words alone read as if a person had stopped it.
@@ -109,16 +101,8 @@ func wipeFailure(detail string) *failure {
 	return f
 }
 
-// ExplainDeploy is for a back end that passes on Ironic's text about a deploy.
-func ExplainDeploy(image api.Image, detail string) backend.Failure {
-	return backend.Failure(*failureOf(image, detail))
-}
-
-// ExplainWipe is ExplainDeploy for a wipe.
-func ExplainWipe(detail string) backend.Failure { return backend.Failure(*wipeFailure(detail)) }
-
-func newFailure(causes []cause, otherwise, detail string) *failure {
-	f := &failure{Cause: otherwise, Detail: shorten(stepArguments.ReplaceAllString(detail, "…"))}
+func newFailure(causes []cause, otherwise, detail string) *backend.Failure {
+	f := &backend.Failure{Cause: otherwise, Detail: shorten(stepArguments.ReplaceAllString(detail, "…"))}
 	f.Untouched, f.Stray = beforeBoot.MatchString(detail), silent.MatchString(detail)
 	words := urls.ReplaceAllString(f.Detail, "")
 	for _, c := range causes {

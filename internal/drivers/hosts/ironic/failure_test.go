@@ -35,7 +35,7 @@ func TestAFailureHasTheTrueCauseAndBlameInWordsOfOurOwn(t *testing.T) {
 		"Timeout reached while waiting for callback for node 1":                                                   {Cause: "did not answer in time", Stray: true},
 		"Surprise at 10.0.0.9 in {'configdrive': 'top-secret'}":                                                   {Cause: "the operator can see why"},
 	} {
-		f := failureOf(api.Image{URL: url}, detail)
+		f := ExplainDeploy(api.Image{URL: url}, detail)
 		assert.NotContains(t, f.Cause, "10.0.0")
 		assert.NotContains(t, f.Detail, "top-secret")
 		assert.Contains(t, f.Cause, want.Cause, detail)

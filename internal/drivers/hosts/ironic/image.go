@@ -8,7 +8,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -113,16 +112,8 @@ var (
 
 // configDrive is the drive in the form from which Ironic builds it. Ironic
 // writes user data that is a string as it is, in UTF-8.
-func configDrive(owner api.Owner, d backend.Deployment) (map[string]any, *failure) {
-	meta := map[string]any{"uuid": owner.UID, "name": owner.Name, "hostname": owner.Name}
-	drive := map[string]any{"meta_data": meta}
-	if len(d.SSHKeys) > 0 {
-		keys := map[string]string{}
-		for i, key := range d.SSHKeys {
-			keys[strconv.Itoa(i)] = key
-		}
-		meta["public_keys"] = keys
-	}
+func configDrive(owner api.Owner, d backend.Deployment) (map[string]any, *backend.Failure) {
+	drive := map[string]any{"meta_data": d.MetaData(owner)}
 	if !utf8.ValidString(d.UserData) {
 		return nil, refused("the user data is not UTF-8 text", "Ironic's API takes user data as text only")
 	}

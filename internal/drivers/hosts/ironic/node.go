@@ -150,16 +150,16 @@ func (n *node) bmcLost() bool { return n.Maintenance && n.Fault == "power failur
 // cleaningError matches Ironic's texts, for when a power action has replaced last_error.
 var cleaningError = regexp.MustCompile(`(?i)clean(ing)? step|failed step|while cleaning the node|cleaning progress|(from|down|continue) cleaning`)
 
-// setAsideByCleaning is true for a maintenance that is Ironic's own answer to a
+// maintenanceAfterCleaning is true for a maintenance that is Ironic's own answer to a
 // failed clean step. An operator's maintenance can carry that fault too, but
 // then has the operator's reason, where Ironic's is the error.
-func (n *node) setAsideByCleaning() bool {
+func (n *node) maintenanceAfterCleaning() bool {
 	ironics := n.MaintenanceReason == n.LastError || cleaningError.MatchString(n.MaintenanceReason)
 	return n.Maintenance && n.Fault == "clean failure" && ironics
 }
 
-// setAside returns the error for a node in maintenance, or nil.
-func (n *node) setAside() error {
+// maintenanceError returns the error for a node in maintenance, or nil.
+func (n *node) maintenanceError() error {
 	switch {
 	case n.bmcLost():
 		return fmt.Errorf("node %s: %w", n.UUID, backend.ErrBMCLost)

@@ -42,7 +42,7 @@ func (d *Driver) switchPower(ctx context.Context, id string, owner api.Owner, wa
 	// A running deploy switches the power itself, so its state confirms nothing.
 	settled := n.TargetPower == "" && n.State != stateDeploying
 	// A host whose wipe failed must be able to go off, or it could not be wiped again.
-	allowed := !n.Maintenance || want == api.PowerOff && n.setAsideByCleaning()
+	allowed := !n.Maintenance || want == api.PowerOff && n.maintenanceAfterCleaning()
 	// A deploy that waits for its agent can be broken off; other work must end first.
 	interruptible := !n.moving() || want == api.PowerOff && n.deployed()
 	switch {
@@ -50,7 +50,7 @@ func (d *Driver) switchPower(ctx context.Context, id string, owner api.Owner, wa
 		d.powerAsked.Delete(id)
 		return true, nil
 	case !allowed:
-		return false, n.setAside()
+		return false, n.maintenanceError()
 	case !settled || !interruptible:
 		return false, nil
 	case d.powerAsked.CompareAndDelete(id, owner.UID+target) && (target != softOff || n.refusedShutdown()):

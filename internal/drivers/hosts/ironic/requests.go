@@ -32,7 +32,7 @@ const (
 
 const pageSize = "1000"
 
-// lenient has jsonv2, which is much faster, take what encoding/json would.
+// lenient makes jsonv2, which is much faster than encoding/json, accept the same input.
 var lenient = jsonv2.JoinOptions(jsonv2.MatchCaseInsensitiveNames(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 type request struct {
@@ -97,11 +97,11 @@ func listWhere[T item](ctx context.Context, d *Driver, version, collection strin
 	}
 }
 
-// edition is a microversion for nodes, with the fields that not every Ironic has.
+// edition is a microversion in which to read nodes, and the fields that it adds to the oldest one's.
 type edition struct{ version, fields string }
 
-// editions has the newest first. All that can ask for the owner do: without it
-// some releases hide a project's own nodes' errors from it.
+// editions has the newest first. Each asks for the owner if it can: without that
+// field, some releases hide the errors of a project's own nodes from it.
 var editions = []edition{
 	{"1.95", ",owner,lessee,retired,disable_power_off"},
 	{"1.65", ",owner,lessee,retired"},

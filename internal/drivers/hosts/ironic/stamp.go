@@ -44,10 +44,11 @@ type mark struct {
 	// Number is the deploy's serial or the wipe's attempt.
 	Number int64 `json:"number"`
 	// From and Since are the node's state, and when it came into it.
-	From    string   `json:"from"`
-	Since   string   `json:"since,omitempty"`
-	Done    bool     `json:"done,omitempty"`
-	Failure *failure `json:"failure,omitempty"`
+	From  string `json:"from"`
+	Since string `json:"since,omitempty"`
+	Done  bool   `json:"done,omitempty"`
+	// Failure is kept here, since Ironic forgets last_error at its next power sync.
+	Failure *backend.Failure `json:"failure,omitempty"`
 	// Agent is Ironic's trace of the agent's last call before the work began, or
 	// for a deploy that is done, at its end.
 	Agent string `json:"agent,omitempty"`
@@ -183,7 +184,7 @@ func (d *Driver) occupy(ctx context.Context, n *node, s *stamp, edits ...edit) (
 
 // giveUp records f in m, a mark of s, and returns it. The failure stands even
 // if it cannot be recorded: the next call then finds it again.
-func (d *Driver) giveUp(ctx context.Context, n *node, s *stamp, m *mark, f *failure, edits ...edit) error {
+func (d *Driver) giveUp(ctx context.Context, n *node, s *stamp, m *mark, f *backend.Failure, edits ...edit) error {
 	m.Failure = f
 	if n.State == stateActive {
 		edits = append(edits, set("/protected", true))
@@ -192,5 +193,5 @@ func (d *Driver) giveUp(ctx context.Context, n *node, s *stamp, m *mark, f *fail
 	if errors.Is(err, backend.ErrNotOurs) {
 		return err
 	}
-	return f.err()
+	return f
 }

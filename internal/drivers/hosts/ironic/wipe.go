@@ -66,7 +66,7 @@ func nextWipeStep(n *node, s *stamp, attempt int64, manual bool) wipeStep {
 		return wipeConfirm
 	case rested && begun && !manual && n.cleans():
 		return wipeTrust
-	case n.Maintenance && !n.setAsideByCleaning():
+	case n.Maintenance && !n.maintenanceAfterCleaning():
 		return wipeRefuse
 	case begun && (n.State == stateCleanFailed || n.State == stateError):
 		return wipeFail
@@ -143,9 +143,9 @@ func (d *Driver) takeWipeStep(ctx context.Context, n *node, s *stamp, attempt in
 	maintenance := request{version: versionPower, method: http.MethodDelete, path: "nodes/" + n.UUID + "/maintenance"}
 	switch step {
 	case wipeRefuse:
-		return n.setAside()
+		return n.maintenanceError()
 	case wipeRepeatFailure:
-		return s.Wipe.Failure.err()
+		return s.Wipe.Failure
 	case wipeFail:
 		return d.giveUpWipe(ctx, n, s, attempt, d.errorText(ctx, n))
 	case wipePark:
@@ -191,5 +191,5 @@ func (d *Driver) markWipe(ctx context.Context, n *node, s *stamp, attempt int64)
 // giveUpWipe turns cleaning on again, for an operator who takes the node back by hand.
 func (d *Driver) giveUpWipe(ctx context.Context, n *node, s *stamp, attempt int64, detail string) error {
 	s.Wipe = n.mark(attempt)
-	return d.giveUp(ctx, n, s, s.Wipe, wipeFailure(detail), set(cleaningPath, true))
+	return d.giveUp(ctx, n, s, s.Wipe, ExplainWipe(detail), set(cleaningPath, true))
 }

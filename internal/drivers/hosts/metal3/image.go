@@ -121,7 +121,7 @@ func (t *draft) imagingFailure(r *run) *backend.Failure {
 	// Metal3 counts a failure as it leaves the state. An earlier try may have got further.
 	firstTry := status.FailCount <= r.Fails || status.FailCount == r.Fails+1 && h.state() != stateProvisioning
 	failure.Untouched = firstTry && r.FirstError == "" && (failure.Untouched || notStarted.MatchString(text))
-	return &failure
+	return failure
 }
 
 // unexplained is a failure for which there is no text of Ironic's.

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,18 +49,9 @@ func secretsPrefix(h *bareMetalHost, serial int64) string {
 // Metal3 would give the tenant that of the provisioning network.
 func (t *draft) setConfigDrive(want backend.Deployment) {
 	owner, prefix := t.host.stamp(), secretsPrefix(t.host, want.Serial)
-	// These replace Metal3's defaults, which describe the host.
-	metadata := map[string]any{
-		"uuid": owner.UID, "name": owner.Name, "hostname": owner.Name, "local-hostname": owner.Name, "local_hostname": owner.Name,
-		"metal3-name": owner.Name, "metal3-namespace": owner.Tenant,
-	}
-	if len(want.SSHKeys) > 0 {
-		keys := map[string]string{}
-		for i, key := range want.SSHKeys {
-			keys[strconv.Itoa(i)] = key
-		}
-		metadata["public_keys"] = keys
-	}
+	metadata := want.MetaData(*owner)
+	// These too replace Metal3's defaults, which describe the host.
+	maps.Copy(metadata, map[string]any{"local-hostname": owner.Name, "local_hostname": owner.Name, "metal3-name": owner.Name, "metal3-namespace": owner.Tenant})
 	add := func(suffix, key string, value []byte) *secretRef {
 		t.create = append(t.create, secret{name: prefix + suffix, key: key, value: value})
 		return &secretRef{Name: prefix + suffix}

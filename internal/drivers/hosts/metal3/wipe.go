@@ -38,11 +38,11 @@ func (t *draft) wipe(attempt int64) (bool, error) {
 		// Saving the count also ends Metal3's back-off.
 		r.Leftover, r.Errors = r.Leftover-(h.Status.ErrorCount-r.Errors), h.Status.ErrorCount
 		if r.Leftover < 0 {
-			r.Failure = new(ironic.ExplainWipe(cmp.Or(h.Status.ErrorMessage, clearedError)))
+			r.Failure = ironic.ExplainWipe(cmp.Or(h.Status.ErrorMessage, clearedError))
 		}
 	case !t.cleans() && !r.Aborting:
 		m.Unclean = true
-		r.Failure = new(ironic.ExplainWipe("someone set automatedCleaningMode to disabled during the wipe"))
+		r.Failure = ironic.ExplainWipe("someone set automatedCleaningMode to disabled during the wipe")
 	case !h.available():
 		return false, h.trouble()
 	case m.Unclean && m.Written != nil:
@@ -126,7 +126,7 @@ func (t *draft) followRewrite() {
 		// Whether Ironic got that far is not known any more, so it is done again.
 		r.Errors = h.Status.ErrorCount
 	default:
-		r.Failure = new(ironic.ExplainWipe("Metal3 cleans a host only after provisioning it, and the last good image failed: " + failure.Detail))
+		r.Failure = ironic.ExplainWipe("Metal3 cleans a host only after provisioning it, and the last good image failed: " + failure.Detail)
 	}
 	r.Imaging = false
 	t.clearImage()
