@@ -62,7 +62,6 @@ type Rack struct {
 	// Manager is the network manager that fits the rack.
 	Manager      config.NetworkManager
 	ExternalCIDR string
-	Packets      bool
 	// Cabling is nil without packets.
 	Cabling *cabling.Rack
 
@@ -90,7 +89,7 @@ func Start(ctx context.Context, o Options) (_ *Rack, err error) {
 		return nil, fmt.Errorf("a simulated rack has 1 to %d hosts, not %d", hardware.MaxMachines, o.Hosts)
 	}
 	o.Logger = cmp.Or(o.Logger, zap.NewNop())
-	r := &Rack{Packets: o.Packets, ExternalCIDR: cabling.ExternalCIDR}
+	r := &Rack{ExternalCIDR: cabling.ExternalCIDR}
 	if r.db, err = store.Open(o.Dir); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"go4.org/netipx"
 
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
@@ -35,7 +36,7 @@ var errRefused = errors.New("the DHCP server refused the address")
 type dhcpClient struct {
 	port     hostPort
 	log      *zap.Logger
-	renewNow chan struct{}
+	renewNow reconcile.Signal
 	// firmware asks as UEFI's PXE client does.
 	firmware bool
 }
@@ -55,10 +56,7 @@ func (c *dhcpClient) run(ctx context.Context) {
 			err = c.hold(ctx, ack)
 		}
 		c.log.Debug("a simulated host has no lease", zap.String("port", c.port.Name), zap.Error(err))
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause.NextBackOff()):
-		}
+		reconcile.Sleep(ctx, pause.NextBackOff())
 	}
 }
 

@@ -3,10 +3,8 @@ package cabling
 import (
 	"fmt"
 	"net"
-	"unsafe"
 
 	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
@@ -61,26 +59,4 @@ func (e end) configure(address, router string) error {
 
 func (e end) up(addresses ...string) error {
 	return withLinks(e.ns, func(h *netlink.Handle) error { return setUp(h, e.name, addresses...) })
-}
-
-// finishChecksums turns transmit checksum offload off. A veth leaves checksums
-// to hardware that is not there, and Open vSwitch's userspace datapath passes
-// such packets on as if they were whole.
-func (e end) finishChecksums() error {
-	fd, err := netns.In(e.ns, func() (int, error) { return unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0) })
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	value := struct{ command, data uint32 }{command: unix.ETHTOOL_STXCSUM}
-	request := struct {
-		name [unix.IFNAMSIZ]byte
-		data unsafe.Pointer
-		_    [16]byte
-	}{data: unsafe.Pointer(&value)}
-	copy(request.name[:], e.name)
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))); errno != 0 {
-		return fmt.Errorf("turn checksum offload off on %s: %w", e.name, errno)
-	}
-	return nil
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"go.uber.org/zap"
+
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 )
 
 // system is the network side of a running host's operating system.
@@ -82,7 +84,7 @@ func (r *Rack) boot(name string, plan func([]Port) []portPlan) error {
 				log.Warn("a simulated host cannot apply its network data", zap.String("port", port.Name), zap.Error(err))
 			}
 			if plan.dhcp {
-				clients = append(clients, &dhcpClient{port: port, log: log, renewNow: make(chan struct{}, 1), firmware: plan.firmware})
+				clients = append(clients, &dhcpClient{port: port, log: log, renewNow: reconcile.NewSignal(), firmware: plan.firmware})
 			}
 		}
 		ctx, cancel := context.WithCancel(context.Background())
@@ -105,10 +107,7 @@ func (r *Rack) Renew(name string) error {
 			return fmt.Errorf("host %s is off", name)
 		}
 		for _, client := range host.system.clients {
-			select {
-			case client.renewNow <- struct{}{}:
-			default:
-			}
+			client.renewNow.Raise()
 		}
 		return nil
 	})

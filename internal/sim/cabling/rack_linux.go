@@ -121,8 +121,11 @@ func (r *Rack) cable(near end, switchPort string, index int, mac net.HardwareAdd
 	if err := connect(near, far, index, mac); err != nil || r.kind != OVS {
 		return err
 	}
+	if err := near.ns.FillInChecksums(near.name); err != nil {
+		return fmt.Errorf("turn checksum offload off on %s: %w", near.name, err)
+	}
 	// The switch sees frames through a socket, which its own kernel would see too.
-	return errors.Join(near.finishChecksums(), far.ns.Sysctl("net/ipv6/conf/"+switchPort+"/disable_ipv6", "1"), far.up())
+	return errors.Join(far.ns.Sysctl("net/ipv6/conf/"+switchPort+"/disable_ipv6", "1"), far.up())
 }
 
 func (r *Rack) cablePort(host *place, i int) error {

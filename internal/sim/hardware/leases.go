@@ -3,6 +3,7 @@ package hardware
 import (
 	"bytes"
 
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
@@ -40,14 +41,14 @@ func names(networkData []byte, address string) bool {
 // reader holds up nobody.
 type LeaseWatch struct {
 	// Wake has a value when Take has something.
-	Wake    chan struct{}
+	Wake    reconcile.Signal
 	changed map[*Machine]bool
 	rack    *Rack
 }
 
 // WatchLeases starts with every machine that holds a lease.
 func (r *Rack) WatchLeases() *LeaseWatch {
-	w := &LeaseWatch{Wake: make(chan struct{}, 1), changed: map[*Machine]bool{}, rack: r}
+	w := &LeaseWatch{Wake: reconcile.NewSignal(), changed: map[*Machine]bool{}, rack: r}
 	r.watchers[w] = true
 	for _, m := range r.machines {
 		if len(m.Leases()) > 0 {
@@ -57,7 +58,8 @@ func (r *Rack) WatchLeases() *LeaseWatch {
 	return w
 }
 
-// Take gives what has changed since the last call. Its one reader needs only a View.
+// Take gives what has changed since the last call. A watch has one reader, so it
+// is enough to call this inside store.DB.View.
 func (w *LeaseWatch) Take() []HostLeases {
 	var changes []HostLeases
 	for m := range w.changed {
@@ -72,10 +74,7 @@ func (w *LeaseWatch) Stop() { delete(w.rack.watchers, w) }
 
 func (w *LeaseWatch) add(m *Machine) {
 	w.changed[m] = true
-	select {
-	case w.Wake <- struct{}{}:
-	default:
-	}
+	w.Wake.Raise()
 }
 
 func (r *Rack) leasesChanged(m *Machine) {

@@ -151,7 +151,7 @@ func Load[T any](db *DB, bucket string) ([]*T, error) {
 	return values, nil
 }
 
-// Encoding has jsonv2, which takes a third of the time, write what Decode reads.
+// Encoding makes jsonv2, which takes a third of encoding/json's time, write what Decode reads.
 var Encoding = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv2.Deterministic(false),
 	jsonv2.WithMarshalers(jsonv2.MarshalFunc(func(n json.Number) ([]byte, error) { return []byte(n), nil })))
 

@@ -6,9 +6,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovs"
@@ -89,30 +86,10 @@ func (s *switchPanel) ensureTrunkLink(subnet fabric.Subnet) error {
 	if err != nil {
 		return err
 	}
-	if err := n.ns.Do(func() error { return fillInChecksums(link.inner) }); err != nil {
+	if err := n.ns.FillInChecksums(link.inner); err != nil {
 		return failed("turn off checksum offload on "+link.inner, err)
 	}
 	return n.bringUp(inner, linkState{alias: link.stamp, master: bridge.Attrs().Index})
-}
-
-// fillInChecksums is `ethtool -K LINK tx off`. A veth leaves checksums to the
-// hardware, and Open vSwitch's userspace datapath passes packets on as they are.
-func fillInChecksums(link string) error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-	request := struct {
-		name [unix.IFNAMSIZ]byte
-		data *[2]uint32
-		_    [16]byte
-	}{data: &[2]uint32{unix.ETHTOOL_STXCSUM, 0}}
-	copy(request.name[:], link)
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(socket), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))); errno != 0 {
-		return errno
-	}
-	return nil
 }
 
 // disconnect leaves alone a host's port that a forced deletion left in the

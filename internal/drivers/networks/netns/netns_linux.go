@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -50,6 +51,26 @@ func (n *Namespace) Do(fn func() error) error {
 		}
 		return fn()
 	})
+}
+
+// FillInChecksums is `ethtool -K LINK tx off`. A veth leaves checksums to hardware
+// that is not there, and Open vSwitch's userspace datapath passes packets on as they are.
+func (n *Namespace) FillInChecksums(link string) error {
+	socket, err := In(n, func() (int, error) { return unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0) })
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	request := struct {
+		name [unix.IFNAMSIZ]byte
+		data *[2]uint32
+		_    [16]byte
+	}{data: &[2]uint32{unix.ETHTOOL_STXCSUM, 0}}
+	copy(request.name[:], link)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(socket), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))); errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 // OpenPath opens the namespace pinned at a path, or fails with ErrNotFound.

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 )
@@ -59,10 +60,9 @@ func (d *Driver) follow(ctx context.Context, r *relay) {
 	}
 	for {
 		err := d.rack.FollowLeases(ctx, opened, r.offer)
-		select {
-		case <-ctx.Done():
+		reconcile.Sleep(ctx, pace.NextBackOff())
+		if ctx.Err() != nil {
 			return
-		case <-time.After(pace.NextBackOff()):
 		}
 		if !lost {
 			d.log.Warn("no lease arrives until the simulated rack is back", zap.Error(err))
