@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -20,7 +22,7 @@ type Query[T any] struct {
 
 // query is kept in memory only: a job that a crash leaves behind does no harm.
 type query struct {
-	turn   chan struct{}
+	turn   *semaphore.Weighted
 	last   *record
 	answer any
 }
@@ -29,14 +31,12 @@ type query struct {
 // Callers who come at once share one, and must not change the answer.
 func Ask[T any](ctx context.Context, t *Tracker, q Query[T]) (answer T, err error) {
 	began := time.Now()
-	stored, _ := t.queries.LoadOrStore(q.Key, &query{turn: make(chan struct{}, 1)})
+	stored, _ := t.queries.LoadOrStore(q.Key, &query{turn: semaphore.NewWeighted(1)})
 	state := stored.(*query)
-	select {
-	case state.turn <- struct{}{}:
-		defer func() { <-state.turn }()
-	case <-ctx.Done():
-		return answer, ctx.Err()
+	if err := state.turn.Acquire(ctx, 1); err != nil {
+		return answer, err
 	}
+	defer state.turn.Release(1)
 	s := &series{
 		Options: t.opts, job: Job{Template: q.Template, Inputs: q.Inputs}, last: state.last,
 		save: func(_ context.Context, next *record) error { state.last = next; return nil },

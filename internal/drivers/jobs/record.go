@@ -32,8 +32,8 @@ type record struct {
 	SucceededIn string `json:"succeededIn,omitempty"`
 }
 
-// fromBackup is true if the equipment may have changed since the last success,
-// with no trace in this log.
+// fromBackup is true if the last success is known only from a restored backup, so
+// that the equipment may have changed since.
 func (r *record) fromBackup(logID string) bool {
 	return r != nil && r.Confirms && r.SucceededIn != "" && r.SucceededIn != logID
 }

@@ -3,6 +3,7 @@
 package fabrictest
 
 import (
+	"slices"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -63,11 +64,7 @@ func run[W any](t *testing.T, sample fabric.Networks, rules []rule[W], setUp fun
 	var running errgroup.Group
 	running.SetLimit(6)
 	for _, r := range rules {
-		applies := true
-		for _, offered := range r.needs {
-			applies = applies && offered(sample)
-		}
-		if applies {
+		if !slices.ContainsFunc(r.needs, func(offered need) bool { return !offered(sample) }) {
 			running.Go(func() error {
 				t.Run(r.name, func(t *testing.T) { r.check(setUp(t)) })
 				return nil

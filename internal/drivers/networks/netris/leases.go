@@ -20,7 +20,7 @@ type hostRow struct {
 	} `json:"mac"`
 }
 
-// key keeps all rows together, in Netris's order.
+// key is the same for all rows, so that their table keeps Netris's order.
 func (hostRow) key() string { return "" }
 
 // Leases lists those of each subnet that has a port. Netris turns a lease into a
@@ -55,11 +55,7 @@ func (d *Driver) Leases(ctx context.Context) ([]fabric.Lease, error) {
 }
 
 func (p pass) ipamSubnet(ctx context.Context, vpc number, id string) (number, error) {
-	subnets, err := read[table[ipamRow]](ctx, p, inVPC(subnetsPath, vpc))
-	if err != nil {
-		return 0, err
-	}
-	subnet, err := subnets.only("IPAM subnet", nameFor(id))
+	subnet, err := readOne[ipamRow](ctx, p, inVPC(subnetsPath, vpc), "IPAM subnet", nameFor(id))
 	return subnet.ID, err
 }
 

@@ -54,11 +54,7 @@ func (d *Driver) RemoveNetwork(ctx context.Context, id string) error {
 
 // vpcOf fails if the VPC is missing: what names none goes into the site's default VPC.
 func (p pass) vpcOf(ctx context.Context, n fabric.Network) (named, error) {
-	vpcs, err := read[table[named]](ctx, p, vpcPath)
-	if err != nil {
-		return named{}, err
-	}
-	return vpcs.only("VPC", nameFor(n.ID))
+	return readOne[named](ctx, p, vpcPath, "VPC", nameFor(n.ID))
 }
 
 // ipamRange is a subnet or, without a purpose, an allocation.

@@ -67,6 +67,15 @@ func read[T any](ctx context.Context, p pass, path string) (value T, err error) 
 	return value, nil
 }
 
+// readOne gives the one row of that name in the list at path.
+func readOne[R row](ctx context.Context, p pass, path, kind, name string) (r R, err error) {
+	rows, err := read[table[R]](ctx, p, path)
+	if err != nil {
+		return r, err
+	}
+	return rows.only(kind, name)
+}
+
 // entry gives m's value for key, and makes one if there is none.
 func entry[V any](m *sync.Map, key any, build func() V) V {
 	value, ok := m.Load(key)

@@ -74,18 +74,10 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 	})
 }
 
-func (p pass) server(ctx context.Context, name string) (named, error) {
-	servers, err := read[table[named]](ctx, p, serversPath)
-	if err != nil {
-		return named{}, err
-	}
-	return servers.only("server", name)
-}
-
 // portsOf matches a host's interfaces with its server's ports, by name. One that
 // Netris does not know has no cable, and so can only be isolated.
 func (p pass) portsOf(ctx context.Context, w fabric.Wiring) ([]port, error) {
-	server, err := p.server(ctx, cmp.Or(p.settings.Servers[w.Host], w.Host))
+	server, err := readOne[named](ctx, p, serversPath, "server", cmp.Or(p.settings.Servers[w.Host], w.Host))
 	if err != nil {
 		return nil, fmt.Errorf("find host %s (the setting servers can give it another name): %w", w.Host, err)
 	}

@@ -28,12 +28,6 @@ type bridge struct {
 	network, address string
 }
 
-func newBridge(s Settings) (b bridge, err error) {
-	b.Settings = s
-	b.network, b.address, err = s.endpoint()
-	return b, err
-}
-
 func (b bridge) session(ctx context.Context, talk func(*conn) error) error {
 	if err := converse(ctx, b.network, b.address, talk); err != nil {
 		return fmt.Errorf("bridge %s at %s: %w", b.Bridge, b.OVSDB, err)

@@ -18,15 +18,15 @@ type Settings struct {
 	Uplinks []string `json:"uplinks,omitempty"`
 }
 
-// endpoint checks the settings and returns what to dial.
-func (s Settings) endpoint() (network, address string, err error) {
+// newBridge checks the settings, and finds what to dial.
+func newBridge(s Settings) (bridge, error) {
 	if s.Bridge == "" {
-		return "", "", errors.New("bridge: is required")
+		return bridge{}, errors.New("bridge: is required")
 	}
-	network, address, _ = strings.Cut(s.OVSDB, ":")
+	network, address, _ := strings.Cut(s.OVSDB, ":")
 	_, port, _ := net.SplitHostPort(address)
 	if network == "unix" && address != "" || network == "tcp" && port != "" {
-		return network, address, nil
+		return bridge{Settings: s, network: network, address: address}, nil
 	}
-	return "", "", fmt.Errorf("ovsdb: %q is neither unix:PATH nor tcp:HOST:PORT", s.OVSDB)
+	return bridge{}, fmt.Errorf("ovsdb: %q is neither unix:PATH nor tcp:HOST:PORT", s.OVSDB)
 }
