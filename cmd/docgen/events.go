@@ -67,7 +67,7 @@ func kindsWith(what events.What) string {
 
 type constant struct{ value, text string }
 
-// constants reads those of one type from the files.
+// constants reads the value and comment of each constant of one type in the Go files.
 func constants(typeName string, paths ...string) (all []constant, err error) {
 	for _, path := range paths {
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)

@@ -28,7 +28,7 @@ func writeKinds(p *page) error {
 	}
 	p.table(index)
 
-	// A field that several kinds have is told once.
+	// A field that every kind has is described once, and not under each.
 	common := slices.DeleteFunc(fieldRows("", all[0]), func(row []string) bool {
 		return slices.ContainsFunc(all, func(root fields.Field) bool { return !hasRow(fieldRows("", root), row) })
 	})

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"reflect"
 	"regexp"
 	"strings"
@@ -49,9 +50,7 @@ func (r *reflector) openAPI() (json.RawMessage, error) {
 func (r *reflector) components() map[string]*schema {
 	all := map[string]*schema{}
 	add := func(name string, s *schema) {
-		for inner, definition := range s.Definitions {
-			all[inner] = definition
-		}
+		maps.Copy(all, s.Definitions)
 		s.Definitions, s.Version = nil, ""
 		all[name] = s
 	}
@@ -80,23 +79,22 @@ func reply(description, contentType string, s object) object {
 }
 
 func httpOperation(route routes.Route) object {
-	var names []string
+	var parameters []object
+	takes := func(place, name string) {
+		parameters = append(parameters, object{"$ref": "#/components/parameters/" + place + "." + name})
+	}
 	for _, match := range pathParameter.FindAllStringSubmatch(route.Path, -1) {
-		names = append(names, "path."+match[1])
+		takes("path", match[1])
 	}
 	for _, name := range route.Query {
-		names = append(names, "query."+name)
+		takes("query", name)
 	}
 	responses, body, headers := exchange(route)
 	for _, name := range headers {
-		names = append(names, "header."+name)
+		takes("header", name)
 	}
 	responses["default"] = object{"$ref": "#/components/responses/Problem"}
 	operation := object{"operationId": route.ID, "summary": route.Summary, "responses": responses}
-	var parameters []object
-	for _, name := range names {
-		parameters = append(parameters, object{"$ref": "#/components/parameters/" + name})
-	}
 	if parameters != nil {
 		operation["parameters"] = parameters
 	}

@@ -21,7 +21,7 @@ const defaultWait = 30 * time.Minute
 type batch struct {
 	wait    bool
 	timeout time.Duration
-	// remark follows each result.
+	// remark is printed after each result, such as " (dry run)".
 	remark string
 }
 
@@ -30,7 +30,7 @@ func (b *batch) addFlags(cmd *cobra.Command, goal string) {
 	cmd.Flags().DurationVar(&b.timeout, "timeout", 0, "give up after this long (default 30s for each request, and 30m for --wait)")
 }
 
-// accepted is a request that was accepted.
+// accepted is a request that the server has taken, with the resource that it was for.
 type accepted struct {
 	target
 	outcome events.Outcome

@@ -68,7 +68,7 @@ func simHostNames(cmd *cobra.Command, args []string, typed string) ([]string, co
 	if len(args) > 0 {
 		return nil, noFiles
 	}
-	return offer(askQuietly(cmd, simContext, listNames(hostKind)), nil, typed)
+	return offer(askQuietly(cmd, operatorContext, listNames(hostKind)), nil, typed)
 }
 
 func tenantNames(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {

@@ -17,8 +17,9 @@ const (
 	contextFlag     = "context"
 	contextVariable = "METALBUS_CONTEXT"
 	// defaultDir is where dev keeps its state unless told otherwise.
-	defaultDir     = ".metalbus"
-	defaultContext = defaultDir + "/context.json"
+	defaultDir      = ".metalbus"
+	defaultContext  = defaultDir + "/context.json"
+	operatorContext = defaultDir + "/operator.json"
 )
 
 // contextPath returns the context file that the user chose, or else fallback.

@@ -74,7 +74,8 @@ func (g *getRun) selects(o api.Object) bool {
 	return (g.name == "" || g.name == meta.Name) && g.selector.Matches(labels.Set(meta.Labels))
 }
 
-// list leaves the equalities to the server, which knows nothing else.
+// list sends the server the selector's KEY=VALUE terms, the only kind that it
+// understands, and applies the rest here.
 func (g *getRun) list(ctx context.Context, c *client.Client, allTenants bool) ([]client.Resource, string, error) {
 	options := client.ListOptions{Labels: map[string]string{}, AllTenants: allTenants}
 	requirements, _ := g.selector.Requirements()

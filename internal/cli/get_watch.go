@@ -71,7 +71,7 @@ type liveView struct {
 	widths     []int
 }
 
-// room is kept for the columns whose text is sure to grow.
+// room is the first width of the columns whose text is sure to grow, so that later rows line up.
 var room = map[string]int{"PHASE": len(api.PhaseProvisioning), "ADDRESS": len("255.255.255.255"), "EXTERNAL": len("255.255.255.255")}
 
 type shownResource struct {

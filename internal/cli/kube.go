@@ -89,7 +89,11 @@ writes only what differs, and logs each write as JSON to standard error.`,
 			if once {
 				return k.Pass(cmd.Context())
 			}
-			return keepAndAnswer(cmd.Context(), k, listen)
+			return whileAnswering(cmd.Context(), k.Run, listen, "/readyz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				if !k.Settled() {
+					http.Error(w, "the services have not rolled out; see their Deployments, and this log", http.StatusServiceUnavailable)
+				}
+			}))
 		},
 	}
 	cmd.Flags().StringVar(&cluster.KubeconfigFile, "kubeconfig", "", "kubeconfig `FILE` (default as for kubectl, else the pod's ServiceAccount)")
@@ -117,14 +121,6 @@ A new pod learns from that copy whether the store was emptied or has gone back.`
 			return nil
 		},
 	}
-}
-
-func keepAndAnswer(ctx context.Context, k *keeper.Keeper, address string) error {
-	return whileAnswering(ctx, k.Run, address, "/readyz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if !k.Settled() {
-			http.Error(w, "the services have not rolled out; see their Deployments, and this log", http.StatusServiceUnavailable)
-		}
-	}))
 }
 
 // whileAnswering runs work, and meanwhile serves /healthz and one more path, if there is an address.

@@ -124,7 +124,8 @@ func (p *progress) catchUp(ctx context.Context, a *awaited) (err error) {
 	return err
 }
 
-// step shows an event unless it is old or says nothing new.
+// step shows an event unless it is old or says nothing new. With judge it also
+// decides whether the goal is reached, which only the latest event may.
 func (p *progress) step(a *awaited, event events.Event, judge bool) error {
 	o, err := event.Object()
 	if err != nil {

@@ -38,7 +38,24 @@ func Command() *cobra.Command {
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.PersistentFlags().String(contextFlag, "", "context `FILE` (default $"+contextVariable+", else "+defaultContext+")")
-	root.AddCommand(commands()...)
+	root.AddCommand(
+		// The client.
+		applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
+		createCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(),
+		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), hostCommand(), doctorCommand(),
+
+		// The server.
+		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),
+
+		// Operations.
+		backupCommand(), restoreCommand(), storeCommand(), versionCommand(),
+
+		// Kubernetes.
+		kubeCommand(),
+
+		// The simulated rack.
+		simCommand(),
+	)
 	return root
 }
 

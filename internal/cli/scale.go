@@ -18,7 +18,7 @@ type scaleRun struct {
 	batch
 	replicas, hostType string
 	name               string
-	// sizes has one without a type if the user named none.
+	// sizes are those asked for. A bare COUNT is a single size with no host type.
 	sizes []api.HostSet
 }
 

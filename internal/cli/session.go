@@ -40,8 +40,8 @@ type session struct {
 	client *client.Client
 	// tenant is the operator's --tenant.
 	tenant string
-	// everyones holds the lists of all tenants' resources, by kind and name.
-	everyones map[api.Kind]map[string][]client.Resource
+	// allTenants caches the lists that find reads for the operator, by kind and name.
+	allTenants map[api.Kind]map[string][]client.Resource
 }
 
 // clientCommand makes cmd run with a session. prepare reads the arguments
@@ -76,7 +76,7 @@ func clientCommand(cmd *cobra.Command, prepare func(args []string) error, run fu
 		defer c.Close()
 		return run(cmd.Context(), &session{
 			streams: streams{in: cmd.InOrStdin(), out: cmd.OutOrStdout(), err: cmd.ErrOrStderr()},
-			client:  c, tenant: *tenant, everyones: map[api.Kind]map[string][]client.Resource{},
+			client:  c, tenant: *tenant, allTenants: map[api.Kind]map[string][]client.Resource{},
 		})
 	}
 	return cmd
@@ -124,18 +124,18 @@ func (s *session) find(ctx context.Context, kind api.Kind, name string) (target,
 	if !s.spansTenants(kind) {
 		return s.target(s.scope(kind), kind, name, ""), nil
 	}
-	if s.everyones[kind] == nil {
+	if s.allTenants[kind] == nil {
 		items, _, err := s.scope(kind).List(ctx, kind, client.ListOptions{AllTenants: true})
 		if err != nil {
 			return target{}, err
 		}
-		s.everyones[kind] = map[string][]client.Resource{}
+		s.allTenants[kind] = map[string][]client.Resource{}
 		for _, item := range items {
 			name := item.Object.Head().Metadata.Name
-			s.everyones[kind][name] = append(s.everyones[kind][name], item)
+			s.allTenants[kind][name] = append(s.allTenants[kind][name], item)
 		}
 	}
-	matches := s.everyones[kind][name]
+	matches := s.allTenants[kind][name]
 	switch len(matches) {
 	case 0:
 		return target{}, refusal(kind, name, events.CodeNotFound, "not found in any tenant")

@@ -18,7 +18,7 @@ func simCommand() *cobra.Command {
 		Use:   "sim",
 		Short: "Play the hardware of dev's simulated rack",
 		Long: "Play the hardware of the simulated rack that `metalbus dev` runs.\n\n" +
-			"These commands need its operator.json, which is " + simContext + " by default.",
+			"These commands need its operator.json, which is " + operatorContext + " by default.",
 	}
 	cmd.AddCommand(simHealthCommand(), simFailCommand(), simShowCommand(), simExecCommand())
 	for _, child := range cmd.Commands() {
@@ -26,8 +26,6 @@ func simCommand() *cobra.Command {
 	}
 	return cmd
 }
-
-const simContext = defaultDir + "/operator.json"
 
 func simHealthCommand() *cobra.Command {
 	return &cobra.Command{
@@ -126,7 +124,7 @@ func rackURL(path string) (string, error) {
 }
 
 func callRack[In, Out any](cmd *cobra.Command, call control.Call[In, Out], in In) (out Out, err error) {
-	url, err := rackURL(contextPath(cmd, simContext))
+	url, err := rackURL(contextPath(cmd, operatorContext))
 	if err != nil {
 		return out, err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/bus"
-	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -30,7 +28,7 @@ func tenantCommand() *cobra.Command {
 		Use:   "tenant",
 		Short: "Create tenants, and give and revoke their credentials and tokens",
 		Long: `These commands are the operator's. They use the context in --context or
-$` + contextVariable + `, else ` + filepath.Join(defaultDir, install.OperatorFile) + `, or log in with the key of --config.
+$` + contextVariable + `, else ` + operatorContext + `, or log in with the key of --config.
 To list, edit and delete tenants, use get, apply and delete.`,
 	}
 	cmd.AddCommand(createTenantCommand(), credentialsCommand(), tokenCommand(), tokensCommand(), revokeCommand())
@@ -58,7 +56,7 @@ func operatorCommand(cmd *cobra.Command, run func(context.Context, *tenantRun) e
 		cmd.ValidArgsFunction = namesOf(1, tenantKind)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		r := &tenantRun{cmd: cmd, name: args[0], from: cmp.Or(*configFile, contextPath(cmd, filepath.Join(defaultDir, install.OperatorFile)))}
+		r := &tenantRun{cmd: cmd, name: args[0], from: cmp.Or(*configFile, contextPath(cmd, operatorContext))}
 		if len(validation.IsDNS1123Label(r.name)) > 0 {
 			return usageError("tenant %.80q: a name is at most 63 lower-case letters, digits and inner hyphens", r.name)
 		}
@@ -123,6 +121,9 @@ func (r *tenantRun) connect() error {
 // change edits the Tenant as it is stored, which is nil if there is none, and
 // returns once the accounts follow it.
 func (r *tenantRun) change(ctx context.Context, edit func(stored *api.Tenant) (*api.Tenant, error)) (events.Outcome, error) {
+	if err := r.connect(); err != nil {
+		return events.Outcome{}, err
+	}
 	for refused := int64(-1); ; {
 		found, err := r.client.Get(ctx, tenantKind, r.name)
 		if err != nil && !client.HasCode(err, events.CodeNotFound) {
@@ -145,7 +146,8 @@ func (r *tenantRun) change(ctx context.Context, edit func(stored *api.Tenant) (*
 	}
 }
 
-// awaitAccounts is Wait, but also for a tenant that is being deleted.
+// awaitAccounts waits until the tenant's NATS accounts show the change. The client's
+// Wait would not do for a tenant that is being deleted, which never becomes ready.
 func (r *tenantRun) awaitAccounts(ctx context.Context, outcome events.Outcome) error {
 	var ready api.Condition
 	explain := func(err error) error {

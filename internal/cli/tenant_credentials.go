@@ -168,9 +168,6 @@ nobody is let into another's tenant by mistake.`,
 		if err != nil {
 			return err
 		}
-		if err := r.connect(); err != nil {
-			return err
-		}
 		taken := refusal(tenantKind, r.name, events.CodeConflict, "it exists; for more credentials, run `metalbus tenant credentials %s`", r.name)
 		outcome, err := r.change(ctx, func(stored *api.Tenant) (*api.Tenant, error) {
 			if stored != nil {

@@ -40,9 +40,6 @@ that are named. The tenant's resources stay, and new ones can be made.`,
 		if err := r.revokeTokens(ctx, *tokens); err != nil || onlyTokens {
 			return err
 		}
-		if err := r.connect(); err != nil {
-			return err
-		}
 		if _, err := r.change(ctx, func(tenant *api.Tenant) (*api.Tenant, error) {
 			if tenant == nil {
 				return nil, refusal(tenantKind, r.name, events.CodeNotFound, "it does not exist")

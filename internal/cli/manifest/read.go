@@ -39,7 +39,7 @@ func Read(file string, r io.Reader) ([]Document, error) {
 	var documents []Document
 	fail := func(err error) ([]Document, error) {
 		place := Place{File: file, Number: len(documents) + 1}
-		if at := (*lineError)(nil); errors.As(err, &at) {
+		if at, ok := errors.AsType[*lineError](err); ok {
 			place.Line = at.line
 		}
 		return nil, fmt.Errorf("%s: %w", place, err)
