@@ -25,7 +25,7 @@ image: ## Build the OCI image dist/metalbus-image.tar, without Docker (ARCH=amd6
 	go run ./cmd/ociimage -binary bin/linux-$(ARCH)/metalbus -out dist/metalbus-image.tar
 
 test: ## Run the tests that need only Go
-	test/rig/go-test $(RACE) -timeout 20m -- work
+	test/rig/go-test $(RACE) -count 1 -timeout 20m -- work
 
 install-real: ## Install the real systems that test-real uses (Debian, root, micromamba)
 	test/rig/install

@@ -28,7 +28,7 @@ func (s *networking) sweep(ctx context.Context) (time.Duration, error) {
 	start := time.Now()
 	s.calls.Sweep(ctx, s.stillWanted)
 	s.Log.Fire(sweptTopic{})
-	err := s.audit(ctx)
+	err := errors.Join(s.endRests(ctx), s.audit(ctx))
 	return min(max(every, 9*time.Since(start)), 20*every), err
 }
 

@@ -107,7 +107,8 @@ func reportEnforcement(g *api.SecurityGroup, r route) {
 	case fabric.AtGateway:
 		setCondition(g, api.ConditionEnforced, true, "AtGateway", "the rules apply only at the gateway: traffic within a subnet is not filtered"+omitted)
 	case fabric.AtEdge:
-		setCondition(g, api.ConditionEnforced, true, "AtEdge", "traffic within a subnet is not filtered, and connections are not tracked"+omitted)
+		setCondition(g, api.ConditionEnforced, true, "AtEdge", "traffic within a subnet is not filtered, and connections are not tracked: "+
+			"what only looks like a reply passes too (ICMP, UDP to ports from 32768, TCP without SYN)"+omitted)
 	default:
 		setCondition(g, api.ConditionEnforced, false, "NotEnforced", fmt.Sprintf("the manager %q filters nothing", r.main().Name)+omitted)
 	}

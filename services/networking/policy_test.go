@@ -79,3 +79,9 @@ func TestAGroupNamesTheRulesThatOpenNothingForPods(t *testing.T) {
 	respecify(w, "web", func(g *api.SecurityGroup) { g.Spec.Ingress, g.Spec.Egress = tcp(80), nil })
 	because[*api.SecurityGroup](w, "web", api.ConditionEnforced, "AtPod")
 }
+
+func TestAGroupSaysWhatPassesWhereNoConnectionIsTracked(t *testing.T) {
+	w := newWorld(t, func(w *world) { w.fabric.traits.Enforcement = fabric.AtEdge })
+	w.group("ssh", 22)
+	assert.Contains(t, because[*api.SecurityGroup](w, "ssh", api.ConditionEnforced, "AtEdge"), "looks like a reply passes too (ICMP, UDP")
+}

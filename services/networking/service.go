@@ -58,6 +58,8 @@ type networking struct {
 	compared atomic.Bool
 	// unaudited has, by manager, the error of its last audit.
 	unaudited sync.Map
+	// resting has each rest by its address, for reading while the book is locked.
+	resting sync.Map
 	// counted has, by pool name, when its counts were last written.
 	counted sync.Map
 }
@@ -143,6 +145,7 @@ func newNetworking(ctx context.Context, env service.Env, acting bool) *networkin
 	s.index(ctx)
 	s.book = claims.Open(ctx, env.Log, s.claimChanged)
 	s.watch(ctx)
+	s.watchRests(ctx)
 	return s
 }
 
@@ -157,7 +160,7 @@ func (s *networking) addLoops() {
 	addKind(s, groupWrites, lifeCycle[*api.SecurityGroup]{
 		parent: kindNetwork, claim: s.claimForGroup, build: s.buildGroup, ready: s.reportGroup, remove: s.removeGroup,
 	})
-	addKind(s, addressWrites, lifeCycle[*api.ExternalIP]{parent: kindPool, claim: s.allocate, ready: s.reportAddress})
+	addKind(s, addressWrites, lifeCycle[*api.ExternalIP]{parent: kindPool, claim: s.allocate, ready: s.reportAddress, remove: s.beginRest})
 	addKind(s, forwardingWrites, lifeCycle[*api.ExternalIPAttachment]{
 		parent: kindAddress, ready: s.forward, remove: s.stopForwarding,
 		claim: func(ctx context.Context, a *api.ExternalIPAttachment) error {

@@ -39,16 +39,20 @@ func (s *networking) findStrays(ctx context.Context, m *fabric.Manager) ([]fabri
 	return found, nil
 }
 
-// straysIn counts the addresses of a pool that are neither allocated nor free.
+// straysIn counts the addresses of a pool that are neither allocated nor free: strays, and those that rest.
 func (s *networking) straysIn(p *api.ExternalIPPool) (count int) {
 	s.reader(p).Await(straysTopic{})
-	ranges := validRanges(p)
+	ranges, withheld := validRanges(p), map[string]bool{}
 	for _, held := range s.strays.byManager.Range {
-		for text := range held.(map[string]bool) {
-			_, claimed := s.book.Get(uid(p), text)
-			if !claimed && slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(netip.MustParseAddr(text)) }) {
-				count++
-			}
+		maps.Copy(withheld, held.(map[string]bool))
+	}
+	for address := range s.resting.Range {
+		withheld[address.(string)] = true
+	}
+	for text := range withheld {
+		_, claimed := s.book.Get(uid(p), text)
+		if !claimed && slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(netip.MustParseAddr(text)) }) {
+			count++
 		}
 	}
 	return count

@@ -161,6 +161,8 @@ type Traits struct {
 	// HearsSystems is true if the manager can tell that an installed system runs: it
 	// tells its DHCP requests from the firmware's, and probes subnets without DHCP.
 	HearsSystems bool
+	// KeepsConnections is true if RemoveTranslation cannot drop tracked connections.
+	KeepsConnections bool
 }
 
 // Enforcement is where security groups apply.

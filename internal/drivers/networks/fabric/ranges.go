@@ -8,6 +8,10 @@ import (
 // PrivateRanges are where sites keep their own networks (RFC 1918, 6598 and 2544).
 var PrivateRanges = MustParseRanges("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15")
 
+// MetadataRanges are the link-local range and the clouds' other metadata services,
+// which no tenant may reach: a gateway may itself be a rented machine.
+var MetadataRanges = MustParseRanges("169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "192.0.0.192/32")
+
 // MustParseRanges is for constants.
 func MustParseRanges(texts ...string) (ranges []netip.Prefix) {
 	for _, text := range texts {

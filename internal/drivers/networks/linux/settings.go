@@ -84,12 +84,8 @@ type Isolation struct {
 // switch forwards nothing.
 const isolateProtected = "protected"
 
-// alwaysBlocked holds what is no unicast host outside, and the clouds' metadata
-// services, since a gateway may itself be a rented machine.
-var alwaysBlocked = fabric.MustParseRanges(
-	"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3",
-	"100.100.100.200/32", "168.63.129.16/32", "192.0.0.192/32",
-)
+// alwaysBlocked holds what is no unicast host outside, and the metadata services.
+var alwaysBlocked = append(fabric.MustParseRanges("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3"), fabric.MetadataRanges...)
 
 // checkAllowed refuses a range that would open nothing.
 func checkAllowed(allowed, blocked []netip.Prefix) error {

@@ -17,12 +17,12 @@ import (
 // Netris's manual for 4.13 tries the longest source first, and then the longest
 // destination. Earlier ones try denials first. The entries mean the same either way.
 
-// closedRanges are those that the settings keep tenants from.
+// closedRanges are those that tenants are kept from. No setting opens a metadata service.
 func (s Settings) closedRanges() (*netipx.IPSet, error) {
 	allowed, allowedErr := fabric.ParseRanges("allowed", s.Allowed)
 	blocked, err := fabric.ParseRanges("blocked", s.Blocked)
 	private := without(setOf(fabric.PrivateRanges...), setOf(allowed...))
-	return setOf(append(private.Prefixes(), blocked...)...), errors.Join(allowedErr, err)
+	return setOf(slices.Concat(private.Prefixes(), blocked, fabric.MetadataRanges)...), errors.Join(allowedErr, err)
 }
 
 // confine keeps the permits of a host on s from the closed ranges and, if paired,

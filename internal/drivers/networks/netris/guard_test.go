@@ -77,13 +77,28 @@ func TestTenantsReachNoPrivateRangeUnlessItIsAllowed(t *testing.T) {
 	}
 }
 
+// The stand-in only matches these addresses against its entries: nothing is sent.
+func TestNoSettingOpensLinkLocalOrMetadataAddresses(t *testing.T) {
+	b := newBed(t, 1)
+	for _, policy := range []string{"deny", "permit"} {
+		for _, allowed := range [][]string{nil, {"0.0.0.0/0"}} {
+			b.SetQuirks(netristest.Quirks{PermitAll: policy == "permit"})
+			b.restart(func(s *netris.Settings) { s.ACLDefaultPolicy, s.Allowed = policy, allowed })
+			require.NoError(t, b.driver.EnsureSubnet(t.Context(), b.subnet))
+			b.wire(1, fixed(b.subnet, 9, everythingWith("0.0.0.0/0", "169.254.169.254/32")...))
+			b.reaches(false, "169.254.0.1", "169.254.169.254", "100.100.100.200", "168.63.129.16", "192.0.0.192")
+			b.reaches(true, "192.0.2.1")
+		}
+	}
+}
+
 func TestAChangeThatFailsAtAnyWriteOpensNoPrivateRange(t *testing.T) {
 	b := newBed(t, 1)
 	// Each try gets one write further. The second round replaces the denial of 192.168.0.0/16.
 	for _, allowed := range [][]string{nil, {"192.168.0.0/18"}} {
 		b.restart(func(s *netris.Settings) { s.Allowed = allowed })
 		done := false
-		for try := 0; try < 30 && !done; try++ {
+		for try := 0; try < 33 && !done; try++ {
 			budget := make(chan struct{}, 1)
 			b.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 				if r.Method != http.MethodPost || r.URL.Path != "/api/acl" {

@@ -73,9 +73,9 @@ func New(s Settings, logger *zap.Logger) (*Driver, error) {
 	}, nil
 }
 
-// Traits says that Netris's DHCP server picks addresses, and that its ACLs keep no state.
+// Traits says that Netris's DHCP server picks addresses, that its ACLs keep no state, and that its SNAT does.
 func (d *Driver) Traits() fabric.Traits {
-	traits := fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, SiteAddresses: true}
+	traits := fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, SiteAddresses: true, KeepsConnections: true}
 	if d.settings.ACLDefaultPolicy == policyDeny {
 		traits.Enforcement = fabric.AtEdge
 	}

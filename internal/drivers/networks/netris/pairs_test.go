@@ -32,9 +32,9 @@ func tcp(port uint16) fabric.Rule {
 func TestOpenEgressOpensNoHostOnASubnetThatCameLater(t *testing.T) {
 	b := newBed(t, 2)
 	b.wire(1, fixed(b.subnet, 9))
-	require.Equal(t, 24, count(b.Objects(), "acl "))
+	require.Equal(t, 27, count(b.Objects(), "acl "))
 	b.wire(2, b.secondSubnet(tcp(5432)))
-	require.Equal(t, 40, count(b.Objects(), fmt.Sprintf("acl metalbus-port-%d_", b.id(fmt.Sprint("/api/v2/ports?switchID=", b.id("/api/v2/hw", host(1))), "eth0"))))
+	require.Equal(t, 43, count(b.Objects(), fmt.Sprintf("acl metalbus-port-%d_", b.id(fmt.Sprint("/api/v2/ports?switchID=", b.id("/api/v2/hw", host(1))), "eth0"))))
 
 	assert.True(t, b.permits("tcp", "10.0.1.9:40000", "10.0.2.9:5432", false))
 	assert.True(t, b.permits("tcp", "10.0.2.9:5432", "10.0.1.9:40000", true))

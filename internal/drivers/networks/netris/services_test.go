@@ -124,7 +124,7 @@ func TestACLsLetRepliesPassAndLittleElse(t *testing.T) {
 
 func TestASiteThatPermitsAllNeedsConsentAndEnforcesNothing(t *testing.T) {
 	b := newBed(t, 1)
-	assert.Equal(t, fabric.Traits{Enforcement: fabric.AtEdge, Isolates: true, SiteAddresses: true}, b.driver.Traits())
+	assert.Equal(t, fabric.Traits{Enforcement: fabric.AtEdge, Isolates: true, SiteAddresses: true, KeepsConnections: true}, b.driver.Traits())
 	b.SetQuirks(netristest.Quirks{PermitAll: true})
 	require.ErrorContains(t, b.tryWire(1, fixed(b.subnet, 9)), `aclDefaultPolicy says "deny"`)
 	assert.Empty(t, b.VNetOf("host-1", "eth0"))
