@@ -65,6 +65,9 @@ func (d *Daemon) answerDoubts(ctx context.Context, msg *nats.Msg) {
 		reasons []string
 		reply   = signing.Reply[map[string]*records.Doubt]{Result: records.Doubts(d.Log).List()}
 	)
+	if revival := records.Revival(d.Log); revival != nil {
+		reply.Result[records.ReasonRestored] = revival
+	}
 	if json.Unmarshal(msg.Data, &reasons) != nil {
 		reply.Error = &events.FieldError{Code: events.CodeMalformed, Message: "the request is not a JSON list of reasons"}
 	} else if err := records.EndDoubts(ctx, d.Log, reasons); err != nil {

@@ -64,8 +64,9 @@ type queue struct {
 }
 
 func (q *queue) run(ctx context.Context) {
-	// Restored hosts are judged by the backup, not by what was asked since.
-	if !records.AwaitReview(ctx, q.env.Log) {
+	// Restored hosts are judged by the backup, not by what was asked since. The
+	// fleet's requests pass, since they carry revocations and change no instance.
+	if q.tenant != api.Fleet && !records.AwaitReview(ctx, q.env.Log) {
 		return
 	}
 	reconcile.Periodic{

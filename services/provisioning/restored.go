@@ -68,6 +68,11 @@ func (p *provisioner) review(ctx context.Context) error {
 			return err
 		}
 	}
+	if !p.signature().isLastOn(hosts) {
+		if err := records.KeepRevival(ctx, p.Log); err != nil {
+			return err
+		}
+	}
 	if err := p.newSignature(ctx, hosts); err != nil {
 		return err
 	}

@@ -55,6 +55,18 @@ func (s signature) on(h backend.Host) (shown signature, ok bool) {
 	return shown, err == nil && shown.Installation == s.Installation
 }
 
+// isLastOn reports whether a host shows s, and none a later one. Then no log has signed an edit that s lacks.
+func (s signature) isLastOn(hosts []backend.Host) (last bool) {
+	for _, h := range hosts {
+		if h.Signature == s.String() {
+			last = true
+		} else if shown, ok := s.on(h); ok && shown.Serial >= s.Serial {
+			return false
+		}
+	}
+	return last
+}
+
 func (p *provisioner) signatures() eventlog.Records[signature] {
 	return eventlog.NewRecords[signature](p.Log, "signature")
 }

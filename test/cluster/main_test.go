@@ -121,6 +121,10 @@ func (c *cluster) backUpAndRestore() {
 	require.NoError(t, err)
 	assert.Equal(t, events.ResultCreated, again.Result, "a repeat gets the first outcome")
 	c.round("restored", func(*cluster, *load) {})
+	// A standby that took over after the backup has signed a host anew.
+	if strings.Contains(c.doctor(), "store accept Restored") {
+		site.Run(t, "store", "accept", "Restored", "--context", filepath.Join(filepath.Dir(c.ConfigFile), "operator.json"))
+	}
 	site.Run(t, "doctor", "--config", c.ConfigFile)
 }
 

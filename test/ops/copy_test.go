@@ -164,3 +164,31 @@ func TestSignatureOfAnEarlierInstallationRaisesNoDoubt(t *testing.T) {
 	in.tenant().Up(site.Instance("web"))
 	eventually(t, "the host is signed anew", func() bool { return !strings.Contains(in.signature(), theirs) })
 }
+
+func TestARestoreThatUndoesARevocationIsAFindingUntilItIsAccepted(t *testing.T) {
+	t.Parallel()
+	in := embedded(t, 1, time.Hour)
+	served := site.SpawnServe(t, in.configFile)
+	in.tenant()
+	operator := "--context=" + in.path("operator.json")
+	eventually(t, "the host is signed", func() bool { return in.signature() != "" })
+	restore := func(file string) {
+		served.Kill()
+		require.NoError(t, os.RemoveAll(in.path("store")))
+		site.Run(t, "restore", in.path(file), "--config", in.configFile)
+		before := in.signature()
+		served = site.SpawnServe(t, in.configFile)
+		eventually(t, "the hosts are reviewed", func() bool { return in.signature() != before })
+	}
+	site.Run(t, "backup", in.path("first"), "--config", in.configFile)
+	site.Run(t, "tenant", "revoke", "acme", operator)
+	restore("first")
+	in.doctorSays("metalbus store accept Restored")
+
+	// This backup misses nothing, but nobody has seen the finding yet.
+	site.Run(t, "backup", in.path("second"), "--config", in.configFile)
+	restore("second")
+	in.doctorSays("metalbus store accept Restored")
+	assert.Contains(t, site.Run(t, "store", "accept", "Restored", operator), "Accepted Restored")
+	assert.Contains(t, fails(t, "store", "accept", "Restored", operator), "no doubt")
+}

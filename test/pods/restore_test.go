@@ -54,7 +54,8 @@ func (in *installation) restore(t *testing.T) {
 	url := "http://" + in.address(t, "api") + "/v1/tenants/acme/instances/kept"
 	eventually(t, func() error { return in.call(t.Context(), http.MethodGet, url, "", "") })
 	acme.Up(site.Instance("web-2"))
-	in.until(t, doctor)
+	// The finding is open only if provisioning has signed a host since the backup.
+	in.until(t, "metalbus store accept Restored --context site/operator.json || true; "+doctor)
 	now, err := in.rack.Show(in.kept.Status.Host.Name)
 	require.NoError(t, err)
 	assert.Equal(t, host, now)

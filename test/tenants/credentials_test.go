@@ -65,7 +65,7 @@ func TestRevocationEndsOpenConnectionsAndOutlastsARestart(t *testing.T) {
 	second.isLockedOut(secondConn)
 }
 
-func TestRestoreKeepsTheBackupsRevocationsAndWarnsOfLaterOnes(t *testing.T) {
+func TestRestoreKeepsTheBackupsRevocationsAndTakesNewOnesBeforeTheHostsAreReviewed(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	configFile, file := filepath.Join(dir, install.ConfigFile), filepath.Join(dir, "backup")
@@ -87,6 +87,16 @@ func TestRestoreKeepsTheBackupsRevocationsAndWarnsOfLaterOnes(t *testing.T) {
 	assert.Contains(t, site.Run(t, "restore", file, "--config", configFile), "revoke them anew")
 	serve(kept)
 	revoked.isLockedOut(conn)
+
+	// Only api runs, so no host is ever reviewed.
+	conn = kept.conn()
+	operator.run("tenant revoke acme")
+	kept.isLockedOut(conn)
+	output, _ := operator.try("", "doctor")
+	assert.Contains(t, output, "metalbus store accept Restored")
+	operator.run("store accept Restored")
+	output, _ = operator.try("", "doctor")
+	assert.NotContains(t, output, "Restored")
 }
 
 func TestLaterTenantOfTheSameNameIsAStranger(t *testing.T) {

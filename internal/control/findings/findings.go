@@ -65,6 +65,14 @@ func doubts(log *eventlog.Log) (all []events.Finding) {
 			Action:  "metalbus store accept " + reason,
 		})
 	}
+	if revival := records.Revival(log); revival != nil {
+		all = append(all, events.Finding{
+			Subject: "the store", Reason: records.ReasonRestored, Severity: events.SeverityCritical, Since: revival.Since,
+			Problem: revival.Problem,
+			Advice:  "repeat those revocations with `metalbus tenant revoke`, and then accept the store",
+			Action:  "metalbus store accept " + records.ReasonRestored,
+		})
+	}
 	return all
 }
 

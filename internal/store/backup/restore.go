@@ -72,7 +72,7 @@ func (a *Archive) Restore(ctx context.Context, target Target) (Summary, error) {
 		return nil
 	})
 	if err == nil {
-		err = r.finish(ctx)
+		err = r.finish(ctx, true)
 	}
 	return r.summary, err
 }
@@ -84,7 +84,7 @@ func StartEmpty(ctx context.Context, target Target) error {
 	if err := r.begin(ctx); err != nil {
 		return err
 	}
-	return r.finish(ctx)
+	return r.finish(ctx, false)
 }
 
 func (r *restorer) begin(ctx context.Context) (err error) {
@@ -175,7 +175,7 @@ func (r *restorer) flush(ctx context.Context) error {
 	return nil
 }
 
-func (r *restorer) finish(ctx context.Context) error {
+func (r *restorer) finish(ctx context.Context, fromBackup bool) error {
 	if err := r.flush(ctx); err != nil {
 		return err
 	}
@@ -184,5 +184,5 @@ func (r *restorer) finish(ctx context.Context) error {
 			return fmt.Errorf("update the stream %s: %w", config.Name, err)
 		}
 	}
-	return r.log.Finish(ctx, records.RestoreFamily, records.RestoreKey, records.Restore{AsOf: r.end.Time, ChosenAt: time.Now().UTC()})
+	return r.log.Finish(ctx, records.RestoreFamily, records.RestoreKey, records.Restore{AsOf: r.end.Time, ChosenAt: time.Now().UTC(), FromBackup: fromBackup})
 }

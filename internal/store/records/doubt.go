@@ -47,6 +47,11 @@ func EndDoubts(ctx context.Context, log *eventlog.Log, reasons []string) error {
 	if err := log.Sync(ctx); err != nil {
 		return err
 	}
+	if slices.Contains(reasons, ReasonRestored) {
+		if err := acceptRevival(ctx, log); err != nil {
+			return err
+		}
+	}
 	open := Doubts(log).List()
 	reasons = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(reasons))), func(reason string) bool { return open[reason] == nil })
 	if len(reasons) > 0 && len(reasons) == len(open) {

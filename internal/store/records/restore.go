@@ -18,6 +18,8 @@ type Restore struct {
 	ChosenAt time.Time `json:"chosenAt,omitzero"`
 	// Reviewed is true once each host that disagrees with its record is disputed.
 	Reviewed bool `json:"reviewed,omitempty"`
+	// FromBackup is true after `metalbus restore`, until the operator accepts what that may have undone.
+	FromBackup bool `json:"fromBackup,omitempty"`
 }
 
 // The family and key of the one Restore.
