@@ -30,7 +30,7 @@ func TestServerThatIsBehindNeitherExpiresACursorNorMovesItPastAnEvent(t *testing
 	cluster := &quorumtest.Cluster{JetStream: bus.JS}
 	answerer := &query.Answerer{Log: bus.Log, JetStream: cluster, Catalog: catalog.Follow(t.Context(), bus.Log), Retention: time.Hour, PageBytes: 1 << 20}
 	replay := func(cursor string) (events.Answer, error) {
-		return answerer.Answer(t.Context(), "demo", events.QueryReplay, events.Question{Cursor: cursor})
+		return answerer.Answer(t.Context(), "demo", events.QueryReplay, events.Question{Cursor: cursor}, false)
 	}
 	create := func(name string) {
 		logtest.Create(t, bus.Log, "demo", name, &api.Instance{})

@@ -137,7 +137,7 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		}
 		if err == nil {
 			defer slots.Release(1)
-			answer, err = s.answerer.Answer(limited, tenant, verb, question)
+			answer, err = s.answerer.Answer(limited, tenant, verb, question, verb == events.QueryCheck && s.operator.ReadOnly(msg.Header, tenant))
 		}
 		if ctx.Err() == nil {
 			s.note(err)

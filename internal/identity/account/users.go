@@ -75,7 +75,10 @@ var errUnknownAsker = events.FieldError{
 
 // OperatorMark tells the operator's queries from a tenant's own. It is the id of
 // the operator's account, which the server names to a service and no tenant knows.
-type OperatorMark struct{ writers, readers string }
+type OperatorMark struct {
+	writers, readers string
+	keys             *Keys
+}
 
 // OperatorMarkOf gives a mark that nothing has on a server without accounts.
 func OperatorMarkOf(c config.NATS) (OperatorMark, error) {
@@ -83,7 +86,7 @@ func OperatorMarkOf(c config.NATS) (OperatorMark, error) {
 	if k == nil {
 		return OperatorMark{}, err
 	}
-	return OperatorMark{writers: k.account(Fleet(), false).id, readers: k.account(Fleet(), true).id}, nil
+	return OperatorMark{writers: k.account(Fleet(), false).id, readers: k.account(Fleet(), true).id, keys: k}, nil
 }
 
 // Header marks a query that a service sends on for the operator.
@@ -96,6 +99,19 @@ func (m OperatorMark) In(header nats.Header) bool {
 	var asker server.ClientInfo
 	return json.Unmarshal([]byte(header.Get(server.ClientInfoHdr)), &asker) == nil &&
 		asker.Account != "" && (asker.Account == m.writers || asker.Account == m.readers)
+}
+
+// ReadOnlyHeader marks a query that a service sends on for a read-only token.
+const ReadOnlyHeader = "Metalbus-Read-Only"
+
+// ReadOnly reports whether a query about the tenant is from one of its readers, or the operator's.
+func (m OperatorMark) ReadOnly(header nats.Header, tenant string) bool {
+	var asker server.ClientInfo
+	if m.keys == nil || json.Unmarshal([]byte(header.Get(server.ClientInfoHdr)), &asker) != nil {
+		return header.Get(ReadOnlyHeader) != ""
+	}
+	readers := m.keys.account(&api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: tenant}}}, true)
+	return header.Get(ReadOnlyHeader) != "" || asker.Account == m.readers || asker.Account == readers.id
 }
 
 // Credentials returns a .creds file for a new user with all the tenant's rights.

@@ -39,8 +39,8 @@ type Answerer struct {
 }
 
 // Answer answers a tenant. An error of type events.FieldError is the asker's,
-// and may be shown; any other is a fault of Metalbus.
-func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query, q events.Question) (events.Answer, error) {
+// and may be shown; any other is a fault of Metalbus. Only a dry run heeds readOnly.
+func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query, q events.Question, readOnly bool) (events.Answer, error) {
 	switch {
 	case q.AllTenants && tenant != api.Fleet:
 		return refuse("allTenants", events.CodeForbidden, "only the operator can ask about all tenants")
@@ -67,7 +67,7 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 	case events.QueryOutcome:
 		return a.outcome(ctx, tenant, q)
 	case events.QueryCheck:
-		outcome, err := a.Requests.Check(ctx, tenant, q.Kind, q.Name, q.Request)
+		outcome, err := a.Requests.Check(ctx, tenant, q.Kind, q.Name, q.Request, readOnly)
 		return events.Answer{Outcome: &outcome}, err
 	case events.QueryCapacity:
 		return a.capacity(tenant), nil

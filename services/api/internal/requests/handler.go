@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
@@ -90,12 +91,17 @@ func (p *pending) blankOutcome() events.Outcome {
 }
 
 // Check says what would come of a request, as far as the view knows, and changes nothing.
-func (h *Handler) Check(ctx context.Context, tenant, kind, name string, data []byte) (_ events.Outcome, err error) {
+func (h *Handler) Check(ctx context.Context, tenant, kind, name string, data []byte, readOnly bool) (_ events.Outcome, err error) {
 	target, problems := validate.Aim(tenant, kind, name)
 	envelope.CheckSize(data, &problems)
+	prev := h.Log.Peek(target.Key())
+	// Whether a text would change the resource tells whether it is the stored one.
+	if readOnly && len(problems) == 0 && prev.Exists() && len(kinds.Digests(prev.Object)) > 0 {
+		problems.Add("metadata.name", events.CodeForbidden, "%s holds secret text, so a dry run of it needs credentials that are not read-only", target)
+	}
 	decision := validate.Decision{Problems: problems}
 	if len(problems) == 0 {
-		if decision, err = h.decide(ctx, validate.Request{Target: target, Data: data}, h.Log.Peek(target.Key()), ""); err != nil {
+		if decision, err = h.decide(ctx, validate.Request{Target: target, Data: data}, prev, "", readOnly); err != nil {
 			return events.Outcome{}, err
 		}
 	}

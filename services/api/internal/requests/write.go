@@ -29,7 +29,7 @@ func (b *batch) carryOut(ctx context.Context, request validate.Request, cause ev
 		if prev.Object != nil && (prev.Cause.Request == cause.Request || prev.Object.Head().Metadata.UID == uid) {
 			return b.resume(ctx, request, prev, uid)
 		}
-		decision, err := b.decide(ctx, request, prev, uid)
+		decision, err := b.decide(ctx, request, prev, uid, false)
 		switch {
 		case err != nil:
 		case decision.What != "":
@@ -54,8 +54,8 @@ func (b *batch) carryOut(ctx context.Context, request validate.Request, cause ev
 	}
 }
 
-func (h *Handler) decide(ctx context.Context, request validate.Request, prev *eventlog.Entry, uid string) (validate.Decision, error) {
-	secrets := &tenantSecrets{ctx: ctx, secretStore: h.SecretStore, tenant: request.Tenant}
+func (h *Handler) decide(ctx context.Context, request validate.Request, prev *eventlog.Entry, uid string, blind bool) (validate.Decision, error) {
+	secrets := &tenantSecrets{ctx: ctx, secretStore: h.SecretStore, tenant: request.Tenant, blind: blind}
 	facts := validate.Facts{UID: uid, Now: resource.Now(), SecretStore: secrets}
 	if prev.Exists() {
 		facts.Stored = prev.Object
@@ -117,10 +117,15 @@ type tenantSecrets struct {
 	ctx         context.Context
 	secretStore *secretstore.Store
 	tenant      string
-	err         error
+	// blind is for a reader's dry run, in which no stored text or true digest may play a part.
+	blind bool
+	err   error
 }
 
 func (t *tenantSecrets) Digest(data string) string {
+	if t.blind {
+		data = ""
+	}
 	return t.secretStore.Digest(t.tenant, []byte(data))
 }
 
@@ -128,6 +133,9 @@ func (t *tenantSecrets) Recall(digest string) (string, bool) {
 	data, err := t.secretStore.Get(t.ctx, t.tenant, digest)
 	if err != nil && !errors.Is(err, secretstore.ErrNotFound) {
 		t.err = err
+	}
+	if t.blind {
+		data = nil
 	}
 	return string(data), err == nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/routes"
+	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/schemas"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 )
@@ -31,9 +33,12 @@ func (s *server) ask(c *call, verb events.Query, question events.Question) (answ
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), askTimeout)
 	defer cancel()
-	msg := &nats.Msg{Subject: events.QuerySubject(c.tenant, verb), Data: body.Bytes()}
+	msg := &nats.Msg{Subject: events.QuerySubject(c.tenant, verb), Data: body.Bytes(), Header: nats.Header{}}
 	if c.who.Operator {
-		msg.Header = s.AsOperator
+		maps.Copy(msg.Header, s.AsOperator)
+	}
+	if c.who.ReadOnly {
+		msg.Header.Set(account.ReadOnlyHeader, "true")
 	}
 	reply, err := s.NATS.RequestMsgWithContext(ctx, msg)
 	if errors.Is(err, nats.ErrNoResponders) {
