@@ -62,13 +62,15 @@ func (p *provisioner) claimNext(ctx context.Context, i *api.Instance) (*api.Host
 		return nil, p.nameNext(i)
 	}
 	owner, needs := resource.OwnerOf(i), demandOf(i)
+	taken, unlock := p.lockSharedNetwork(i)
 	host, err := p.updateHost(ctx, i, i.Status.NextHost, func(h *api.Host) (events.What, error) {
-		if !ownedBy(h, i) && cmp.Or(needs.mismatch(h), p.obstacle(h)) != "" {
+		if !ownedBy(h, i) && (taken || cmp.Or(needs.mismatch(h), p.obstacle(h)) != "") {
 			return "", errHostLost
 		}
 		h.Status.Owner = &owner
 		return events.Claimed, nil
 	})
+	unlock()
 	if errors.Is(err, errHostLost) {
 		i.Status.NextHost = nil
 		return nil, reconcile.Again()

@@ -25,6 +25,10 @@ func (p *provisioner) awaitPrerequisites(i *api.Instance) (wait reconcile.Result
 	if lack := p.missingConsent(i); lack != "" {
 		return reconcile.Waiting(reasonConsent, "%s", lack), true
 	}
+	if p.joinsSharedNetwork(i) && p.sharedNetworkTaken(i) {
+		return reconcile.Waiting("SharedNetworkInUse", "its network isolates nothing, and another tenant has a host there; "+
+			"the operator can offer another network manager, or set api.unisolatedTenants"), true
+	}
 	return p.wipes.await(i)
 }
 

@@ -27,6 +27,8 @@ type provisioner struct {
 	// under its uid.
 	madeAddresses   *eventlog.Index[*api.ExternalIP]
 	madeAttachments *eventlog.Index[*api.ExternalIPAttachment]
+	// ownedHosts has them under their owner's tenant.
+	ownedHosts *eventlog.Index[*api.Host]
 
 	scheduler *scheduler
 	wipes     *wipeBudget
@@ -35,6 +37,8 @@ type provisioner struct {
 	surveyor  *surveyor
 	// quarantining is held from a look at the brake until the quarantine is saved.
 	quarantining sync.Mutex
+	// joining is held from a look at who is on a shared network until the claim is saved.
+	joining sync.Mutex
 }
 
 func newProvisioner(ctx context.Context, env service.Env) *provisioner {
@@ -44,6 +48,7 @@ func newProvisioner(ctx context.Context, env service.Env) *provisioner {
 		classes:         eventlog.NewIndex(ctx, env.Log, func(*api.NetworkClass) []string { return []string{""} }),
 		madeAddresses:   eventlog.NewIndex(ctx, env.Log, resource.OwnerUID[*api.ExternalIP]),
 		madeAttachments: eventlog.NewIndex(ctx, env.Log, resource.OwnerUID[*api.ExternalIPAttachment]),
+		ownedHosts:      eventlog.NewIndex(ctx, env.Log, ownerTenant),
 	}
 	p.instances = reconcile.New(reconcile.Spec[*api.Instance]{Log: env.Log, Logger: env.Logger, Plan: p.lifeCycle(), Writes: instanceWrites, Summarises: true})
 	p.hosts = reconcile.New(reconcile.Spec[*api.Host]{Log: env.Log, Logger: env.Logger, Plan: p.hostCare(), Writes: hostWrites})
