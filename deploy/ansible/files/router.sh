@@ -1,10 +1,10 @@
 #!/bin/sh
 # Keeps networks on a Linux router: a namespace for each, with a port and a DHCP
 # server for each subnet. It is safe to run twice. BRIDGE has the trunk, and
-# STATE is a folder. OVSDB may be empty.
+# STATE is a folder. OVSDB may be empty. Each run first rebuilds what a reboot took.
 set -eu
 
-mkdir -p "$STATE/subnets" "$STATE/nat" "$STATE/hosts" "$STATE/groups"
+mkdir -p "$STATE/networks" "$STATE/subnets" "$STATE/nat" "$STATE/hosts" "$STATE/groups"
 cd "$STATE"
 exec 9>lock
 flock 9
@@ -17,16 +17,31 @@ transit() { echo "mbx$(echo "$1" | tr -d - | cut -c1-12)"; }
 
 # table NETWORK NAME RULES replaces a table in one step. Without rules it is removed.
 table() {
-	! exists "$1" || printf 'table ip %s\ndelete table ip %s\n%s\n' "$2" "$2" "${3:+table ip $2 { $3 \}}" | inside "$1" nft -f -
+	exists "$1" || return 0
+	printf 'table ip %s\ndelete table ip %s\n%s\n' "$2" "$2" "${3:+table ip $2 { $3 \}}" | inside "$1" nft -f -
+	save "$1"
+}
+
+# save NETWORK keeps what only the kernel knows of it: its rules, and its subnets' ports as comments.
+save() {
+	inside "$1" nft list ruleset >networks/.new
+	ip -n "mb-$1" -o -4 address | while read -r _ port _ gateway _; do
+		case $port in mbs*) echo "#port $(holder "${port#mbs}") ${port#mbs} $gateway" ;; esac
+	done >>networks/.new
+	sync networks/.new
+	mv networks/.new "networks/$1"
 }
 
 private='10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10, 198.18.0.0/15'
 
-# create_network ID BLOCKED ALLOWED. The link to the router's own namespace has no range of its own.
-create_network() {
-	link=$(transit "$1")
+make_namespace() {
 	exists "$1" || ip netns add "mb-$1"
 	inside "$1" sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward; f=/proc/sys/net/ipv6/conf/default/disable_ipv6; [ ! -e $f ] || echo 1 >$f'
+}
+
+# create_network ID BLOCKED ALLOWED
+create_network() {
+	make_namespace "$1"
 	# The router's own addresses, broadcasts too, are blocked here too, where a flush of its ruleset does not reach.
 	own=$(ip -4 route show table local | awk '{ printf "oifname outside ip daddr %s drop; ", $2 }')
 	table "$1" network "
@@ -39,6 +54,12 @@ create_network() {
 		}
 		chain out { type filter hook postrouting priority 200; oifname outside ct status ! snat,dnat drop; }
 	"
+	link_outside "$1"
+}
+
+# The link to the router's own namespace has no range of its own.
+link_outside() {
+	link=$(transit "$1")
 	nft -f - <<-END
 		table inet metalbus_router { chain in { type filter hook input priority 0; }; }
 		flush table inet metalbus_router
@@ -56,7 +77,10 @@ create_network() {
 	END
 }
 
-delete_network() { ! exists "$1" || ip netns delete "mb-$1"; }
+delete_network() {
+	rm -f "networks/$1"
+	! exists "$1" || ip netns delete "mb-$1"
+}
 
 stop_dhcp() {
 	pid=$(cat "subnets/$1/pid" 2>/dev/null) || return 0
@@ -83,15 +107,21 @@ serve() {
 
 holder() { vsctl --if-exists get Port "mbs$1" external_ids:metalbus-subnet | tr -d '"'; }
 
-# create_subnet ID NETWORK VLAN GATEWAY/BITS DHCP DNS
-create_subnet() {
-	[ "$3" != 0 ] || die "these playbooks need a VLAN for each subnet: set the manager's vlans"
+# plug SUBNET NETWORK VLAN GATEWAY/BITS
+plug() {
 	case $(holder "$3") in '' | "$1") ;; *) die "VLAN $3 belongs to subnet $(holder "$3")" ;; esac
 	vsctl --may-exist add-port "$BRIDGE" "mbs$3" -- set Port "mbs$3" "tag=$3" vlan_mode=access "external_ids:metalbus-subnet=\"$1\"" \
 		-- set Interface "mbs$3" type=internal
 	ip -n "mb-$2" link show "mbs$3" >/dev/null 2>&1 || ip link set "mbs$3" netns "mb-$2"
 	ip -n "mb-$2" address replace "$4" dev "mbs$3"
 	ip -n "mb-$2" link set "mbs$3" up
+}
+
+# create_subnet ID NETWORK VLAN GATEWAY/BITS DHCP DNS
+create_subnet() {
+	[ "$3" != 0 ] || die "these playbooks need a VLAN for each subnet: set the manager's vlans"
+	plug "$@"
+	save "$2"
 	mkdir -p "subnets/$1/hosts"
 	echo "$2" >"subnets/$1/network"
 	if [ "$5" = true ]; then
@@ -139,8 +169,10 @@ create_nat() {
 			chain out { type nat hook postrouting priority 100; oifname outside snat to $3; }
 		"
 	fi
-	ip route replace "$3/32" via 169.254.0.2 dev "$(transit "$2")" onlink
+	route_to "$2" "$3"
 }
+
+route_to() { ip route replace "$2/32" via 169.254.0.2 dev "$(transit "$1")" onlink; }
 
 delete_nat() { drop_nat "$1" ''; }
 
@@ -179,4 +211,30 @@ leases() {
 		END { print "]" }'
 }
 
+# rebuild NETWORK loads its rules before it has any link, so that nothing passes unfiltered.
+rebuild() {
+	touch "networks/.unfinished-$1"
+	make_namespace "$1"
+	{ echo 'flush ruleset'; cat "networks/$1"; } | inside "$1" nft -f -
+	link_outside "$1"
+	grep '^#port ' "networks/$1" | while read -r _ subnet vlan gateway; do
+		[ -d "subnets/$subnet" ] || continue
+		plug "$subnet" "$1" "$vlan" "$gateway"
+		serve "$subnet" </dev/null
+	done
+	for file in $(grep -rlF " $1 " nat); do route_to "$1" "${file#nat/}"; done
+	rm "networks/.unfinished-$1"
+}
+
+# A network that earlier playbooks made has not been saved yet.
+for known in $({ ls networks; find subnets -name network -exec cat {} +; } | sort -u); do
+	if [ ! -f "networks/$known" ]; then
+		! exists "$known" || save "$known"
+	elif ! exists "$known" || [ -e "networks/.unfinished-$known" ]; then
+		rebuild "$known" >&2
+	fi
+done
+
 "$@"
+# A power cut must not undo a job that has succeeded.
+[ "$1" = leases ] || sync -f .

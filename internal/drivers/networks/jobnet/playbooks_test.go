@@ -65,15 +65,7 @@ func newSite(t *testing.T, behindAWX bool) *site {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, format, args...), 0o700))
 		return filepath.Join(dir, name)
 	}
-	t.Cleanup(func() {
-		servers, _ := filepath.Glob(filepath.Join(dir, "router/subnets/*/pid"))
-		for _, file := range servers {
-			text, _ := os.ReadFile(file)
-			if pid, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
-				_ = syscall.Kill(pid, syscall.SIGTERM)
-			}
-		}
-	})
+	t.Cleanup(func() { stopDHCP(dir) })
 	playbooks, err := filepath.Abs("../../../../deploy/ansible")
 	require.NoError(t, err)
 	var runner jobs.Runner
@@ -98,6 +90,17 @@ routers: {hosts: {router: {ovs_db: %q, ovs_bridge: br-trunk, state_dir: %s/route
 	s.tracker, err = jobs.New(jobs.Options{Runner: runner, Config: server.Config(), Log: logtest.New(t).Log, CheckLease: func() error { return nil }})
 	require.NoError(t, err)
 	return s
+}
+
+// stopDHCP ends the servers that the playbooks have started.
+func stopDHCP(dir string) {
+	servers, _ := filepath.Glob(filepath.Join(dir, "router/subnets/*/pid"))
+	for _, file := range servers {
+		text, _ := os.ReadFile(file)
+		if pid, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
+			_ = syscall.Kill(pid, syscall.SIGTERM)
+		}
+	}
 }
 
 // vlans has the VLAN of each of the host's switch ports.
@@ -216,7 +219,20 @@ func (s *site) firmwareGetsNoAnswer() {
 	require.NoError(s, s.rack.PowerOff("host-1"))
 }
 
-func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
+// onRouter runs a script where the playbooks do, which is where their namespaces can be seen.
+func (s *site) onRouter(script string) {
+	out, err := exec.CommandContext(s.Context(), "nsenter", "--net="+s.rack.Path(cabling.Gateway), "sh", "-ec", "PATH=$PATH:/usr/sbin; "+script).CombinedOutput()
+	require.NoError(s, err, "%s: %s", script, out)
+}
+
+// rebootRouter takes all that a reboot would. Open vSwitch makes its ports again by itself.
+func (s *site) rebootRouter(subnet fabric.Subnet) {
+	stopDHCP(filepath.Dir(s.jobsDir))
+	s.onRouter(fmt.Sprintf("nft flush ruleset; ip -n %[1]s link delete outside; ip -n %[1]s link set mbs%[2]d netns %[3]s; ip netns delete %[1]s",
+		"mb-"+subnet.Network.ID, subnet.Segment, s.rack.Path(cabling.Gateway)))
+}
+
+func TestShippedPlaybooksCarryAHostsTrafficAcrossARebootAndLeaveNothing(t *testing.T) {
 	t.Parallel()
 	// `ip netns` pins namespaces here. This process has its own mounts.
 	require.NoError(t, os.MkdirAll("/run/netns", 0o755))
@@ -245,8 +261,19 @@ func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	assert.False(t, s.hostReaches(cabling.Outside, "192.168.1.1"), "a private range")
 	assert.False(t, s.hostReaches(cabling.Gateway, cabling.GatewayAddress), "the router itself")
 	assert.False(t, s.hostReaches(cabling.Gateway, "10.20.5.1"), "a range that the router takes for itself")
+
+	// Earlier playbooks saved nothing, and the first job of these makes up for it.
+	require.NoError(t, os.RemoveAll(filepath.Join(filepath.Dir(s.jobsDir), "router/networks")))
+	_, err := m.Leases(ctx)
+	require.NoError(t, err)
+	s.rebootRouter(subnet)
+	require.False(t, s.reaches("80"))
 	leases, err := m.Leases(ctx)
 	require.NoError(t, err)
+	require.Eventually(t, func() bool { return s.reaches("80") }, patience, poll, "the query that runs at intervals rebuilds the router")
+	assert.False(t, s.reaches("22"), "with its filters")
+	assert.False(t, s.hostReaches(cabling.Outside, "192.168.1.1"), "and its guard")
+	s.onRouter(fmt.Sprintf("ip netns exec mb-%s ss -Hlun sport = 67 | grep -q .", subnet.Network.ID))
 	require.Len(t, leases, 1)
 	assert.Equal(t, []string{s.rack.Hosts()[0].Ports[0].MAC, address.String()}, []string{leases[0].MAC, leases[0].Address})
 	used, err := m.SegmentsInUse(ctx)
@@ -261,7 +288,9 @@ func TestShippedPlaybooksCarryAHostsTrafficAndLeaveNothing(t *testing.T) {
 	require.NoError(t, m.RemoveGroup(ctx, group))
 	require.NoError(t, m.RemoveSubnet(ctx, subnet))
 	require.NoError(t, m.RemoveNetwork(ctx, subnet.Network.ID))
-	assert.NoFileExists(t, "/run/netns/mb-"+subnet.Network.ID)
+	_, err = m.Leases(ctx)
+	require.NoError(t, err)
+	assert.NoFileExists(t, "/run/netns/mb-"+subnet.Network.ID, "what was deleted is not rebuilt")
 	ports, err := s.rack.Vsctl(ctx, cabling.Gateway, "list-ports", "br-trunk")
 	require.NoError(t, err)
 	assert.NotContains(t, ports, "mbs")
