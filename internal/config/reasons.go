@@ -20,7 +20,7 @@ var stepReasons = strings.Fields(`
 	NoPool NoSegmentFree NotAttached NotEmpty NotQuarantined NotSupported NotTakenUp OutsideNetwork Overlap PoolFull PowerFailed
 	PoweredOff PoweringOff PoweringOn Protected QuotaExceeded Recovering Reinstalling RemovingDefaults RemovingExternalAddress
 	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested RunningTemplate Scaling SecretInvalid SecretMissing
-	ShuttingDown StreamsUnavailable SubnetFull TakenByAnother TemplateNotAllowed UndoingTemplate UnknownManager WaitingForAddress
+	SharedNetworkInUse ShuttingDown StreamsUnavailable SubnetFull TakenByAnother TemplateNotAllowed UndoingTemplate UnknownManager WaitingForAddress
 	WaitingForHost WipeBudgetSpent WipeFailed Wiped Wiping WritingImage WrongNetwork`)
 
 // IsStepReason reports whether janitor.expected can time a step by the reason.

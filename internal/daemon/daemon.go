@@ -76,6 +76,8 @@ type Daemon struct {
 	examining    singleflight.Group
 	examiner     doctor.Examiner
 	lastFindings []records.Finding
+	// examinedServer is the id of the NATS server on which the store was last found whole.
+	examinedServer atomic.Pointer[string]
 	// healthy ends, with the cause, when the process can no longer do its work.
 	healthy context.Context
 	fail    context.CancelCauseFunc
@@ -149,7 +151,8 @@ func start(ctx context.Context, opts Options, withAPI bool) (*Daemon, error) {
 	}
 	if err == nil {
 		look := &examination{Daemon: d, options: eventlog.Options{
-			Replicas: opts.Config.NATS.Replicas, MaxBytes: opts.Config.NATS.MaxBytes, Logger: opts.Logger, Around: opts.Around, Stuck: d.Bus.Stuck,
+			Replicas: opts.Config.NATS.Replicas, MaxBytes: opts.Config.NATS.MaxBytes, Logger: opts.Logger, Around: d.write,
+			Stuck: func(stream string) bool { return d.Bus.Stuck(stream) || d.serverUnexamined() },
 		}}
 		if opts.Config.NATS.Embedded() {
 			d.upkeep.Go(func() { d.tendServer(life) })

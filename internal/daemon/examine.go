@@ -124,6 +124,7 @@ func (e *examination) raise(ctx context.Context, reason, problem string) error {
 // ends if it has, since its view would no longer be the log's.
 func (d *Daemon) watchStore(ctx context.Context) {
 	for server := d.Bus.Conn.ConnectedServerId(); ctx.Err() == nil; {
+		d.examinedServer.Store(new(server))
 		wait, cancel := context.WithTimeout(ctx, time.Second)
 		replaced := d.Log.AwaitReplaced(wait) != nil
 		cancel()
@@ -137,6 +138,24 @@ func (d *Daemon) watchStore(ctx context.Context) {
 		}
 		server = now
 	}
+}
+
+// serverUnexamined is true from a single outside server's restart until watchStore
+// has looked. Its store may be another by now, or in the middle of a restore.
+func (d *Daemon) serverUnexamined() bool {
+	examined, now := d.examinedServer.Load(), d.Bus.Conn.ConnectedServerId()
+	return examined != nil && now != "" && now != *examined && !d.opts.Config.NATS.Embedded() && d.Bus.Conn.ConnectedClusterName() == ""
+}
+
+// write wraps each write of this process.
+func (d *Daemon) write(subject string, write func() error) error {
+	switch {
+	case d.serverUnexamined():
+		return fmt.Errorf("NATS has restarted, and its store is being checked: %w", jetstream.ErrNoStreamResponse)
+	case d.opts.Around != nil:
+		return d.opts.Around(subject, write)
+	}
+	return write()
 }
 
 func (d *Daemon) reexamine(ctx context.Context) error {
