@@ -143,3 +143,17 @@ func TestTenantInTheLogGetsItsAccountBackAtStart(t *testing.T) {
 	require.NoError(t, err)
 	conn.Close()
 }
+
+func TestNothingIsWrittenToAnOutsideServerWhoseStoreIsUnchecked(t *testing.T) {
+	running := open(t, Options{Config: outsideConfig(t)})
+	d, writes := &Daemon{Bus: running.Bus, opts: running.opts}, 0
+	write := func() error { return d.write("any", func() error { writes++; return nil }) }
+
+	d.examinedServer.Store(new("the server before a restart"))
+	require.ErrorContains(t, write(), "its store is being checked")
+	assert.Zero(t, writes)
+
+	d.examinedServer.Store(new(d.Bus.Conn.ConnectedServerId()))
+	require.NoError(t, write())
+	assert.Equal(t, 1, writes)
+}

@@ -40,7 +40,7 @@ func TestAFailureHasTheTrueCauseAndBlameInWordsOfOurOwn(t *testing.T) {
 		assert.NotContains(t, f.Detail, "top-secret")
 		assert.Contains(t, f.Cause, want.Cause, detail)
 		want.Cause, want.Detail = f.Cause, f.Detail
-		assert.Equal(t, want, backend.Failure(*f))
+		assert.Equal(t, want, *f)
 	}
 }
 
