@@ -69,6 +69,16 @@ func (r *rack) serve(t *testing.T, accept metal3.Accept, without ...string) {
 
 func (r *rack) vnet() string { return r.netris.VNetOf("host-1", "eth0") }
 
+// unsigned is the host's record without the log's signature, which a free host keeps.
+func (r *rack) unsigned() map[string]any {
+	record := r.host.Record()
+	annotations := record["annotations"].(map[string]string)
+	if delete(annotations, "metalbus.io/signature"); len(annotations) == 0 {
+		delete(record, "annotations")
+	}
+	return record
+}
+
 // newBoots returns those since it was last called.
 func (r *rack) newBoots() (boots []string) {
 	r.mu.Lock()
@@ -95,7 +105,7 @@ func TestAWholeLifeOnMetal3AndNetrisSurvivesSIGKILL(t *testing.T) {
 	}
 	services := serve()
 	subnet := site.Await(r.User, "default", site.In[*api.Subnet](api.PhaseReady))
-	tenants, untouched := "metalbus-"+subnet.Metadata.UID, r.host.Record()
+	tenants, untouched := "metalbus-"+subnet.Metadata.UID, r.unsigned()
 
 	// Metal3 writes the image, and starts it, while the services are dead.
 	r.host.Freeze(in("provisioning"))
@@ -147,23 +157,23 @@ func TestAWholeLifeOnMetal3AndNetrisSurvivesSIGKILL(t *testing.T) {
 	deploys, wipes = r.host.Counts()
 	require.Equal(t, [2]int{2, 1}, [2]int{deploys, wipes})
 	require.Empty(t, r.newBoots())
-	require.Equal(t, untouched, r.host.Record())
+	require.Equal(t, untouched, r.unsigned())
 	require.Empty(t, r.netris.Translations())
 }
 
 func TestAnInstanceThatLacksConsentSaysWhichAndTakesNoHost(t *testing.T) {
 	t.Parallel()
 	r := start(t, metal3.Accept{MetadataOnlyCleaning: true, NoCleaningAfterNoop: true})
-	untouched := r.host.Record()
+	untouched := r.unsigned()
 	r.Apply(site.Instance("imaged"))
 	waiting := site.Await(r.User, "imaged", site.Says[*api.Instance](api.ConditionReady, "ConsentMissing"))
 	require.Contains(t, waiting.Status.Condition(api.ConditionReady).Message, "backend.settings.accept.imageStartsAtOnce")
-	require.Equal(t, untouched, r.host.Record())
+	require.Equal(t, untouched, r.unsigned())
 
 	// The older request does not stand in the way of one that may have the host.
 	r.Down(r.Up(site.Instance("bare", func(s *api.InstanceSpec) { s.Template, s.Image = api.TemplateNoop, nil })))
 	m := r.host.Machine()
 	require.Equal(t, metal3test.Machine{Boots: 1, Cuts: m.Cuts}, m)
 	require.NotEqual(t, netristest.ProvisioningVNet, r.newBoots()[0])
-	require.Equal(t, untouched, r.host.Record())
+	require.Equal(t, untouched, r.unsigned())
 }
