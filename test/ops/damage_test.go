@@ -291,6 +291,10 @@ func startDamaged(t *testing.T, dir string, im image, revoked string) (verdict s
 			last := records.Restores(log).Get(records.RestoreKey)
 			return last != nil && last.Reviewed
 		})
+		// The check of the files gives StoreDamaged alone. Beside StoreWentBack it is the count's.
+		if slices.Contains(doubts, records.ReasonWentBack) {
+			return records.ReasonWentBack
+		}
 		return doubts[0]
 	}
 	has := messagesOf(t, d.Daemon.Bus.JS)

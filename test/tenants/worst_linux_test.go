@@ -165,7 +165,7 @@ func TestTenantThatDoesItsWorstHurtsNoOther(t *testing.T) {
 			_, err := admin.Client.ApplyJSON(admin.Ctx(), api.KindOf(&api.Subnet{}), "default", fmt.Appendf(nil, `{"metadata": {"labels": {"n": "%d"}}}`, n))
 			require.NoError(t, err)
 		})
-		reconcile.Sleep(ctx, *soak/600) // a long run leaves the processor to the worst tenant
+		reconcile.Sleep(ctx, *soak/90) // the other tenant stays within its own 100 wipes a day
 		if mostDisk = max(mostDisk, server.UsedMebibytes(t)); time.Since(reported) > time.Minute {
 			reported = time.Now()
 			t.Logf("after %s: %.0f MiB of disk, %.0f MiB resident", time.Since(began).Round(time.Second), server.UsedMebibytes(t), server.Mebibytes(t, "VmRSS"))
