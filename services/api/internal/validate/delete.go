@@ -28,8 +28,8 @@ func (r *review) delete() Decision {
 	if asked.Force && !r.request.Operator {
 		r.Add("force", events.CodeForbidden, "only the operator can force a deletion, on %s", events.OperatorSubject(r.Tenant, r.Kind.Token(), r.Name))
 	}
-	r.kind.ValidateDeletion(&r.Review, r.Stored)
 	r.identity(&asked.Header)
+	r.kind.ValidateDeletion(&r.Review, r.Stored)
 	if r.Stored == nil {
 		r.Add("metadata.name", events.CodeNotFound, "%s does not exist in tenant %s", r.Target, r.Tenant)
 		return Decision{}

@@ -217,6 +217,7 @@ func TestDeletionIsRecordedOnceAndForcedOnlyByTheOperator(t *testing.T) {
 	w.must("instance a", "spec: {"+noop+", deletionProtection: true}")
 	w.operator = true
 	assert.Equal(t, []string{"spec.deletionProtection Forbidden"}, faults(w.delete("instance a", "force: true")))
+	assert.Equal(t, []string{"metadata.uid Conflict", "spec.deletionProtection Forbidden"}, faults(w.delete("instance a", "metadata: {uid: another}")))
 	w.operator = false
 	w.must("instance a", "spec: {"+noop+", deletionProtection: false}")
 	assert.Equal(t, []string{"force Forbidden"}, faults(w.delete("instance a", "force: true")))
