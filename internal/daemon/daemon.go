@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -112,8 +113,9 @@ func Serve(ctx context.Context, opts Options, names []string) error {
 		return err
 	}
 	defer d.Close()
-	// Loading the view leaves garbage, which an idle process would keep for minutes. The first requests do not wait for this.
-	defer time.AfterFunc(5*time.Second, debug.FreeOSMemory).Stop()
+	// A start reads the whole log, and an idle process would keep those buffers for minutes.
+	// The embedded NATS caches them for 10 s and then pools them, and a pool outlasts one collection.
+	defer time.AfterFunc(25*time.Second, func() { runtime.GC(); debug.FreeOSMemory() }).Stop()
 	if slices.Contains(names, service.API) {
 		if err := d.ServeAPI(); err != nil {
 			return err
