@@ -20,10 +20,7 @@ func writeKinds(p *page) error {
 		if err != nil {
 			return err
 		}
-		owner := "A tenant"
-		if kind.Fleet {
-			owner = "The operator"
-		}
+		owner := map[kinds.Scope]string{kinds.Tenants: "A tenant", kinds.Both: "A tenant, or the operator", kinds.Operator: "The operator"}[kinds.Of(kind).Scope]
 		all, index = append(all, root), append(index, []string{link(kind.Name), owner, prose(root.Description)})
 	}
 	p.table(index)

@@ -29,7 +29,7 @@ func list() []byte {
 	for _, name := range slices.SortedFunc(maps.Keys(all), func(a, b string) int {
 		return cmp.Or(cmp.Compare(all[a].Scope, all[b].Scope), cmp.Compare(place(a), place(b)), cmp.Compare(a, b))
 	}) {
-		text = fmt.Appendf(text, "\tkind[%s](%t),\n", name, all[name].Scope.LivesIn(api.Fleet))
+		text = fmt.Appendf(text, "\tkind[%s](%t),\n", name, all[name].Scope == kinds.Operator)
 	}
 	return append(text, ")\n"...)
 }

@@ -46,12 +46,15 @@ func (d *describeRun) run(ctx context.Context, s *session) error {
 		return d.output.write(s.out, item.JSON)
 	}
 	history := [][]string{{"AGE", "EVENT", "DETAIL"}}
-	for event, err := range t.client.Replay(ctx, client.Filter{Kind: d.kind, Name: d.name}) {
-		if err != nil {
-			return err
-		}
-		if o, err := event.Object(); err == nil && o.Head().Metadata.UID == item.Object.Head().Metadata.UID {
-			history = append(history, []string{age(event.Time), string(event.What()), detail(event.What(), o)})
+	// What the operator shares comes without its history.
+	if item.Object.Head().Metadata.Tenant == t.client.Tenant() {
+		for event, err := range t.client.Replay(ctx, client.Filter{Kind: d.kind, Name: d.name}) {
+			if err != nil {
+				return err
+			}
+			if o, err := event.Object(); err == nil && o.Head().Metadata.UID == item.Object.Head().Metadata.UID {
+				history = append(history, []string{age(event.Time), string(event.What()), detail(event.What(), o)})
+			}
 		}
 	}
 	history = slices.Delete(history, 1, max(1, len(history)-recentEvents))

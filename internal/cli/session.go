@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/cli/manifest"
+	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -119,7 +121,7 @@ func (s *session) target(c *client.Client, kind api.Kind, name, uid string) targ
 	return target{client: c, kind: kind, name: name, uid: uid, label: printable(kind.Token() + " " + label)}
 }
 
-// find resolves a name. The operator's means the one tenant that has it.
+// find resolves a name. The operator's means fleet's, or else the one tenant that has it.
 func (s *session) find(ctx context.Context, kind api.Kind, name string) (target, error) {
 	if !s.spansTenants(kind) {
 		return s.target(s.scope(kind), kind, name, ""), nil
@@ -136,6 +138,9 @@ func (s *session) find(ctx context.Context, kind api.Kind, name string) (target,
 		}
 	}
 	matches := s.allTenants[kind][name]
+	if i := slices.IndexFunc(matches, func(r client.Resource) bool { return r.Object.Head().Metadata.Tenant == api.Fleet }); i >= 0 {
+		matches = matches[i : i+1]
+	}
 	switch len(matches) {
 	case 0:
 		return target{}, refusal(kind, name, events.CodeNotFound, "not found in any tenant")
@@ -165,10 +170,10 @@ func (s *session) place(documents []manifest.Document) ([]target, error) {
 	for i, d := range documents {
 		c := s.scope(d.Kind)
 		if s.spansTenants(d.Kind) {
-			if d.Tenant == "" {
+			if d.Tenant == "" && !kinds.Of(d.Kind).Scope.LivesIn(api.Fleet) {
 				return nil, usageError("%s: a %s is a tenant's: give --tenant, or metadata.tenant", d.Place, d.Kind.Name)
 			}
-			c = s.client.For(d.Tenant)
+			c = s.client.For(cmp.Or(d.Tenant, api.Fleet))
 		}
 		if !d.Kind.Fleet && d.Tenant != "" && d.Tenant != c.Tenant() {
 			return nil, usageError("%s: metadata.tenant: %.63q is not the tenant in use, %s", d.Place, d.Tenant, c.Tenant())

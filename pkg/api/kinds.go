@@ -9,7 +9,7 @@ import (
 type Kind struct {
 	// Name is the kind as a manifest spells it, such as "VirtualNetwork".
 	Name string
-	// Fleet is true for the operator's kinds.
+	// Fleet is true for the kinds that only the operator has.
 	Fleet bool
 
 	goType reflect.Type

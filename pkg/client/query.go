@@ -18,7 +18,8 @@ type Resource struct {
 	JSON json.RawMessage
 }
 
-// Get reads one resource. One that does not exist gives CodeNotFound.
+// Get reads one resource: the tenant's own, or else the one of that name that the
+// operator shares with it. One that does not exist gives CodeNotFound.
 func (c *Client) Get(ctx context.Context, kind api.Kind, name string) (Resource, error) {
 	if err := c.checkTarget(kind, name); err != nil {
 		return Resource{}, err
@@ -38,7 +39,8 @@ type ListOptions struct {
 	AllTenants bool
 }
 
-// List reads every resource of a kind. A Watch from cursor misses no later change.
+// List reads every resource of a kind, with those that the operator shares. A Watch
+// from cursor misses no later change to the tenant's own.
 func (c *Client) List(ctx context.Context, kind api.Kind, options ListOptions) (items []Resource, cursor string, err error) {
 	question := events.Question{Kind: kind.Token(), Labels: options.Labels, AllTenants: options.AllTenants}
 	for {

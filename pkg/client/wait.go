@@ -103,6 +103,9 @@ func (c *Client) Wait(ctx context.Context, goal Goal) (api.Object, error) {
 		current, err := c.Get(ctx, goal.Kind, goal.Name)
 		if err == nil || HasCode(err, events.CodeNotFound) {
 			last = current.Object
+			if goal.Deleted && last != nil && last.Head().Metadata.Tenant == api.Fleet && c.tenant != api.Fleet {
+				last = nil // the operator's has come out from behind the tenant's own
+			}
 			if reached, err := goal.Reached(last); reached || err != nil {
 				return last, err
 			}

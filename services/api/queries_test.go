@@ -63,7 +63,7 @@ func TestBadQueriesSayWhatIsWrong(t *testing.T) {
 		{"demo.get.instance", "", events.CodeRequired},
 		{"demo.get", `{"kind": "instance", "name": "*"}`, events.CodeInvalid},
 		{"demo.get.instance.a", `{"name": "b"}`, events.CodeInvalid},
-		{"demo.get.tenant.demo", "", events.CodeForbidden},
+		{"demo.get.host.h1", "", events.CodeForbidden},
 		{"demo.list", "", events.CodeRequired},
 		{"demo.list.host", "", events.CodeForbidden},
 		{"demo.list.instance", `{"allTenants": true}`, events.CodeForbidden},

@@ -188,7 +188,7 @@ func (n neighbours) queries(t *testing.T) {
 		want     events.Code
 	}{
 		{events.QueryGet, events.Question{Kind: "instance", Name: "db"}, events.CodeNotFound},
-		{events.QueryGet, events.Question{Kind: "tenant", Name: "bravo"}, events.CodeForbidden},
+		{events.QueryGet, events.Question{Kind: "tenant", Name: "bravo"}, events.CodeNotFound},
 		{events.QueryList, events.Question{Kind: "host"}, events.CodeForbidden},
 		{events.QueryList, events.Question{Kind: "instance", AllTenants: true}, events.CodeForbidden},
 		{events.QueryReplay, events.Question{AllTenants: true}, events.CodeForbidden},

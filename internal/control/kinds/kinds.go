@@ -18,6 +18,10 @@ import (
 // Validate and Columns are required.
 type Descriptor[T api.Object] struct {
 	Scope Scope
+	// SharedWith picks those of fleet's resources that a tenant may get and list. Their history is never shared.
+	SharedWith func(o T, tenant string) bool
+	// Redact clears, in a copy of a shared resource, what is for the operator alone.
+	Redact func(T)
 	// Example is a valid spec in YAML. The reference shows it, and tests apply it.
 	Example string
 	// DefaultQuota is how many a tenant may have, unless the operator says otherwise. Without it that is 1,000.
@@ -52,29 +56,14 @@ type Descriptor[T api.Object] struct {
 	ExpiresAt func(T) *time.Time
 }
 
-// Scope says where a kind's resources live, and who may read them.
-type Scope int
-
-// The scopes.
-const (
-	// Tenants is for what lives in a tenant. That tenant and the operator read it.
-	Tenants Scope = iota + 1
-	// Operator is for what lives in fleet. Only the operator reads it.
-	Operator
-)
-
-// LivesIn reports whether a request can make or change such a resource in the tenant.
-func (s Scope) LivesIn(tenant string) bool { return (s == Operator) == (tenant == api.Fleet) }
-
-// ReadableBy reports whether the tenant may ask about the kind.
-func (s Scope) ReadableBy(tenant string) bool { return s != Operator || tenant == api.Fleet }
-
 // Any is a descriptor that takes any resource of its kind. It has every function:
 // one that the kind lacks does nothing.
 type Any struct {
 	Descriptor[api.Object]
 	// Expires is true if the kind has ExpiresAt.
 	Expires bool
+	// Shared is true if the kind has SharedWith.
+	Shared bool
 }
 
 // HoldsSecrets reports whether the kind keeps text in the secret store.
@@ -97,13 +86,21 @@ func describe[T api.Object](d Descriptor[T]) *Any {
 		typed, _ := o.(T) // nil stays nil
 		return typed
 	}
-	described := &Any{Expires: d.ExpiresAt != nil, Descriptor: Descriptor[api.Object]{
+	described := &Any{Expires: d.ExpiresAt != nil, Shared: d.SharedWith != nil, Descriptor: Descriptor[api.Object]{
 		Scope: d.Scope, Example: d.Example, DefaultQuota: cmp.Or(d.DefaultQuota, 1000), HeldBy: d.HeldBy,
 		DiscoveredLabels: d.DiscoveredLabels, SecretFields: d.SecretFields,
 		Protected: ofAny(d.Protected), Columns: ofAny(d.Columns), Digests: ofAny(d.Digests), SecretRefs: ofAny(d.SecretRefs), ExpiresAt: ofAny(d.ExpiresAt),
 
 		Validate:  func(r *Review, next, stored api.Object) { d.Validate(r, as(next), as(stored)) },
 		MayCreate: func(r *Review) bool { return d.MayCreate == nil || d.MayCreate(r) },
+		SharedWith: func(o api.Object, tenant string) bool {
+			return d.SharedWith != nil && d.SharedWith(as(o), tenant)
+		},
+		Redact: func(o api.Object) {
+			if d.Redact != nil {
+				d.Redact(as(o))
+			}
+		},
 		ValidateDeletion: func(r *Review, stored api.Object) {
 			if d.ValidateDeletion != nil {
 				d.ValidateDeletion(r, as(stored))

@@ -13,7 +13,7 @@ import (
 )
 
 var _ = describe(Descriptor[*api.Secret]{
-	Scope:   Tenants,
+	Scope:   Both,
 	Example: `{data: {user-data: "#cloud-config"}}`,
 	// Otherwise a deletion could end before the api service has looked for its users.
 	HeldBy:   []string{service.API},

@@ -22,7 +22,9 @@ var _ = describe(Descriptor[*api.Tenant]{
 	AllowsWhileDeleting: func(next, stored *api.Tenant) bool {
 		return next.Spec.RevokeTrigger > stored.Spec.RevokeTrigger || len(next.Spec.RevokedUsers) > 0
 	},
-	Columns: func(t *api.Tenant) []Column { return []Column{{"Quota", Pairs(t.Spec.Quota)}} },
+	SharedWith: func(t *api.Tenant, tenant string) bool { return t.Metadata.Name == tenant },
+	Redact:     func(t *api.Tenant) { t.Metadata.Labels, t.Spec.RevokedUsers = nil, nil },
+	Columns:    func(t *api.Tenant) []Column { return []Column{{"Quota", Pairs(t.Spec.Quota)}} },
 })
 
 const (

@@ -33,11 +33,15 @@ func (a *Answerer) list(tenant string, q events.Question) (events.Answer, error)
 
 	answer := events.Answer{Items: []json.RawMessage{}, Cursor: eventlog.Cursor{Log: page.Log, Time: page.Time, Seq: page.Seq}.String()}
 	bytes := 0
-	for key := range a.Catalog.After(last) {
-		if key.Tenant != tenant && !q.AllTenants {
-			break
+	keys := a.Catalog.After(last)
+	if !q.AllTenants {
+		keys = a.namesAfter(last)
+	}
+	for key := range keys {
+		entry, err := a.read(key)
+		if err != nil {
+			return events.Answer{}, err
 		}
-		entry := a.Log.Peek(key)
 		if !entry.Exists() || q.Name != "" && key.Name != q.Name || !resource.Matches(q.Labels, entry.Object.Head().Metadata.Labels) {
 			continue
 		}

@@ -86,7 +86,10 @@ func (a *Answerer) get(tenant string, q events.Question) (events.Answer, error) 
 		return events.Answer{}, problems[0]
 	}
 	cursor := a.here()
-	entry := a.Log.Peek(target.Key())
+	entry, err := a.read(target.Key())
+	if err != nil {
+		return events.Answer{}, err
+	}
 	if !entry.Exists() {
 		return refuse("name", events.CodeNotFound, "%s does not exist in tenant %s", target, tenant)
 	}

@@ -115,7 +115,7 @@ func replayFilter(tenant string, q events.Question) (resource.Key, error) {
 		filter.Tenant = "*"
 	}
 	if q.Kind != "" {
-		filter.Kind = validate.Kind(tenant, q.Kind, &problems).Token()
+		filter.Kind = validate.KindOfEvents(tenant, q.Kind, &problems).Token()
 	}
 	if q.Name != "" {
 		kinds.Name("name", q.Name, &problems)

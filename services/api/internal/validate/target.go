@@ -25,11 +25,20 @@ func Aim(tenant, kindName, name string) (Target, problem.List) {
 	return Target{Tenant: tenant, Kind: kind, Name: name}, problems
 }
 
-// Kind returns the kind of that name, if the tenant may read it.
+// Kind returns the kind of that name, if the tenant may get and list it.
 func Kind(tenant, name string, problems *problem.List) api.Kind {
 	kind, known := lookupKind(name, problems)
-	if known && !kinds.Of(kind).Scope.ReadableBy(tenant) {
+	if known && !kinds.Of(kind).Scope.ReadableBy(tenant) && !kinds.Of(kind).Shared {
 		problems.Add("kind", events.CodeForbidden, operatorsKind, kind.Name, api.Fleet)
+	}
+	return kind
+}
+
+// KindOfEvents returns the kind of that name, if the tenant may follow its events.
+func KindOfEvents(tenant, name string, problems *problem.List) api.Kind {
+	kind := Kind(tenant, name, problems)
+	if d := kinds.Of(kind); d != nil && d.Shared && !d.Scope.ReadableBy(tenant) {
+		problems.Add("kind", events.CodeForbidden, "%s is the operator's kind: a tenant can get and list it, but not follow its events", kind.Name)
 	}
 	return kind
 }
