@@ -21,6 +21,8 @@ type Outcome struct {
 	Name   string `json:"name"`
 	// Errors is empty if the request was accepted.
 	Errors []FieldError `json:"errors"`
+	// Warnings are what the sender of an accepted request should know.
+	Warnings []FieldError `json:"warnings,omitempty"`
 	// Result says what an accepted request did.
 	Result Result `json:"result,omitempty"`
 	// UID and Generation are the resource's after an accepted request.
@@ -85,6 +87,8 @@ const (
 	// CodeQuotaExceeded means that the tenant has as many of the kind as it may. Its
 	// defaults count, and so does what is still being deleted.
 	CodeQuotaExceeded Code = "QuotaExceeded"
+	// CodeDeprecated is only ever a warning: the image is deprecated, or there is a newer one.
+	CodeDeprecated Code = "Deprecated"
 	// CodeCursorExpired means that the events after a cursor are not all kept: list
 	// again.
 	CodeCursorExpired Code = "CursorExpired"

@@ -29,7 +29,11 @@ func list() []byte {
 	for _, name := range slices.SortedFunc(maps.Keys(all), func(a, b string) int {
 		return cmp.Or(cmp.Compare(all[a].Scope, all[b].Scope), cmp.Compare(place(a), place(b)), cmp.Compare(a, b))
 	}) {
-		text = fmt.Appendf(text, "\tkind[%s](%t),\n", name, all[name].Scope == kinds.Operator)
+		if d := all[name]; d.GoType == name {
+			text = fmt.Appendf(text, "\tkind[%s](%t),\n", name, d.Scope == kinds.Operator)
+		} else {
+			text = fmt.Appendf(text, "\tnamedKind[%s](%q, %t),\n", d.GoType, name, d.Scope == kinds.Operator)
+		}
 	}
 	return append(text, ")\n"...)
 }

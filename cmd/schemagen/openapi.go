@@ -62,9 +62,17 @@ func (r *reflector) components() map[string]*schema {
 	}
 	all["Event"].AdditionalProperties = nil // CloudEvents may carry extensions
 	for _, kind := range api.Kinds() {
-		add(kind.Name, r.kind(kind))
+		add(componentName(kind), r.kind(kind))
 	}
 	return all
+}
+
+// componentName is the kind's Go type, as with all components, so that it is like no other's.
+func componentName(kind api.Kind) string {
+	if kind.Name == "" {
+		return ""
+	}
+	return reflect.TypeOf(kind.New()).Elem().Name()
 }
 
 func component(name string) object { return object{"$ref": componentsPath + name} }
@@ -116,7 +124,7 @@ func httpOperation(route routes.Route) object {
 // exchange gives what an operation answers, and the body and headers that it takes.
 func exchange(route routes.Route) (responses, body object, headers []string) {
 	var (
-		kind    = component(route.Kind.Name)
+		kind    = component(componentName(route.Kind))
 		outcome = narrowed("Event", "data", component("Outcome"))
 		pending = object{"$ref": "#/components/responses/Pending"}
 		writing = []string{"Idempotency-Key", "traceparent"}

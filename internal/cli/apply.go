@@ -47,8 +47,22 @@ command, and the others are still applied.`,
 			return errors.New("name a manifest with -f FILE, or use -f - for stdin")
 		}
 		a.documents, err = manifest.Load(a.files, cmd.InOrStdin())
+		a.documents = imagesFirst(a.documents)
 		return err
 	}, a.run)
+}
+
+// imagesFirst keeps the order of documents from mattering: an instance copies its Image as it is accepted.
+func imagesFirst(documents []manifest.Document) (sorted []manifest.Document) {
+	var others []manifest.Document
+	for _, d := range documents {
+		if d.Kind == imageKind {
+			sorted = append(sorted, d)
+		} else {
+			others = append(others, d)
+		}
+	}
+	return append(sorted, others...)
 }
 
 func (a *applyRun) run(ctx context.Context, s *session) error {

@@ -23,9 +23,12 @@ type batch struct {
 	timeout time.Duration
 	// remark is printed after each result, such as " (dry run)".
 	remark string
+	// warnings gives the command's stderr.
+	warnings func() io.Writer
 }
 
 func (b *batch) addFlags(cmd *cobra.Command, goal string) {
+	b.warnings = cmd.ErrOrStderr
 	cmd.Flags().BoolVar(&b.wait, "wait", false, "show each step until "+goal)
 	cmd.Flags().DurationVar(&b.timeout, "timeout", 0, "give up after this long (default 30s for each request, and 30m for --wait)")
 }
@@ -42,6 +45,14 @@ func (a accepted) goal() client.Goal {
 	goal := client.GoalOf(a.outcome)
 	goal.Power = a.power
 	return goal
+}
+
+func (b *batch) warn(a accepted) {
+	for _, warning := range a.outcome.Warnings {
+		if b.warnings != nil {
+			fmt.Fprintf(b.warnings(), "warning: %s: %s\n", a.label, printable(warning.Error()))
+		}
+	}
 }
 
 // run calls send with each index below count. A rejection does not stop the
@@ -65,6 +76,7 @@ func (b *batch) run(ctx context.Context, report io.Writer, count int, send func(
 		if err == nil {
 			done = append(done, a)
 			fmt.Fprintf(report, "%s %s%s\n", a.label, a.outcome.Result, b.remark)
+			b.warn(a)
 			continue
 		}
 		problems = append(problems, err)

@@ -57,8 +57,8 @@ func TestCreateMakesAnInstanceFromFlagsAndNeverChangesOne(t *testing.T) {
 func TestCreateNamesTheFlagThatIsMissingOrWrong(t *testing.T) {
 	nowhere := console{t: t, context: filepath.Join(t.TempDir(), "absent.json")}
 	for flags, want := range map[string]string{
-		"":                               "--type TYPE (`metalbus capacity` lists them) and --image URL",
-		"--type a --image debian.qcow2":  "--image: want a URL",
+		"":                               "--type TYPE (`metalbus capacity` lists them) and --image IMAGE",
+		"--type a --image debian.qcow2":  "--image: want an Image's name, or a URL",
 		"--type a --image http://h/a?b":  "give --checksum",
 		"--type a --image http://h/":     "give --checksum",
 		"--type a --image http://u:p@h/": "must not hold credentials",

@@ -123,7 +123,7 @@ func instanceDetail(what events.What, status *api.InstanceStatus) (text string, 
 	case events.AddressDiscovered:
 		return status.PrimaryAddress, true
 	case events.Ready:
-		return strings.TrimSpace(status.PrimaryAddress + " " + status.ExternalAddress), true
+		return strings.TrimSpace(status.PrimaryAddress + " " + status.ExternalAddress + "  " + status.Condition(api.ConditionExternallyReachable).Message), true
 	case events.DeployFailed:
 		if failures := status.Attempts.Failures; len(failures) > 0 {
 			return failures[len(failures)-1].Cause, true

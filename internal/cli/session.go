@@ -19,6 +19,7 @@ import (
 var (
 	instanceKind = api.KindOf(&api.Instance{})
 	poolKind     = api.KindOf(&api.InstancePool{})
+	imageKind    = api.KindOf(&api.CatalogImage{})
 	hostKind     = api.KindOf(&api.Host{})
 )
 

@@ -16,7 +16,7 @@ var stepReasons = strings.Fields(`
 	ExpiresSoon ExpiryPutOff Halted HostLeft ImageKept InUse InstanceFailed InterfaceMissing InvalidAddress InvalidRange
 	JobArtifactsHidden JobArtifactsMalformed JobArtifactsMissing JobCanceled JobError JobFailed JobPurged JobRefused JobRunnerError
 	JobTemplateUnusable JobTimedOut JobUnsafeText JobVariablesDropped Maintenance ManagerError MemberRefused MembersFailed
-	MembersProtected Missing MissingCapability MixedManagers NetworkMissing NoDefaultClass NoFabricManager NoHostAvailable NoManager
+	MembersProtected Missing MissingCapability MixedManagers NetworkMissing NoDefaultClass NoFabricManager NoHostAvailable NoIngressRule NoManager
 	NoPool NoSegmentFree NotAttached NotEmpty NotQuarantined NotSupported NotTakenUp OutsideNetwork Overlap PoolFull PowerFailed
 	PoweredOff PoweringOff PoweringOn Protected QuotaExceeded Recovering Reinstalling RemovingDefaults RemovingExternalAddress
 	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested RunningTemplate Scaling SecretInvalid SecretMissing

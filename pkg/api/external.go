@@ -4,6 +4,10 @@ package api
 // true once the address forwards, and until then says what that waits for.
 const ConditionExternalAddressReady = "ExternalAddressReady"
 
+// ConditionExternallyReachable is present, and false, on an instance with an external
+// address that no rule lets anything reach from outside its network.
+const ConditionExternallyReachable = "ExternallyReachable"
+
 // ExternalIPPool is a range of addresses that are routed to the gateway.
 type ExternalIPPool struct {
 	Header

@@ -20,6 +20,8 @@ type HostSpec struct {
 	RecoverTrigger int64 `json:"recoverTrigger,omitempty"`
 	// ResumeTrigger, when raised, lets Metalbus act on a host that a restore left disputed.
 	ResumeTrigger int64 `json:"resumeTrigger,omitempty"`
+	// RootDevice picks the root disk for later instances that pick none. null clears it.
+	RootDevice *RootDevice `json:"rootDevice,omitempty"`
 }
 
 // HostStatus is what is known of a host. Each field has one writer, which is

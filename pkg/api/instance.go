@@ -20,6 +20,9 @@ type InstanceSpec struct {
 	HostSelector map[string]string `json:"hostSelector,omitempty"`
 	// Image is written to the root disk. A change needs a raised reinstallTrigger.
 	Image *Image `json:"image,omitempty"`
+	// RootDevice picks the root disk, in place of the host's or the type's choice.
+	// It cannot change once the instance has a host.
+	RootDevice *RootDevice `json:"rootDevice,omitempty"`
 	// Template is empty, "noop" to boot the host without writing an image, or one
 	// that the operator allows, which runs as a job after any image is written.
 	Template string `json:"template,omitempty"`
@@ -69,10 +72,15 @@ type InstanceSpec struct {
 // TemplateNoop is the template that writes no image.
 const TemplateNoop = "noop"
 
-// Image is a disk image.
+// Image is the disk image of an instance. Give either its name or its URL.
 type Image struct {
+	// Name is that of an Image in the catalogue. Metalbus fills in the other fields
+	// from it, and keeps them until a reinstall gives only a name again.
+	Name string `json:"name,omitempty"`
+	// Tenant says whose Image it was. It is fleet for the operator's.
+	Tenant string `json:"tenant,omitempty"`
 	// URL is http, https or oci, without credentials. The file is not compressed.
-	URL string `json:"url"`
+	URL string `json:"url,omitempty"`
 	// Checksum is a digest in hex, as HEX or sha256:HEX, or the URL of a checksum
 	// file. An oci image takes none.
 	Checksum string `json:"checksum,omitempty"`
@@ -81,6 +89,10 @@ type Image struct {
 	ChecksumType string `json:"checksumType,omitempty"`
 	// Format is the disk format, such as qcow2 or raw.
 	Format string `json:"format,omitempty"`
+	// Architecture, such as x86_64 or aarch64, keeps the image off other hosts.
+	Architecture string `json:"architecture,omitempty"`
+	// User is the account that `metalbus ssh` logs in as.
+	User string `json:"user,omitempty"`
 }
 
 // NetworkAttachment puts one of the host's interfaces on a subnet.

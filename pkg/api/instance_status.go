@@ -99,6 +99,8 @@ type Install struct {
 	Outdated bool `json:"outdated,omitempty"`
 	// Interfaces names the host's interface for each attachment.
 	Interfaces []string `json:"interfaces,omitempty"`
+	// RootDevice is what picked the root disk at the first install on this host.
+	RootDevice *RootDevice `json:"rootDevice,omitempty"`
 	// AttachFirst is the network class's attachBeforeImaging.
 	AttachFirst bool `json:"attachFirst,omitempty"`
 	// Template is set from before a template's job is launched until it is undone.

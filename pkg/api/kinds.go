@@ -16,9 +16,10 @@ type Kind struct {
 	token  string
 }
 
-func kind[T any](fleet bool) Kind {
-	t := reflect.TypeFor[T]()
-	return Kind{Name: t.Name(), Fleet: fleet, goType: t, token: strings.ToLower(t.Name())}
+func kind[T any](fleet bool) Kind { return namedKind[T](reflect.TypeFor[T]().Name(), fleet) }
+
+func namedKind[T any](name string, fleet bool) Kind {
+	return Kind{Name: name, Fleet: fleet, goType: reflect.TypeFor[T](), token: strings.ToLower(name)}
 }
 
 // A kind is looked up several times for each event.

@@ -12,9 +12,11 @@ var kinds = index(
 	kind[ExternalIPAttachment](false),
 	kind[NATGateway](false),
 	kind[Secret](false),
+	namedKind[CatalogImage]("Image", false),
 	kind[Host](true),
 	kind[Tenant](true),
 	kind[NetworkClass](true),
 	kind[ExternalIPPool](true),
 	kind[HealthPolicy](true),
+	kind[HostType](true),
 )

@@ -25,6 +25,8 @@ type Context struct {
 	// CA is the path of the certificates that verify the server. It makes TLS
 	// a must. Without it, a server that has TLS is verified by the system's.
 	CA string `json:"ca,omitempty"`
+	// Simulated is true if the hosts are, so that no instance can be reached at its address.
+	Simulated bool `json:"simulated,omitempty"`
 	// HTTPURL and Token are for the HTTP API, which this package does not use.
 	HTTPURL string `json:"httpURL,omitempty"`
 	Token   string `json:"token,omitempty"`

@@ -79,6 +79,8 @@ func Run(ctx context.Context, env service.Env) error {
 	loops.Go(func() { budgets.Run(ctx) })
 	loops.Go(func() { queues.wakeAfterOutages(ctx) })
 	loops.Go(func() { offerDefaultClass(ctx, env, handler) })
+	loops.Go(func() { runCatalogue[*api.CatalogImage](ctx, env) })
+	loops.Go(func() { runCatalogue[*api.HostType](ctx, env) })
 	loops.Go(func() { runSecrets(ctx, env, handler) })
 	(&tenants{env: env, catalog: resources, handler: handler, queues: queues}).run(ctx)
 	return nil

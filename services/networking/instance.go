@@ -208,6 +208,7 @@ func primarySlot(i *api.Instance) int {
 }
 
 func (s *networking) mirrorExternalAddress(i *api.Instance) {
+	defer s.noteUnreachable(i)
 	i.Status.ExternalAddress = ""
 	if c, ok := s.book.Follow(s.reader(i), uid(i), itemForwarding); ok {
 		a, ok := eventlog.Follow[*api.ExternalIPAttachment](s.reader(i), c.Holder.Tenant, c.Holder.Name)

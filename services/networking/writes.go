@@ -24,7 +24,7 @@ var (
 			"status.networkAttachments.subnet", "status.networkAttachments.interface", "status.networkAttachments.mac",
 			"status.networkAttachments.primary", "status.networkAttachments.reservedAddress", "status.networkAttachments.enforcement",
 		},
-		// The second only during a deletion, when the automatic address's loop has stopped.
-		Conditions: []string{api.ConditionNetworkAttachmentsReady, api.ConditionExternalAddressReady},
+		// The last only during a deletion, when the automatic address's loop has stopped.
+		Conditions: []string{api.ConditionNetworkAttachmentsReady, api.ConditionExternallyReachable, api.ConditionExternalAddressReady},
 	}
 )

@@ -42,6 +42,7 @@ func (p *provisioner) assignHost(ctx context.Context, i *api.Instance) reconcile
 	interfaces, _ := demandOf(i).interfacesOn(h, attachFirst)
 	status.Attempts.Serial++
 	status.Install = &api.Install{Serial: status.Attempts.Serial, State: api.InstallPlanned, Interfaces: interfaces, AttachFirst: attachFirst}
+	status.Install.RootDevice = p.rootDevice(i, h)
 	status.Attempts.Failures, status.Attempts.ReinstallTrigger = failuresOf(i), i.Spec.ReinstallTrigger
 	resource.SetCondition(i, api.Condition{Type: api.ConditionHostAssigned, Status: api.True, Reason: "Claimed", Message: "host " + h.Metadata.Name})
 	if health := h.Status.Condition(api.ConditionHealthy); health.Status == api.True && status.Condition(health.Type).Status == "" {

@@ -20,7 +20,7 @@ var errNoAddress = errors.New("an attachment has no address yet")
 func (p *provisioner) deployment(ctx context.Context, i *api.Instance) (d backend.Deployment, err error) {
 	d = backend.Deployment{Serial: i.Status.Install.Serial, SSHKeys: i.Spec.SSHKeys}
 	if i.Spec.Image != nil {
-		d.Image = *i.Spec.Image
+		d.Image, d.RootDevice = *i.Spec.Image, i.Status.Install.RootDevice
 	}
 	userData, networkData, err := p.ownData(ctx, i)
 	if d.UserData, d.NetworkData = string(userData), networkData; err == nil && networkData == nil {

@@ -84,7 +84,9 @@ func failureOf(i *api.Instance, failure *backend.Failure) api.DeployFailure {
 }
 
 func specDigest(i *api.Instance) string {
-	encoded, _ := json.Marshal(resource.Installed(&i.Spec)) // it has only strings
+	tried := resource.Installed(&i.Spec)
+	tried.RootDevice = i.Spec.RootDevice
+	encoded, _ := json.Marshal(tried) // it has only plain values
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 

@@ -132,6 +132,7 @@ func (d *Dev) publish(ctx context.Context) (err error) {
 	if d.Tenant, err = tenant.Credentials(b.Keys, demo); err != nil {
 		return err
 	}
+	d.Operator.Simulated, d.Tenant.Simulated = true, true
 	if err := d.signIn(ctx, &d.Operator, &d.Tenant); err != nil {
 		return fmt.Errorf("make the tokens: %w", err)
 	}

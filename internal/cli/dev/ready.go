@@ -43,6 +43,9 @@ func (d *Dev) createResources(ctx context.Context) error {
 		err = d.create(ctx, defaultName, &api.ExternalIPPool{Spec: api.ExternalIPPoolSpec{CIDRs: []string{d.Rack.ExternalCIDR}}})
 	}
 	if err == nil {
+		err = d.createCatalogue(ctx)
+	}
+	if err == nil {
 		err = d.create(ctx, Tenant, &api.Tenant{})
 	}
 	if err == nil {

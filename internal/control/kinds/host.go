@@ -32,4 +32,5 @@ func (r *Review) host(next, stored *api.Host) {
 	keepFlag(&next.Spec.Cordoned, stored.Spec.Cordoned)
 	r.trigger("spec.recoverTrigger", &next.Spec.RecoverTrigger, stored.Spec.RecoverTrigger)
 	r.trigger("spec.resumeTrigger", &next.Spec.ResumeTrigger, stored.Spec.ResumeTrigger)
+	r.hostRootDevice(&next.Spec.RootDevice, stored.Spec.RootDevice)
 }

@@ -27,6 +27,8 @@ var digestTypes = map[int]string{32: "md5", 64: "sha256", 128: "sha512"}
 
 func (r *Review) image(path string, image *api.Image) {
 	scheme := r.url(path+".url", image.URL)
+	r.architecture(path+".architecture", &image.Architecture)
+	r.imageUser(path+".user", image.User)
 	if image.ChecksumType != "" {
 		oneOf(r, path+".checksumType", image.ChecksumType, "sha256", "sha512", "md5")
 	}
@@ -55,6 +57,9 @@ func (r *Review) image(path string, image *api.Image) {
 }
 
 func (r *Review) imageSource(path string, image *api.Image) {
+	if image.Tenant == api.Fleet {
+		return // the operator has chosen it
+	}
 	r.allowedURL(path+".url", image.URL)
 	if strings.Contains(image.Checksum, "://") {
 		r.allowedURL(path+".checksum", image.Checksum)

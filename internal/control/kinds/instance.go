@@ -48,7 +48,15 @@ func (r *Review) instance(next, stored *api.Instance) {
 		was = &stored.Spec
 	}
 	r.hostType("spec.hostType", spec.HostType)
+	if owner := next.Metadata.Owner; owner != nil {
+		if pool, known := referenced[*api.InstancePool](r, owner.Name); known && pool.Metadata.UID == owner.UID {
+			r.poolImage = pool.Spec.Instance.Image
+		}
+	}
 	r.instanceSpec("spec", spec, was)
+	if !reflect.DeepEqual(spec.Image, was.Image) {
+		r.runsOn("spec.image", spec.Image, spec.HostType)
+	}
 	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
 	r.notBoth(spec.ExpiresAt != nil, spec.DeletionProtection)
 	if stored != nil {
@@ -66,6 +74,12 @@ func (r *Review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
 	r.immutable("spec.hostSelector", spec.HostSelector, was.HostSelector)
 	r.immutable("spec.autoExternalIP", spec.AutoExternalIP, was.AutoExternalIP)
 	r.sameAttachments(spec.NetworkAttachments, was.NetworkAttachments)
+	if stored.Status.Host != nil {
+		r.immutable("spec.rootDevice", spec.RootDevice, was.RootDevice)
+	}
+	if spec.ReinstallTrigger > was.ReinstallTrigger && !r.Has("spec.image") {
+		r.runsOnOwnHost(spec.Image, stored.Status.Host)
+	}
 	switch raised := spec.ReinstallTrigger > was.ReinstallTrigger; {
 	case raised && resource.IsSet(spec.DeletionProtection):
 		r.Add("spec.reinstallTrigger", events.CodeForbidden, "a reinstall erases the root disk, which deletionProtection forbids: set that to false first")
@@ -85,14 +99,11 @@ func (r *Review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 		r.Add(path+".templateParameters", events.CodeTooLarge, "is larger than 16 KiB")
 	}
 	if spec.Image != nil {
-		r.image(path+".image", spec.Image)
-		// An instance from before the restriction can still be stopped or extended.
-		if !reflect.DeepEqual(spec.Image, was.Image) || spec.ReinstallTrigger > was.ReinstallTrigger {
-			r.imageSource(path+".image", spec.Image)
-		}
+		r.instanceImage(path+".image", spec.Image, was.Image, spec.ReinstallTrigger > was.ReinstallTrigger)
 	} else if spec.Template == "" {
 		r.Add(path+".image", events.CodeRequired, "is required, unless a template such as %s is given", api.TemplateNoop)
 	}
+	r.rootDevice(path+".rootDevice", spec.RootDevice)
 	r.sshKeys(path+".sshKeys", spec.SSHKeys)
 	r.configDriveData(path, spec, was)
 	r.attachments(path+".networkAttachments", spec, was)
@@ -108,6 +119,7 @@ func (r *Review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 func (r *Review) hostType(field, hostType string) {
 	r.required(field, hostType)
 	r.text(field, hostType, maxHostType)
+	r.warnOfUnknownType(field, hostType)
 }
 
 func (r *Review) notBoth(expires bool, protection *bool) {
@@ -125,7 +137,10 @@ func (r *Review) sameInstall(spec, was *api.InstanceSpec) {
 	}
 	if spec.Image == nil || was.Image == nil {
 		same("spec.image", spec.Image, was.Image)
+	} else if spec.Image.Name != was.Image.Name {
+		same("spec.image.name", spec.Image.Name, was.Image.Name)
 	} else {
+		same("spec.image.architecture", spec.Image.Architecture, was.Image.Architecture)
 		same("spec.image.url", spec.Image.URL, was.Image.URL)
 		same("spec.image.checksum", spec.Image.Checksum, was.Image.Checksum)
 		same("spec.image.checksumType", spec.Image.ChecksumType, was.Image.ChecksumType)

@@ -17,6 +17,8 @@ import (
 // Descriptor is all that sets the kind T apart, except its steps. Scope, Example,
 // Validate and Columns are required.
 type Descriptor[T api.Object] struct {
+	// Name is for a kind that is not spelled as its Go type is.
+	Name  string
 	Scope Scope
 	// SharedWith picks those of fleet's resources that a tenant may get and list. Their history is never shared.
 	SharedWith func(o T, tenant string) bool
@@ -64,6 +66,8 @@ type Any struct {
 	Expires bool
 	// Shared is true if the kind has SharedWith.
 	Shared bool
+	// GoType is the name of its type in pkg/api.
+	GoType string
 }
 
 // HoldsSecrets reports whether the kind keeps text in the secret store.
@@ -110,7 +114,8 @@ func describe[T api.Object](d Descriptor[T]) *Any {
 			return d.AllowsWhileDeleting != nil && d.AllowsWhileDeleting(as(next), as(stored))
 		},
 	}}
-	byName[reflect.TypeFor[T]().Elem().Name()] = described
+	described.GoType = reflect.TypeFor[T]().Elem().Name()
+	byName[cmp.Or(d.Name, described.GoType)] = described
 	return described
 }
 

@@ -28,6 +28,8 @@ func (t Target) String() string { return t.Kind.Token() + " " + t.Name }
 type Review struct {
 	Target
 	problem.List
+	// Warnings go to the sender if the request is accepted.
+	Warnings problem.List
 	// Stored is the resource, or nil if it does not exist. It is not changed.
 	Stored api.Object
 	// Given is the request's data, which tells what was left out.
@@ -47,6 +49,9 @@ type Review struct {
 	SecretStore SecretStore
 	// Secrets are the texts that the rule has taken out of the spec, for the secret store.
 	Secrets []string
+
+	// poolImage is the image of the pool that the instance belongs to.
+	poolImage *api.Image
 }
 
 // Catalog has the resources that exist.
@@ -54,6 +59,10 @@ type Catalog interface {
 	// Lookup gives nil if there is none.
 	Lookup(resource.Key) api.Object
 	Count(tenant string, kind api.Kind) int
+	Names(tenant string, kind api.Kind) []string
+	// HostTypes are those that some host has, and Architectures counts the hosts of one by theirs.
+	HostTypes() []string
+	Architectures(hostType string) map[string]int
 	// Find gives the first match by name, or nil.
 	Find(tenant string, kind api.Kind, match func(api.Object) bool) api.Object
 }

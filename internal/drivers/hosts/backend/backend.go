@@ -164,6 +164,9 @@ type Deployment struct {
 	// Serial tells this deploy from the same owner's earlier ones.
 	Serial int64
 	Image  api.Image
+	// RootDevice picks the disk, and is the same in all of an owner's deploys on a
+	// host. Without it the back end picks. Release leaves no trace of it.
+	RootDevice *api.RootDevice
 	// SSHKeys go in the metadata, with the owner's name and uid as host name
 	// and instance id.
 	SSHKeys  []string

@@ -94,7 +94,7 @@ func (t *draft) followDeploy() {
 	h, r := t.host, t.marks.Deploy
 	if r.Failure = t.imagingFailure(r); r.Failure != nil {
 		// Some agents take a raw image only if they are told that it is one.
-		if tried := h.Spec.Image; tried != nil && ironic.FormatOf(api.Image(*tried), r.Failure.Detail) != tried.Format {
+		if tried := h.Spec.Image; tried != nil && ironic.FormatOf(tried.asked(), r.Failure.Detail) != tried.Format {
 			*r = run{Number: r.Number, Errors: h.Status.ErrorCount, FirstError: r.Failure.Detail}
 		}
 		t.clearImage()

@@ -21,6 +21,10 @@ type image struct {
 	Format       string `json:"format,omitempty"`
 }
 
+func (i *image) asked() api.Image {
+	return api.Image{URL: i.URL, Checksum: i.Checksum, ChecksumType: i.ChecksumType, Format: i.Format}
+}
+
 func imageOf(want api.Image, lastError string) image {
 	i := image{URL: want.URL, Checksum: strings.ToLower(want.Checksum), ChecksumType: want.ChecksumType, Format: ironic.FormatOf(want, lastError)}
 	if strings.Contains(want.Checksum, "://") {
@@ -117,7 +121,7 @@ func (t *draft) imagingFailure(r *run) *backend.Failure {
 		return unexplained(clearedError)
 	}
 	text := imageNote.ReplaceAllString(status.ErrorMessage, "")
-	failure := ironic.ExplainDeploy(api.Image(*h.Spec.Image), text)
+	failure := ironic.ExplainDeploy(h.Spec.Image.asked(), text)
 	// Metal3 counts a failure as it leaves the state. An earlier try may have got further.
 	firstTry := status.FailCount <= r.Fails || status.FailCount == r.Fails+1 && h.state() != stateProvisioning
 	failure.Untouched = firstTry && r.FirstError == "" && (failure.Untouched || notStarted.MatchString(text))

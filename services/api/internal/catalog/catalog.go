@@ -23,6 +23,8 @@ type Catalog struct {
 	items  *btree.BTreeG[item]
 	counts map[group]int
 	newest map[group]uint64
+	// hosts counts by type, then architecture.
+	hosts map[string]map[string]int
 }
 
 type item struct {
@@ -35,7 +37,7 @@ type group struct{ tenant, kind string }
 // New returns an empty catalog.
 func New() *Catalog {
 	const degree = 32
-	return &Catalog{counts: map[group]int{}, newest: map[group]uint64{}, items: btree.NewG(degree, func(a, b item) bool {
+	return &Catalog{counts: map[group]int{}, newest: map[group]uint64{}, hosts: map[string]map[string]int{}, items: btree.NewG(degree, func(a, b item) bool {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Tenant, b.Tenant), strings.Compare(a.Name, b.Name)) < 0
 	})}
 }
@@ -79,7 +81,10 @@ func (c *Catalog) Put(o api.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := resource.KeyOf(o)
-	if _, replaced := c.items.ReplaceOrInsert(item{key, o}); !replaced {
+	c.countHost(o, 1)
+	if old, replaced := c.items.ReplaceOrInsert(item{key, o}); replaced {
+		c.countHost(old.object, -1)
+	} else {
 		c.counts[group{key.Tenant, key.Kind}]++
 	}
 }
@@ -87,7 +92,8 @@ func (c *Catalog) Put(o api.Object) {
 func (c *Catalog) remove(key resource.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, found := c.items.Delete(item{Key: key}); found {
+	if old, found := c.items.Delete(item{Key: key}); found {
+		c.countHost(old.object, -1)
 		c.counts[group{key.Tenant, key.Kind}]--
 	}
 }

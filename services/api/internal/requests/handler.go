@@ -131,6 +131,7 @@ func withDecision(outcome events.Outcome, decision validate.Decision) events.Out
 	if len(decision.Problems) == 0 {
 		meta := decision.Object.Head().Metadata
 		outcome.Result, outcome.UID, outcome.Generation = decision.Result, meta.UID, meta.Generation
+		outcome.Warnings = decision.Warnings
 	}
 	return outcome
 }

@@ -57,6 +57,7 @@ type Facts struct {
 // Decision is a list of problems, or else what to store.
 type Decision struct {
 	Problems problem.List
+	Warnings problem.List
 	Result   events.Result
 	// Object is the resource after the request.
 	Object api.Object
@@ -86,6 +87,7 @@ func (rules *Rules) Decide(request Request, facts Facts) Decision {
 		decide = r.delete
 	}
 	if decision := decide(); len(r.List) == 0 {
+		decision.Warnings = r.Warnings
 		return decision
 	}
 	return Decision{Problems: r.List}
