@@ -80,6 +80,14 @@ const (
 const (
 	// Discovered is the first event of a host that was found in the back end.
 	Discovered What = "discovered"
+	// Registered means that the back end has been given the host.
+	Registered What = "registered"
+	// Inspected means that an inspection of the host has ended well.
+	Inspected What = "inspected"
+	// Enrolled means that the host's enrolment is complete.
+	Enrolled What = "enrolled"
+	// Retired means that the host is erased and has left the back end. Its record stays.
+	Retired What = "retired"
 	// Claimed means that an instance has taken the host.
 	Claimed What = "claimed"
 	// Released means that the host has no owner any more.
@@ -105,7 +113,7 @@ func StatusEvents(kind api.Kind) []What {
 	common := []What{Created, Updated, Progressed, Ready, Failed, Overdue, Deleting, Deleted}
 	switch kind.New().(type) {
 	case *api.Host:
-		return []What{Discovered, Updated, Progressed, Claimed, Wiped, Released, HealthChanged, Quarantined, Overdue, Vanished, Removed}
+		return []What{Created, Discovered, Registered, Inspected, Enrolled, Retired, Deleting, Deleted, Updated, Progressed, Claimed, Wiped, Released, HealthChanged, Quarantined, Overdue, Vanished, Removed}
 	case *api.Instance:
 		return slices.Concat(common, []What{
 			HostAssigned, Provisioned, DeployFailed, NetworkAttached, PoweredOn, PoweredOff, AddressDiscovered,

@@ -12,7 +12,7 @@ secrets:
   # ca.pem of the second; the NATS servers nats-server.conf of the first and the certificates.
   key: metalbus
   tls: metalbus
-  # Mounted at /etc/metalbus/backend in provisioning and health-watcher.
+  # Mounted at /etc/metalbus/backend in inventory, provisioning and health-watcher.
   backend: ""
   # Mounted at /etc/metalbus/network in api, networking and ip-discovery.
   network: ""

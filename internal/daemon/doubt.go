@@ -28,7 +28,7 @@ const signaturePatience = 8 * time.Second
 
 // stoppedByDoubt are the services that erase, expire or power, or ask for that.
 // Networking holds back by itself, since it must go on serving DHCP.
-var stoppedByDoubt = []string{service.Provisioning, service.Janitor, service.Pools, service.Remediation}
+var stoppedByDoubt = []string{service.Inventory, service.Provisioning, service.Janitor, service.Pools, service.Remediation}
 
 // errInDoubt ends a run that a doubt has stopped.
 var errInDoubt = errors.New("the log is in doubt")

@@ -21,7 +21,7 @@ import (
 // NeedsBackend reports whether a service gets Env.Hosts. The others can run
 // without the back end's credentials.
 func NeedsBackend(name string) bool {
-	return name == service.Provisioning || name == service.HealthWatcher
+	return name == service.Inventory || name == service.Provisioning || name == service.HealthWatcher
 }
 
 // Services lists every service's name.

@@ -6,6 +6,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/services/api"
 	"github.com/metalbus/metalbus/services/healthwatcher"
+	"github.com/metalbus/metalbus/services/inventory"
 	"github.com/metalbus/metalbus/services/ipdiscovery"
 	"github.com/metalbus/metalbus/services/janitor"
 	"github.com/metalbus/metalbus/services/networking"
@@ -20,6 +21,7 @@ var services = map[string]service.Func{
 	service.API: api.Run,
 
 	// Hosts.
+	service.Inventory:     inventory.Run,
 	service.Provisioning:  provisioning.Run,
 	service.HealthWatcher: healthwatcher.Run,
 

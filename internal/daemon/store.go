@@ -101,7 +101,7 @@ func (d *Daemon) setFull(ctx context.Context, what string, full bool) error {
 }
 
 // essential are the services without which requests wait for ever.
-var essential = []string{service.Provisioning, service.Networking, service.IPDiscovery, service.Janitor}
+var essential = []string{service.Inventory, service.Provisioning, service.Networking, service.IPDiscovery, service.Janitor}
 
 // storeFindings gives those who ask at once one answer, which they must not change.
 func (d *Daemon) storeFindings(context.Context) []events.Finding {

@@ -2,7 +2,7 @@ package api
 
 import "time"
 
-// Host is a physical server that was found in the back end.
+// Host is a physical server. The operator enrols it, or it is found in the back end.
 type Host struct {
 	Header
 	Spec   HostSpec   `json:"spec"`
@@ -12,9 +12,24 @@ type Host struct {
 // Common implements Object.
 func (h *Host) Common() *Status { return &h.Status.Status }
 
-// HostSpec is what the operator can set on a host.
+// HostSpec is what the operator can set on a host. An update keeps each field
+// that it omits.
 type HostSpec struct {
-	// Cordoned keeps new instances off the host. An update that omits it keeps it.
+	// Enrol says what becomes of a server that is new to the back end: erase or
+	// adopt. A new Host needs it. One that the back end already has is never erased for it.
+	Enrol Enrol `json:"enrol,omitempty"`
+	BMC   *BMC  `json:"bmc,omitempty"`
+	// HostType is what instances ask for. It overrides the back end's.
+	HostType string `json:"hostType,omitempty"`
+	// Ports are the network ports and their cables. What they state overrides the back end.
+	Ports []HostPort `json:"ports,omitempty"`
+	// Maintenance takes the host out of use for a repair. null ends it.
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
+	// Retired erases the host once it has no tenant, and removes it from the back end.
+	Retired *bool `json:"retired,omitempty"`
+	// InspectTrigger, when raised, inspects the host as soon as it is free.
+	InspectTrigger int64 `json:"inspectTrigger,omitempty"`
+	// Cordoned keeps new instances off the host.
 	Cordoned *bool `json:"cordoned,omitempty"`
 	// RecoverTrigger, when raised, wipes a quarantined host and frees it.
 	RecoverTrigger int64 `json:"recoverTrigger,omitempty"`
@@ -30,8 +45,14 @@ type HostStatus struct {
 	Status
 	// Backend names the driver that found the host.
 	Backend string `json:"backend,omitempty"`
-	// ExternalID is the host's id in the back end.
+	// ExternalID is the host's id in the back end. It is empty before the host is
+	// registered there, and once it is retired.
 	ExternalID string `json:"externalID,omitempty"`
+	// Stage is how far an enrolment or a retirement has come. inventory writes it
+	// and Enrolment, and provisioning ends ToErase.
+	Stage      HostStage   `json:"stage,omitempty"`
+	Enrolment  *Enrolment  `json:"enrolment,omitempty"`
+	Inspection *Inspection `json:"inspection,omitempty"`
 	// HostType is what instances ask for, such as a resource class of Ironic.
 	HostType   string      `json:"hostType,omitempty"`
 	Interfaces []Interface `json:"interfaces,omitempty"`
@@ -106,6 +127,8 @@ const (
 type Wipe struct {
 	Owner      Owner     `json:"owner"`
 	FinishedAt time.Time `json:"finishedAt"`
+	// Final is true if the host was to be retired when the wipe ended.
+	Final bool `json:"final,omitempty"`
 	Erasure
 }
 

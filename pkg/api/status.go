@@ -47,11 +47,15 @@ const (
 
 // The phases of a host. One that has left the back end ends as Deleted.
 const (
+	PhaseEnrolling   Phase = "Enrolling"
+	PhaseInspecting  Phase = "Inspecting"
 	PhaseAvailable   Phase = "Available"
 	PhaseClaimed     Phase = "Claimed"
 	PhaseWiping      Phase = "Wiping"
 	PhaseQuarantined Phase = "Quarantined"
 	PhaseUnavailable Phase = "Unavailable"
+	PhaseRetiring    Phase = "Retiring"
+	PhaseRetired     Phase = "Retired"
 )
 
 // Condition is one fact about a resource, and why it holds.

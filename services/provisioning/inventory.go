@@ -35,18 +35,24 @@ type inventory struct {
 	*provisioner
 	byID  map[string]*eventlog.Entry
 	names map[string]bool
+	// inTransit has the uids and ids of those whose node the inventory service is adding or removing.
+	inTransit map[string]bool
 	// inUse has the hosts that may hold a tenant's system.
 	inUse machines
 }
 
 func (p *provisioner) beginInventory() *inventory {
-	inv := &inventory{provisioner: p, byID: map[string]*eventlog.Entry{}, names: map[string]bool{}, inUse: newMachines()}
+	inv := &inventory{provisioner: p, byID: map[string]*eventlog.Entry{}, names: map[string]bool{}, inTransit: map[string]bool{}, inUse: newMachines()}
 	for _, entry := range p.Log.Entries(api.KindOf(&api.Host{})) {
 		if !entry.Exists() {
 			continue
 		}
 		h := entry.Object.(*api.Host)
-		inv.byID[h.Status.ExternalID], inv.names[h.Metadata.Name] = entry, true
+		if inv.names[h.Metadata.Name] = true; h.Status.ExternalID == "" || resource.Leaving(h) {
+			inv.inTransit[h.Metadata.UID], inv.inTransit[h.Status.ExternalID] = true, true
+			continue
+		}
+		inv.byID[h.Status.ExternalID] = entry
 		if h.Status.Owner != nil || h.Status.Quarantine != nil {
 			inv.inUse.add(h)
 		}
@@ -79,6 +85,9 @@ func (inv *inventory) update(ctx context.Context, hosts []backend.Host, interfac
 	formerRecord := formerRecords(absent)
 	for _, found := range hosts {
 		ports, prev := interfaces[found.ID], inv.byID[found.ID]
+		if inv.inTransit[found.ID] || found.EnrolledFor != "" && inv.inTransit[found.EnrolledFor] {
+			continue
+		}
 		if prev == nil && found.Selected {
 			prev = formerRecord(found, ports)
 		}
@@ -188,7 +197,8 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 	for key, value := range found.Facts {
 		labels[factPrefix+key] = value
 	}
-	h.Metadata.Labels, h.Status.HostType, h.Status.ExternalID = labels, found.Type, found.ID
+	h.Metadata.Labels, h.Status.HostType, h.Status.ExternalID = labels, cmp.Or(h.Spec.HostType, found.Type), found.ID
+	interfaces = resource.WithStatedPorts(interfaces, h.Spec.Ports)
 	if h.Status.Owner == nil {
 		inv.noteUse(&h.Status, found)
 	}
@@ -254,7 +264,7 @@ func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, m
 		return "", ""
 	case found.Unusable != "" && found.Selected:
 		return resource.ReasonUnusable, found.Unusable
-	case !found.Idle || !found.Selected:
+	case !found.Idle && !resource.NewToBackend(h) || !found.Selected:
 		return reasonNotFree, "its state in the back end is " + found.State
 	}
 	if message = inv.duplicate(h); message != "" {

@@ -24,7 +24,7 @@ import (
 // groups are the services that share a process. Each group runs twice.
 var groups = [][]string{
 	{service.API},
-	{service.Provisioning, service.HealthWatcher, service.Remediation},
+	{service.Inventory, service.Provisioning, service.HealthWatcher, service.Remediation},
 	{service.Networking, service.IPDiscovery, service.Pools, service.Janitor},
 }
 

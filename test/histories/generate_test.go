@@ -84,7 +84,7 @@ func (d dice) layout() layout {
 	if d.oneIn(3) {
 		return layout{daemon.Services()}
 	}
-	l := layout{{service.Provisioning, service.HealthWatcher}, {service.Networking, service.IPDiscovery}, {service.API}}
+	l := layout{{service.Provisioning, service.HealthWatcher, service.Inventory}, {service.Networking, service.IPDiscovery}, {service.API}}
 	for _, name := range []string{service.Remediation, service.Pools, service.Janitor} {
 		n := d.IntN(len(l))
 		l[n] = append(l[n], name)

@@ -2,7 +2,7 @@
 {{- if eq (dig "backend" "driver" "" .Values.config) "metal3" }}
 {{- $settings := default dict .Values.config.backend.settings }}
 {{- $kind := ternary "ClusterRole" "Role" (default false $settings.allNamespaces) }}
-{{- range $service := list "provisioning" "health-watcher" }}
+{{- range $service := list "inventory" "provisioning" "health-watcher" }}
 {{- $metadata := dict "name" (printf "%s-%s-%s-metal3" $.Release.Namespace $.Release.Name $service) }}
 {{- $_ := set $metadata "labels" (include "metalbus.labels" (list $ $service) | fromYaml) }}
 {{- if eq $kind "Role" }}
@@ -15,6 +15,10 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 rules:
   {{- if eq $service "provisioning" }}
   - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, list, watch, patch]}
+  - {apiGroups: [metal3.io], resources: [hardwaredata], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
+  {{- else if eq $service "inventory" }}
+  - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [metal3.io], resources: [hardwaredata], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
   {{- else }}

@@ -3,22 +3,16 @@ package kinds
 import (
 	"strconv"
 
-	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
 var _ = describe(Descriptor[*api.Host]{
-	Scope:    Operator,
-	Example:  "{cordoned: true}",
-	Validate: (*Review).host,
-	MayCreate: func(r *Review) bool {
-		r.Add("metadata.name", events.CodeNotFound, "%s does not exist; hosts are found in the back end and cannot be created", r.Target)
-		return false
-	},
-	ValidateDeletion: func(r *Review, _ *api.Host) {
-		r.Add("kind", events.CodeForbidden, "a host cannot be deleted: cordon it, or remove it from the back end")
-	},
+	Scope:            Operator,
+	Example:          `{enrol: erase, hostType: small, bmc: {address: "redfish://127.0.0.1:8443", credentialsSecret: bmc}, ports: [{mac: "52:54:00:12:34:56"}]}`,
+	Validate:         (*Review).host,
+	ValidateDeletion: (*Review).hostDeletion,
+	SecretRefs:       resource.BMCSecretRefs,
 	DiscoveredLabels: true,
 	Columns: func(h *api.Host) []Column {
 		return []Column{
@@ -29,6 +23,11 @@ var _ = describe(Descriptor[*api.Host]{
 })
 
 func (r *Review) host(next, stored *api.Host) {
+	if stored == nil {
+		stored = &api.Host{}
+	}
+	r.enrolment(&next.Spec, stored)
+	r.maintenance(&next.Spec.Maintenance, stored.Spec.Maintenance)
 	keepFlag(&next.Spec.Cordoned, stored.Spec.Cordoned)
 	r.trigger("spec.recoverTrigger", &next.Spec.RecoverTrigger, stored.Spec.RecoverTrigger)
 	r.trigger("spec.resumeTrigger", &next.Spec.ResumeTrigger, stored.Spec.ResumeTrigger)

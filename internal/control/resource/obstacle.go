@@ -8,8 +8,9 @@ import (
 
 // The obstacles that pass by themselves.
 const (
-	ObstacleClaimed = "claimed"
-	ObstacleNew     = "being checked"
+	ObstacleClaimed    = "claimed"
+	ObstacleNew        = "being checked"
+	ObstacleInspection = "being inspected"
 )
 
 const obstacleUnavailable = "unavailable"
@@ -28,13 +29,17 @@ var filters = []struct {
 	applies func(*api.Host) bool
 }{
 	{ObstacleClaimed, func(h *api.Host) bool { return h.Status.Owner != nil }},
+	{"retired", func(h *api.Host) bool { return IsSet(h.Spec.Retired) || Leaving(h) }},
 	{"quarantined", func(h *api.Host) bool { return h.Status.Quarantine != nil }},
 	{"in maintenance", func(h *api.Host) bool { return Unavailable(h, ReasonMaintenance) }},
 	{obstacleUnavailable, func(h *api.Host) bool { return h.Status.Unavailable != nil }},
+	{"awaiting adoption", AwaitsAdoption},
+	{"being enrolled", Enrolling},
 	{"cordoned", func(h *api.Host) bool { return IsSet(h.Spec.Cordoned) }},
 	{"Warning", func(h *api.Host) bool { return h.Status.Health == "Warning" }},
 	{"Critical", func(h *api.Host) bool { return h.Status.Health == "Critical" }},
 	{"with ports that cannot be set", func(h *api.Host) bool { return h.Status.Condition(api.ConditionWired).Status == api.False }},
+	{ObstacleInspection, InspectionDue},
 	{ObstacleNew, func(h *api.Host) bool { return h.Status.Condition(api.ConditionHealthy).Status == "" && NewFor(h) > 0 }},
 	// Last, so that it is said only of a host that is otherwise free.
 	{ObstacleUnerased, func(h *api.Host) bool { return h.Status.Used || LacksErasure(h, true) }},

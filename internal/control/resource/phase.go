@@ -21,7 +21,7 @@ func Phase(o api.Object) api.Phase {
 		return api.PhaseDeleted
 	}
 	if host, ok := o.(*api.Host); ok {
-		return hostPhase(&host.Status)
+		return hostPhase(host)
 	}
 	status := o.Common()
 	instance, _ := o.(*api.Instance)
@@ -62,8 +62,16 @@ func AtGoal(i *api.Instance) bool {
 	return i.Status.Phase == api.PhaseReady || i.Status.Phase == api.PhaseStopped
 }
 
-func hostPhase(s *api.HostStatus) api.Phase {
-	switch {
+func hostPhase(h *api.Host) api.Phase {
+	switch s := &h.Status; {
+	case Deleting(h):
+		return api.PhaseDeleting
+	case s.Stage == api.StageRetired:
+		return api.PhaseRetired
+	case s.Stage == api.StageRemoving:
+		return api.PhaseRetiring
+	case Recovering(h) && s.Wipe == "" && InspectionDue(h):
+		return api.PhaseInspecting
 	case s.Owner != nil && s.Wipe != "":
 		return api.PhaseWiping
 	case s.Owner != nil:
@@ -72,6 +80,12 @@ func hostPhase(s *api.HostStatus) api.Phase {
 		return api.PhaseQuarantined
 	case s.Unavailable != nil:
 		return api.PhaseUnavailable
+	case IsSet(h.Spec.Retired):
+		return api.PhaseRetiring
+	case Enrolling(h):
+		return api.PhaseEnrolling
+	case InspectionDue(h):
+		return api.PhaseInspecting
 	}
 	return api.PhaseAvailable
 }

@@ -21,6 +21,7 @@ import (
 // The services' names, as commands, leases, event sources and holds spell them.
 const (
 	API           = "api"
+	Inventory     = "inventory"
 	Provisioning  = "provisioning"
 	Networking    = "networking"
 	IPDiscovery   = "ip-discovery"
@@ -55,8 +56,8 @@ type Env struct {
 	// CheckLease fails once another replica may have taken over. Call it just
 	// before a destructive call.
 	CheckLease func() error
-	// Hosts is the back end, for provisioning and health-watcher. Making it has
-	// contacted nothing.
+	// Hosts is the back end, for inventory, provisioning and health-watcher. Making
+	// it has contacted nothing.
 	Hosts backend.Driver
 	// Managers are the network managers, for api, networking and ip-discovery.
 	// Only networking starts them.

@@ -56,7 +56,7 @@ func TestAServiceGetsOnlyTheSecretsAndRightsThatItUses(t *testing.T) {
 			holders["token"] = append(holders["token"], name)
 		}
 	}
-	assert.ElementsMatch(t, []string{"provisioning", "health-watcher"}, holders["backend"])
+	assert.ElementsMatch(t, []string{"inventory", "provisioning", "health-watcher"}, holders["backend"])
 	assert.ElementsMatch(t, []string{"api", "networking", "ip-discovery"}, holders["network"])
 	assert.ElementsMatch(t, append(holders["network"], "janitor"), holders["token"])
 	assert.Equal(t, []string{"api"}, holders["http"])

@@ -127,6 +127,8 @@ type Host struct {
 	Facts map[string]string
 	// Selected is true if the configured filter gives the host to Metalbus.
 	Selected bool
+	// EnrolledFor is the uid of the Host that Register made it for, if any.
+	EnrolledFor string
 	// Idle is true in the state from which a host can be deployed.
 	Idle bool
 	// Used is true if the back end shows that the host was ever booted for a deploy.

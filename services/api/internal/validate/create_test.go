@@ -80,7 +80,7 @@ func TestNewSpecIsRefusedForExactlyItsBadFields(t *testing.T) {
 		{"externalipattachment", "instance: a, endpoint: {}", "spec.externalIP Required, spec.endpoint Invalid"},
 		{"natgateway", "virtualNetwork: net, externalIP: b", "spec.virtualNetwork Conflict"},
 
-		{"host", "cordoned: true", "metadata.name NotFound"},
+		{"host", "cordoned: true", "spec.enrol Required"},
 		{"tenant", "quota: {instance: 0, Subnet: 5}", ""},
 		{"tenant", "quota: {instances: 1, Host: 1, Subnet: -1, natgateway: 1, NATGateway: 2}",
 			"spec.quota.instances UnknownField, spec.quota.Host UnknownField, spec.quota.Subnet Invalid, spec.quota.natgateway Invalid"},
