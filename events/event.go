@@ -33,6 +33,7 @@ type Event struct {
 	CorrelationID string `json:"correlationid,omitempty"`
 	// TraceParent is that request's W3C trace context.
 	TraceParent string `json:"traceparent,omitempty"`
+	Auth
 	// Cursor is opaque. A replay from it starts with the event after this one.
 	Cursor string          `json:"cursor,omitempty"`
 	Data   json.RawMessage `json:"data,omitempty"`

@@ -1,6 +1,10 @@
 package events
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
 
 // ProblemContentType is the Content-Type header of a Problem.
 const ProblemContentType = "application/problem+json"
@@ -36,6 +40,9 @@ type Identity struct {
 	Tenant   string `json:"tenant"`
 	Operator bool   `json:"operator"`
 	ReadOnly bool   `json:"readOnly"`
+	// Member is the token's, and Role what the token may do.
+	Member string   `json:"member"`
+	Role   api.Role `json:"role"`
 }
 
 // Page is one answer to a list over HTTP.

@@ -67,6 +67,7 @@ type Answer struct {
 	Event    *Event     `json:"event,omitempty"`
 	Outcome  *Outcome   `json:"outcome,omitempty"`
 	Findings []Finding  `json:"findings,omitzero"`
+	Logins   []Login    `json:"logins,omitzero"`
 	Capacity []Capacity `json:"capacity,omitzero"`
 }
 

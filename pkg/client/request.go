@@ -38,6 +38,9 @@ func WithSource(source string) Option { return func(d *draft) { d.Source = sourc
 // With another body it is rejected.
 func WithID(id string) Option { return func(d *draft) { d.ID, d.chosenID = id, true } }
 
+// WithCause says why one of Metalbus's own services asks. From any other login it is ignored.
+func WithCause(cause string) Option { return func(d *draft) { d.Cause = cause } }
+
 // WithTraceParent sets the W3C trace context that the resulting events carry.
 func WithTraceParent(traceParent string) Option {
 	return func(d *draft) { d.TraceParent = traceParent }

@@ -84,7 +84,7 @@ func hold(_ context.Context, t *api.Tenant) reconcile.Result {
 // request about the tenant.
 func (ts *tenants) eachDefault(ctx context.Context, t *api.Tenant, change func(context.Context, *eventlog.Log, string, api.Object) error) error {
 	cause := ts.env.Log.Peek(resource.KeyOf(t)).Cause
-	ctx = eventlog.WithCause(ctx, eventlog.Cause{CorrelationID: cause.CorrelationID, TraceParent: cause.TraceParent})
+	ctx = eventlog.WithCause(ctx, cause.Onward())
 	for _, o := range tenantDefaults(ts.env.Config.API) {
 		if err := change(ctx, ts.env.Log, t.Metadata.Name, o); err != nil {
 			return err

@@ -84,9 +84,9 @@ func (j *janitor) follow(o, owned api.Object) {
 
 // requestDeletion gives no error if the resource has changed or gone meanwhile:
 // that change wakes whoever asked.
-func (j *janitor) requestDeletion(ctx context.Context, o api.Object, how events.DeletionRequest) error {
+func (j *janitor) requestDeletion(ctx context.Context, o api.Object, how events.DeletionRequest, options ...client.Option) error {
 	meta := o.Head().Metadata
-	_, err := j.client.For(meta.Tenant).Delete(ctx, api.KindOf(o), meta.Name, how, client.WithSource("/metalbus/"+service.Janitor))
+	_, err := j.client.For(meta.Tenant).Delete(ctx, api.KindOf(o), meta.Name, how, append(options, client.WithSource("/metalbus/"+service.Janitor))...)
 	if client.HasCode(err, events.CodeNotFound) || client.HasCode(err, events.CodeConflict) {
 		return nil
 	}

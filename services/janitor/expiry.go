@@ -98,7 +98,8 @@ func (j *janitor) expire(ctx context.Context, o api.Object) reconcile.Result {
 		return reconcile.Error(err)
 	}
 	// With the generation as a precondition, a last-moment extension wins.
-	if err := j.requestDeletion(ctx, o, events.DeletionRequest{Metadata: events.Preconditions{UID: meta.UID, Generation: meta.Generation}}); err != nil {
+	how := events.DeletionRequest{Metadata: events.Preconditions{UID: meta.UID, Generation: meta.Generation}}
+	if err := j.requestDeletion(ctx, o, how, client.WithCause("expiry")); err != nil {
 		return reconcile.Error(err)
 	}
 	return reconcile.Next()

@@ -63,7 +63,7 @@ func (p *provisioner) holdsNoHost(i *api.Instance) bool { return p.ownHost(i) ==
 // updateHost changes a host in an event that names the instance's request.
 func (p *provisioner) updateHost(ctx context.Context, i *api.Instance, ref *api.HostRef, change func(*api.Host) (events.What, error)) (*api.Host, error) {
 	cause := p.Log.Peek(resource.KeyOf(i)).Cause
-	ctx = eventlog.WithCause(ctx, eventlog.Cause{CorrelationID: cause.CorrelationID, TraceParent: cause.TraceParent})
+	ctx = eventlog.WithCause(ctx, cause.Onward())
 	host, err := eventlog.Update(ctx, p.asOwner, api.Fleet, ref.Name, func(h *api.Host) (events.What, error) {
 		if h.Status.ExternalID != ref.ExternalID {
 			return "", errHostLost

@@ -10,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/huandu/go-clone"
 
-	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -56,27 +55,6 @@ func (e *Entry) slim() *Entry {
 	return slim
 }
 
-// Cause is the request behind an event. Later events of the resource keep it.
-type Cause struct {
-	CorrelationID string
-	TraceParent   string
-	// Request is "<outcome key>-<receipt>" of the last request that changed the
-	// resource, by which api knows a request that it applied before a crash.
-	Request string
-}
-
-type causeKey struct{}
-
-// WithCause makes writes under ctx name c as their cause.
-func WithCause(ctx context.Context, c Cause) context.Context {
-	return context.WithValue(ctx, causeKey{}, c)
-}
-
-type envelope struct {
-	events.Event
-	Request string `json:"requestkey,omitempty"`
-}
-
 // lenient has jsonv2, which decodes in a third of the time, take whatever
 // encoding/json writes.
 var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
@@ -104,7 +82,7 @@ func decodeEntry(msg message) (*Entry, error) {
 		return nil, fmt.Errorf("decode event %d on %s: %w", msg.seq, msg.subject, err)
 	}
 	entry.bytes = StoredBytes(msg.subject, len(msg.data))
-	entry.Cause = Cause{CorrelationID: event.CorrelationID, TraceParent: event.TraceParent, Request: event.Request}
+	entry.Cause = event.cause()
 	return entry, nil
 }
 

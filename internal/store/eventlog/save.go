@@ -43,7 +43,7 @@ func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.W
 		l.opts.Logger.DPanic("a save was refused, which is a bug: "+err.Error(), zap.Stringer("resource", prev.Key))
 		return nil, fmt.Errorf("save %s: %w", prev.Key, err)
 	}
-	entry.Cause = causeAfter(ctx, prev)
+	entry.Cause = l.causeAfter(ctx, prev, what)
 	msg, err := l.eventOf(entry, events.Type(kind, what), prev.Seq)
 	if err != nil {
 		return nil, err
@@ -91,19 +91,8 @@ func (l *Log) eventOf(entry *Entry, eventType string, after uint64) (*nats.Msg, 
 		return nil, err
 	}
 	key := entry.Key
-	event.Data, event.Subject, event.CorrelationID, event.TraceParent = entry.JSON, key.Name, entry.Cause.CorrelationID, entry.Cause.TraceParent
+	event.Data, event.Subject = entry.JSON, key.Name
 	event.Cursor = Cursor{Log: l.ID(), Time: event.Time, Kind: key.Kind, Tenant: key.Tenant, Name: key.Name, Seq: after}.String()
-	data, err := jsonv2.Marshal(envelope{Event: event, Request: entry.Cause.Request}, lenient)
+	data, err := jsonv2.Marshal(l.envelopeOf(event, entry.Cause), lenient)
 	return &nats.Msg{Subject: Subject(key), Header: nats.Header{"Content-Type": {events.ContentType}}, Data: data}, err
-}
-
-func causeAfter(ctx context.Context, prev *Entry) Cause {
-	cause, ok := ctx.Value(causeKey{}).(Cause)
-	if !ok {
-		return prev.Cause
-	}
-	if cause.Request == "" {
-		cause.Request = prev.Cause.Request
-	}
-	return cause
 }
