@@ -27,6 +27,7 @@ type Config struct {
 	Health       Health       `json:"health"`
 	Remediation  Remediation  `json:"remediation"`
 	Janitor      Janitor      `json:"janitor"`
+	Accounting   Accounting   `json:"accounting"`
 }
 
 // Driver picks a driver, and holds the settings that the driver defines.

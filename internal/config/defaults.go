@@ -48,6 +48,7 @@ func Default() *Config {
 		},
 		Health:      Health{Interval: api.Duration(5 * time.Second)},
 		Remediation: Remediation{MaxRepairs: 5, ForgetAfter: api.Duration(time.Hour)},
+		Accounting:  Accounting{Retention: api.Duration(400 * 24 * time.Hour), DefaultAuditBytes: 256 << 20},
 		Janitor: Janitor{
 			ExpiryWarning: api.Duration(time.Hour),
 			Expected: map[string]api.Duration{

@@ -38,6 +38,8 @@ func (c *Config) Validate() error {
 		positive("remediation.forgetAfter", c.Remediation.ForgetAfter),
 		notNegative("janitor.expiryWarning", c.Janitor.ExpiryWarning),
 		errors.Join(expected...),
+		positive("accounting.retention", c.Accounting.Retention),
+		positive("accounting.defaultAuditBytes", c.Accounting.DefaultAuditBytes),
 	)
 }
 

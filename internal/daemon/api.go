@@ -26,7 +26,7 @@ func (d *Daemon) ServeAPI() error {
 	}
 	d.APIURL = url
 	logger := d.opts.Logger.With(zap.String("service", service.API))
-	env := service.Env{Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log, SecretStore: d.secretStore}
+	env := service.Env{Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log, SecretStore: d.secretStore, Audit: d.Audit}
 	d.upkeep.Go(func() {
 		defer listener.Close()
 		err := bus.Patiently(d.life, logger, "NATS", func() error { return api.RunHTTP(d.life, env, listener) })

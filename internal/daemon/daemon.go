@@ -24,6 +24,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/daemon/metrics"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/doctor"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/records"
@@ -54,8 +55,9 @@ type Hooks struct {
 
 // Daemon is what the services of one process share.
 type Daemon struct {
-	Bus *bus.Bus
-	Log *eventlog.Log
+	Bus   *bus.Bus
+	Log   *eventlog.Log
+	Audit *audit.Trail
 	// HTTPAddress is where probes and metrics are served, if they are.
 	HTTPAddress string
 	// APIURL is where ServeAPI serves, if it does.
@@ -179,6 +181,11 @@ func start(ctx context.Context, opts Options, withAPI bool) (*Daemon, error) {
 
 // Close ends the view, the connection and the embedded server. Call it once Run has returned.
 func (d *Daemon) Close() {
+	if d.Audit != nil {
+		last, cancel := context.WithTimeout(d.life, 2*time.Second)
+		defer cancel()
+		d.Audit.Close(last)
+	}
 	d.stopView()
 	d.upkeep.Wait()
 	if d.Bus != nil {
@@ -198,6 +205,12 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 		d.mark.Follow(ctx, d.Log)
 	}
 	if d.secretStore, err = secretstore.Open(ctx, js, d.Log, c.Replicas); err != nil {
+		return err
+	}
+	d.Audit, err = audit.Open(ctx, audit.Options{
+		Log: d.Log, JS: js, Logger: d.opts.Logger, Replicas: c.Replicas, TenantBytes: d.opts.Config.Accounting.DefaultAuditBytes,
+	})
+	if err != nil {
 		return err
 	}
 	d.leases, err = lease.Open(ctx, js, lease.Options{

@@ -132,7 +132,7 @@ func (d *Daemon) runTerm(ctx context.Context, name string, managers []config.Net
 		}
 		env := service.Env{
 			Config: d.opts.Config, Logger: logger, NATS: d.Bus.Conn, Log: d.Log.As(name), SecretStore: d.secretStore,
-			CheckLease: checkLease, Accounts: d.Bus, StoreFindings: d.storeFindings,
+			Audit: d.Audit, CheckLease: checkLease, Accounts: d.Bus, StoreFindings: d.storeFindings,
 		}
 		if err := buildDrivers(name, managers, &env); err != nil {
 			return err

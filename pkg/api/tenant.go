@@ -22,6 +22,9 @@ type TenantSpec struct {
 	// StorageBytes bounds the tenant's resources, user data and history together.
 	// The oldest history makes room. Without it the installation's default holds.
 	StorageBytes int64 `json:"storageBytes,omitempty"`
+	// AuditBytes bounds the tenant's part of the audit trail. Past it, the tenant
+	// can only delete. Without it the installation's default holds.
+	AuditBytes int64 `json:"auditBytes,omitempty"`
 	// RevokeTrigger revokes all the tenant's credentials when it is raised.
 	RevokeTrigger int64 `json:"revokeTrigger,omitempty"`
 	// RevokedUsers are the public keys of single revoked credentials. An update

@@ -27,7 +27,7 @@ const (
 )
 
 // RunHTTP serves the HTTP API and the console until ctx ends. Unlike Run it
-// needs no lease, and of env only Config, Logger, NATS, Log and SecretStore.
+// needs no lease, and of env only Config, Logger, NATS, Log, SecretStore and Audit.
 func RunHTTP(ctx context.Context, env service.Env, listener net.Listener) error {
 	conn, err := ownConnection(env.NATS, "http")
 	if err != nil {

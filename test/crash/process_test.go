@@ -55,7 +55,7 @@ var (
 	// reads change nothing.
 	reads = regexp.MustCompile(` (GET|select|Leases)\b`)
 	// clocked effects also come with time alone, so only an act's first is a point.
-	clocked = regexp.MustCompile(`record (sweep|report)|ironic GET /v1/(nodes|ports|portgroups)$|/audit`)
+	clocked = regexp.MustCompile(`record (sweep|report|audit)|store audit|ironic GET /v1/(nodes|ports|portgroups)$|/audit`)
 )
 
 // process runs all services, sees each of their effects, and starts them again

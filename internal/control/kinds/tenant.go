@@ -50,6 +50,7 @@ func (r *Review) tenant(next, stored *api.Tenant) {
 	if bytes := next.Spec.StorageBytes; bytes != 0 && bytes < leastStorage {
 		r.Add("spec.storageBytes", events.CodeInvalid, "must be at least %d, which is 1 MiB; leave it out for the default", leastStorage)
 	}
+	r.between("spec.auditBytes", next.Spec.AuditBytes, 0, 1<<50)
 	if !r.atMost("spec.quota", len(next.Spec.Quota), MaxPairs) {
 		return
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/jobs"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/identity/signing"
+	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -53,6 +54,8 @@ type Env struct {
 	NATS        *nats.Conn
 	Log         *eventlog.Log
 	SecretStore *secretstore.Store
+	// Audit records what is no change to a resource. Those are recorded by themselves.
+	Audit *audit.Trail
 	// CheckLease fails once another replica may have taken over. Call it just
 	// before a destructive call.
 	CheckLease func() error

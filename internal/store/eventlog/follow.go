@@ -116,7 +116,7 @@ func (v *view) deliver(msg jetstream.Msg) {
 	if err != nil {
 		return
 	}
-	v.put(message{subject: msg.Subject(), seq: meta.Sequence.Stream, stored: meta.Timestamp, data: msg.Data()})
+	v.put(message{subject: msg.Subject(), seq: meta.Sequence.Stream, stored: meta.Timestamp, data: msg.Data(), noted: len(msg.Headers().Get(NoteHeader))})
 	if !isUpkeep(msg.Subject()) {
 		v.changed.Store(meta.Sequence.Stream)
 		v.store.tellStored(Stream, meta.Sequence.Stream)

@@ -69,12 +69,13 @@ type Log struct {
 }
 
 type store struct {
-	js     jetstream.JetStream
-	stream jetstream.Stream
-	opts   Options
-	format format
-	view   *view
-	stored atomic.Pointer[func(stream string, seq uint64)]
+	js      jetstream.JetStream
+	stream  jetstream.Stream
+	opts    Options
+	format  format
+	view    *view
+	stored  atomic.Pointer[func(stream string, seq uint64)]
+	auditor atomic.Pointer[Auditor]
 }
 
 // Open creates the stream if need be, checks its format version and loads the
@@ -213,6 +214,8 @@ type message struct {
 	seq     uint64
 	stored  time.Time
 	data    []byte
+	// noted is the size of its NoteHeader.
+	noted int
 }
 
 // Subject returns the subject that stores key's events. Parts may be "*".

@@ -52,6 +52,11 @@ func (s *store) Purge(ctx context.Context, cutoff time.Time) (int, error) {
 
 // purge removes a subject's messages up to a sequence.
 func (s *store) purge(ctx context.Context, subject string, through uint64) error {
+	if IsEvent(subject) {
+		if err := s.collect(ctx, through); err != nil {
+			return err
+		}
+	}
 	err := s.opts.Around(subject, func() error {
 		return s.stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(through+1))
 	})

@@ -45,6 +45,9 @@ func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.W
 	}
 	entry.Cause = l.causeAfter(ctx, prev, what)
 	msg, err := l.eventOf(entry, events.Type(kind, what), prev.Seq)
+	if err == nil {
+		err = l.note(ctx, msg, what, prev, entry)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ type storedEvent struct {
 func FollowUsage(ctx context.Context, l *Log, written func(tenant string, bytes int64)) *Usage {
 	u := &Usage{log: l, tenants: map[string]*tenantUsage{}}
 	l.view.watch(ctx, &watcher{onMessage: func(msg message) {
-		bytes := StoredBytes(msg.subject, len(msg.data))
+		bytes := StoredBytes(msg.subject, len(msg.data)+msg.noted)
 		if tenant, added := u.add(msg.subject, msg.seq, bytes); added {
 			written(tenant, bytes)
 		}
@@ -166,7 +166,7 @@ func sizesAfter(ctx context.Context, js jetstream.JetStream, stream, filter stri
 			if meta, err := msg.Metadata(); err == nil && meta.Sequence.Consumer == seen+1 {
 				body, _ := strconv.Atoi(msg.Headers().Get(nats.MsgSize)) // the server wrote it
 				after, seen = meta.Sequence.Stream, seen+1
-				visit(msg.Subject(), after, StoredBytes(msg.Subject(), body))
+				visit(msg.Subject(), after, StoredBytes(msg.Subject(), body+len(msg.Headers().Get(NoteHeader))))
 			}
 		}
 		if state, err = consumer.Info(ctx); err != nil || state.Delivered.Consumer != seen {
