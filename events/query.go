@@ -45,6 +45,8 @@ type Question struct {
 	Limit int `json:"limit,omitempty"`
 	// Key is an OutcomeKey.
 	Key string `json:"key,omitempty"`
+	// Console is for the queries about a serial console.
+	Console *ConsoleCall `json:"console,omitempty"`
 	// Request is the data of a requested event, for a check. For an outcome it is
 	// the whole structured event, to be told if its id was used for another.
 	Request json.RawMessage `json:"request,omitempty"`
@@ -66,6 +68,7 @@ type Answer struct {
 	Cursor   string     `json:"cursor,omitempty"`
 	Event    *Event     `json:"event,omitempty"`
 	Outcome  *Outcome   `json:"outcome,omitempty"`
+	Console  *Console   `json:"console,omitempty"`
 	Findings []Finding  `json:"findings,omitzero"`
 	Logins   []Login    `json:"logins,omitzero"`
 	Capacity []Capacity `json:"capacity,omitzero"`

@@ -62,6 +62,8 @@ const (
 	AddressDiscovered What = "address-discovered"
 	// Stopped means that the instance is off, as its runStrategy asks.
 	Stopped What = "stopped"
+	// Rescued means that the rescue system runs, on the instance's addresses.
+	Rescued What = "rescued"
 	// HealthChanged means that the hardware's health has changed. The condition
 	// Healthy has it.
 	HealthChanged What = "health-changed"
@@ -117,7 +119,7 @@ func StatusEvents(kind api.Kind) []What {
 	case *api.Instance:
 		return slices.Concat(common, []What{
 			HostAssigned, Provisioned, DeployFailed, NetworkAttached, PoweredOn, PoweredOff, AddressDiscovered,
-			Stopped, HealthChanged, RemediationRequested, Expiring, NetworkDetached, Wiped,
+			Stopped, Rescued, HealthChanged, RemediationRequested, Expiring, NetworkDetached, Wiped,
 		})
 	case *api.InstancePool:
 		return append(common, Expiring)

@@ -25,6 +25,10 @@ type Provisioning struct {
 	// PowerOffGrace is how long a replacement tries to power off an old host that
 	// refuses, before its BMC counts as dead.
 	PowerOffGrace api.Duration `json:"powerOffGrace"`
+	// SerialConsole keeps each instance's serial output, and lets its tenant type there.
+	SerialConsole bool `json:"serialConsole,omitempty"`
+	// Rescue says that the back end has a rescue ramdisk which lets in tenants' keys.
+	Rescue bool `json:"rescue,omitempty"`
 	// Templates are those that tenants may name, beside noop.
 	Templates []Template `json:"templates,omitempty"`
 }

@@ -59,6 +59,12 @@ type InstanceSpec struct {
 	// ForceOffTrigger, when raised, cuts the power without waiting for a shutdown
 	// in the stop, restart or reinstall that is asked with it or is under way.
 	ForceOffTrigger int64 `json:"forceOffTrigger,omitempty"`
+	// Rescue boots a rescue system in place of the disk's, on the same addresses. The
+	// disks stay as they are. An update that omits it keeps it.
+	Rescue *bool `json:"rescue,omitempty"`
+	// RescueKeys are OpenSSH public keys that a rescue system lets in, beside
+	// sshKeys, from its next start. They are dropped when the rescue ends.
+	RescueKeys []string `json:"rescueKeys,omitempty"`
 	// ExpiresAt is when the instance is deleted. An update that omits it keeps it.
 	ExpiresAt *time.Time `json:"expiresAt,omitempty"`
 	// DeletionProtection refuses deletion, reinstall and replacement, and calls off

@@ -31,6 +31,10 @@ type InstanceStatus struct {
 	ForceOffTrigger int64 `json:"forceOffTrigger,omitempty"`
 	// ShutdownSince is when the system was asked to shut down, until it is off.
 	ShutdownSince time.Time `json:"shutdownSince,omitzero"`
+	// Rescue is present while the host does not boot from its disk.
+	Rescue *Rescue `json:"rescue,omitempty"`
+	// RescueRefused is the last generation whose rescue the back end refused.
+	RescueRefused int64 `json:"rescueRefused,omitempty"`
 	// RepairDone is the serial of the last repair that was carried out.
 	RepairDone int64 `json:"repairDone,omitempty"`
 

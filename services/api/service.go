@@ -45,7 +45,7 @@ func Run(ctx context.Context, env service.Env) error {
 		Rules: &validate.Rules{
 			Catalog: resources, Managers: env.Managers, Limits: budgets,
 			Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes,
-			Unisolated: whyUnisolated(env),
+			Unisolated: whyUnisolated(env), NoRescue: whyNoRescue(env.Config),
 		},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{

@@ -29,7 +29,7 @@ func currentStep(o api.Object) (c api.Condition, busy bool) {
 	case (c.Status == api.True || status.Phase == api.PhaseStopped) && awaitsRepair(o):
 		return status.Condition(api.ConditionRemediated), true
 	}
-	return c, c.Status == api.False && status.Phase != api.PhaseFailed && status.Phase != api.PhaseStopped
+	return c, c.Status == api.False && status.Phase != api.PhaseFailed && status.Phase != api.PhaseStopped && status.Phase != api.PhaseRescue
 }
 
 func awaitsRepair(o api.Object) bool {

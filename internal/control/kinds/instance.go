@@ -57,6 +57,7 @@ func (r *Review) instance(next, stored *api.Instance) {
 	if !reflect.DeepEqual(spec.Image, was.Image) {
 		r.runsOn("spec.image", spec.Image, spec.HostType)
 	}
+	r.rescue(spec, stored)
 	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
 	r.notBoth(spec.ExpiresAt != nil, spec.DeletionProtection)
 	if stored != nil {

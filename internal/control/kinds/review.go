@@ -41,6 +41,8 @@ type Review struct {
 	Managers []fabric.Manager
 	// Unisolated, if set, is why a second tenant is refused, and how to mend that.
 	Unisolated string
+	// NoRescue, if set, is why this installation can rescue no instance.
+	NoRescue string
 	// Templates are those that the operator allows, beside noop.
 	Templates []string
 	// ImagePrefixes are all that image and checksum URLs may lie under.

@@ -47,7 +47,7 @@ func Phase(o api.Object) api.Phase {
 // declared is true of the phases that a step names when it reports on Ready. They
 // stand until the next such report.
 func declared(phase api.Phase) bool {
-	return phase == api.PhaseStopped || phase == api.PhaseUnavailable
+	return phase == api.PhaseStopped || phase == api.PhaseRescue || phase == api.PhaseUnavailable
 }
 
 // hasBeenAtGoal is true from an install's first Ready or Stopped until the next install.

@@ -36,7 +36,7 @@ func (l loops) Loop(ctx context.Context, kind string, load func() reconcile.Load
 var (
 	instancePhases = []api.Phase{
 		api.PhasePending, api.PhaseProvisioning, api.PhaseReady, api.PhaseStopping, api.PhaseStopped, api.PhaseStarting,
-		api.PhaseUnavailable, api.PhaseFailed, api.PhaseDeleting,
+		api.PhaseRescue, api.PhaseUnavailable, api.PhaseFailed, api.PhaseDeleting,
 	}
 	hostPhases = []api.Phase{api.PhaseAvailable, api.PhaseClaimed, api.PhaseWiping, api.PhaseQuarantined, api.PhaseUnavailable}
 	healths    = []string{"OK", "Warning", "Critical", unknownHealth}

@@ -28,7 +28,7 @@ type Rules struct {
 	Limits  Limits
 	// These are as in kinds.Review.
 	Managers                 []fabric.Manager
-	Unisolated               string
+	Unisolated, NoRescue     string
 	Templates, ImagePrefixes []string
 }
 
@@ -80,7 +80,7 @@ type review struct {
 func (rules *Rules) Decide(request Request, facts Facts) Decision {
 	r := &review{kind: kinds.Of(request.Kind), request: request, limits: rules.Limits, newUID: facts.UID, Review: kinds.Review{
 		Target: request.Target, Stored: facts.Stored, Now: facts.Now, SecretStore: facts.SecretStore,
-		Catalog: rules.Catalog, Managers: rules.Managers, Unisolated: rules.Unisolated, Templates: rules.Templates, ImagePrefixes: rules.ImagePrefixes,
+		Catalog: rules.Catalog, Managers: rules.Managers, Unisolated: rules.Unisolated, NoRescue: rules.NoRescue, Templates: rules.Templates, ImagePrefixes: rules.ImagePrefixes,
 	}}
 	decide := r.apply
 	if request.Delete {
