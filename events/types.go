@@ -103,6 +103,18 @@ const (
 	Removed What = "removed"
 )
 
+// What happens to a host and to its instance alike.
+const (
+	// Adopted means that an instance has taken over a server as it was.
+	Adopted What = "adopted"
+	// MaintenanceScheduled announces a maintenance, or a change of its time or reason.
+	MaintenanceScheduled What = "maintenance-scheduled"
+	// MaintenanceStarted means that the host is left alone until it is restored.
+	MaintenanceStarted What = "maintenance-started"
+	// MaintenanceEnded means that the host is restored, or its maintenance called off.
+	MaintenanceEnded What = "maintenance-ended"
+)
+
 // What happens to network classes.
 const (
 	// DriftFound means that the class's manager holds something with Metalbus's
@@ -113,11 +125,12 @@ const (
 // StatusEvents lists what can happen to a resource of the kind.
 func StatusEvents(kind api.Kind) []What {
 	common := []What{Created, Updated, Progressed, Ready, Failed, Overdue, Deleting, Deleted}
+	shared := []What{Adopted, MaintenanceScheduled, MaintenanceStarted, MaintenanceEnded}
 	switch kind.New().(type) {
 	case *api.Host:
-		return []What{Created, Discovered, Registered, Inspected, Enrolled, Retired, Deleting, Deleted, Updated, Progressed, Claimed, Wiped, Released, HealthChanged, Quarantined, Overdue, Vanished, Removed}
+		return slices.Concat([]What{Created, Discovered, Registered, Inspected, Enrolled, Retired, Deleting, Deleted, Updated, Progressed, Claimed, Wiped, Released, HealthChanged, Quarantined, Overdue, Vanished, Removed}, shared)
 	case *api.Instance:
-		return slices.Concat(common, []What{
+		return slices.Concat(common, shared, []What{
 			HostAssigned, Provisioned, DeployFailed, NetworkAttached, PoweredOn, PoweredOff, AddressDiscovered,
 			Stopped, Rescued, HealthChanged, RemediationRequested, Expiring, NetworkDetached, Wiped,
 		})

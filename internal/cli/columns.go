@@ -23,8 +23,14 @@ func columns(o api.Object) (all []column) {
 // obstacle says what keeps a resource from its goal, or nothing if it is there.
 func obstacle(o api.Object) (title, text string) {
 	meta, status := o.Head().Metadata, o.Common()
-	ready := status.Condition(api.ConditionReady)
+	ready, maintenance := status.Condition(api.ConditionReady), status.Condition(api.ConditionMaintenance)
 	if host, ok := o.(*api.Host); ok {
+		if status.Phase == api.PhaseRecovering {
+			return "Recovering", explain(status.Condition(api.ConditionRecovered))
+		}
+		if maintenance.Status != "" && host.Status.Quarantine == nil {
+			return "Maintenance", explain(maintenance)
+		}
 		if notice := cmp.Or(host.Status.Quarantine, host.Status.Unavailable); notice != nil {
 			return "Out of use", cmp.Or(notice.Message, notice.Reason)
 		}
@@ -39,6 +45,8 @@ func obstacle(o api.Object) (title, text string) {
 		return "Failed", explain(status.Condition(api.ConditionFailed))
 	case reinstall.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
 		return "Not reinstalled", explain(reinstall)
+	case maintenance.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
+		return "Maintenance", explain(maintenance)
 	case status.Phase == api.PhaseStopped && current, status.Phase == api.PhaseReady && current:
 		return "", ""
 	case ready.Status == api.False && current:

@@ -95,11 +95,13 @@ func detail(what events.What, o api.Object) string {
 		return ""
 	case events.HealthChanged:
 		return explain(o.Common().Condition(api.ConditionHealthy))
+	case events.MaintenanceScheduled, events.MaintenanceStarted, events.MaintenanceEnded:
+		return o.Common().Condition(api.ConditionMaintenance).Message
 	}
 	switch o := o.(type) {
 	case *api.Host:
 		switch what {
-		case events.Claimed:
+		case events.Claimed, events.Adopted:
 			return "by " + kinds.Owner(o.Status.Owner)
 		case events.Wiped:
 			return resource.Evidence(o)
@@ -118,7 +120,7 @@ func detail(what events.What, o api.Object) string {
 
 func instanceDetail(what events.What, status *api.InstanceStatus) (text string, known bool) {
 	switch what {
-	case events.HostAssigned:
+	case events.HostAssigned, events.Adopted:
 		return orZero(status.Host).Name, true
 	case events.AddressDiscovered:
 		return status.PrimaryAddress, true

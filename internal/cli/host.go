@@ -17,6 +17,7 @@ func hostCommand() *cobra.Command {
 	for _, action := range hostaction.All() {
 		cmd.AddCommand(hostAction(action))
 	}
+	cmd.AddCommand(hostAdoptCommand(), hostMaintainCommand(), hostRestoreCommand())
 	return cmd
 }
 

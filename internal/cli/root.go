@@ -41,7 +41,7 @@ func Command() *cobra.Command {
 	root.AddCommand(
 		// The client.
 		applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
-		createCommand(), sshCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(),
+		createCommand(), sshCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(), replaceCommand(),
 		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), hostCommand(), doctorCommand(),
 
 		// The server.

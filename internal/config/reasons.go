@@ -10,7 +10,7 @@ import (
 // stepReasons are the reasons that a step can put in a condition. A test compares
 // them with the tables of docs/troubleshooting.md.
 var stepReasons = strings.Fields(`
-	AccountUnavailable AddressInUse AllHostsTried AlreadyAttached Applying Attaching AwaitingAddresses AwaitingExternalAddress
+	AccountUnavailable AddressInUse Adopting AdoptionFailed AllHostsTried AlreadyAttached Applying Attaching AwaitingAddresses AwaitingExternalAddress
 	AwaitingLease AwaitingMembers BMCUnreachable BackendError Booting CancelingTemplate CheckingImage ConfigDriveFailed ConsentMissing
 	Deleted Deleting DeletingMembers DeployFailed DeployQueued DetachFailed Detached Detaching Disputed DuplicateDefault EraseDue
 	ExpiresSoon ExpiryPutOff Halted HostLeft ImageKept InUse InstanceFailed InterfaceMissing InvalidAddress InvalidRange
@@ -19,7 +19,7 @@ var stepReasons = strings.Fields(`
 	MembersProtected Missing MissingCapability MixedManagers NetworkMissing NoDefaultClass NoFabricManager NoHostAvailable NoIngressRule NoManager
 	NoPool NoSegmentFree NotAttached NotEmpty NotQuarantined NotSupported NotTakenUp OutsideNetwork Overlap PoolFull PowerFailed
 	PoweredOff PoweringOff PoweringOn Protected QuotaExceeded Recovering Reinstalling RemovingDefaults RemovingExternalAddress
-	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested RunningTemplate Scaling SecretInvalid SecretMissing
+	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested RunningTemplate Scaling Scheduled SecretInvalid SecretMissing
 	SharedNetworkInUse ShuttingDown StreamsUnavailable SubnetFull TakenByAnother TemplateNotAllowed UndoingTemplate UnknownManager WaitingForAddress
 	WaitingForHost WipeBudgetSpent WipeFailed Wiped Wiping WritingImage WrongNetwork`)
 

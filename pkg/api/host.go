@@ -61,6 +61,12 @@ type HostStatus struct {
 	Health string `json:"health,omitempty"`
 	// Owner is the instance that has claimed the host.
 	Owner *Owner `json:"owner,omitempty"`
+	// Adopting is true while Owner is taking the host over. Until then nothing is
+	// done to its disks, power or ports.
+	Adopting bool `json:"adopting,omitempty"`
+	// Maintenance follows the spec's. MaintainedAt is when the last one ended.
+	Maintenance  *MaintenanceStatus `json:"maintenance,omitempty"`
+	MaintainedAt time.Time          `json:"maintainedAt,omitzero"`
 	// Wipe is how far the wipe for Owner has come.
 	Wipe     WipeState `json:"wipe,omitempty"`
 	LastWipe *Wipe     `json:"lastWipe,omitempty"`

@@ -16,6 +16,9 @@ func (i *Instance) Common() *Status { return &i.Status.Status }
 type InstanceSpec struct {
 	// HostType is the class of host to run on. It cannot change.
 	HostType string `json:"hostType,omitempty"`
+	// Adopt takes over a server as it runs. Only the operator can set it, and only
+	// on a new instance. An update that omits it keeps it.
+	Adopt *Adoption `json:"adopt,omitempty"`
 	// HostSelector lists labels that the host must have. It cannot change.
 	HostSelector map[string]string `json:"hostSelector,omitempty"`
 	// Image is written to the root disk. A change needs a raised reinstallTrigger.
@@ -56,6 +59,9 @@ type InstanceSpec struct {
 	RestartTrigger int64 `json:"restartTrigger,omitempty"`
 	// ReinstallTrigger rewrites the root disk when it is raised.
 	ReinstallTrigger int64 `json:"reinstallTrigger,omitempty"`
+	// ReplaceTrigger, when raised, hands the host back as faulty, and installs the
+	// image on another. The addresses stay, and all disks are lost.
+	ReplaceTrigger int64 `json:"replaceTrigger,omitempty"`
 	// ForceOffTrigger, when raised, cuts the power without waiting for a shutdown
 	// in the stop, restart or reinstall that is asked with it or is under way.
 	ForceOffTrigger int64 `json:"forceOffTrigger,omitempty"`

@@ -13,6 +13,10 @@ type InstanceStatus struct {
 	NextHost *HostRef `json:"nextHost,omitempty"`
 	// HostUnavailable is why Metalbus cannot act on Host, such as Maintenance.
 	HostUnavailable string `json:"hostUnavailable,omitempty"`
+	// Maintenance is present from when the operator announces one for Host until it ends.
+	Maintenance *MaintenanceStatus `json:"maintenance,omitempty"`
+	// AdoptedAt is when the adoption in the spec succeeded.
+	AdoptedAt time.Time `json:"adoptedAt,omitzero"`
 	// Install is the writing of the image on Host.
 	Install *Install `json:"install,omitempty"`
 	// Attempts counts the installs that failed or were asked for again.
@@ -27,6 +31,8 @@ type InstanceStatus struct {
 	Boot *Boot `json:"boot,omitempty"`
 	// RestartTrigger is the last one that was carried out.
 	RestartTrigger int64 `json:"restartTrigger,omitempty"`
+	// ReplaceTrigger is the last one that was carried out or called off.
+	ReplaceTrigger int64 `json:"replaceTrigger,omitempty"`
 	// ForceOffTrigger is the last one that was carried out, or had nothing to cut.
 	ForceOffTrigger int64 `json:"forceOffTrigger,omitempty"`
 	// ShutdownSince is when the system was asked to shut down, until it is off.
@@ -77,6 +83,9 @@ const (
 	ConditionReinstalled = "Reinstalled"
 	// ConditionSpareReserved is present while a replacement is wanted.
 	ConditionSpareReserved = "SpareReserved"
+	// ConditionReplaced is present, and false, after a replacement that the tenant
+	// asked for was called off.
+	ConditionReplaced = "Replaced"
 )
 
 // HostRef names a host.

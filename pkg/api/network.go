@@ -55,6 +55,9 @@ type SubnetSpec struct {
 	IPv4CIDR string `json:"ipv4CIDR"`
 	// DHCP is true by default. Without it, addresses go on the config drive.
 	DHCP *bool `json:"dhcp,omitempty"`
+	// VLAN takes over one that servers are in already, so that they can be adopted
+	// where they are. Only the operator can set it. An update that omits it keeps it.
+	VLAN int `json:"vlan,omitempty"`
 	// DNSServers are the addresses of the resolvers that hosts are told to use.
 	DNSServers []string `json:"dnsServers,omitempty"`
 }

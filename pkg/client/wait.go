@@ -35,7 +35,7 @@ func GoalOf(outcome events.Outcome) Goal {
 
 // Reached judges the resource that now has the goal's name, or nil if there is
 // none. It gives a FailedError if the goal is out of reach. A host, which is
-// never Ready, is at its goal once it has the generation.
+// never Ready, is at its goal once it has the generation and its maintenance is as asked.
 func (g Goal) Reached(o api.Object) (bool, error) {
 	gone := o == nil || o.Common().Phase == api.PhaseDeleted || g.UID != "" && o.Head().Metadata.UID != g.UID
 	if g.Deleted {
@@ -45,8 +45,8 @@ func (g Goal) Reached(o api.Object) (bool, error) {
 		return false, g.failed("Deleted", "it does not exist any more")
 	}
 	meta, status := o.Head().Metadata, o.Common()
-	if _, isHost := o.(*api.Host); isHost {
-		return meta.Generation >= g.Generation, nil
+	if host, isHost := o.(*api.Host); isHost {
+		return meta.Generation >= g.Generation && maintainedAsAsked(host), nil
 	}
 	instance, isInstance := o.(*api.Instance)
 	switch {
@@ -56,9 +56,13 @@ func (g Goal) Reached(o api.Object) (bool, error) {
 		return false, nil
 	case g.Power && isInstance && instance.Spec.RunStrategy == api.RunHalted && status.Phase == api.PhaseFailed:
 		return instance.Status.Host == nil || instance.Status.Power == api.PowerOff, nil
+	case status.Phase == api.PhaseFailed && isInstance && instance.Status.Host != nil && instance.Spec.ReplaceTrigger > instance.Status.ReplaceTrigger:
+		return false, nil
 	case status.Phase == api.PhaseFailed:
 		cause := status.Condition(api.ConditionFailed)
 		return false, g.failed(cause.Reason, cause.Message)
+	case g.Power && isInstance && instance.Spec.RunStrategy == api.RunHalted && status.IsTrue(api.ConditionMaintenance):
+		return true, nil
 	case status.Phase == api.PhaseUnavailable && isInstance && !g.Power:
 		_, err := g.reinstalled(instance)
 		return false, err
@@ -70,12 +74,27 @@ func (g Goal) Reached(o api.Object) (bool, error) {
 	return true, nil
 }
 
-// reinstalled judges an instance that is at rest. It is so while a reinstall
-// waits, too, and after one was called off.
+// maintainedAsAsked takes an announcement for enough until its time has come.
+func maintainedAsAsked(h *api.Host) bool {
+	asked, is := h.Spec.Maintenance, h.Status.Maintenance
+	switch {
+	case asked == nil || is == nil:
+		return asked == nil && is == nil
+	case asked.StartsAt != nil && time.Until(*asked.StartsAt) > 0:
+		return is.State == api.MaintenanceScheduled && is.StartsAt.Equal(*asked.StartsAt)
+	}
+	return is.State == api.MaintenanceInProgress
+}
+
+// reinstalled judges an instance that is at rest. It is so while a reinstall or a
+// replacement waits, too, and after one was called off.
 func (g Goal) reinstalled(i *api.Instance) (bool, error) {
 	attempts, c := i.Status.Attempts, i.Status.Condition(api.ConditionReinstalled)
+	if c.Status != api.False {
+		c = i.Status.Condition(api.ConditionReplaced)
+	}
 	switch {
-	case i.Spec.ReinstallTrigger > attempts.ReinstallTrigger:
+	case i.Spec.ReinstallTrigger > attempts.ReinstallTrigger, i.Spec.ReplaceTrigger > i.Status.ReplaceTrigger:
 		return false, nil
 	case c.Status == api.False && g.Generation > 0 && g.Generation <= attempts.CalledOff:
 		return false, g.failed(c.Reason, c.Message)

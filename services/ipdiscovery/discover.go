@@ -30,6 +30,7 @@ var writes = eventlog.Writes{
 func (d *discovery) plan(*api.Instance) []reconcile.Step[*api.Instance] {
 	return []reconcile.Step[*api.Instance]{
 		{Name: "forget the last hand-over", Condition: condition, Done: current, Run: forget, Aside: true},
+		{Name: "show stated address", Done: showsStatedAddress, Run: showStatedAddress},
 		{Name: "match leases", Condition: condition, Done: func(i *api.Instance) bool { return !booted(i) }, Run: d.discover},
 	}
 }
@@ -65,7 +66,9 @@ type sightings struct {
 	hears bool
 
 	missing, invalid, configured []string
-	changed                      bool
+	// stated is true if an adopted system has yet to be seen to take an address.
+	stated  bool
+	changed bool
 	// visible is true if a start would show on some port, and alive if this one has.
 	visible, alive bool
 	// firmware is true if that has asked for a lease in this boot, and no system since.
@@ -85,7 +88,12 @@ func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Resul
 			return reconcile.Error(fmt.Errorf("subnet %q is in use, yet has no record", a.Subnet))
 		}
 		p := port{Handover: handover, mac: a.MAC, subnet: subnet.Metadata.UID}
-		s.observe(a, subnet, takenIn(handover, d.leases.Follow(r, records.LeaseKey(a.MAC))), d.polled(r, p))
+		recorded, polled := takenIn(handover, d.leases.Follow(r, records.LeaseKey(a.MAC))), d.polled(r, p)
+		// A system that was attached while it ran has its address, and asks for none.
+		if resource.RunsAdopted(i) && i.Spec.Adopt.Attach && !resource.AwaitsLife(i) && recorded == nil && len(polled) == 0 {
+			a.Address, s.stated, i.Status.LifeUnconfirmed = cmp.Or(a.Address, i.Spec.NetworkAttachments[n].Address), true, true
+		}
+		s.observe(a, subnet, recorded, polled)
 		if a.Primary {
 			i.Status.PrimaryAddress = a.Address
 		}
@@ -117,6 +125,8 @@ func bootOf(i *api.Instance) int64 { return cmp.Or(i.Status.Boot, &api.Boot{}).S
 func (s *sightings) verdict() reconcile.Result {
 	static := strings.Join(s.configured, ", ")
 	switch {
+	case s.stated:
+		return reconcile.Done("Unconfirmed", "the address is the one that was stated at the adoption, and was not observed")
 	case s.boot != 0 && !s.hears && s.visible:
 		return reconcile.Done("Unconfirmed", "the host has taken a lease, but the network manager cannot tell whether the installed system or the firmware asked")
 	case s.boot != 0 && !s.hears:

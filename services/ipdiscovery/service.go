@@ -31,7 +31,7 @@ func Run(ctx context.Context, env service.Env) error {
 	d := &discovery{Env: env, leases: records.Leases(env.Log), changed: reconcile.NewSignal()}
 	d.loop = reconcile.New(reconcile.Spec[*api.Instance]{
 		Log: env.Log, Logger: env.Logger, Plan: d.plan, Writes: writes,
-		Concerns: func(_, now *api.Instance) bool { return booted(now) || !current(now) },
+		Concerns: func(_, now *api.Instance) bool { return booted(now) || !current(now) || !showsStatedAddress(now) },
 	})
 	d.attached = eventlog.NewIndex(ctx, env.Log, func(h *api.Host) []string {
 		if w := h.Status.Wired; w != nil && w.Mode == api.WiringAttached && w.Owner != nil {

@@ -24,12 +24,19 @@ func currentStep(o api.Object) (c api.Condition, busy bool) {
 	switch {
 	case resource.Deleting(o) && status.ObservedGeneration < meta.Generation:
 		return notTakenUp(meta.Deletion.RequestedAt), true
+	case inMaintenance(o):
+		return c, false // it takes as long as the repair does
 	case c.Status == "":
 		return notTakenUp(meta.CreatedAt), true
 	case (c.Status == api.True || status.Phase == api.PhaseStopped) && awaitsRepair(o):
 		return status.Condition(api.ConditionRemediated), true
 	}
 	return c, c.Status == api.False && status.Phase != api.PhaseFailed && status.Phase != api.PhaseStopped && status.Phase != api.PhaseRescue
+}
+
+func inMaintenance(o api.Object) bool {
+	i, ok := o.(*api.Instance)
+	return ok && resource.InProgress(i.Status.Maintenance)
 }
 
 func awaitsRepair(o api.Object) bool {

@@ -93,7 +93,7 @@ func findingsOf(m *fabric.Manager, strays []fabric.Stamped) (findings []records.
 			Subject: fmt.Sprintf("%s %s (%s, manager %s)", x.Kind, x.ID, x.Where, m.Name),
 			Reason:  "NoRecord", Severity: events.SeverityWarning,
 			Problem: "it has Metalbus's stamp, and the log has no record of it",
-			Advice:  "it is left as it is; restore the log, or remove it by hand once no host depends on it",
+			Advice:  "it is left as it is; restore the log, or adopt its hosts with --subnet before their leases run out, and then remove it by hand",
 		})
 	}
 	slices.SortFunc(findings, bySubject)

@@ -17,6 +17,9 @@ import (
 // What the call may do is in the log before it is made, and nothing is given up
 // or confirmed until it has succeeded.
 func (s *networking) planHost(h *api.Host) []reconcile.Step[*api.Host] {
+	if askedOf(h).Mode == api.WiringKept && !echoed(h) && trusted(s.Log) {
+		return []reconcile.Step[*api.Host]{{Name: "echo", Condition: api.ConditionWired, Run: s.echoKept}}
+	}
 	if _, ok := wanted(h); !ok || !s.comparedFor(h) {
 		return s.planKeeping(h)
 	}
@@ -170,4 +173,11 @@ func (s *networking) echo(ctx context.Context, h *api.Host) reconcile.Result {
 		h.Status.Wired = &done
 	}
 	return reconcile.Done(string(asked.Mode), "the ports are set")
+}
+
+// echoKept confirms that no call is made for an adopted host, or repeated.
+func (s *networking) echoKept(_ context.Context, h *api.Host) reconcile.Result {
+	s.calls.Forget(resource.KeyOf(h))
+	h.Status.Wired = &api.Wired{Epoch: askedOf(h).Epoch, Mode: api.WiringKept, Manager: wiredOf(h).Manager}
+	return reconcile.Done(string(api.WiringKept), "the ports are left where they were found")
 }

@@ -29,7 +29,7 @@ func echoed(h *api.Host) bool { return resource.Echoed(h) && wiredOf(h).Mode == 
 func wanted(h *api.Host) (api.Wiring, bool) {
 	asked, phase := askedOf(h), h.Status.Phase
 	taken := resource.Unavailable(h, resource.ReasonTaken)
-	if resource.Disputed(h) || taken && resource.OnSubnets(asked.Mode) {
+	if resource.Disputed(h) || h.Status.Adopting || asked.Mode == api.WiringKept || taken && resource.OnSubnets(asked.Mode) {
 		return asked, false
 	}
 	// A host that is being recovered may run a tenant's system until the recovery asks for a wiring.
@@ -39,7 +39,7 @@ func wanted(h *api.Host) (api.Wiring, bool) {
 	if h.Status.Wiring == nil {
 		return asked, phase == api.PhaseAvailable || phase == api.PhaseClaimed
 	}
-	idle := phase == api.PhaseUnavailable || phase == api.PhaseQuarantined
+	idle := phase == api.PhaseUnavailable || phase == api.PhaseQuarantined || phase == api.PhaseMaintenance
 	return asked, !idle || asked.Mode != api.WiringProvisioning || !echoed(h)
 }
 

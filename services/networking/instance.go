@@ -48,9 +48,11 @@ func finished(i *api.Instance) bool {
 
 func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconcile.Result {
 	var err error
-	if i.Status.Host != nil {
+	switch {
+	case resource.NeedsNoAddress(i):
+	case i.Status.Host != nil:
 		err = s.reserve(ctx, i)
-	} else {
+	default:
 		err = s.checkReferences(i)
 	}
 	if errors.Is(err, claims.ErrClosed) {
@@ -66,6 +68,9 @@ func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconc
 	}
 	s.mirrorExternalAddress(i)
 	what := s.mirrorWiring(i, host)
+	if resource.PortsKept(i) && !i.Spec.Adopt.Attach && host != nil && askedOf(host).Mode == api.WiringKept {
+		return reconcile.Done("PortsKept", "the ports are where they were found, on none of the tenant's subnets and under no security group")
+	}
 	if err == nil {
 		err = whyNotAttached(i, host)
 	}
@@ -150,6 +155,9 @@ func (s *networking) mirrorWiring(i *api.Instance, host *api.Host) events.What {
 	if set := s.inForceOn(nameOf(host)); set.wiring.Handover == now.Handover {
 		now.Generation = max(now.Generation, set.generation)
 	}
+	if now.Mode == api.WiringKept {
+		now.Generation = i.Metadata.Generation // it has no groups to put in force
+	}
 	i.Status.Wiring = &now
 	switch {
 	case now.Mode == api.WiringAttached && now.Handover != was.Handover:
@@ -162,6 +170,9 @@ func (s *networking) mirrorWiring(i *api.Instance, host *api.Host) events.What {
 
 // mirrorAttachments leaves each attachment's address, which is ip-discovery's, as it is.
 func (s *networking) mirrorAttachments(i *api.Instance, host *api.Host) {
+	if resource.NeedsNoAddress(i) {
+		return // it is on none of them, and they may still change
+	}
 	for slot, a := range i.Spec.NetworkAttachments {
 		if slot == len(i.Status.NetworkAttachments) {
 			i.Status.NetworkAttachments = append(i.Status.NetworkAttachments, api.AttachmentStatus{})

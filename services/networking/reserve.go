@@ -41,7 +41,7 @@ func (s *networking) placesOf(i *api.Instance) ([]place, error) {
 		if a.Address == "" {
 			continue
 		}
-		if p.sitePicks() {
+		if p.sitePicks() && i.Spec.Adopt == nil { // an adopted host only says what the site has picked
 			return nil, refused("NotSupported", "%s.address: the site's DHCP server picks the addresses of subnet %q", field, a.Subnet)
 		}
 		if err := checkAddress(field+".address", a.Address, p.subnet); err != nil {
@@ -142,11 +142,11 @@ func (s *networking) reserveAddress(ctx context.Context, i *api.Instance, slot i
 	c := claims.Claim{Of: p.party, Holder: claims.PartyOf(i), Slot: slot, Item: i.Spec.NetworkAttachments[slot].Address}
 	field, r := attachmentField(slot), s.reader(i)
 	switch {
-	case c.Item != "":
-		return s.takeAlone(ctx, i, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item), uses...)
 	case p.sitePicks():
 		c.Item = uid(i) + "-" + strconv.Itoa(slot)
 		return s.book.Take(ctx, r, c, uses...)
+	case c.Item != "":
+		return s.takeAlone(ctx, i, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item), uses...)
 	}
 	hosts := itemsOf(resource.HostAddresses(p.CIDR))
 	hosts.Skip = func(address string) bool {

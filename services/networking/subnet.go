@@ -33,6 +33,7 @@ func (s *networking) subnetOf(n *api.Subnet) (subnet, error) {
 		return subnet{}, err
 	}
 	sub := fabric.Subnet{ID: uid(n), Network: net.Network, CIDR: cidr, Gateway: resource.Gateway(cidr), DHCP: n.Spec.DHCP == nil || *n.Spec.DHCP}
+	sub.Inherited = n.Spec.VLAN != 0
 	for _, text := range n.Spec.DNSServers {
 		server, err := netip.ParseAddr(text)
 		if err != nil {
@@ -116,6 +117,9 @@ func (s *networking) claimSegment(ctx context.Context, n *api.Subnet) error {
 		return err
 	}
 	m, segments := sub.network.route.segmenter()
+	if sub.Inherited {
+		return s.claimVLAN(ctx, n, m, segments)
+	}
 	if m == nil {
 		return nil
 	}
@@ -136,6 +140,22 @@ func (s *networking) claimSegment(ctx context.Context, n *api.Subnet) error {
 	if errors.Is(err, claims.ErrFull) {
 		s.reader(n).Await(sweptTopic{})
 		return waiting("NoSegmentFree", "every segment (VLAN) of the manager %q is in use: delete a subnet, or ask the operator to widen the range", m.Name)
+	}
+	return err
+}
+
+// claimVLAN takes the one that the operator has chosen, whoever's ports are in it.
+func (s *networking) claimVLAN(ctx context.Context, n *api.Subnet, m *fabric.Manager, segments fabric.Segments) error {
+	if m == nil {
+		return refused("NotSupported", "spec.vlan: the network's manager does not let Metalbus choose VLANs")
+	}
+	if first, last := segments.SegmentRange(); n.Spec.VLAN < first || n.Spec.VLAN > last {
+		return waiting("NoSegmentFree", "spec.vlan: the manager %q has only the VLANs %d to %d: ask the operator to widen the range", m.Name, first, last)
+	}
+	c := claims.Claim{Of: segmentsOf(m), Holder: claims.PartyOf(n), Item: strconv.Itoa(n.Spec.VLAN)}
+	err := s.book.Take(ctx, s.reader(n), c)
+	if _, taken := errors.AsType[*claims.TakenError](err); taken { // its holder may be another tenant's
+		return waiting("NoSegmentFree", "spec.vlan: another subnet has the VLAN %d", n.Spec.VLAN)
 	}
 	return err
 }

@@ -44,6 +44,8 @@ func (p *provisioner) assignHost(ctx context.Context, i *api.Instance) reconcile
 	status.Install = &api.Install{Serial: status.Attempts.Serial, State: api.InstallPlanned, Interfaces: interfaces, AttachFirst: attachFirst}
 	status.Install.RootDevice = p.rootDevice(i, h)
 	status.Attempts.Failures, status.Attempts.ReinstallTrigger = failuresOf(i), i.Spec.ReinstallTrigger
+	status.ReplaceTrigger = i.Spec.ReplaceTrigger
+	resource.RemoveCondition(i, api.ConditionReplaced)
 	resource.SetCondition(i, api.Condition{Type: api.ConditionHostAssigned, Status: api.True, Reason: "Claimed", Message: "host " + h.Metadata.Name})
 	if health := h.Status.Condition(api.ConditionHealthy); health.Status == api.True && status.Condition(health.Type).Status == "" {
 		resource.SetCondition(i, health)

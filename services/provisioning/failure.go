@@ -107,6 +107,9 @@ func failuresOf(i *api.Instance) []api.DeployFailure {
 
 // givenUp reports whether an instance without a host tries no other.
 func givenUp(i *api.Instance) bool {
+	if resource.Adopting(i) {
+		return true // it takes only the host that it names
+	}
 	failures, failed := failuresOf(i), i.Status.IsTrue(api.ConditionFailed)
 	if len(failures) == 0 || i.Status.NextHost != nil {
 		return false

@@ -115,7 +115,7 @@ func (p *provisioner) noteError(ctx context.Context, waiter api.Object, h *api.H
 
 // free ends a claim.
 func free(h *api.Host) events.What {
-	h.Status.Owner, h.Status.Wipe = nil, ""
+	h.Status.Owner, h.Status.Wipe, h.Status.Adopting = nil, "", false
 	if resource.Unavailable(h, resource.ReasonAltered) {
 		h.Status.Unavailable = nil // that was said of the owner's system
 	}
@@ -140,6 +140,9 @@ func quarantine(h *api.Host, reason, message string) events.What {
 func (p *provisioner) hostUnavailable(i *api.Instance) string {
 	if h := p.ownHost(i); h != nil && h.Status.Unavailable != nil {
 		return h.Status.Unavailable.Reason
+	}
+	if resource.UnderMaintenance(i) {
+		return resource.ReasonMaintenance
 	}
 	return ""
 }

@@ -203,7 +203,7 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 		inv.noteUse(&h.Status, found)
 	}
 	// Networking needs every port that it may have attached, to detach it.
-	if offTenantNetworks(h) || modeOf(h) == api.WiringIsolated && resource.Echoed(h) && len(interfaces) > 0 {
+	if offTenantNetworks(h) || modeOf(h) == api.WiringKept || modeOf(h) == api.WiringIsolated && resource.Echoed(h) && len(interfaces) > 0 {
 		h.Status.Interfaces = interfaces
 	} else {
 		h.Status.Interfaces = withNewCards(h.Status.Interfaces, interfaces)
@@ -256,6 +256,9 @@ func (inv *inventory) whyUnavailable(h *api.Host, found backend.Host) (reason, m
 		return reasonTaken, "the back end has lost its owner's stamp; it is left as it is"
 	case found.BMCLost:
 		return resource.ReasonBMCLost, "the back end cannot reach its BMC"
+	case found.Maintenance && resource.Begun(h.Status.Maintenance): // which is Metalbus's own, and hides the rest
+		was := cmp.Or(h.Status.Unavailable, &api.Notice{})
+		return was.Reason, was.Message
 	case found.Maintenance:
 		return resource.ReasonMaintenance, "it is in maintenance in the back end"
 	case h.Status.Owner != nil && !resource.Recovering(h) && found.Altered != "":

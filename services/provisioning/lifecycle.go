@@ -19,13 +19,19 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 	moveOn := step{Name: "move on", Run: p.moveOn}
 	detach := step{Name: "detach", Done: p.nothingToDetach, Run: p.detach}
 	release := step{Name: "release", Done: p.holdsNoHost, Run: p.release}
+	heedProtection := step{Name: "heed protection", Done: noProtectedReinstall, Run: p.heedProtection}
+	keepHost := step{Name: "keep protected host", Done: noProtectedReplacement, Run: dropReplacement}
+	reserveSpare := step{Name: "reserve spare", Condition: api.ConditionSpareReserved, Done: noSpareInPlay, Run: p.reserveSpare, Aside: true}
 
 	bringUp := []step{
 		report,
-		{Name: "heed protection", Done: noProtectedReinstall, Run: p.heedProtection},
+		heedProtection,
+		keepHost,
+		{Name: "name root device", Done: p.rootDeviceNamed, Run: p.nameRootDevice},
+		{Name: "choose interfaces", Done: p.interfacesChosen, Run: p.chooseInterfaces},
 		{Name: "check reinstall", Condition: api.ConditionReinstalled, Done: p.noReinstallToCheck, Run: p.checkReinstall, Aside: true},
 		reinstall,
-		{Name: "reserve spare", Condition: api.ConditionSpareReserved, Done: noSpareInPlay, Run: p.reserveSpare, Aside: true},
+		reserveSpare,
 		{Name: "claim host", Condition: api.ConditionHostAssigned, Done: hasHost, Run: p.claimHost},
 		{Name: "assign host", Condition: api.ConditionProvisioned, Done: hasHost, Run: p.assignHost},
 		{Name: "stop earlier template", Condition: api.ConditionTemplateApplied, Done: noEarlierTemplateRun, Run: p.stopTemplate},
@@ -77,6 +83,19 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		moveOn,
 	}
 	disputed := []step{report, awaitForce, {Name: "give up slot", Run: p.giveUpSlot}, {Name: "await resume", Run: awaitResume}}
+	maintenance := []step{
+		report,
+		awaitForce,
+		heedProtection,
+		keepHost,
+		reserveSpare,
+		{Name: "write image", Condition: api.ConditionProvisioned, Done: noImageBeingWritten, Run: p.writeImage},
+		{Name: "spare unused host", Done: func(i *api.Instance) bool { return restsForMaintenance(i) || p.mayBeUsed(i) }, Run: p.spareUnused},
+		{Name: "stop template", Done: func(i *api.Instance) bool { return restsForMaintenance(i) || noTemplateRun(i) }, Run: p.stopTemplate},
+		{Name: "shut down for maintenance", Done: restsForMaintenance, Run: p.shutDownForMaintenance},
+		{Name: "await restore", Run: awaitRestore},
+	}
+	adoption := p.adoption()
 
 	return func(i *api.Instance) []step {
 		leave := giveBack
@@ -87,10 +106,18 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 			leave = giveBackUntouched
 		}
 		switch {
+		case resource.Adopting(i):
+			return adoption(i)
 		case resource.Forced(i) && p.graceLeft(i) <= 0:
 			return forced
 		case p.inDispute(i):
 			return disputed
+		case p.hostAwaitsTakeOver(i):
+			return []step{{Name: "take over", Run: p.takeOver}}
+		case !p.maintenanceReported(i):
+			return []step{{Name: "report maintenance", Run: p.reportMaintenance}}
+		case heldForMaintenance(i):
+			return maintenance
 		case resource.Deleting(i):
 			return slices.Concat(beginDeletion, leave)
 		case i.Status.Leaving != "":

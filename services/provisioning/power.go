@@ -15,7 +15,7 @@ import (
 )
 
 func wantedPower(i *api.Instance) api.Power {
-	if i.Spec.RunStrategy == api.RunHalted {
+	if i.Spec.RunStrategy == api.RunHalted || resource.UnderMaintenance(i) {
 		return api.PowerOff
 	}
 	return api.PowerOn

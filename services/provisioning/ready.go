@@ -20,6 +20,8 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 		return reconcile.Pause()
 	case status.Power == api.PowerOff:
 		return reconcile.Waiting(resource.ReasonHalted, "the host is off, as spec.runStrategy asks").In(api.PhaseStopped)
+	case resource.PortsKept(i):
+		return reconcile.Done("Running", "%s is on, and its ports are where they were found; Metalbus cannot see its system there", status.Host.Name)
 	case resource.AwaitsLife(i) && hasAddresses(status):
 		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "Booting", "the system is starting")
 	case resource.AwaitsLife(i) || !status.IsTrue(api.ConditionIPDiscoveryComplete) || status.AddressesOf == nil || *status.AddressesOf != status.Wiring.Handover:

@@ -40,6 +40,9 @@ func (p *provisioner) checkReinstall(ctx context.Context, i *api.Instance) recon
 		p.deploys.release(i)
 		return reconcile.Waiting(reasonConsent, "%s", lack)
 	}
+	if wait, lacking := p.awaitInterfaces(i); lacking {
+		return wait
+	}
 	if writesImage(i) {
 		if wait, good := p.checkImage(ctx, i); !good {
 			return wait

@@ -19,7 +19,7 @@ func repairAsked(i *api.Instance, repair api.Strategy) bool {
 }
 
 func mayReplace(i *api.Instance) bool {
-	return i.Spec.AllowReplace && !resource.IsSet(i.Spec.DeletionProtection)
+	return (i.Spec.AllowReplace || resource.ReplaceAsked(i)) && !resource.IsSet(i.Spec.DeletionProtection)
 }
 
 func (p *provisioner) noReplacementToCallOff(i *api.Instance) bool {
@@ -34,9 +34,30 @@ func callOffReplacement(_ context.Context, i *api.Instance) reconcile.Result {
 }
 
 // wantsReplacement checks the tenant's consent again: it may have been
-// withdrawn since remediation asked.
+// withdrawn since remediation asked. A tenant's own request waits only for an
+// image that is being written.
 func wantsReplacement(i *api.Instance) bool {
-	return i.Status.Host != nil && repairAsked(i, api.StrategyReplace) && mayReplace(i) && i.Status.HostUnavailable != resource.ReasonMaintenance
+	switch {
+	case i.Status.Host == nil || !mayReplace(i) || resource.Deleting(i):
+		return false
+	case resource.ReplaceAsked(i):
+		return noImageBeingWritten(i)
+	}
+	return repairAsked(i, api.StrategyReplace) && i.Status.HostUnavailable != resource.ReasonMaintenance
+}
+
+func noProtectedReplacement(i *api.Instance) bool { return !resource.ReplaceAsked(i) || mayReplace(i) }
+
+// dropReplacement ends the tenant's request. Were it only held, it would strike
+// whenever the protection was next lifted.
+func dropReplacement(_ context.Context, i *api.Instance) reconcile.Result {
+	// The request that set the protection has got what it asked for.
+	i.Status.ReplaceTrigger, i.Status.Attempts.CalledOff = i.Spec.ReplaceTrigger, i.Metadata.Generation-1
+	resource.SetCondition(i, api.Condition{
+		Type: api.ConditionReplaced, Status: api.False, Reason: reasonProtected,
+		Message: "spec.deletionProtection was set before the host was given up, so the replacement is called off; raise spec.replaceTrigger to try again",
+	})
+	return reconcile.Again()
 }
 
 func noSpareInPlay(i *api.Instance) bool {

@@ -188,7 +188,7 @@ func atRest(i *api.Instance, h *api.Host) bool {
 	status := &i.Status
 	repairing := status.Remediation != nil && status.Remediation.Serial > status.RepairDone
 	return hasHost(i) && hasNoNextHost(i) && !leaving(i) && !repairing && status.Install != nil && isImaged(i) &&
-		noReinstallAsked(i) && noRestartAsked(i) && status.Power == wantedPower(i) && confirmed(h, i, api.WiringAttached)
+		noReinstallAsked(i) && noRestartAsked(i) && status.Power == wantedPower(i) && !resource.ReplaceAsked(i) && (confirmed(h, i, api.WiringAttached) || keepsPorts(h, i))
 }
 
 // inDispute reports whether a host that the instance has claimed is disputed.

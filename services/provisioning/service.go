@@ -76,7 +76,7 @@ func Run(ctx context.Context, env service.Env) error {
 	running.Go(func() { p.surveyor.run(ctx) })
 	<-p.surveyor.tried
 	p.scheduler.start()
-	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.watcher.run, p.runEraser} {
+	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.watcher.run, p.runMaintenance, p.runEraser} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

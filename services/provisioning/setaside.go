@@ -82,6 +82,8 @@ func (p *provisioner) quarantineHost(ctx context.Context, i *api.Instance) recon
 	}
 	_, err := p.updateOwnHost(ctx, i, i.Status.Host, func(h *api.Host) (events.What, error) {
 		switch name, q := fullName(i), h.Status.Quarantine; {
+		case i.Status.Leaving == api.LeavingReplaced && resource.ReplaceAsked(i):
+			return quarantine(h, resource.ReasonHandedBack, fmt.Sprintf("instance %s has handed it back as faulty; its disks are not wiped", name)), nil
 		case i.Status.Leaving == api.LeavingReplaced:
 			return quarantine(h, reasonReplaced, fmt.Sprintf("instance %s was moved off it as unhealthy; its disks are not wiped", name)), nil
 		case q != nil && (q.Reason == reasonWipeFailed || q.Reason == resource.ReasonNoCallback):

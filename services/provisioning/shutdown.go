@@ -28,7 +28,7 @@ func forgetForce(_ context.Context, i *api.Instance) reconcile.Result {
 // again, and that system has time left to write its files.
 func (p *provisioner) awaitsShutdown(i *api.Instance) bool {
 	h := p.ownHost(i)
-	return h != nil && modeOf(h) == api.WiringAttached && !leaving(i) && !forceAsked(i) && p.shutdownLeft(i) > 0
+	return h != nil && (modeOf(h) == api.WiringAttached || modeOf(h) == api.WiringKept) && !leaving(i) && !forceAsked(i) && p.shutdownLeft(i) > 0
 }
 
 func (p *provisioner) shutdownLeft(i *api.Instance) time.Duration {

@@ -119,10 +119,13 @@ func withCause(i *api.Instance, conditionType, message string) string {
 
 func (p *provisioner) isAttached(i *api.Instance) bool {
 	h := p.ownHost(i)
-	return h != nil && confirmed(h, i, api.WiringAttached)
+	return h != nil && (confirmed(h, i, api.WiringAttached) || keepsPorts(h, i))
 }
 
 func (p *provisioner) attach(ctx context.Context, i *api.Instance) reconcile.Result {
+	if h := p.ownHost(i); h != nil && modeOf(h) == api.WiringKept {
+		return p.attachAdopted(ctx, i)
+	}
 	result, _ := p.move(ctx, i, api.WiringAttached)
 	return result
 }

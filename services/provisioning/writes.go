@@ -12,15 +12,18 @@ var (
 		Fields: []string{
 			"status.host", "status.nextHost", "status.hostUnavailable", "status.install", "status.attempts", "status.leaving", "status.repairDone",
 			"status.power", "status.powerFault", "status.boot", "status.restartTrigger", "status.forceOffTrigger", "status.shutdownSince",
+			"status.maintenance", "status.adoptedAt", "status.replaceTrigger",
 		},
 		Conditions: []string{
 			api.ConditionHostAssigned, api.ConditionHostManageable, api.ConditionSpareReserved, api.ConditionHealthy,
 			api.ConditionProvisioned, api.ConditionReinstalled, api.ConditionTemplateApplied, api.ConditionPowerSynced,
+			api.ConditionMaintenance, api.ConditionReplaced,
 		},
 	}
 	// ownerWrites are what the owner of a host changes in it.
 	ownerWrites = eventlog.Writes{Fields: []string{
 		"status.owner", "status.wiring", "status.wipe", "status.lastWipe", "status.used", "status.unavailable", "status.quarantine", "status.lastError",
+		"status.adopting",
 	}}
 	// hostWrites are those of a host's own steps.
 	hostWrites = ownerWrites.And(eventlog.Writes{

@@ -42,7 +42,7 @@ func init() {
 }
 
 var (
-	onHosts    = []string{"instance", "reinstall", "reboot", "replace"}
+	onHosts    = []string{"instance", "reinstall", "reboot", "replace", "maintenance"}
 	onNetworks = []string{"instance", "reinstall", "network"}
 )
 

@@ -71,6 +71,7 @@ var scenarios = []scenario{
 		{name: "replace", do: replace, adds: deployed},
 		{name: "recover", do: recoverHost, adds: wiped, removes: true},
 	}},
+	adoption, maintenance, handingBack,
 	{name: "pool", hosts: 2, acts: []act{
 		{name: "create", do: resize(1), adds: deployed},
 		{name: "grow", do: resize(2), adds: deployed},

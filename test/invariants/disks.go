@@ -176,7 +176,7 @@ func (r *rack) checkDisks(a *hardware.Action, stamp api.Owner, v *violations) {
 	case a.Kind == hardware.Wipe && whole && !within(d.wipes[a.Host], a.At):
 		v.add(9, "%s was erased while no wipe was under way (action %d)", a.Host, a.Seq)
 	}
-	if a.Kind != hardware.Deploy && a.Kind != hardware.Boot || a.Fallthrough || d.consent {
+	if a.Kind != hardware.Deploy && a.Kind != hardware.Boot || a.Fallthrough || d.consent || r.log.spared.adopted[tenure{a.Host, stamp.UID}] {
 		return
 	}
 	for _, uid := range a.Remains {

@@ -24,13 +24,14 @@ type history struct {
 	// attachFirst is true if any class has let a host be imaged on its subnets.
 	attachFirst bool
 	disks       *disks
+	spared      *spared
 	*owners
 }
 
 func replay(e Evidence, v *violations) *history {
 	h := &history{
 		last: map[string]api.Object{}, named: map[resource.Key]api.Object{},
-		whole: map[string]bool{}, moving: map[string]bool{}, disks: newDisks(e.UnprovenWipes), owners: newOwners(),
+		whole: map[string]bool{}, moving: map[string]bool{}, disks: newDisks(e.UnprovenWipes), spared: newSpared(), owners: newOwners(),
 	}
 	repairs := newRepairs(e.Remediation)
 	for _, raw := range e.Events {
@@ -54,6 +55,7 @@ func replay(e Evidence, v *violations) *history {
 		}
 		h.followHoldings(before, now, v)
 		h.disks.follow(now, event.Time, v)
+		h.spared.follow(now, event.Time, v)
 	}
 	for _, raw := range e.Later {
 		event, now := decode(raw, v)
@@ -64,6 +66,7 @@ func replay(e Evidence, v *violations) *history {
 			v.add(7, "the idle system wrote %s for %s", event.Type, resource.KeyOf(now))
 		}
 		h.disks.follow(now, event.Time, v)
+		h.spared.follow(now, event.Time, v)
 		h.moving[now.Head().Metadata.UID] = true
 		if host, ok := now.(*api.Host); ok {
 			h.claimed[tenure{host.Metadata.Name, ownerUID(host)}] = true

@@ -43,13 +43,14 @@ func replayJournal(journal []*hardware.Action, log *history, v *violations) *rac
 		m, stamp := r.machines[a.Host], StampOf(a)
 		r.checkRight(a, stamp, v)
 		r.checkDisks(a, stamp, v)
+		log.spared.check(a, v)
 		m.stray = a.Fallthrough || m.stray && a.Running == hardware.System
 		switch a.Kind {
 		case hardware.Deploy, hardware.Boot:
 			if stamp.UID == "" {
 				break // through the BMC, which knows no owner
 			}
-			if m.user.UID != "" && m.user.UID != stamp.UID {
+			if m.user.UID != "" && m.user.UID != stamp.UID && !log.spared.adopted[tenure{a.Host, stamp.UID}] {
 				v.add(2, "%s passed from %s to %s without a wipe (action %d)", a.Host, m.user.UID, stamp.UID, a.Seq)
 			}
 			m.user = stamp
@@ -84,7 +85,9 @@ func (r *rack) checkRight(a *hardware.Action, stamp api.Owner, v *violations) {
 	}
 	// Ironic allows each instance_uuid once, so an owner's second node has this one.
 	standIn := uuid.NewSHA1(uuid.NameSpaceURL, []byte("metalbus:"+stamp.UID+"/"+host.Status.ExternalID)).String()
-	if !slices.Contains([]string{"", stamp.UID, standIn}, a.Instance) {
+	// An adopted node keeps the one that it had.
+	inherited, _ := a.Extra["metalbus"].(map[string]any)["inherited"].(string)
+	if !slices.Contains([]string{"", stamp.UID, standIn, inherited}, a.Instance) {
 		v.add(3, "%s had a %s while it was %s's in the back end (action %d)", a.Host, a.Kind, a.Instance, a.Seq)
 	}
 	if r.log.whole[host.Metadata.UID] && r.log.whole[stamp.UID] && !r.log.claimed[tenure{a.Host, stamp.UID}] {

@@ -58,14 +58,14 @@ func (h *history) followHost(before, now *api.Host, v *violations) {
 	h.claimed[tenure{name, is}] = true
 	delete(h.released, tenure{name, is})
 	spares := 0
-	if i, ok := h.last[is].(*api.Instance); ok && i.Status.Remediation != nil && i.Status.Remediation.Strategy == api.StrategyReplace {
+	if i, ok := h.last[is].(*api.Instance); ok && (resource.ReplaceAsked(i) || i.Status.Remediation != nil && i.Status.Remediation.Strategy == api.StrategyReplace) {
 		spares = 1
 	}
 	if h.hostsOf[is]++; h.hostsOf[is] > 1+spares {
 		v.add(1, "%s holds %d hosts", is, h.hostsOf[is])
 	}
-	if is == now.Metadata.UID {
-		return // a recovery, which detaches and wipes
+	if is == now.Metadata.UID || now.Status.Adopting {
+		return // a recovery, which detaches and wipes, or an adoption, which must do neither
 	}
 	if user := h.dirty[name]; user != "" && user != is {
 		v.add(2, "host %s passed from %s to %s without a confirmed wipe", name, user, is)

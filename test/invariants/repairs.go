@@ -151,7 +151,7 @@ func (r *repairs) checkStep(p *patient, before, now *api.Instance, at time.Time,
 		}
 	}
 	if now.Status.Leaving == api.LeavingReplaced && before.Status.Leaving != api.LeavingReplaced &&
-		(is.Repair != api.StrategyReplace || !now.Spec.AllowReplace || resource.IsSet(now.Spec.DeletionProtection)) {
+		(!resource.ReplaceAsked(now) && (is.Repair != api.StrategyReplace || !now.Spec.AllowReplace) || resource.IsSet(now.Spec.DeletionProtection)) {
 		v.add(8, "%s is replaced without a policy's request and its tenant's consent", resource.KeyOf(now))
 	}
 }

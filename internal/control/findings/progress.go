@@ -18,7 +18,7 @@ const (
 // is output, as the reason is: this table chooses what is shown, and nothing acts on it.
 var remedies = map[string]string{
 	resource.ReasonBMCLost:     "check the BMC's power, network and credentials",
-	resource.ReasonMaintenance: "end the node's maintenance in the back end",
+	resource.ReasonMaintenance: "end the maintenance, with `metalbus host restore` or where it was set in the back end",
 	resource.ReasonMissing:     seeTheHost,
 	resource.ReasonTaken:       seeTheHost,
 	resource.ReasonDisputed:    seeTheHost,

@@ -12,9 +12,9 @@ import (
 // Column is one cell of a table's row.
 type Column struct{ Title, Value string }
 
-// Owner shows who holds a host.
+// Owner shows the instance that holds a host. One that holds itself, as in a recovery, has none.
 func Owner(owner *api.Owner) string {
-	if owner == nil {
+	if owner == nil || owner.Tenant == api.Fleet {
 		return ""
 	}
 	return owner.Tenant + "/" + owner.Name

@@ -3,6 +3,7 @@ package kinds
 import (
 	"strconv"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -30,6 +31,9 @@ func (r *Review) host(next, stored *api.Host) {
 	r.maintenance(&next.Spec.Maintenance, stored.Spec.Maintenance)
 	keepFlag(&next.Spec.Cordoned, stored.Spec.Cordoned)
 	r.trigger("spec.recoverTrigger", &next.Spec.RecoverTrigger, stored.Spec.RecoverTrigger)
+	if next.Spec.RecoverTrigger > stored.Spec.RecoverTrigger && next.Spec.Maintenance != nil {
+		r.Add("spec.recoverTrigger", events.CodeConflict, "a host with a maintenance is not wiped: `metalbus host restore` comes first")
+	}
 	r.trigger("spec.resumeTrigger", &next.Spec.ResumeTrigger, stored.Spec.ResumeTrigger)
 	r.hostRootDevice(&next.Spec.RootDevice, stored.Spec.RootDevice)
 }

@@ -19,11 +19,11 @@ var _ = describe(Descriptor[*api.Instance]{
 	HeldBy:   []string{service.Networking},
 	Validate: (*Review).instance,
 	ValidateDeletion: func(r *Review, stored *api.Instance) {
-		if stored != nil && resource.IsSet(stored.Spec.DeletionProtection) {
+		if stored != nil && isProtected(stored) {
 			r.Add("spec.deletionProtection", events.CodeForbidden, "%s is protected from deletion: set deletionProtection to false first", r.Target)
 		}
 	},
-	Protected: func(i *api.Instance) bool { return resource.IsSet(i.Spec.DeletionProtection) },
+	Protected: isProtected,
 	Columns: func(i *api.Instance) []Column {
 		return []Column{
 			{"Type", i.Spec.HostType}, {"Host", cmp.Or(i.Status.Host, &api.HostRef{}).Name}, {"Power", string(i.Status.Power)},
@@ -42,10 +42,18 @@ const (
 	maxParameterBytes = 16 << 10
 )
 
+// isProtected is false until an adoption has succeeded, since a deletion erases nothing until then.
+func isProtected(i *api.Instance) bool {
+	return resource.IsSet(i.Spec.DeletionProtection) && !resource.Adopting(i)
+}
+
 func (r *Review) instance(next, stored *api.Instance) {
 	spec, was := &next.Spec, &api.InstanceSpec{}
 	if stored != nil {
 		was = &stored.Spec
+	}
+	if r.adoption(next, stored); r.Has("spec.adopt") || r.Has("spec.adopt.host") {
+		return
 	}
 	r.hostType("spec.hostType", spec.HostType)
 	if owner := next.Metadata.Owner; owner != nil {
@@ -58,6 +66,7 @@ func (r *Review) instance(next, stored *api.Instance) {
 		r.runsOn("spec.image", spec.Image, spec.HostType)
 	}
 	r.rescue(spec, stored)
+	r.adoptedSpec(spec, stored)
 	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
 	r.notBoth(spec.ExpiresAt != nil, spec.DeletionProtection)
 	if stored != nil {
@@ -74,8 +83,11 @@ func (r *Review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
 	r.immutable("spec.hostType", spec.HostType, was.HostType)
 	r.immutable("spec.hostSelector", spec.HostSelector, was.HostSelector)
 	r.immutable("spec.autoExternalIP", spec.AutoExternalIP, was.AutoExternalIP)
-	r.sameAttachments(spec.NetworkAttachments, was.NetworkAttachments)
-	if stored.Status.Host != nil {
+	if !resource.NeedsNoAddress(stored) || stored.Status.NextHost != nil {
+		r.sameAttachments(spec.NetworkAttachments, was.NetworkAttachments)
+	}
+	r.replacement(spec, stored)
+	if stored.Status.Host != nil && !awaitsFirstInstall(stored) {
 		r.immutable("spec.rootDevice", spec.RootDevice, was.RootDevice)
 	}
 	if spec.ReinstallTrigger > was.ReinstallTrigger && !r.Has("spec.image") {
@@ -84,13 +96,16 @@ func (r *Review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
 	switch raised := spec.ReinstallTrigger > was.ReinstallTrigger; {
 	case raised && resource.IsSet(spec.DeletionProtection):
 		r.Add("spec.reinstallTrigger", events.CodeForbidden, "a reinstall erases the root disk, which deletionProtection forbids: set that to false first")
-	case !raised && (stored.Status.Install != nil || stored.Status.Host != nil):
+	case !raised && !awaitsFirstInstall(stored) && (stored.Status.Install != nil || stored.Status.Host != nil):
 		r.sameInstall(spec, was)
 	}
 }
 
 // instanceSpec covers what an instance and a pool's members have in common.
 func (r *Review) instanceSpec(path string, spec, was *api.InstanceSpec) {
+	if path != "spec" && (spec.Adopt != nil || spec.ReplaceTrigger != 0) {
+		r.Add(path, events.CodeInvalid, "adopt and replaceTrigger are for one instance: leave them out")
+	}
 	r.selector(path+".hostSelector", spec.HostSelector)
 	if spec.Template != "" && spec.Template != was.Template {
 		oneOf(r, path+".template", spec.Template, append([]string{api.TemplateNoop}, r.Templates...)...)
@@ -101,7 +116,7 @@ func (r *Review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 	}
 	if spec.Image != nil {
 		r.instanceImage(path+".image", spec.Image, was.Image, spec.ReinstallTrigger > was.ReinstallTrigger)
-	} else if spec.Template == "" {
+	} else if spec.Template == "" && !installsNothing(spec) {
 		r.Add(path+".image", events.CodeRequired, "is required, unless a template such as %s is given", api.TemplateNoop)
 	}
 	r.rootDevice(path+".rootDevice", spec.RootDevice)
@@ -114,6 +129,7 @@ func (r *Review) instanceSpec(path string, spec, was *api.InstanceSpec) {
 	keepFlag(&spec.DeletionProtection, was.DeletionProtection)
 	r.trigger(path+".restartTrigger", &spec.RestartTrigger, was.RestartTrigger)
 	r.trigger(path+".forceOffTrigger", &spec.ForceOffTrigger, was.ForceOffTrigger)
+	r.trigger(path+".replaceTrigger", &spec.ReplaceTrigger, was.ReplaceTrigger)
 	r.trigger(path+".reinstallTrigger", &spec.ReinstallTrigger, was.ReinstallTrigger)
 }
 

@@ -50,6 +50,7 @@ func (r *Review) subnet(next, stored *api.Subnet) {
 	spec := &next.Spec
 	r.name("spec.virtualNetwork", spec.VirtualNetwork)
 	prefix := r.hostRange("spec.ipv4CIDR", spec.IPv4CIDR, smallestSubnet)
+	r.subnetVLAN(spec, stored)
 	if spec.DHCP == nil {
 		spec.DHCP = new(true)
 	}

@@ -35,6 +35,8 @@ type Review struct {
 	// Given is the request's data, which tells what was left out.
 	Given document.Object
 	Now   time.Time
+	// Operator is true if the operator asks.
+	Operator bool
 
 	// Catalog has the other resources.
 	Catalog  Catalog

@@ -31,7 +31,7 @@ var filters = []struct {
 	{ObstacleClaimed, func(h *api.Host) bool { return h.Status.Owner != nil }},
 	{"retired", func(h *api.Host) bool { return IsSet(h.Spec.Retired) || Leaving(h) }},
 	{"quarantined", func(h *api.Host) bool { return h.Status.Quarantine != nil }},
-	{"in maintenance", func(h *api.Host) bool { return Unavailable(h, ReasonMaintenance) }},
+	{"in maintenance", func(h *api.Host) bool { return HasMaintenance(h) || Unavailable(h, ReasonMaintenance) }},
 	{obstacleUnavailable, func(h *api.Host) bool { return h.Status.Unavailable != nil }},
 	{"awaiting adoption", AwaitsAdoption},
 	{"being enrolled", Enrolling},

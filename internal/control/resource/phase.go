@@ -72,6 +72,10 @@ func hostPhase(h *api.Host) api.Phase {
 		return api.PhaseRetiring
 	case Recovering(h) && s.Wipe == "" && InspectionDue(h):
 		return api.PhaseInspecting
+	case Recovering(h) && s.Stage == "" && !IsSet(h.Spec.Retired):
+		return api.PhaseRecovering
+	case InProgress(s.Maintenance) && (s.Quarantine == nil || s.Owner != nil):
+		return api.PhaseMaintenance
 	case s.Owner != nil && s.Wipe != "":
 		return api.PhaseWiping
 	case s.Owner != nil:

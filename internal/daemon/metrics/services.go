@@ -38,7 +38,7 @@ var (
 		api.PhasePending, api.PhaseProvisioning, api.PhaseReady, api.PhaseStopping, api.PhaseStopped, api.PhaseStarting,
 		api.PhaseRescue, api.PhaseUnavailable, api.PhaseFailed, api.PhaseDeleting,
 	}
-	hostPhases = []api.Phase{api.PhaseAvailable, api.PhaseClaimed, api.PhaseWiping, api.PhaseQuarantined, api.PhaseUnavailable}
+	hostPhases = []api.Phase{api.PhaseAvailable, api.PhaseClaimed, api.PhaseWiping, api.PhaseRecovering, api.PhaseMaintenance, api.PhaseQuarantined, api.PhaseUnavailable}
 	healths    = []string{"OK", "Warning", "Critical", unknownHealth}
 )
 

@@ -29,6 +29,7 @@ const (
 	Show        Call[string, Host]             = Prefix + "show"
 	SetHealth   Call[Health, None]             = Prefix + "health"
 	Fail        Call[Fault, None]              = Prefix + "fail"
+	Occupy      Call[string, None]             = Prefix + "occupy"
 	Journal     Call[None, []*hardware.Action] = Prefix + "journal"
 	EmptyIronic Call[None, None]               = Prefix + "empty-ironic"
 

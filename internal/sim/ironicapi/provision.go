@@ -40,7 +40,8 @@ var (
 	undeployable = []string{active, deployWait, deployFailed, errored}
 
 	verbs = map[string]verb{
-		"manage":   {4, []string{enroll, available, cleanFailed}, (*Server).manage},
+		"manage":   {4, []string{adoptFailed, enroll, available, cleanFailed}, (*Server).manage},
+		"adopt":    {17, []string{manageable, adoptFailed}, (*Server).adopt},
 		"provide":  {4, []string{manageable}, (*Server).provide},
 		"clean":    {15, []string{manageable}, (*Server).cleanByHand},
 		"abort":    {13, []string{deployWait, cleanWait}, (*Server).abort},

@@ -22,6 +22,7 @@ type step struct {
 
 var steps = map[string]step{
 	"verify":          {state: verifying, run: (*Server).verify},
+	"take over":       {state: adopting, run: (*Server).takeOver},
 	"start deploying": {state: deploying, stage: Deploying, run: (*Server).startDeploying},
 	"write image":     {state: deployWait, stage: MidDeploy, waits: true, run: (*Server).writeImage},
 	"end deploying":   {state: deploying, run: (*Server).endDeploying},

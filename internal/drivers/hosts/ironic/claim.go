@@ -105,7 +105,7 @@ func (d *Driver) SetAside(ctx context.Context, id string, owner api.Owner) (err 
 	switch {
 	case errors.Is(err, backend.ErrNotOurs), errors.Is(err, backend.ErrNotFound):
 		return nil
-	case err != nil, n.InstanceUUID == n.standIn(owner.UID):
+	case err != nil, n.InstanceUUID != "" && n.InstanceUUID != owner.UID:
 		return err
 	case n.moving():
 		// Ironic takes no patch now, maybe for ever. The next node gets the stand-in.

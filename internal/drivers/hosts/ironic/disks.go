@@ -51,8 +51,9 @@ func (d *Driver) rootDevice(ctx context.Context, n *node, reinstall bool) (hint 
 			return nil, err
 		}
 	}
-	switch choices := smallest(disks); {
-	case len(choices) == 1:
+	switch count, choices := len(disks), smallest(disks); {
+	// The agent's choice says nothing of where someone else has put a system.
+	case len(choices) == 1 && (count == 1 || !reinstall || n.Internal.Deployed != ""):
 		return nil, nil
 	case reinstall:
 		return nil, &backend.Failure{

@@ -149,7 +149,7 @@ func (n *node) altered(s *stamp) string {
 		return "it was put into rescue"
 	case !m.Done || strings.HasPrefix(n.State, "servic"):
 		return ""
-	case n.State != stateActive && !checking, m.Agent != "" && m.Agent != n.lastDeploy():
+	case n.State != stateActive && !checking, m.Agent != "" && m.Agent != n.lastDeploy(), m.Adopted && m.Agent != n.Internal.Deployed:
 		return "it was rebuilt"
 	}
 	return ""

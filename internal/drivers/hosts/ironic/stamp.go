@@ -26,6 +26,8 @@ type stamp struct {
 	api.Owner
 	// AutomatedClean is the node's setting from before the claim.
 	AutomatedClean *bool `json:"automatedClean,omitempty"`
+	// Inherited is the instance_uuid that the node had when it was adopted.
+	Inherited string `json:"inherited,omitempty"`
 	// Swapping is true between the two patches that change instance_uuid.
 	Swapping bool  `json:"swapping,omitempty"`
 	Deploy   *mark `json:"deploy,omitempty"`
@@ -55,6 +57,9 @@ type mark struct {
 
 	// Again is true for a deploy that follows a finished one, and a wipe that follows a failed one.
 	Again bool `json:"again,omitempty"`
+
+	// Adopted is true for a deploy that stands for a system which someone else has installed.
+	Adopted bool `json:"adopted,omitempty"`
 
 	// Remedy is what a deploy's second try does differently.
 	Remedy remedy `json:"remedy,omitempty"`
@@ -110,7 +115,11 @@ func (n *node) standIn(uid string) string {
 
 // heldFor is true if the node's instance_uuid is that owner's.
 func (n *node) heldFor(uid string) bool {
-	return n.InstanceUUID != "" && (n.InstanceUUID == uid || n.InstanceUUID == n.standIn(uid))
+	if n.InstanceUUID == "" || n.InstanceUUID == uid || n.InstanceUUID == n.standIn(uid) {
+		return n.InstanceUUID != ""
+	}
+	s := n.stamp()
+	return s != nil && s.UID == uid && s.Inherited == n.InstanceUUID
 }
 
 // foreign is true if someone else holds the node. Ironic deploys a node without

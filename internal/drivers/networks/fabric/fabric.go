@@ -109,6 +109,9 @@ type Subnet struct {
 	DHCP    bool
 	DNS     []netip.Addr
 	Segment int
+	// Inherited is true if the operator has chosen Segment, so ports that carry no
+	// stamp may be in it already.
+	Inherited bool `json:",omitempty"`
 }
 
 // Wiring is where all the ports of one host belong.

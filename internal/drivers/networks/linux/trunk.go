@@ -69,7 +69,9 @@ func (s *switchPanel) checkVLAN(ctx context.Context, subnet fabric.Subnet) error
 		if port.SubnetID != "" {
 			return fmt.Errorf("VLAN %d is in use on %s, for subnet %s", subnet.Segment, port.where, port.SubnetID)
 		}
-		return fmt.Errorf("VLAN %d is in use on %s, which is not ours", subnet.Segment, port.where)
+		if !subnet.Inherited {
+			return fmt.Errorf("VLAN %d is in use on %s, which is not ours", subnet.Segment, port.where)
+		}
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ type review struct {
 // Decide judges a request.
 func (rules *Rules) Decide(request Request, facts Facts) Decision {
 	r := &review{kind: kinds.Of(request.Kind), request: request, limits: rules.Limits, newUID: facts.UID, Review: kinds.Review{
-		Target: request.Target, Stored: facts.Stored, Now: facts.Now, SecretStore: facts.SecretStore,
+		Target: request.Target, Stored: facts.Stored, Now: facts.Now, Operator: request.Operator, SecretStore: facts.SecretStore,
 		Catalog: rules.Catalog, Managers: rules.Managers, Unisolated: rules.Unisolated, NoRescue: rules.NoRescue, Templates: rules.Templates, ImagePrefixes: rules.ImagePrefixes,
 	}}
 	decide := r.apply

@@ -13,7 +13,7 @@
 const phaseTones = {
   Pending: "waiting", Provisioning: "busy", Ready: "good", Stopped: "off", Failed: "bad", Deleting: "busy", Deleted: "off",
   Starting: "busy", Stopping: "busy",
-  Available: "free", Claimed: "used", Wiping: "busy", Quarantined: "bad", Unavailable: "off",
+  Available: "free", Claimed: "used", Wiping: "busy", Recovering: "busy", Maintenance: "off", Quarantined: "bad", Unavailable: "off",
 };
 
 /** @param {string} word @returns {Status} */
@@ -37,10 +37,14 @@ export function healthOf(resource) {
 /** The operator's own label wins over the one that was discovered. @param {Host} host */
 export const rackOf = ({ metadata: { labels } }) => labels?.rack ?? labels?.["metalbus.io/rack"] ?? "";
 
+/** A host that holds itself, as in a recovery, has no instance. @param {Host} host */
+export const instanceOn = ({ status: { owner } }) => owner?.tenant === "fleet" ? undefined : owner;
+
 /** Why no new instance is given the host, or "" if it is free. @param {Host} host @returns {string} */
 export function obstacleOf(host) {
   const { owner, quarantine, unavailable } = host.status;
-  if (owner) return "In use";
+  if (owner) return instanceOn(host) ? "In use" : host.status.phase ?? "Unavailable";
+  if (host.spec.maintenance) return "In maintenance";
   if (quarantine) return "Quarantined";
   if (unavailable) return unavailable.reason === "Unusable" ? `Hosts ${unavailable.message}` : "Unavailable";
   if (host.spec.cordoned) return "Cordoned";

@@ -37,7 +37,7 @@
  *   networkAttachments?: {subnet: string, primary: boolean, address?: string}[],
  * }>} Instance
  *
- * @typedef {Resource<{cordoned?: boolean, recoverTrigger?: number}, {
+ * @typedef {Resource<{cordoned?: boolean, maintenance?: {reason: string}, recoverTrigger?: number}, {
  *   backend?: string, externalID?: string, hostType?: string, health?: string, owner?: Owner, recoverTrigger?: number,
  *   quarantine?: Notice, unavailable?: Notice, lastError?: Notice, lastWipe?: {owner: Owner, finishedAt: string},
  *   interfaces?: {name: string, mac: string, provisioning?: boolean, switchName?: string, switchPort?: string}[],

@@ -1,7 +1,7 @@
 // One host, for the operator.
 
 import { cordon, recover } from "../data/changes.js";
-import { healthOf, phaseOf, rackOf, troublesOf } from "../data/status.js";
+import { healthOf, instanceOn, phaseOf, rackOf, troublesOf } from "../data/status.js";
 import { actionButton } from "../ui/actions.js";
 import { h, patch } from "../ui/dom.js";
 import { clock, moment } from "../ui/format.js";
@@ -40,7 +40,8 @@ export function recoverButton(context, host) {
 /** @param {Context} context @param {Host} host */
 function content(context, host) {
   const { metadata, spec: { cordoned }, status } = host;
-  const { owner, lastWipe, lastError, interfaces = [] } = status;
+  const { lastWipe, lastError, interfaces = [] } = status;
+  const owner = instanceOn(host);
   return [
     heading({
       title: metadata.name,

@@ -1,6 +1,6 @@
 // The hosts as cells, by rack. A change repaints only its cell, and racks out of sight are not laid out.
 
-import { healthOf, phaseOf, rackOf } from "../data/status.js";
+import { healthOf, instanceOn, phaseOf, rackOf } from "../data/status.js";
 import { byName } from "../data/store.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
@@ -15,7 +15,8 @@ const blockSize = 100;
 
 /** All that a cell shows, in words. @param {Host} host */
 export function describe(host) {
-  const { metadata, spec, status: { hostType, owner } } = host;
+  const { metadata, spec, status: { hostType } } = host;
+  const owner = instanceOn(host);
   const words = [phaseOf(host).word, healthOf(host)?.word, spec.cordoned && "Cordoned", hostType, owner && `${owner.tenant}/${owner.name}`];
   return `${metadata.name}: ${words.filter(Boolean).join(", ")}`;
 }
