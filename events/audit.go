@@ -147,9 +147,11 @@ type Usage struct {
 	To   time.Time `json:"to"`
 	// CompleteFrom is set if the trail begins after From. Of the time before it,
 	// only what was still under way then is counted.
-	CompleteFrom time.Time    `json:"completeFrom,omitzero"`
-	Totals       []UsageTotal `json:"totals"`
-	Lines        []UsageLine  `json:"lines"`
+	CompleteFrom time.Time `json:"completeFrom,omitzero"`
+	// Damaged is true if entries of the period are missing or changed, so that the hours may be wrong.
+	Damaged bool         `json:"damaged,omitempty"`
+	Totals  []UsageTotal `json:"totals"`
+	Lines   []UsageLine  `json:"lines"`
 }
 
 // UsageTotal sums up one tenant's lines of one kind and host type.

@@ -1,10 +1,7 @@
 package audit
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 	"time"
@@ -98,34 +95,29 @@ func sameMeter(a, b *events.Meter) bool {
 // that began it, with its latest labels.
 type Holdings map[resource.Key]*events.AuditEntry
 
-// HolderOf gives the key of the resource whose holding an entry is about.
-func HolderOf(e *events.AuditEntry) resource.Key {
+// holderOf gives the key of the resource whose holding an entry is about.
+func holderOf(e *events.AuditEntry) resource.Key {
 	if e.Meter == nil {
 		return resource.KeyFor[*api.Host](api.Fleet, e.Host)
+	}
+	if kind, _ := api.LookupKind(e.Kind); kind.Fleet {
+		return resource.Key{Tenant: api.Fleet, Kind: e.Kind, Name: e.Name}
 	}
 	return resource.Key{Tenant: e.Tenant, Kind: e.Kind, Name: e.Name}
 }
 
-// changesHoldings tells without decoding, which takes most of a reader's time.
-func changesHoldings(line []byte) bool {
-	switch string(member(line, "type")) {
+// HoldingEntry decodes a stored entry if it bears on holdings, and else gives nil.
+func HoldingEntry(line []byte) *events.AuditEntry {
+	switch TypeOf(line) {
 	case events.AuditHostClaimed, events.AuditHostReleased, events.AuditUsageStarted, events.AuditUsageRelabelled, events.AuditUsageStopped, events.AuditCheckpoint:
-		return true
+		return Decode(line)
 	}
-	return false
-}
-
-// member gives the text of the first member of that name, if it needs no escapes.
-// A user's text cannot pass for one, since its quotes are escaped.
-func member(line []byte, name string) []byte {
-	_, rest, _ := bytes.Cut(line, []byte(`"`+name+`":"`))
-	value, _, _ := bytes.Cut(rest, []byte(`"`))
-	return value
+	return nil
 }
 
 // Apply follows one entry, and gives the holding that it ends, if any.
-func (h Holdings) Apply(e *events.AuditEntry) (ended *events.AuditEntry, err error) {
-	key := HolderOf(e)
+func (h Holdings) Apply(e *events.AuditEntry) (ended *events.AuditEntry) {
+	key := holderOf(e)
 	switch e.Type {
 	case events.AuditHostClaimed, events.AuditUsageStarted:
 		ended, h[key] = h[key], e
@@ -138,22 +130,10 @@ func (h Holdings) Apply(e *events.AuditEntry) (ended *events.AuditEntry, err err
 		}
 	case events.AuditCheckpoint:
 		for _, text := range e.Carried {
-			carried, err := decode(text)
-			if err != nil {
-				return nil, err
-			}
-			if key := HolderOf(carried); h[key] == nil {
-				h[key] = carried
+			if carried := Decode(text); carried != nil && h[holderOf(carried)] == nil {
+				h[holderOf(carried)] = carried
 			}
 		}
 	}
-	return ended, nil
-}
-
-func decode(line []byte) (*events.AuditEntry, error) {
-	var e events.AuditEntry
-	if err := json.Unmarshal(line, &e); err != nil {
-		return nil, fmt.Errorf("decode an entry of the audit trail: %w", err)
-	}
-	return &e, nil
+	return ended
 }

@@ -101,7 +101,7 @@ func (t *Trail) count(f *flood, e events.AuditEntry) {
 		f.pause = min(max(2*f.pause, firstPause), longestPause)
 		f.timer = time.AfterFunc(f.pause, func() { t.summarise(context.Background(), f) })
 	}
-	e.Count, e.Since = e.Count+f.summary.Count, earlier(e.Since, f.summary.Since)
+	e.Count, e.Since = e.Count+f.summary.Count, earliest(e.Since, f.summary.Since)
 	f.summary = e
 }
 

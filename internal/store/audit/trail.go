@@ -179,10 +179,7 @@ func (t *Trail) readEnd(ctx context.Context) (*end, error) {
 
 // earlier keeps one machine's clock from dating entries in the future.
 func earlier(a, b time.Time) time.Time {
-	if b.Before(a) && !b.IsZero() {
-		a = b
-	}
-	return a.UTC().Truncate(time.Millisecond)
+	return earliest(a, b).UTC().Truncate(time.Millisecond)
 }
 
 // anchors hold a copy of the head in the event log, by which a removed tail shows.

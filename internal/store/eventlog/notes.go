@@ -52,3 +52,12 @@ func (s *store) collect(ctx context.Context, through uint64) error {
 	}
 	return nil
 }
+
+// IDIn gives the ID of the log that a message is from, if it is the one that holds that.
+func IDIn(msg *nats.Msg) (id string, holds bool) {
+	if msg.Subject != formatSubject {
+		return "", false
+	}
+	f, err := decodeFormat(message{data: msg.Data})
+	return f.ID, err == nil
+}
