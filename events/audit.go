@@ -35,6 +35,16 @@ const (
 	AuditDamaged    = "trail.damaged"
 )
 
+// The queries of the audit trail. Each answer may have a Next, also if it is empty.
+const (
+	// QueryAudit is an admin's. It takes Audit, and gives Entries.
+	QueryAudit Query = "audit"
+	// QueryVerify is for the operator's admin. It takes Expect, and its last answer has the Verification.
+	QueryVerify Query = "verify"
+	// QueryUsage takes Usage, and gives Usage.
+	QueryUsage Query = "usage"
+)
+
 // AuditEntry is one entry of the audit trail.
 type AuditEntry struct {
 	// Number rises by exactly one with each entry of the whole trail.
@@ -54,6 +64,8 @@ type AuditEntry struct {
 	AuthID   string `json:"authid,omitempty"`
 	AuthType string `json:"authtype,omitempty"`
 	Request  string `json:"request,omitempty"`
+	// Cause is why a service asked by itself, such as expiry.
+	Cause string `json:"cause,omitempty"`
 	// Service is the one that made the change.
 	Service string   `json:"service,omitempty"`
 	Message string   `json:"message,omitempty"`
@@ -177,4 +189,16 @@ type UsageLine struct {
 	To    time.Time `json:"to"`
 	// Labels are the resource's at To.
 	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// Add takes in the next page of a report, which may be nil.
+func (u *Usage) Add(page *Usage) {
+	if page == nil {
+		return
+	}
+	if u.Totals == nil {
+		*u = *page
+		return
+	}
+	u.Totals, u.Lines = append(u.Totals, page.Totals...), append(u.Lines, page.Lines...)
 }

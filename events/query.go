@@ -43,6 +43,10 @@ type Question struct {
 	Page string `json:"page,omitempty"`
 	// Limit is the most items or events to give. An answer may hold fewer.
 	Limit int `json:"limit,omitempty"`
+	Audit *AuditFilter `json:"audit,omitempty"`
+	// Expect is the hash of an entry that the audit trail must have.
+	Expect string `json:"expect,omitempty"`
+	Usage *UsagePeriod `json:"usage,omitempty"`
 	// Key is an OutcomeKey.
 	Key string `json:"key,omitempty"`
 	// Console is for the queries about a serial console.
@@ -58,7 +62,10 @@ type Answer struct {
 	Error  *FieldError       `json:"error,omitempty"`
 	Object json.RawMessage   `json:"object,omitempty"`
 	Items  []json.RawMessage `json:"items,omitzero"`
-	// Next is set if a list has more pages.
+	Entries []AuditEntry `json:"entries,omitzero"`
+	Verification *Verification `json:"verification,omitempty"`
+	Usage *Usage `json:"usage,omitempty"`
+	// Next is set if there are more pages.
 	Next   string  `json:"next,omitempty"`
 	Events []Event `json:"events,omitzero"`
 	// More is true if a replay from Cursor has more events now, or if findings

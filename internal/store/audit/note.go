@@ -46,7 +46,7 @@ func (t *Trail) Note(service string, what events.What, prev, next *eventlog.Entr
 }
 
 func attribute(e *events.AuditEntry, cause eventlog.Cause) {
-	e.Request = cut(cause.CorrelationID, maxNameBytes)
+	e.AuthID, e.AuthType, e.Cause, e.Request = cause.AuthID, cause.AuthType, cause.Cause, cut(cause.CorrelationID, maxNameBytes)
 }
 
 // about begins an entry about a resource, in its tenant's part.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"path"
 	"strings"
 	"time"
 
@@ -15,17 +16,18 @@ type Search struct {
 	events.AuditFilter
 	// TenantUID, if set, confines it to one tenant's part.
 	TenantUID string
-	// After is the Next of the page before, or 0.
+	// After is that of the page before, or 0.
 	After uint64
 	// Most and MostBytes bound the page. It has at least one entry, if one is found.
 	Most, MostBytes int
 }
 
-// Page is what a Search has found. It may be empty, and still have a Next.
+// Page is what a Search has found. It may be empty, and still not be the last.
 type Page struct {
 	Entries []events.AuditEntry
-	// Next is 0 on the last page.
-	Next uint64
+	// After is where the search goes on, if there may be More.
+	After uint64
+	More  bool
 }
 
 // Find gives entries in the order of the trail, which is that of their times.
@@ -45,7 +47,7 @@ func (t *Trail) Find(ctx context.Context, s Search) (page Page, err error) {
 				continue
 			}
 			if size += len(line); size > len(line) && (size > s.MostBytes || len(page.Entries) >= s.Most) {
-				page.Next = e.Number - 1
+				page.After, page.More = e.Number-1, true
 				return ErrEnough
 			}
 			page.Entries = append(page.Entries, *e)
@@ -54,7 +56,7 @@ func (t *Trail) Find(ctx context.Context, s Search) (page Page, err error) {
 			return ErrEnough
 		}
 		if read += len(b.data); read > stretchBytes {
-			page.Next = b.Head.Number
+			page.After, page.More = b.Head.Number, true
 			return ErrEnough
 		}
 		return nil
@@ -87,9 +89,8 @@ func (s Search) match(line []byte) *events.AuditEntry {
 func (s Search) wants(e *events.AuditEntry) bool {
 	is := func(want, got string) bool { return want == "" || want == got }
 	group, _, _ := strings.Cut(e.Type, ".")
-	_, member, _ := strings.Cut(e.AuthID, "/")
 	return is(s.TenantUID, e.TenantUID) && is(s.Tenant, e.Tenant) && is(s.Host, e.Host) && is(s.Kind, e.Kind) && is(s.Name, e.Name) &&
-		(is(s.Type, e.Type) || s.Type == group) && (is(s.Member, e.AuthID) || s.Member == member)
+		(is(s.Type, e.Type) || s.Type == group) && (is(s.Member, e.AuthID) || s.Member == path.Base(e.AuthID))
 }
 
 // claimAtStart gives the claim that was in force when the search's period

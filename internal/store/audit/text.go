@@ -2,6 +2,7 @@ package audit
 
 import (
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -34,6 +35,7 @@ func Details(e events.AuditEntry) string {
 		}
 	}
 	add(e.Count > 0, "%d times since %s, of which the last", e.Count, stamp(e.Since))
+	add(e.Cause != "", "because of %s", e.Cause)
 	add(e.Found, "found afterwards")
 	add(e.Found && !e.Since.IsZero(), "since %s", stamp(e.Since))
 	for _, c := range e.Changes {
@@ -77,7 +79,9 @@ func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z
 
 // WriteCSV keeps users' text from being a formula in a spreadsheet, or from steering a terminal.
 func WriteCSV(w io.Writer, rows ...[]string) error {
+	out := csv.NewWriter(w)
 	for _, row := range rows {
+		cells := make([]string, len(row))
 		for i, cell := range row {
 			if strings.ContainsFunc(cell, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 				cell = strconv.QuoteToGraphic(cell)
@@ -85,8 +89,31 @@ func WriteCSV(w io.Writer, rows ...[]string) error {
 			if first := strings.TrimSpace(cell); first != "" && strings.ContainsAny(first[:1], "=+-@") {
 				cell = "'" + cell
 			}
-			row[i] = cell
+			cells[i] = cell
+		}
+		_ = out.Write(cells) // Error has it
+	}
+	out.Flush()
+	return out.Error()
+}
+
+// Caveat says why a report may lack hours, or gives "".
+func Caveat(usage events.Usage) string {
+	switch {
+	case usage.Damaged:
+		return "entries of the audit trail are missing or changed in this period, so the hours may be wrong"
+	case !usage.CompleteFrom.IsZero():
+		return "the audit trail begins at " + stamp(usage.CompleteFrom) + ", so nothing is counted that had ended by then"
+	}
+	return ""
+}
+
+// ParseTime reads a time, or the start of a day or a month in UTC. It gives the zero time for "".
+func ParseTime(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly, "2006-01"} {
+		if at, err := time.Parse(layout, text); err == nil || text == "" {
+			return at, nil
 		}
 	}
-	return csv.NewWriter(w).WriteAll(rows)
+	return time.Time{}, errors.New("must be a month, a day or a time, such as 2030-03, 2030-03-14 or 2030-03-14T08:00:00Z")
 }
