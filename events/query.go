@@ -42,11 +42,11 @@ type Question struct {
 	// Page is the Next of the previous answer to the same list.
 	Page string `json:"page,omitempty"`
 	// Limit is the most items or events to give. An answer may hold fewer.
-	Limit int `json:"limit,omitempty"`
+	Limit int          `json:"limit,omitempty"`
 	Audit *AuditFilter `json:"audit,omitempty"`
 	// Expect is the hash of an entry that the audit trail must have.
-	Expect string `json:"expect,omitempty"`
-	Usage *UsagePeriod `json:"usage,omitempty"`
+	Expect string       `json:"expect,omitempty"`
+	Usage  *UsagePeriod `json:"usage,omitempty"`
 	// Key is an OutcomeKey.
 	Key string `json:"key,omitempty"`
 	// Console is for the queries about a serial console.
@@ -59,12 +59,12 @@ type Question struct {
 // Answer is the reply to a query.
 type Answer struct {
 	// Error is set if the query failed, and then nothing else is.
-	Error  *FieldError       `json:"error,omitempty"`
-	Object json.RawMessage   `json:"object,omitempty"`
-	Items  []json.RawMessage `json:"items,omitzero"`
-	Entries []AuditEntry `json:"entries,omitzero"`
-	Verification *Verification `json:"verification,omitempty"`
-	Usage *Usage `json:"usage,omitempty"`
+	Error        *FieldError       `json:"error,omitempty"`
+	Object       json.RawMessage   `json:"object,omitempty"`
+	Items        []json.RawMessage `json:"items,omitzero"`
+	Entries      []AuditEntry      `json:"entries,omitzero"`
+	Verification *Verification     `json:"verification,omitempty"`
+	Usage        *Usage            `json:"usage,omitempty"`
 	// Next is set if there are more pages.
 	Next   string  `json:"next,omitempty"`
 	Events []Event `json:"events,omitzero"`

@@ -52,6 +52,7 @@ func asyncAPI() object {
 		object{"tenant": tenant, "key": object{"description": "A digest of the request's source and id, which the data repeats."}},
 		object{"outcome": message(events.ContentType, "The request was accepted or rejected.", outcomePath)})
 	queries := []events.Query{events.QueryGet, events.QueryList, events.QueryReplay, events.QueryOutcome, events.QueryCheck, events.QueryFindings, events.QueryCapacity}
+	queries = append(queries, events.QueryAudit, events.QueryVerify, events.QueryUsage)
 	query := d.add("queries", "receive", events.QuerySubject("{tenant}", "{query}"), "Queries, by request and reply, in plain JSON.",
 		object{"tenant": tenant, "query": object{"enum": queries}},
 		object{"question": message("application/json", "What to get, list, replay or check.", questionPath)})

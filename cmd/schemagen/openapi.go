@@ -56,6 +56,7 @@ func (r *reflector) components() map[string]*schema {
 	}
 	for _, value := range []any{
 		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Capacities{},
+		events.AuditPage{}, events.Verification{}, events.Usage{},
 		events.Event{}, events.Outcome{}, events.DeletionRequest{},
 	} {
 		add(reflect.TypeOf(value).Name(), r.Reflect(value))
@@ -84,6 +85,15 @@ func narrowed(name, property string, s object) object {
 
 func reply(description, contentType string, s object) object {
 	return object{"description": description, "content": object{contentType: object{"schema": s}}}
+}
+
+// export is a reply in JSON, or in the text that the parameter format asks for.
+func export(description, name string, textTypes ...string) object {
+	r := reply(description, jsonType, component(name))
+	for _, contentType := range textTypes {
+		r["content"].(object)[contentType] = object{"schema": object{"type": "string"}}
+	}
+	return r
 }
 
 func httpOperation(route routes.Route) object {
@@ -138,6 +148,12 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 		responses = object{"200": reply("The findings.", jsonType, component("Findings"))}
 	case routes.Capacity:
 		responses = object{"200": reply("The counts, by host type.", jsonType, component("Capacities"))}
+	case routes.Audit:
+		responses = object{"200": export("One page of entries, oldest first; or in another format, all of them.", "AuditPage", "text/csv", "application/jsonl")}
+	case routes.Verify:
+		responses = object{"200": reply("What the check has found.", jsonType, component("Verification"))}
+	case routes.Usage:
+		responses = object{"200": export("The hours.", "Usage", "text/csv")}
 	case routes.Get:
 		responses = object{"200": reply("The resource.", jsonType, kind)}
 	case routes.List:
@@ -185,6 +201,17 @@ func httpParameters() object {
 		{"query", "kind", "string", "Only events of this kind, such as instance."},
 		{"query", "name", "string", "Only events of resources with this name."},
 		{"query", "cursor", "string", "Start after this cursor of a list or an event. Without one, all that is kept comes first."},
+		{"query", "since", "string", "Begin at this month, day or RFC 3339 time. Months and days begin in UTC."},
+		{"query", "until", "string", "End before this month, day or time."},
+		{"query", "from", "string", "Required. Begin at this month, day or RFC 3339 time. Months and days begin in UTC."},
+		{"query", "to", "string", "End before this month, day or time. The default is now."},
+		{"query", "tenant", "string", "Only tenants of this name, also deleted ones."},
+		{"query", "host", "string", "Only entries about this host, with the claim that was in force at since."},
+		{"query", "member", "string", "Only what this member asked for."},
+		{"query", "type", "string", "Only entries of this type, such as host.wiped, or of a group, such as access."},
+		{"query", "format", "string", "json by default, or csv. The audit trail also has jsonl."},
+		{"query", "totalsOnly", "boolean", "Leave out the line for each resource."},
+		{"query", "expect", "string", "The hash from an earlier check, which the chain must still have."},
 		{"query", "dryRun", "boolean", "Say what would come of the request, and change nothing."},
 		{"query", "uid", "string", "Delete only the resource with this uid."},
 		{"query", "generation", "integer", "Delete only at this generation."},

@@ -44,6 +44,9 @@ func Command() *cobra.Command {
 		createCommand(), sshCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(), replaceCommand(),
 		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), hostCommand(), doctorCommand(),
 
+		// Who did what, and who owes what.
+		auditCommand(), usageCommand(),
+
 		// The server.
 		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),
 

@@ -4,6 +4,7 @@ package daemon
 
 import (
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/services/accounting"
 	"github.com/metalbus/metalbus/services/api"
 	"github.com/metalbus/metalbus/services/healthwatcher"
 	"github.com/metalbus/metalbus/services/inventory"
@@ -33,4 +34,5 @@ var services = map[string]service.Func{
 	service.Remediation: remediation.Run,
 	service.Pools:       pools.Run,
 	service.Janitor:     janitor.Run,
+	service.Accounting:  accounting.Run,
 }

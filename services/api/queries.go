@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,7 +37,10 @@ const (
 	bytesPerQuery = 32 << 10
 )
 
-// queryServer gives each tenant's replays a lane, and its other queries
+// slowQueries read history.
+var slowQueries = []events.Query{events.QueryReplay, events.QueryAudit, events.QueryVerify, events.QueryUsage}
+
+// queryServer gives each tenant's slowQueries a lane, and its other queries
 // another, so that slow ones hold up only their like. The operator's queries
 // about a tenant take the fleet's lanes.
 type queryServer struct {
@@ -113,7 +117,7 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		s.respond(msg, events.Answer{}, events.FieldError{Code: events.CodeInvalid, Message: "the subject names no tenant"})
 		return
 	}
-	key, cost := laneKey{tenant: tenant, replay: verb == events.QueryReplay}, len(msg.Data)+queryOverhead
+	key, cost := laneKey{tenant: tenant, replay: slices.Contains(slowQueries, verb)}, len(msg.Data)+queryOverhead
 	if s.operator.In(msg.Header) {
 		key.tenant = api.Fleet
 	}

@@ -41,15 +41,15 @@ func Run(ctx context.Context, env service.Env) error {
 		return err
 	}
 	handler := &requests.Handler{
-		Log: env.Log.Declare(desiredState), SecretStore: env.SecretStore, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored,
+		Log: env.Log.Declare(desiredState), SecretStore: env.SecretStore, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored, Audit: env.Audit,
 		Rules: &validate.Rules{
 			Catalog: resources, Managers: env.Managers, Limits: budgets,
 			Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes,
-			Unisolated: whyUnisolated(env), NoRescue: whyNoRescue(env.Config),
+			Unisolated: whyUnisolated(env), NoRescue: whyNoRescue(env.Config), Audit: env.Audit,
 		},
 	}
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
-		Log: env.Log, JetStream: js, Requests: handler, Catalog: resources,
+		Log: env.Log, JetStream: js, Requests: handler, Catalog: resources, Audit: env.Audit,
 		Findings:  findings.Source{Log: env.Log, Store: env.StoreFindings, UnisolatedTenants: env.Config.API.UnisolatedTenants},
 		Retention: time.Duration(env.Config.Retention), PageBytes: int(min(env.NATS.MaxPayload(), 1<<20) / 2),
 	})

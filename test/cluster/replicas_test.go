@@ -25,7 +25,7 @@ import (
 var groups = [][]string{
 	{service.API},
 	{service.Inventory, service.Provisioning, service.HealthWatcher, service.Remediation},
-	{service.Networking, service.IPDiscovery, service.Pools, service.Janitor},
+	{service.Networking, service.IPDiscovery, service.Pools, service.Janitor, service.Accounting},
 }
 
 // replica reaches the rack through a proxy of its own, which tells its calls

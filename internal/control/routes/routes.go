@@ -25,6 +25,9 @@ const (
 	Stream   Operation = "stream"
 	Findings Operation = "findings"
 	Capacity Operation = "capacity"
+	Audit    Operation = "audit"
+	Verify   Operation = "verify"
+	Usage    Operation = "usage"
 	Act      Operation = "act"
 )
 
@@ -82,6 +85,7 @@ func All() []Route {
 		{ID: "listFindings", Method: http.MethodGet, Path: "/v1/findings", Operation: Findings,
 			Summary: "List what needs the operator"},
 	}
+	all = append(all, accounting()...)
 	for _, kind := range api.Kinds() {
 		all = append(all, ofKind(kind)...)
 	}

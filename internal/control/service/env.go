@@ -30,6 +30,7 @@ const (
 	Remediation   = "remediation"
 	Pools         = "pools"
 	Janitor       = "janitor"
+	Accounting    = "accounting"
 )
 
 // Func runs a service until ctx ends, which it also does when the lease is

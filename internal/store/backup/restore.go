@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
@@ -26,15 +27,22 @@ type Archive struct {
 	file       io.ReadSeeker
 	passphrase string
 	end        *end
+	trail      audit.Restore
 }
 
 // Open reads all of a backup, so that damage is found before a store is touched.
 func Open(file io.ReadSeeker, passphrase string) (*Archive, error) {
-	last, err := readFrames(file, passphrase, func(frame) error { return nil })
+	var trail audit.Restore
+	last, err := readFrames(file, passphrase, func(f frame) error {
+		if m := f.Message; m != nil {
+			trail.See(&nats.Msg{Subject: m.Subject, Header: m.Header, Data: m.Data})
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{file: file, passphrase: passphrase, end: last}, nil
+	return &Archive{file: file, passphrase: passphrase, end: last, trail: trail}, nil
 }
 
 // Target is where to restore.
@@ -137,6 +145,7 @@ func (r *restorer) put(ctx context.Context, m *message) (err error) {
 	case m.Seq <= r.end.Answered[m.Stream], m.Stream == secretstore.Stream && r.end.Removed[m.Seq], r.end.Purged[m.Subject], records.DescribesStore(m.Subject):
 		return nil
 	case m.Stream == eventlog.Stream:
+		r.trail.Adapt(msg, m.Seq)
 		if msg, err = r.log.Adapt(msg); msg == nil {
 			return err
 		}

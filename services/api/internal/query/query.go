@@ -14,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
@@ -31,11 +32,14 @@ type Answerer struct {
 	Requests  *requests.Handler
 	Catalog   *catalog.Catalog
 	Findings  findings.Source
+	Audit     *audit.Trail
 	Retention time.Duration
 	// PageBytes bounds the items or events of an answer that has more than one.
 	PageBytes int
 
 	creations sync.Map // a Tenant's uid to what creation gave
+	readers   readers
+	reports   reports
 }
 
 // Answer answers a tenant. An error of type events.FieldError is the asker's,
@@ -69,10 +73,16 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 	case events.QueryCheck:
 		outcome, err := a.Requests.Check(ctx, tenant, q.Kind, q.Name, q.Request, readOnly)
 		return events.Answer{Outcome: &outcome}, err
+	case events.QueryAudit:
+		return a.audit(ctx, tenant, q)
+	case events.QueryVerify:
+		return a.verify(ctx, tenant, q)
+	case events.QueryUsage:
+		return a.usage(ctx, tenant, q)
 	case events.QueryCapacity:
 		return a.capacity(tenant), nil
 	}
-	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, findings, capacity", problem.Shown(string(query)))
+	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, audit, verify, usage, findings, capacity", problem.Shown(string(query)))
 }
 
 func refuse(field string, code events.Code, format string, args ...any) (events.Answer, error) {

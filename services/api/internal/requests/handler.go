@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
+	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -24,6 +25,7 @@ type Handler struct {
 	Log         *eventlog.Log
 	SecretStore *secretstore.Store
 	JetStream   jetstream.JetStream
+	Audit       *audit.Trail
 	Rules       *validate.Rules
 	CheckLease  func() error
 	// Stored is told of each piece of data that goes into the secret store.
@@ -79,6 +81,8 @@ func (h *Handler) recall(ctx context.Context, p *pending) ([]byte, error) {
 		return nil, err
 	}
 	if p.digest == "" || first.Header.Get(digestHeader) == p.digest {
+		p.resumed = first.Header.Get(receiptHeader) == p.Receipt
+		p.repeat = !p.resumed
 		return first.Data, nil
 	}
 	outcome := p.blankOutcome()

@@ -53,7 +53,7 @@ func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
 func (h *Handler) storeOutcome(ctx context.Context, p *pending) error {
 	_, err := h.Log.Append(ctx, &nats.Msg{
 		Subject: tenantstreams.OutcomeSubject(p.Tenant, p.Key),
-		Header:  nats.Header{"Content-Type": {events.ContentType}, digestHeader: {p.digest}},
+		Header:  nats.Header{"Content-Type": {events.ContentType}, digestHeader: {p.digest}, receiptHeader: {p.Receipt}},
 		Data:    p.Event,
 	}, 0)
 	return err

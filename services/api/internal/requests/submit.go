@@ -21,6 +21,8 @@ type pending struct {
 	opened envelope.Envelope
 	digest string
 	Reply
+	// resumed is true if an earlier attempt stored its outcome, and repeat if another submission did.
+	resumed, repeat bool
 }
 
 func newPending(s Submission) *pending {
@@ -83,6 +85,9 @@ func (h *Handler) Submit(ctx context.Context, waiting []Submission, trimmed func
 			err := before()
 			if err == nil && p.New {
 				err = h.storeOutcome(ctx, p)
+			}
+			if err == nil {
+				err = h.recordRefusal(ctx, p)
 			}
 			if err != nil {
 				return err

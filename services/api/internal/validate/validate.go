@@ -15,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 )
@@ -26,6 +27,8 @@ const maxStored = 256 << 10
 type Rules struct {
 	Catalog *catalog.Catalog
 	Limits  Limits
+	// Audit, if set, has each tenant's budget for the audit trail.
+	Audit *audit.Trail
 	// These are as in kinds.Review.
 	Managers                 []fabric.Manager
 	Unisolated, NoRescue     string
@@ -73,12 +76,13 @@ type review struct {
 	kind    *kinds.Any
 	request Request
 	limits  Limits
+	audit   *audit.Trail
 	newUID  string
 }
 
 // Decide judges a request.
 func (rules *Rules) Decide(request Request, facts Facts) Decision {
-	r := &review{kind: kinds.Of(request.Kind), request: request, limits: rules.Limits, newUID: facts.UID, Review: kinds.Review{
+	r := &review{kind: kinds.Of(request.Kind), request: request, limits: rules.Limits, audit: rules.Audit, newUID: facts.UID, Review: kinds.Review{
 		Target: request.Target, Stored: facts.Stored, Now: facts.Now, Operator: request.Operator, SecretStore: facts.SecretStore,
 		Catalog: rules.Catalog, Managers: rules.Managers, Unisolated: rules.Unisolated, NoRescue: rules.NoRescue, Templates: rules.Templates, ImagePrefixes: rules.ImagePrefixes,
 	}}

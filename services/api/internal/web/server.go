@@ -93,6 +93,9 @@ var operations = map[routes.Operation]func(*server, *call) error{
 	routes.Outcome:  (*server).outcome,
 	routes.Findings: (*server).findings,
 	routes.Capacity: (*server).capacity,
+	routes.Audit:    (*server).audit,
+	routes.Verify:   (*server).verify,
+	routes.Usage:    (*server).usage,
 	routes.Stream:   (*server).stream,
 	routes.Apply:    (*server).apply,
 	routes.Delete:   (*server).delete,
@@ -136,7 +139,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[s
 
 func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 	parts := strings.Split(r.URL.Path, "/")
-	word, words := parts[2], []string{"events", "requests", "capacity", "findings", "whoami"}
+	word, words := parts[2], []string{"audit", "usage", "events", "requests", "capacity", "findings", "whoami"}
 	if word == "tenants" && len(parts) > 4 {
 		word = parts[4]
 	}
