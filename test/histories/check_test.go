@@ -23,7 +23,9 @@ func (r *run) check() (stored []events.Event) {
 	r.stage.disarm()
 	for deadline := time.Now().Add(site.Patience); ; r.rest() {
 		r.await(1, never)
-		e := site.GatherIdle(r.t, r.site.Daemon.Bus.JS, r.site.Config, r.site.Rack.URL, func() { r.await(3, never) })
+		var accounts *invariants.Accounts
+		e := site.GatherIdle(r.t, r.site.Daemon.Bus.JS, r.site.Config, r.site.Rack.URL, func() { accounts = r.site.Admin.Accounts(); r.await(3, never) })
+		e.Accounts = accounts
 		patient := time.Now().Before(deadline)
 		if len(e.Later) > 0 && patient {
 			continue

@@ -89,6 +89,7 @@ func (d dice) layout() layout {
 		n := d.IntN(len(l))
 		l[n] = append(l[n], name)
 	}
+	l[d.hosts%len(l)] = append(l[d.hosts%len(l)], service.Accounting)
 	return l
 }
 

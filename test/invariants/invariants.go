@@ -30,6 +30,8 @@ type Evidence struct {
 	SecretUsers []string
 	// Later are the events that were written while the rest was read.
 	Later [][]byte
+	// Accounts may be nil. They count only if Later is empty.
+	Accounts *Accounts
 
 	// Remediation has the limits that are no policy's. Zero is none.
 	Remediation config.Remediation
@@ -67,6 +69,7 @@ func Violations(e Evidence) []Violation {
 	checkRemains(e, log, rack, &v)
 	checkLosses(e, log, rack, &v)
 	checkGoals(e, log, rack, &v)
+	checkAccounts(e, log, &v)
 	return v
 }
 
