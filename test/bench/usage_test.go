@@ -24,9 +24,10 @@ import (
 
 const (
 	month = 30 * 24 * time.Hour
-	// Each host passes to a new instance once in instanceLife, and hostsAWrite of them do so together.
+	// Each host passes to a new instance once in instanceLife. Each such pass is a write
+	// of its own, but long before the month that is asked for, hostsAWrite share one.
 	instanceLife = 10 * 24 * time.Hour
-	hostsAWrite  = 5
+	hostsAWrite  = 50
 )
 
 // BenchmarkUsage asks for a month's usage with each instance's line, through the client.
@@ -81,9 +82,10 @@ func writeTrail(b *testing.B, d *dev.Dev, start, end time.Time) {
 	books, err := accounting.OpenBooks(ctx, trail, time.Duration(d.Config.Accounting.Retention), func(string) {})
 	require.NoError(b, err)
 	instances := make([]events.AuditEntry, *fleetSize)
-	pass := func(first int) {
+	pass := func(first, count int) {
 		var entries []events.AuditEntry
-		for n := first; n < min(first+hostsAWrite, len(instances)); n++ {
+		for i := range count {
+			n := (first + i) % len(instances)
 			if instances[n].UID != "" {
 				entries = append(entries, endOfLife(instances[n], now)...)
 			}
@@ -97,15 +99,18 @@ func writeTrail(b *testing.B, d *dev.Dev, start, end time.Time) {
 		require.NoError(b, trail.Append(ctx, func(*audit.Head) ([]events.AuditEntry, error) { return entries, nil }))
 	}
 	for first := 0; first < len(instances); first += hostsAWrite {
-		pass(first)
+		pass(first, min(hostsAWrite, len(instances)-first))
 	}
-	step := instanceLife * hostsAWrite / time.Duration(len(instances))
-	for n := 0; now.Before(end); n, now = n+1, now.Add(step) {
-		if n%100 == 0 {
+	for n, count := 0, hostsAWrite; now.Before(end); n += count {
+		if n%hostsAWrite == 0 {
 			require.NoError(b, books.Follow(ctx))
 			require.NoError(b, books.CheckpointIfDue(ctx))
 		}
-		pass(n * hostsAWrite % len(instances))
+		if end.Sub(now) < month+instanceLife {
+			count = 1
+		}
+		pass(n, count)
+		now = now.Add(instanceLife / time.Duration(len(instances)) * time.Duration(count))
 	}
 }
 
