@@ -101,10 +101,10 @@ type Change struct {
 type Meter struct {
 	HostType string `json:"hostType,omitempty"`
 	Address  string `json:"address,omitempty"`
-	// Count is the number of hosts of a reservation, and otherwise 1.
+	// Count is the number of hosts that a reservation holds, and otherwise 1.
 	Count int `json:"count"`
-	// StartsAt and ExpiresAt bound the hours of a reservation.
-	StartsAt  time.Time         `json:"startsAt,omitzero"`
+	// Idle is how many of a reservation's hosts no instance has. ExpiresAt ends its hours.
+	Idle      int               `json:"idle,omitempty"`
 	ExpiresAt time.Time         `json:"expiresAt,omitzero"`
 	Labels    map[string]string `json:"labels,omitempty"`
 }
@@ -174,6 +174,8 @@ type UsageTotal struct {
 	Kind     string  `json:"kind"`
 	HostType string  `json:"hostType,omitempty"`
 	Hours    float64 `json:"hours"`
+	// IdleHours are those of a reservation's hours in which no instance had the host.
+	IdleHours float64 `json:"idleHours,omitempty"`
 }
 
 // UsageLine is one unbroken run of a resource's clock, within the period.

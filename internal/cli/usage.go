@@ -65,12 +65,16 @@ func usageRows(totals []events.UsageTotal) [][]string {
 		}
 		uids[t.Tenant] = t.TenantUID
 	}
-	rows := [][]string{{"TENANT", "KIND", "TYPE", "HOURS"}}
+	rows := [][]string{{"TENANT", "KIND", "TYPE", "HOURS", "IDLE"}}
 	for _, t := range totals {
 		if reused[t.Tenant] {
 			t.Tenant += " (" + t.TenantUID + ")"
 		}
-		rows = append(rows, []string{t.Tenant, t.Kind, t.HostType, strconv.FormatFloat(t.Hours, 'f', 3, 64)})
+		idle := ""
+		if t.IdleHours > 0 {
+			idle = strconv.FormatFloat(t.IdleHours, 'f', 3, 64)
+		}
+		rows = append(rows, []string{t.Tenant, t.Kind, t.HostType, strconv.FormatFloat(t.Hours, 'f', 3, 64), idle})
 	}
 	return rows
 }

@@ -100,8 +100,8 @@ func (d *Daemon) setFull(ctx context.Context, what string, full bool) error {
 	return err
 }
 
-// essential are the services without which requests wait for ever.
-var essential = []string{service.Inventory, service.Provisioning, service.Networking, service.IPDiscovery, service.Janitor}
+// essential are the services without which requests, or reports of usage, wait for ever.
+var essential = []string{service.Inventory, service.Provisioning, service.Networking, service.IPDiscovery, service.Janitor, service.Accounting}
 
 // storeFindings gives those who ask at once one answer, which they must not change.
 func (d *Daemon) storeFindings(context.Context) []events.Finding {

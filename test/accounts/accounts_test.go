@@ -66,8 +66,8 @@ func TestThreeCommandsSayWhoHadAHostWhoDeletedAndWhatProvesTheWipe(t *testing.T)
 	rows, err := csv.NewReader(strings.NewReader(metalbus(t, s, "usage", "--from", "2020-01", "-o", "csv"))).ReadAll()
 	require.NoError(t, err)
 	require.Len(t, rows, 3)
-	assert.Equal(t, []string{"name", "next", "web"}, []string{rows[0][5], rows[1][5], rows[2][5]})
-	assert.Regexp(t, `demo +instance +small +0\.\d+\n$`, metalbus(t, s, "usage", "--from", "2020-01"))
+	assert.Equal(t, []string{"name", "next", "web"}, []string{rows[0][6], rows[1][6], rows[2][6]})
+	assert.Regexp(t, `demo +instance +small +0\.\d+ +-\n$`, metalbus(t, s, "usage", "--from", "2020-01"))
 }
 
 func TestInvariantElevenCatchesAWrongTrailOrBill(t *testing.T) {

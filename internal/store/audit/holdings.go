@@ -85,7 +85,7 @@ func sameMeter(a, b *events.Meter) bool {
 		return a == b
 	}
 	bare := func(m events.Meter) events.Meter {
-		m.Labels, m.StartsAt, m.ExpiresAt = nil, m.StartsAt.UTC(), m.ExpiresAt.UTC()
+		m.Labels, m.ExpiresAt = nil, m.ExpiresAt.UTC()
 		return m
 	}
 	return reflect.DeepEqual(bare(*a), bare(*b))

@@ -44,8 +44,8 @@ func (t *Trail) spans(ctx context.Context, p period, visit func(begun *events.Au
 	)
 	clip := func(begun *events.AuditEntry, ended time.Time) error {
 		from, to := latest(p.from, cmp.Or(begun.Since, begun.Time)), earliest(p.to, ended)
-		if m := begun.Meter; m != nil {
-			from, to = latest(from, m.StartsAt), earliest(to, m.ExpiresAt)
+		if begun.Meter != nil {
+			to = earliest(to, begun.Meter.ExpiresAt)
 		}
 		if !from.Before(to) {
 			return nil

@@ -45,6 +45,7 @@ func Details(e events.AuditEntry) string {
 	}
 	if m := e.Meter; m != nil {
 		add(true, "%d x %s%s", m.Count, m.HostType, m.Address)
+		add(m.Idle > 0, "%d idle", m.Idle)
 	}
 	add(e.Type == events.AuditCheckpoint, "%d under way", len(e.Carried))
 	add(e.Through > 0, "entries up to %d", e.Through)
@@ -55,9 +56,9 @@ func Details(e events.AuditEntry) string {
 // UsageRows gives a heading, and then a row for each line, or for each total.
 func UsageRows(usage events.Usage, totalsOnly bool) [][]string {
 	cells := func(t events.UsageTotal) []string {
-		return []string{t.Tenant, t.TenantUID, t.Kind, t.HostType, strconv.FormatFloat(t.Hours, 'f', 7, 64)}
+		return []string{t.Tenant, t.TenantUID, t.Kind, t.HostType, strconv.FormatFloat(t.Hours, 'f', 7, 64), strconv.FormatFloat(t.IdleHours, 'f', 7, 64)}
 	}
-	rows := [][]string{{"tenant", "tenantUID", "kind", "hostType", "hours"}}
+	rows := [][]string{{"tenant", "tenantUID", "kind", "hostType", "hours", "idleHours"}}
 	if totalsOnly {
 		for _, total := range usage.Totals {
 			rows = append(rows, cells(total))

@@ -22,11 +22,18 @@ var ErrTooManyLines = events.FieldError{
 	Message: fmt.Sprintf("the period has over %d lines: ask for a shorter one, for one tenant, or for the totals only", mostLines),
 }
 
+type millis struct{ all, idle int64 }
+
+func (m millis) fill(t events.UsageTotal) events.UsageTotal {
+	t.Hours, t.IdleHours = float64(m.all)/millisAnHour, float64(m.idle)/millisAnHour
+	return t
+}
+
 // Usage reckons a period that has ended, for all tenants or the one with that
 // uid. It counts whole milliseconds, so the parts of a period add up to it.
 func (t *Trail) Usage(ctx context.Context, p events.UsagePeriod, tenantUID string) (events.Usage, error) {
 	usage := events.Usage{From: p.From.UTC().Truncate(time.Millisecond), To: p.To.UTC().Truncate(time.Millisecond), Totals: []events.UsageTotal{}, Lines: []events.UsageLine{}}
-	totals := map[events.UsageTotal]int64{}
+	totals := map[events.UsageTotal]millis{}
 	covered, err := t.spans(ctx, period{from: usage.From, to: usage.To, mentions: cmp.Or(tenantUID, p.Tenant, `"meter":`)}, func(e *events.AuditEntry, from, to time.Time) error {
 		if e.Meter == nil || tenantUID != "" && e.TenantUID != tenantUID || p.Tenant != "" && e.Tenant != p.Tenant {
 			return nil
@@ -35,9 +42,10 @@ func (t *Trail) Usage(ctx context.Context, p events.UsagePeriod, tenantUID strin
 			UsageTotal: events.UsageTotal{Tenant: e.Tenant, TenantUID: e.TenantUID, Kind: e.Kind, HostType: e.Meter.HostType},
 			Name:       e.Name, UID: e.UID, Host: e.Host, Address: e.Meter.Address, Count: e.Meter.Count, From: from.UTC(), To: to.UTC(), Labels: e.Meter.Labels,
 		}
-		millis := (to.UnixMilli() - from.UnixMilli()) * int64(line.Count)
-		totals[line.UsageTotal] += millis
-		switch line.Hours = float64(millis) / millisAnHour; {
+		length, sum := to.UnixMilli()-from.UnixMilli(), totals[line.UsageTotal]
+		own := millis{all: length * int64(line.Count), idle: length * int64(e.Meter.Idle)}
+		totals[line.UsageTotal] = millis{all: sum.all + own.all, idle: sum.idle + own.idle}
+		switch line.UsageTotal = own.fill(line.UsageTotal); {
 		case len(usage.Lines) == mostLines:
 			return ErrTooManyLines
 		case !p.TotalsOnly:
@@ -49,9 +57,8 @@ func (t *Trail) Usage(ctx context.Context, p events.UsagePeriod, tenantUID strin
 		return events.Usage{}, err
 	}
 	usage.CompleteFrom, usage.Damaged = covered.completeFrom, covered.damaged
-	for total, millis := range totals {
-		total.Hours = float64(millis) / millisAnHour
-		usage.Totals = append(usage.Totals, total)
+	for total, sum := range totals {
+		usage.Totals = append(usage.Totals, sum.fill(total))
 	}
 	slices.SortFunc(usage.Totals, compareTotals)
 	slices.SortFunc(usage.Lines, func(a, b events.UsageLine) int {
