@@ -19,8 +19,8 @@ type Accounts struct {
 	Usage events.Usage
 }
 
-// span is a host's custody, or a run of an instance's clock. to is zero while it lasts.
-type span struct {
+// spell is a host's custody, or a run of an instance's clock. to is zero while it lasts.
+type spell struct {
 	tenure
 	from, to time.Time
 	// quarantined is true if the host was put in quarantine with it.
@@ -28,14 +28,14 @@ type span struct {
 }
 
 // covers allows for the trail's times, which are rounded down to milliseconds.
-func (s *span) covers(at time.Time) bool {
+func (s *spell) covers(at time.Time) bool {
 	return !at.Before(s.from) && (s.to.IsZero() || at.Before(s.to.Add(time.Millisecond)))
 }
 
 // ledger is what the trail alone says.
 type ledger struct {
 	// custody is by host, and clocks are by instance uid, oldest first.
-	custody, clocks map[string][]*span
+	custody, clocks map[string][]*spell
 	wipes           []events.AuditEntry
 	// counts go by the type and the uid of an entry.
 	counts map[[2]string]int
@@ -55,11 +55,11 @@ func checkAccounts(e Evidence, log *history, v *violations) {
 }
 
 func readTrail(trail []events.AuditEntry, v *violations) *ledger {
-	l := &ledger{custody: map[string][]*span{}, clocks: map[string][]*span{}, counts: map[[2]string]int{}}
-	follow := func(spans map[string][]*span, key string, e events.AuditEntry, begins bool) {
-		switch open := openOf(spans[key]); {
+	l := &ledger{custody: map[string][]*spell{}, clocks: map[string][]*spell{}, counts: map[[2]string]int{}}
+	follow := func(spells map[string][]*spell, key string, e events.AuditEntry, begins bool) {
+		switch open := openOf(spells[key]); {
 		case begins && open == nil:
-			spans[key] = append(spans[key], &span{tenure: tenure{e.Host, e.UID}, from: e.Time})
+			spells[key] = append(spells[key], &spell{tenure: tenure{e.Host, e.UID}, from: e.Time})
 		case !begins && open != nil && open.tenure == tenure{e.Host, e.UID}:
 			open.to = e.Time
 		default:
@@ -79,8 +79,8 @@ func readTrail(trail []events.AuditEntry, v *violations) *ledger {
 				follow(l.clocks, e.UID, e, e.Type == events.AuditUsageStarted)
 			}
 		case events.AuditHostQuarantined:
-			if spans := l.custody[e.Host]; len(spans) > 0 {
-				spans[len(spans)-1].quarantined = true
+			if spells := l.custody[e.Host]; len(spells) > 0 {
+				spells[len(spells)-1].quarantined = true
 			}
 		case events.AuditHostWiped:
 			l.wipes = append(l.wipes, e)
@@ -89,11 +89,11 @@ func readTrail(trail []events.AuditEntry, v *violations) *ledger {
 	return l
 }
 
-func openOf(spans []*span) *span {
-	if len(spans) == 0 || !spans[len(spans)-1].to.IsZero() {
+func openOf(spells []*spell) *spell {
+	if len(spells) == 0 || !spells[len(spells)-1].to.IsZero() {
 		return nil
 	}
-	return spans[len(spans)-1]
+	return spells[len(spells)-1]
 }
 
 // checkJournal holds custody, wipes and the start of each clock against what the rack did.
@@ -108,7 +108,7 @@ func (l *ledger) checkJournal(journal []*hardware.Action, v *violations) {
 		if !l.had(tenure{a.Host, stamp.UID}, a.At) {
 			v.add(11, "%s had a %s for %s/%s, which the trail does not show as its holder then (action %d)", a.Host, a.Kind, stamp.Tenant, stamp.Name, a.Seq)
 		}
-		if a.Kind == hardware.Deploy && !slices.ContainsFunc(l.clocks[stamp.UID], func(s *span) bool { return s.host == a.Host && !s.from.After(a.At) }) {
+		if a.Kind == hardware.Deploy && !slices.ContainsFunc(l.clocks[stamp.UID], func(s *spell) bool { return s.host == a.Host && !s.from.After(a.At) }) {
 			v.add(11, "%s was deployed for %s/%s before its clock had started (action %d)", a.Host, stamp.Tenant, stamp.Name, a.Seq)
 		}
 		if a.Kind != hardware.Boot {
@@ -136,12 +136,12 @@ func (l *ledger) checkJournal(journal []*hardware.Action, v *violations) {
 
 // had also holds from a quarantine until the next instance, as the node keeps its stamp until it is recovered.
 func (l *ledger) had(t tenure, at time.Time) bool {
-	spans := l.custody[t.host]
-	for n, s := range spans {
+	spells := l.custody[t.host]
+	for n, s := range spells {
 		if s.tenure != t || at.Before(s.from) {
 			continue
 		}
-		taken := slices.ContainsFunc(spans[n+1:], func(later *span) bool {
+		taken := slices.ContainsFunc(spells[n+1:], func(later *spell) bool {
 			return len(l.clocks[later.uid]) > 0 && later.from.Add(time.Millisecond).Before(at)
 		})
 		if s.covers(at) || s.quarantined && !taken {
@@ -175,14 +175,14 @@ func (l *ledger) checkLog(log *history, v *violations) {
 // checkUsage rebuilds each instance's time, which must lie within its custody of the host.
 func (l *ledger) checkUsage(usage events.Usage, v *violations) {
 	difference := map[tenure]time.Duration{}
-	for _, spans := range l.clocks {
-		for _, s := range spans {
+	for _, spells := range l.clocks {
+		for _, s := range spells {
 			to := s.to
 			if to.IsZero() {
 				to = usage.To
 			}
 			difference[s.tenure] += to.Sub(s.from)
-			if !slices.ContainsFunc(l.custody[s.host], func(c *span) bool { return c.tenure == s.tenure && !s.from.Before(c.from) && c.covers(to) }) {
+			if !slices.ContainsFunc(l.custody[s.host], func(c *spell) bool { return c.tenure == s.tenure && !s.from.Before(c.from) && c.covers(to) }) {
 				v.add(11, "the clock of %s ran on %s outside its custody", s.uid, s.host)
 			}
 		}
