@@ -63,6 +63,8 @@ func TestSSHGoesToTheExternalAddressAsTheImagesUserUnderAKeyOfThisInstall(t *tes
 	}
 	assert.Equal(t, "-o HostKeyAlias=metalbus-u1-2 -l debian 192.0.2.1 -v uptime", line(sshRun{extra: []string{"-v", "uptime"}}))
 	assert.Equal(t, "-o HostKeyAlias=metalbus-u1-2 -l root 10.0.0.2", line(sshRun{private: true, user: "root"}))
+	i.Status.Phase, i.Status.Rescue = api.PhaseRescue, &api.Rescue{Serial: 3}
+	assert.Equal(t, "-o HostKeyAlias=metalbus-u1-2-rescue-3 -l root 192.0.2.1", line(sshRun{}))
 	i.Status.Phase = api.PhaseStopped
 	assert.Contains(t, line(sshRun{}), "metalbus start")
 }

@@ -60,7 +60,7 @@ func roundTrip(ctx context.Context, out io.Writer, login client.Context) error {
 	defer c.Close()
 	wanted := &api.Instance{Spec: api.InstanceSpec{
 		HostType: "small",
-		Image:    &api.Image{URL: "http://images.example/debian.qcow2", Checksum: strings.Repeat("5e", 32)},
+		Image:    &api.Image{Name: "debian-13"},
 	}}
 	wanted.Metadata.Name = name
 	kind, start := api.KindOf(wanted), time.Now()

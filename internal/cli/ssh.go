@@ -102,11 +102,15 @@ func (r *sshRun) arguments(i *api.Instance, now time.Time) ([]string, error) {
 		_, why := obstacle(i)
 		return nil, refusal(instanceKind, r.name, events.CodeConflict, "it has no address: %s", cmp.Or(why, "none was seen"))
 	}
-	args := []string{"-o", fmt.Sprintf("HostKeyAlias=metalbus-%s-%d", i.Metadata.UID, orZero(status.Install).Serial)}
+	user, alias := orZero(i.Spec.Image).User, fmt.Sprintf("metalbus-%s-%d", i.Metadata.UID, orZero(status.Install).Serial)
+	if status.Phase == api.PhaseRescue {
+		user, alias = api.RescueUser, fmt.Sprintf("%s-rescue-%d", alias, orZero(status.Rescue).Serial)
+	}
+	args := []string{"-o", "HostKeyAlias=" + alias}
 	if ready := status.Condition(api.ConditionReady); ready.Status == api.True && now.Sub(ready.LastTransitionTime) < startingFor {
 		args = append(args, "-o", "ConnectionAttempts=60")
 	}
-	if user := cmp.Or(r.user, orZero(i.Spec.Image).User); user != "" {
+	if user = cmp.Or(r.user, user); user != "" {
 		args = append(args, "-l", user)
 	}
 	// ssh reads options after the address too, up to the first word of a command.

@@ -77,8 +77,12 @@ func (p *provisioner) quarantineBraked() bool {
 }
 
 func failureOf(i *api.Instance, failure *backend.Failure) api.DeployFailure {
+	blame := failure.Blame
+	if blame == backend.BlameHost && i.Spec.RootDevice != nil {
+		blame = "" // or a tenant could have sound hosts quarantined, by its choice of a disk
+	}
 	return api.DeployFailure{
-		Host: i.Status.Host.Name, Cause: failure.Cause, Blame: string(failure.Blame),
+		Host: i.Status.Host.Name, Cause: failure.Cause, Blame: string(blame),
 		Generation: i.Metadata.Generation, SpecDigest: specDigest(i),
 	}
 }

@@ -50,9 +50,7 @@ func (s *Server) writeImage(n *row) string {
 	if drive := info["configdrive"]; drive != nil {
 		w.ConfigDrive, _ = json.Marshal(drive) // it came from JSON
 	}
-	if w.Drive = info.object("root_device").text("serial"); info["root_device"] == nil {
-		w.Drive = n.Fields.object("properties").object("root_device").text("serial")
-	}
+	w.Drive = hintedDrive(n)
 	if info["image_download_source"] == "local" {
 		w.Format = "raw" // the conductor has checked and converted it
 	} else {

@@ -192,7 +192,7 @@ func TestEqualDisksAreToldApartByWhatNoBootChanges(t *testing.T) {
 	disks := *parse[[]disk](t, `[
 		{"name": "/dev/sdc", "size": 5000000000, "wwn": "w", "serial": "C"}, {"name": "/dev/sda", "size": 9000000000, "serial": "A"},
 		{"name": "/dev/sdb", "size": 5000000000, "wwn": "w", "serial": "B"}, {"name": "/dev/sdd", "size": 1000, "serial": "D"}]`)
-	assert.Equal(t, map[string]string{"serial": "B"}, lastingHint(smallest(disks)))
+	assert.Equal(t, hint{"serial": "B"}, lastingHint(smallest(disks)))
 	assert.Nil(t, lastingHint([]disk{{Name: "/dev/vda"}, {Name: "/dev/vdb"}}))
 }
 

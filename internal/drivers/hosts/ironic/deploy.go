@@ -120,7 +120,7 @@ type order struct {
 	verb  string
 	drive map[string]any
 	// rootDevice is a hint that the node lacks.
-	rootDevice map[string]string
+	rootDevice hint
 }
 
 // prepareDeploy changes nothing. It gives a *backend.Failure for a deploy that must not start.
@@ -141,7 +141,7 @@ func (d *Driver) prepareDeploy(ctx context.Context, n *node, s *stamp, want back
 		bad = refused("this host takes no oci:// image; give the http or https URL of a disk image",
 			"the deploy interface "+n.DeployInterface+" could run an oci:// image's code in the ramdisk; set it to direct")
 	default:
-		o.rootDevice, err = d.rootDevice(ctx, n, rewrites)
+		o.rootDevice, err = d.rootHint(ctx, n, s, want.RootDevice, rewrites)
 		return o, err
 	}
 	return o, bad
@@ -194,6 +194,9 @@ func (d *Driver) reopen(ctx context.Context, n *node, s *stamp, verb string) (er
 func (d *Driver) markDeploy(n *node, s *stamp, want backend.Deployment, o order, remedy remedy) []edit {
 	m := n.mark(want.Serial)
 	m.Again, m.Remedy, m.Agent = s.installed() && n.State != stateAvailable, remedy, n.Internal.Deployed
+	if !s.installed() {
+		s.NodeHint = hintIn(n.Properties)
+	}
 	s.Pristine = s.Pristine && (s.Deploy == nil || s.unused())
 	s.Deploy, s.Wipe, s.Check = m, nil, nil
 

@@ -12,15 +12,15 @@ import (
 const (
 	rootDeviceKey  = "root_device"
 	rootDevicePath = "/instance_info/" + rootDeviceKey
-	// smallestRoot is the size in bytes below which the agent takes no disk unasked.
-	smallestRoot = 4 << 30
 )
 
 // disk is one that Ironic's last inspection found.
 type disk struct {
-	Name, Serial, WWN string
-	Path              string `json:"by_path"`
-	Size              int64
+	Name               string
+	Path               string `json:"by_path"`
+	Serial, WWN, Model string
+	Size               int64
+	Rotational         bool
 }
 
 func (d disk) String() string {
@@ -40,7 +40,7 @@ func (d *Driver) disks(ctx context.Context, n *node) ([]disk, error) {
 // rootDevice gives the hint that a first install needs if each reinstall is to hit
 // the same disk, and refuses a reinstall that might not. Without a hint the agent takes
 // the smallest disk, and among equals the one that the kernel happened to find first.
-func (d *Driver) rootDevice(ctx context.Context, n *node, reinstall bool) (hint map[string]string, err error) {
+func (d *Driver) rootDevice(ctx context.Context, n *node, reinstall bool) (_ hint, err error) {
 	if n.fake() || filled(n.InstanceInfo[rootDeviceKey]) || filled(n.Properties[rootDeviceKey]) {
 		return nil, nil
 	}
@@ -68,24 +68,10 @@ func (d *Driver) rootDevice(ctx context.Context, n *node, reinstall bool) (hint 
 
 // smallest gives the disks among which the agent would choose, by name.
 func smallest(disks []disk) []disk {
-	disks = slices.DeleteFunc(disks, func(d disk) bool { return d.Size < smallestRoot })
+	disks = slices.DeleteFunc(disks, func(d disk) bool { return d.Size < backend.SmallestRoot<<30 })
 	slices.SortFunc(disks, func(a, b disk) int { return cmp.Or(cmp.Compare(a.Size, b.Size), cmp.Compare(a.Name, b.Name)) })
 	if i := slices.IndexFunc(disks, func(d disk) bool { return d.Size > disks[0].Size }); i > 0 {
 		return disks[:i]
 	}
 	return disks
-}
-
-// lastingHint names the first disk by something that no other shares, and that no boot changes.
-func lastingHint(disks []disk) map[string]string {
-	for _, key := range []string{"wwn", "serial", "by_path"} {
-		var values []string
-		for _, d := range disks {
-			values = append(values, map[string]string{"wwn": d.WWN, "serial": d.Serial, "by_path": d.Path}[key])
-		}
-		if len(values) > 0 && values[0] != "" && !slices.Contains(values[1:], values[0]) {
-			return map[string]string{key: values[0]}
-		}
-	}
-	return nil
 }

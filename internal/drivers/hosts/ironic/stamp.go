@@ -34,6 +34,8 @@ type stamp struct {
 	Wipe     *mark `json:"wipe,omitempty"`
 	// Check is the last dry run of a reinstall.
 	Check *check `json:"check,omitempty"`
+	// NodeHint is the root device hint that the node's properties had at the first install.
+	NodeHint hint `json:"nodeHint,omitzero"`
 	// Pristine is true until the host is powered on, or a deploy that booted it is repeated.
 	Pristine bool `json:"pristine,omitempty"`
 	// Added are the paths of the node's settings that we added, and take off again.

@@ -66,9 +66,7 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) (err e
 		}
 		t.dropSecrets()
 		t.spec.Consumer, t.spec.Cleaning, t.hold = nil, m.Cleaning, false
-		if m.RootPinned {
-			t.spec.RootHints = m.RootHints
-		}
+		t.restoreRoot()
 		return nil
 	})
 }

@@ -21,13 +21,22 @@ func (d *Driver) CheckImage(ctx context.Context, id string, owner api.Owner, wan
 	case !h.ownedBy(owner):
 		return fmt.Errorf("host %s: %w", id, backend.ErrNotOurs)
 	}
-	return cmp.Or(refusal(want, d.accept), h.reinstallRefusal())
+	t := newDraft(h, d.accept)
+	if err := cmp.Or(refusal(want, d.accept), d.chooseRoot(ctx, t, want)); err != nil {
+		return err
+	}
+	return t.reinstallRefusal()
 }
 
 // Deploy implements backend.Installer, except that Metal3 starts the image.
 func (d *Driver) Deploy(ctx context.Context, id string, owner api.Owner, want backend.Deployment) (_ bool, err error) {
 	defer backend.Measure(ctx, "deploy")(&err)
-	return d.act(ctx, id, owner, func(t *draft) (bool, error) { return t.deploy(want) })
+	return d.act(ctx, id, owner, func(t *draft) (bool, error) {
+		if err := d.chooseRoot(ctx, t, want); err != nil {
+			return false, err
+		}
+		return t.deploy(want)
+	})
 }
 
 func (t *draft) deploy(want backend.Deployment) (bool, error) {
@@ -53,7 +62,7 @@ func (t *draft) deploy(want backend.Deployment) (bool, error) {
 	}
 	switch {
 	case !r.is(want.Serial):
-		if err := t.host.reinstallRefusal(); err != nil {
+		if err := t.reinstallRefusal(); err != nil {
 			return false, err
 		}
 		t.beginDeploy(want.Serial)

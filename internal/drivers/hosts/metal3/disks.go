@@ -8,21 +8,26 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 )
 
-const byPath = "/dev/disk/by-path/"
+const byPath = backend.ByPath
 
 type disk struct {
 	Name       string   `json:"name"`
 	OtherNames []string `json:"alternateNames"`
 	Serial     string   `json:"serialNumber"`
+	Vendor     string   `json:"vendor"`
+	Model      string   `json:"model"`
+	WWN        string   `json:"wwn"`
+	SizeBytes  int64    `json:"sizeBytes"`
+	Rotational bool     `json:"rotational"`
 }
 
 func (d disk) names() []string { return append([]string{d.Name}, d.OtherNames...) }
 
-// rootHints are the two root device hints that the driver may write. A merge
-// patch leaves the others as they are.
+// rootHints are a host's root device hints. In a merge patch each nil removes its field.
 type rootHints struct {
 	DeviceName *string `json:"deviceName"`
 	Serial     *string `json:"serialNumber"`
+	otherHints
 }
 
 type raid struct {
@@ -41,7 +46,7 @@ func (h *bareMetalHost) unsteadyRoot(found *hardware) string {
 	if len(found.Disks) < 2 || len(h.Spec.RAID.Hardware)+len(h.Spec.RAID.Software) > 0 {
 		return ""
 	}
-	if hints == nil || hints.DeviceName == nil || hints.Serial != nil || strings.HasPrefix(*hints.DeviceName, byPath) {
+	if hints == nil || hints.DeviceName == nil || hints.lasting() {
 		return ""
 	}
 	return *hints.DeviceName
@@ -56,6 +61,9 @@ func (t *draft) pinRoot(found *hardware) {
 		return
 	}
 	root, pinned := found.Disks[at], &rootHints{}
+	if t.spec.RootHints != nil {
+		pinned.otherHints = t.spec.RootHints.otherHints
+	}
 	if slot := slices.IndexFunc(root.names(), func(n string) bool { return strings.HasPrefix(n, byPath) }); slot >= 0 {
 		pinned.DeviceName = &root.names()[slot]
 	} else if root.Serial != "" {

@@ -27,6 +27,8 @@ type marks struct {
 	// RootHints are those that the claim found, if it has pinned the root disk.
 	RootHints  *rootHints `json:"rootHints,omitempty"`
 	RootPinned bool       `json:"rootPinned,omitempty"`
+	// RootChosen is true once a deploy's rootDevice has replaced all the hints.
+	RootChosen bool `json:"rootChosen,omitempty"`
 	// PowerReadIn is the state in which the host was seen on, or probed, since
 	// its image last changed.
 	PowerReadIn string `json:"powerReadIn,omitempty"`
