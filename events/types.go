@@ -90,6 +90,8 @@ const (
 	Enrolled What = "enrolled"
 	// Retired means that the host is erased and has left the back end. Its record stays.
 	Retired What = "retired"
+	// HardwareChanged means that an inspection has found other parts or cables than were expected.
+	HardwareChanged What = "hardware-changed"
 	// Claimed means that an instance has taken the host.
 	Claimed What = "claimed"
 	// Released means that the host has no owner any more.
@@ -128,12 +130,14 @@ func StatusEvents(kind api.Kind) []What {
 	shared := []What{Adopted, MaintenanceScheduled, MaintenanceStarted, MaintenanceEnded}
 	switch kind.New().(type) {
 	case *api.Host:
-		return slices.Concat([]What{Created, Discovered, Registered, Inspected, Enrolled, Retired, Deleting, Deleted, Updated, Progressed, Claimed, Wiped, Released, HealthChanged, Quarantined, Overdue, Vanished, Removed}, shared)
+		return slices.Concat([]What{Created, Discovered, Registered, Inspected, Enrolled, Retired, Deleting, Deleted, Updated, Progressed, Claimed, Wiped, Released, HealthChanged, HardwareChanged, Quarantined, Overdue, Vanished, Removed}, shared)
 	case *api.Instance:
 		return slices.Concat(common, shared, []What{
 			HostAssigned, Provisioned, DeployFailed, NetworkAttached, PoweredOn, PoweredOff, AddressDiscovered,
 			Stopped, Rescued, HealthChanged, RemediationRequested, Expiring, NetworkDetached, Wiped,
 		})
+	case *api.Hardware:
+		return []What{Discovered, Updated, Progressed, Deleted}
 	case *api.InstancePool:
 		return append(common, Expiring)
 	case *api.NetworkClass:

@@ -67,7 +67,7 @@ func (d *describeRun) run(ctx context.Context, s *session) error {
 	for _, section := range []struct {
 		title string
 		rows  [][]string
-	}{{"Ports", portRows(item.Object)}, {"Conditions", conditionRows(item.Object)}, {"Events", history}} {
+	}{{"Parts", partRows(item.Object)}, {"Ports", portRows(item.Object)}, {"Conditions", conditionRows(item.Object)}, {"Events", history}} {
 		if len(section.rows) < 2 {
 			continue
 		}
@@ -84,7 +84,7 @@ func facts(o api.Object) [][]string {
 	title, text := obstacle(o)
 	all := slices.Concat([]column{
 		{"Name", meta.Name}, {"Kind", o.Head().Kind}, {"Tenant", meta.Tenant}, {"Phase", string(o.Common().Phase)}, {title, text},
-	}, columns(o), []column{
+	}, columns(o), hardwareFacts(o), []column{
 		{"Labels", kinds.Pairs(meta.Labels)}, {"Annotations", kinds.Pairs(meta.Annotations)},
 		{"Made for", strings.TrimSpace(orZero(meta.Owner).Kind + " " + orZero(meta.Owner).Name)},
 		{"UID", meta.UID}, {"Created", meta.CreatedAt.Format(time.RFC3339)},

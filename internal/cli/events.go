@@ -105,6 +105,8 @@ func detail(what events.What, o api.Object) string {
 			return "by " + kinds.Owner(o.Status.Owner)
 		case events.Wiped:
 			return resource.Evidence(o)
+		case events.HardwareChanged:
+			return hardwareDifferences(o)
 		}
 	case *api.Instance:
 		if text, known := instanceDetail(what, &o.Status); known {

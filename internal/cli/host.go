@@ -17,7 +17,7 @@ func hostCommand() *cobra.Command {
 	for _, action := range hostaction.All() {
 		cmd.AddCommand(hostAction(action))
 	}
-	cmd.AddCommand(hostAdoptCommand(), hostMaintainCommand(), hostRestoreCommand())
+	cmd.AddCommand(hostImportCommand(), hostAdoptCommand(), hostMaintainCommand(), hostRestoreCommand())
 	return cmd
 }
 

@@ -20,7 +20,7 @@ func simCommand() *cobra.Command {
 		Long: "Play the hardware of the simulated rack that `metalbus dev` runs.\n\n" +
 			"These commands need its operator.json, which is " + operatorContext + " by default.",
 	}
-	cmd.AddCommand(simHealthCommand(), simFailCommand(), simShowCommand(), simOccupyCommand(), simExecCommand())
+	cmd.AddCommand(simHealthCommand(), simPartCommand(), simFailCommand(), simShowCommand(), simOccupyCommand(), simExecCommand())
 	for _, child := range cmd.Commands() {
 		child.ValidArgsFunction = simHostNames
 	}

@@ -25,6 +25,7 @@ func (r *Rack) registerControl(mux *http.ServeMux) {
 	answer(mux, control.Journal, func(none) ([]*hardware.Action, error) { return r.Journal(), nil })
 	answer(mux, control.Audit, func(none) ([]fabric.Stamped, error) { return r.Audit(), nil })
 	obey(mux, control.SetHealth, func(h control.Health) error { return r.SetHealth(h.Value, h.Hosts...) })
+	obey(mux, control.SetPart, func(p control.Part) error { return r.SetPart(p.Host, p.Part, p.State) })
 	obey(mux, control.Fail, func(f control.Fault) error { return r.Fail(f.Host, f.Fault) })
 	obey(mux, control.Occupy, r.Occupy)
 	obey(mux, control.EmptyIronic, func(none) error { return r.EmptyIronic() })

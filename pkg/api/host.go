@@ -29,6 +29,8 @@ type HostSpec struct {
 	Retired *bool `json:"retired,omitempty"`
 	// InspectTrigger, when raised, inspects the host as soon as it is free.
 	InspectTrigger int64 `json:"inspectTrigger,omitempty"`
+	// AcceptTrigger, when raised, accepts the differences that status.hardware shows.
+	AcceptTrigger int64 `json:"acceptTrigger,omitempty"`
 	// Cordoned keeps new instances off the host.
 	Cordoned *bool `json:"cordoned,omitempty"`
 	// RecoverTrigger, when raised, wipes a quarantined host and frees it.
@@ -57,8 +59,15 @@ type HostStatus struct {
 	HostType   string      `json:"hostType,omitempty"`
 	Interfaces []Interface `json:"interfaces,omitempty"`
 	// Health is the back end's last word, such as OK, Warning or Critical.
-	// health-watcher writes it, and the condition Healthy.
+	// health-watcher writes it, the next two, and the condition Healthy.
 	Health string `json:"health,omitempty"`
+	// HealthChangedAt is the time of the last event health-changed.
+	HealthChangedAt time.Time  `json:"healthChangedAt,omitzero"`
+	Diagnosis       *Diagnosis `json:"diagnosis,omitempty"`
+	// InspectedAt is when the back end last inspected the host, at whoever's request.
+	InspectedAt time.Time `json:"inspectedAt,omitzero"`
+	// Hardware is written by inventory.
+	Hardware *HardwareCheck `json:"hardware,omitempty"`
 	// Owner is the instance that has claimed the host.
 	Owner *Owner `json:"owner,omitempty"`
 	// Adopting is true while Owner is taking the host over. Until then nothing is
@@ -111,6 +120,8 @@ type Interface struct {
 	SwitchID   string `json:"switchID,omitempty"`
 	SwitchName string `json:"switchName,omitempty"`
 	SwitchPort string `json:"switchPort,omitempty"`
+	// FromLLDP is true if nobody has stated the cable, and the switch has told of it.
+	FromLLDP bool `json:"fromLLDP,omitempty"`
 }
 
 // Owner is the instance that holds something.

@@ -58,6 +58,8 @@ func (k Kind) Plural() string {
 	switch {
 	case strings.HasSuffix(token, "cy"):
 		return strings.TrimSuffix(token, "y") + "ies"
+	case strings.HasSuffix(token, "ware"):
+		return token
 	case strings.HasSuffix(token, "s"):
 		return token + "es"
 	}

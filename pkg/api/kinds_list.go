@@ -19,4 +19,5 @@ var kinds = index(
 	kind[ExternalIPPool](true),
 	kind[HealthPolicy](true),
 	kind[HostType](true),
+	kind[Hardware](true),
 )

@@ -13,6 +13,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -29,6 +30,7 @@ const (
 // overwrites a newer one, and the end of a round is when a sweep is in the log.
 type publisher struct {
 	log            *eventlog.Log
+	diagnoser      *diagnoser
 	wake, sweepNow reconcile.Signal
 	latest         atomic.Pointer[reading]
 	// hosts and instances have the keys of those to look at in the next round.
@@ -40,7 +42,8 @@ type publisher struct {
 	changed atomic.Bool
 }
 
-func newPublisher(ctx context.Context, log *eventlog.Log, sweepNow reconcile.Signal) *publisher {
+func newPublisher(ctx context.Context, env service.Env, sweepNow reconcile.Signal) *publisher {
+	log := env.Log
 	p := &publisher{log: log.Declare(writes), wake: reconcile.NewSignal(), sweepNow: sweepNow}
 	// A predecessor may have stopped between a change and its record.
 	p.changed.Store(true)
@@ -48,13 +51,14 @@ func newPublisher(ctx context.Context, log *eventlog.Log, sweepNow reconcile.Sig
 		backlog.Store(key, nil)
 		p.wake.Raise()
 	}
+	p.diagnoser = &diagnoser{read: failingParts(env), answered: func(key resource.Key) { due(&p.hosts, key) }, slots: make(chan struct{}, diagnosesAtOnce)}
 	check := func(instance *api.Instance) {
 		if instance != nil && p.judgeInstance(instance).event != "" {
 			due(&p.instances, resource.KeyOf(instance))
 		}
 	}
 	eventlog.Watch(ctx, log, func(old, now *api.Host) {
-		if now != nil && now.Status.Condition(api.ConditionHealthy).Status == "" {
+		if now != nil && now.Status.ExternalID != "" && now.Status.Condition(api.ConditionHealthy).Status == "" {
 			due(&p.hosts, resource.KeyOf(now))
 		}
 		for _, host := range []*api.Host{old, now} {
@@ -81,8 +85,10 @@ func (p *publisher) publish(ctx context.Context) (time.Duration, error) {
 	var err error
 	if r != nil {
 		if r != p.applied {
-			for _, host := range eventlog.List[*api.Host](p.log) {
-				if judgeHost(host, r).event != "" {
+			hosts := eventlog.List[*api.Host](p.log)
+			p.diagnoser.ask(ctx, hosts, r)
+			for _, host := range hosts {
+				if judgeHost(host, r, nil).event != "" {
 					p.hosts.Store(resource.KeyOf(host), nil)
 				}
 			}
@@ -104,8 +110,8 @@ func (p *publisher) publish(ctx context.Context) (time.Duration, error) {
 // judgeHost asks for a fresh sweep, instead of calling a host unknown that was
 // found after the last one began. That one sweep serves all such hosts.
 func (p *publisher) judgeHost(host *api.Host, r *reading) verdict {
-	v := judgeHost(host, r)
-	_, listed := r.health[host.Status.ExternalID]
+	now, listed := healthOf(host, r)
+	v := judgeHost(host, r, p.diagnoser.answer(host, now.Value))
 	if v.event != "" && !listed && r.complete && p.log.Peek(resource.KeyOf(host)).Seq > r.From {
 		p.sweepNow.Raise()
 		return verdict{}
@@ -124,7 +130,9 @@ func (p *publisher) judgeInstance(instance *api.Instance) verdict {
 // record tells remediation that the sweep is in the log. A fleet that is
 // healthy and unchanged gives it nothing to act on.
 func (p *publisher) record(ctx context.Context, r *reading) error {
-	inDoubt := func(host *api.Host) bool { return !host.Status.IsTrue(api.ConditionHealthy) }
+	inDoubt := func(host *api.Host) bool {
+		return host.Status.ExternalID != "" && !host.Status.IsTrue(api.ConditionHealthy)
+	}
 	if !r.complete || !p.changed.Load() && !slices.ContainsFunc(eventlog.List[*api.Host](p.log), inDoubt) {
 		return nil
 	}

@@ -14,13 +14,15 @@ import (
 )
 
 // writes is what the service changes on a host. An instance has only the condition.
-var writes = eventlog.Writes{Fields: []string{"status.health"}, Conditions: []string{api.ConditionHealthy}}
+var writes = eventlog.Writes{
+	Fields: []string{"status.health", "status.healthChangedAt", "status.diagnosis"}, Conditions: []string{api.ConditionHealthy},
+}
 
 // Run is the service.Func. Sweeping and publishing run apart, so that a slow
 // back end does not keep an instance from showing its host's health.
 func Run(ctx context.Context, env service.Env) error {
 	sweepNow := reconcile.NewSignal()
-	p := newPublisher(ctx, env.Log, sweepNow)
+	p := newPublisher(ctx, env, sweepNow)
 	s := &sweeper{
 		log: env.Log, logger: env.Logger, source: env.Hosts,
 		interval: time.Duration(env.Config.Health.Interval), deliver: p.take,
@@ -31,5 +33,6 @@ func Run(ctx context.Context, env service.Env) error {
 	})
 	reconcile.Periodic{Name: "publishing health", Logger: env.Logger, Work: p.publish, Wake: p.wake}.Run(ctx)
 	loops.Wait()
+	p.diagnoser.running.Wait()
 	return nil
 }

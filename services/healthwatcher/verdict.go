@@ -44,21 +44,36 @@ type verdict struct {
 	event events.What
 	// condition has no status if it is to be removed.
 	condition api.Condition
-	// value is a host's status.health.
-	value string
+	// value and diagnosis are a host's status.health and status.diagnosis.
+	value     string
+	diagnosis *api.Diagnosis
 }
 
-// judgeHost keeps what is known wherever the reading says nothing.
-func judgeHost(host *api.Host, r *reading) verdict {
+// healthOf keeps what is known wherever the reading says nothing.
+func healthOf(host *api.Host, r *reading) (now backend.Health, listed bool) {
+	now, listed = r.health[host.Status.ExternalID]
+	now.Value = cmp.Or(now.Value, host.Status.Health)
+	return now, listed
+}
+
+// judgeHost takes the diagnosis that has come in for the reading's health, or nil.
+func judgeHost(host *api.Host, r *reading, fresh *api.Diagnosis) verdict {
 	old := host.Status.Condition(api.ConditionHealthy)
-	now, listed := r.health[host.Status.ExternalID]
-	if !listed && old.Status != "" {
+	now, listed := healthOf(host, r)
+	if host.Status.ExternalID == "" || !listed && old.Status != "" {
 		return verdict{}
 	}
-	now.Value = cmp.Or(now.Value, host.Status.Health)
-	v := verdict{condition: healthy(now), value: now.Value}
-	if v.value != host.Status.Health || v.condition.Reason != old.Reason {
+	v := verdict{condition: healthy(now), value: now.Value, diagnosis: fresh}
+	if v.value == host.Status.Health {
+		v.diagnosis = cmp.Or(host.Status.Diagnosis, fresh)
+	}
+	if v.condition.Status == api.False {
+		v.condition.Message += naming(v.diagnosis)
+	}
+	if v.value != host.Status.Health || differs(v.condition, old) {
 		v.event = eventFor(v.condition, host.Status.Health != "")
+	} else if v.diagnosis != host.Status.Diagnosis {
+		v.event = events.Progressed
 	}
 	return v
 }
@@ -77,10 +92,18 @@ func judgeInstance(instance *api.Instance, host *api.Host) verdict {
 	if v.condition.Status == "" {
 		v.condition = healthy(backend.Health{})
 	}
-	if v.condition.Reason != old.Reason || v.condition.Message != old.Message {
-		v.event = eventFor(v.condition, old.Status != "" && old.Reason != reasonNotReported)
+	if differs(v.condition, old) {
+		// Unknown follows known health only on a host whose health has changed before.
+		knownBefore := old.Status == api.True || old.Status == api.False || old.Status == api.Unknown && !host.Status.HealthChangedAt.IsZero()
+		v.event = eventFor(v.condition, knownBefore)
 	}
 	return v
+}
+
+// differs is true if setting now would change the condition.
+func differs(now, old api.Condition) bool {
+	now.LastTransitionTime, now.LastUpdateTime = old.LastTransitionTime, old.LastUpdateTime
+	return now != old
 }
 
 // eventFor counts first news as a change only if it is bad news.
@@ -101,6 +124,8 @@ func (v verdict) applyTo(o api.Object) {
 		resource.SetCondition(o, v.condition)
 	}
 	if host, ok := o.(*api.Host); ok {
-		host.Status.Health = v.value
+		if host.Status.Health, host.Status.Diagnosis = v.value, v.diagnosis; v.event == events.HealthChanged {
+			host.Status.HealthChangedAt = resource.Now()
+		}
 	}
 }

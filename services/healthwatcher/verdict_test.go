@@ -55,7 +55,7 @@ func TestOnlyARealChangeIsPublishedAsOne(t *testing.T) {
 			if s.health != nil {
 				r.health = map[string]backend.Health{"n": *s.health}
 			}
-			ofHost := judgeHost(host, r)
+			ofHost := judgeHost(host, r, nil)
 			ofHost.applyTo(host)
 			ofInstance := judgeInstance(instance, host)
 			ofInstance.applyTo(instance)

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	factPrefix       = "metalbus.io/"
+	factPrefix       = resource.FactPrefix
 	inventoryWriters = 16
 	takenText        = "someone else holds it in the back end"
 )
@@ -198,7 +198,8 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 		labels[factPrefix+key] = value
 	}
 	h.Metadata.Labels, h.Status.HostType, h.Status.ExternalID = labels, cmp.Or(h.Spec.HostType, found.Type), found.ID
-	interfaces = resource.WithStatedPorts(interfaces, h.Spec.Ports)
+	h.Status.InspectedAt, interfaces = found.InspectedAt, inv.portsOf(h, interfaces)
+	resource.AddHardwareLabels(labels, inv.partsOf(h))
 	if h.Status.Owner == nil {
 		inv.noteUse(&h.Status, found)
 	}

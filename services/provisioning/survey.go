@@ -10,7 +10,6 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/findings"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/internal/store/records"
@@ -136,7 +135,7 @@ func (s *surveyor) report(ctx context.Context, known *inventory, hosts []backend
 	for _, found := range hosts {
 		if entry := known.byID[found.ID]; entry != nil {
 			h := entry.Object.(*api.Host)
-			all = append(all, recabled(h, resource.WithStatedPorts(interfaces[found.ID], h.Spec.Ports))...)
+			all = append(all, recabled(h, s.portsOf(h, interfaces[found.ID]))...)
 		}
 	}
 	return records.Publish(ctx, s.Log, service.Provisioning+".backend", all)

@@ -33,7 +33,7 @@ var (
 	blameWrites     = eventlog.Writes{Fields: []string{"status.quarantine"}}
 	eraserWrites    = eventlog.Writes{Fields: []string{"status.owner", "status.wiring.owner", "status.lastError"}, Conditions: []string{api.ConditionRecovered}}
 	inventoryWrites = eventlog.Writes{Fields: []string{
-		"metadata", "status.backend", "status.externalID", "status.hostType", "status.interfaces",
+		"metadata", "status.backend", "status.externalID", "status.hostType", "status.interfaces", "status.inspectedAt",
 		"status.used", "status.lastWipe", "status.unavailable", "status.quarantine",
 	}}
 )

@@ -25,7 +25,7 @@ var layers = [][]string{
 		"internal/version", "internal/config", "internal/control/resource", "internal/control/lease",
 		"internal/drivers/hosts/backend", "internal/drivers/networks/fabric", "internal/drivers/networks/netns",
 	},
-	{"internal/store/quorum", "internal/store/eventlog"},
+	{"internal/drivers/hosts/redfish", "internal/store/quorum", "internal/store/eventlog"},
 	{"internal/control/reconcile"},
 	{"internal/store", "internal/identity", "internal/drivers/jobs"},
 	{"internal/bus", "internal/store/doctor", "internal/control"},

@@ -113,6 +113,7 @@ func Of(o api.Object) (all []events.Finding) {
 	switch o := o.(type) {
 	case *api.Host:
 		progress, other = cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), progress), unhealthy(o)
+		all = ofHardware(o)
 	case *api.Instance:
 		other = failedReinstall(o)
 	case *api.HealthPolicy:

@@ -96,6 +96,9 @@ func unhealthy(h *api.Host) *events.Finding {
 		return nil
 	}
 	f := forInstance(h, ofCondition(c, c.Message, "read the BMC's event log, and mend the hardware"))
+	if d := h.Status.Diagnosis; d != nil && d.Error != "" {
+		f.Problem += "; not all of its parts could be read: " + d.Error
+	}
 	if h.Status.Health != "Critical" {
 		f.Severity = events.SeverityWarning
 	}

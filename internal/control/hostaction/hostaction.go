@@ -23,6 +23,7 @@ func All() []Action {
 	return []Action{
 		{"cordon", "Keep new instances off a host; one that runs there stays", "cordoned", setCordoned(true)},
 		{"uncordon", "Let new instances use a host again", "uncordoned", setCordoned(false)},
+		{"accept", "Take a host's changed hardware or cabling as it is, and offer the host again", "is accepted as it is", raiseAcceptTrigger},
 		{"recover", "Wipe a quarantined host and make it available, or drop the record of one that is gone", "is being recovered", raiseRecoverTrigger},
 		{"resume", "Act on the record of a host that a restore left disputed", "is being resumed", raiseResumeTrigger},
 	}

@@ -30,6 +30,7 @@ func (r *Review) host(next, stored *api.Host) {
 	r.enrolment(&next.Spec, stored)
 	r.maintenance(&next.Spec.Maintenance, stored.Spec.Maintenance)
 	keepFlag(&next.Spec.Cordoned, stored.Spec.Cordoned)
+	r.trigger("spec.acceptTrigger", &next.Spec.AcceptTrigger, stored.Spec.AcceptTrigger)
 	r.trigger("spec.recoverTrigger", &next.Spec.RecoverTrigger, stored.Spec.RecoverTrigger)
 	if next.Spec.RecoverTrigger > stored.Spec.RecoverTrigger && next.Spec.Maintenance != nil {
 		r.Add("spec.recoverTrigger", events.CodeConflict, "a host with a maintenance is not wiped: `metalbus host restore` comes first")

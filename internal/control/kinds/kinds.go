@@ -22,6 +22,8 @@ type Descriptor[T api.Object] struct {
 	Scope Scope
 	// SharedWith picks those of fleet's resources that a tenant may get and list. Their history is never shared.
 	SharedWith func(o T, tenant string) bool
+	// SharedThrough is SharedWith for a kind that is shared on account of another resource.
+	SharedThrough func(others Catalog, o T, tenant string) bool
 	// Redact clears, in a copy of a shared resource, what is for the operator alone.
 	Redact func(T)
 	// Example is a valid spec in YAML. The reference shows it, and tests apply it.
@@ -64,7 +66,7 @@ type Any struct {
 	Descriptor[api.Object]
 	// Expires is true if the kind has ExpiresAt.
 	Expires bool
-	// Shared is true if the kind has SharedWith.
+	// Shared is true if the kind has SharedWith or SharedThrough.
 	Shared bool
 	// GoType is the name of its type in pkg/api.
 	GoType string
@@ -90,7 +92,7 @@ func describe[T api.Object](d Descriptor[T]) *Any {
 		typed, _ := o.(T) // nil stays nil
 		return typed
 	}
-	described := &Any{Expires: d.ExpiresAt != nil, Shared: d.SharedWith != nil, Descriptor: Descriptor[api.Object]{
+	described := &Any{Expires: d.ExpiresAt != nil, Shared: d.SharedWith != nil || d.SharedThrough != nil, Descriptor: Descriptor[api.Object]{
 		Scope: d.Scope, Example: d.Example, DefaultQuota: cmp.Or(d.DefaultQuota, 1000), HeldBy: d.HeldBy,
 		DiscoveredLabels: d.DiscoveredLabels, SecretFields: d.SecretFields,
 		Protected: ofAny(d.Protected), Columns: ofAny(d.Columns), Digests: ofAny(d.Digests), SecretRefs: ofAny(d.SecretRefs), ExpiresAt: ofAny(d.ExpiresAt),
@@ -99,6 +101,9 @@ func describe[T api.Object](d Descriptor[T]) *Any {
 		MayCreate: func(r *Review) bool { return d.MayCreate == nil || d.MayCreate(r) },
 		SharedWith: func(o api.Object, tenant string) bool {
 			return d.SharedWith != nil && d.SharedWith(as(o), tenant)
+		},
+		SharedThrough: func(others Catalog, o api.Object, tenant string) bool {
+			return d.SharedThrough != nil && d.SharedThrough(others, as(o), tenant)
 		},
 		Redact: func(o api.Object) {
 			if d.Redact != nil {

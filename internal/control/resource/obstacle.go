@@ -35,11 +35,13 @@ var filters = []struct {
 	{obstacleUnavailable, func(h *api.Host) bool { return h.Status.Unavailable != nil }},
 	{"awaiting adoption", AwaitsAdoption},
 	{"being enrolled", Enrolling},
+	{"with changed hardware or cabling", HardwareHeld},
 	{"cordoned", func(h *api.Host) bool { return IsSet(h.Spec.Cordoned) }},
 	{"Warning", func(h *api.Host) bool { return h.Status.Health == "Warning" }},
 	{"Critical", func(h *api.Host) bool { return h.Status.Health == "Critical" }},
 	{"with ports that cannot be set", func(h *api.Host) bool { return h.Status.Condition(api.ConditionWired).Status == api.False }},
 	{ObstacleInspection, InspectionDue},
+	{ObstacleInspection, HardwareUnchecked},
 	{ObstacleNew, func(h *api.Host) bool { return h.Status.Condition(api.ConditionHealthy).Status == "" && NewFor(h) > 0 }},
 	// Last, so that it is said only of a host that is otherwise free.
 	{ObstacleUnerased, func(h *api.Host) bool { return h.Status.Used || LacksErasure(h, true) }},

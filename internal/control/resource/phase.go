@@ -88,8 +88,10 @@ func hostPhase(h *api.Host) api.Phase {
 		return api.PhaseRetiring
 	case Enrolling(h):
 		return api.PhaseEnrolling
-	case InspectionDue(h):
+	case InspectionDue(h), HardwareUnchecked(h):
 		return api.PhaseInspecting
+	case HardwareHeld(h):
+		return api.PhaseUnavailable
 	}
 	return api.PhaseAvailable
 }

@@ -36,13 +36,18 @@ func (d Disk) networkData() []byte {
 	return drive.NetworkData
 }
 
-// Remains gives the instances whose data is on any drive.
-func (m *Machine) Remains() []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Marks[:]...))))
+// Remains gives the instances whose data is on any drive that is in the machine.
+func (m *Machine) Remains() (all []string) {
+	for drive, marks := range m.Marks {
+		if m.hasDrive(drive) {
+			all = append(all, marks...)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
 }
 
 func (m *Machine) mark(drive int, instance string) {
-	if instance != "" && !slices.Contains(m.Marks[drive], instance) {
+	if instance != "" && m.hasDrive(drive) && !slices.Contains(m.Marks[drive], instance) {
 		m.Marks[drive] = append(slices.Clip(m.Marks[drive]), instance)
 	}
 }
@@ -67,10 +72,12 @@ type Write struct {
 // takes the drive that the kernel found first, which changes from boot to boot.
 func (m *Machine) WriteImage(by Actor, w Write) error {
 	drive := slices.Index(Drives[:], w.Drive)
-	switch {
-	case w.Drive == "":
-		drive = (m.AgentBoots + 1) % len(Drives)
-	case drive < 0:
+	if w.Drive == "" {
+		if drive = (m.AgentBoots + 1) % len(Drives); !m.hasDrive(drive) {
+			drive = (drive + 1) % len(Drives)
+		}
+	}
+	if drive < 0 || !m.hasDrive(drive) {
 		return fmt.Errorf("No suitable device was found for deployment using these hints {'serial': '%s'}", w.Drive) //nolint:staticcheck // the agent's words
 	}
 	text := m.writeError(w)
@@ -113,7 +120,11 @@ func (m *Machine) Erase(by Actor, steps []string) error {
 		m.record(by, WipeFailed)
 		return errors.New("Unable to erase block device /dev/sda: device is unsupported.") //nolint:staticcheck // the agent's words
 	case whole:
-		clear(m.Marks[:])
+		for drive := range Drives {
+			if m.hasDrive(drive) {
+				m.Marks[drive] = nil
+			}
+		}
 	}
 	m.Wipes++
 	m.recordAs(&Action{Actor: by, Kind: Wipe, Steps: steps})

@@ -18,6 +18,7 @@ type Machine struct {
 	Disk    Disk     `json:"disk,omitzero"`
 	// Marks has, for each of Drives, the instances whose data is on it.
 	Marks [len(Drives)][]string `json:"marks,omitzero"`
+	Parts PartStates            `json:"parts,omitempty"`
 	// AgentBoots decides in which order the ramdisk finds the drives.
 	AgentBoots int `json:"agentBoots,omitempty"`
 	// Health is what the BMC says, if it says anything.

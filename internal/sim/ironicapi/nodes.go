@@ -39,11 +39,11 @@ func (s *Server) createNode(c *call) (any, error) {
 // store.DB.Update.
 func (s *Server) Enrol(node map[string]any, ports []map[string]any) error {
 	node["provision_state"], node["provision_updated_at"] = available, s.now()
-	node["inspection_finished_at"] = s.now()
 	n, err := s.nodes.insert(node, s.now())
 	if err != nil {
 		return err
 	}
+	s.inspected(n)
 	for _, port := range ports {
 		port["node_uuid"] = n.uuid()
 		if _, err := s.ports.insert(port, s.now()); err != nil {

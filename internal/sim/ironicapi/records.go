@@ -1,12 +1,8 @@
 package ironicapi
 
 import (
-	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
-
-	"github.com/metalbus/metalbus/internal/sim/hardware"
 )
 
 // historyLength is far below Ironic's 300, to keep a large rack small.
@@ -28,16 +24,4 @@ func (s *Server) history(c *call, n *row) (any, error) {
 		entries = entries[:min(limit, len(entries))]
 	}
 	return record{"history": entries}, nil
-}
-
-// inventory is what an inspection would have found.
-func (s *Server) inventory(_ *call, n *row) (any, error) {
-	if s.linked(n) == nil {
-		return nil, refuse(http.StatusNotFound, "Node inventory record for node %s could not be found.", n.uuid())
-	}
-	var disks []record
-	for i, serial := range hardware.Drives {
-		disks = append(disks, record{"name": fmt.Sprintf("/dev/sd%c", 'a'+i), "size": hardware.DriveSize, "serial": serial, "wwn": nil})
-	}
-	return record{"inventory": record{"disks": disks}, "plugin_data": record{}}, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/internal/sim/store"
 )
 
@@ -46,6 +47,8 @@ type row struct {
 	CleanSteps []string `json:"cleanSteps,omitempty"`
 	// History has the latest entries of the node's history, oldest first.
 	History []record `json:"history,omitempty"`
+	// Found is the state of the parts at the last inspection. Without one it is nil.
+	Found hardware.PartStates `json:"found,omitzero"`
 	// SyncDue is true if the next power sync has something to do.
 	SyncDue bool `json:"syncDue,omitempty"`
 

@@ -1,4 +1,4 @@
-// Package redfish is the simulated machines' BMC: power, boot device and health.
+// Package redfish is the simulated machines' BMC: power, boot device, parts and health.
 package redfish
 
 import (
@@ -29,6 +29,7 @@ var (
 		"BootSourceOverrideTarget":  {"None", "Pxe", "Hdd", "Cd"},
 	}
 	errBadRequest = errors.New("the request has a property or value that is not allowed")
+	errNoResource = errors.New("there is no such resource")
 )
 
 // SystemPath is where a host's ComputerSystem is.
@@ -48,7 +49,10 @@ func (b BMC) Register(mux *http.ServeMux) {
 		mux.HandleFunc("GET "+SystemPath("{host}")+end, b.onSystem(describe))
 		mux.HandleFunc("PATCH "+SystemPath("{host}")+end, b.onSystem(setBoot))
 		mux.HandleFunc("POST "+SystemPath("{host}")+resetPath+end, b.onSystem(b.reset))
+		mux.HandleFunc("GET "+chassisPath("{host}")+end, b.onSystem(describePart))
 	}
+	mux.HandleFunc("GET "+SystemPath("{host}")+"/{part...}", b.onSystem(describePart))
+	mux.HandleFunc("GET "+chassisPath("{host}")+"/{part...}", b.onSystem(describePart))
 }
 
 func serviceRoot(w http.ResponseWriter, _ *http.Request) {
@@ -72,11 +76,12 @@ func (b BMC) systems(w http.ResponseWriter, _ *http.Request) {
 type request struct {
 	ResetType string
 	Boot      map[string]string
+	path      string
 }
 
 func (b BMC) onSystem(handle func(*hardware.Machine, request) (object, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		var body request
+		body := request{path: r.URL.Path}
 		if r.Method != http.MethodGet && json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&body) != nil {
 			replyError(w, errBadRequest)
 			return
@@ -115,14 +120,16 @@ func describe(m *hardware.Machine, _ request) (object, error) {
 			boot[key] = m.BootOverride[key]
 		}
 	}
-	return object{
-		"@odata.id": SystemPath(m.Name), "Id": m.Name, "Name": m.Name, "Manufacturer": "Metalbus",
+	system := summary(m)
+	maps.Copy(system, object{
+		"@odata.id": SystemPath(m.Name), "Id": m.Name, "Name": m.Name,
 		"PowerState": m.Power(), "Status": status, "Boot": boot,
-		"Links": object{"ManagedBy": []object{}, "Chassis": []object{}},
+		"Links": object{"ManagedBy": []object{}, "Chassis": []object{link(chassisPath(m.Name))}},
 		"Actions": object{"#ComputerSystem.Reset": object{
 			"target": SystemPath(m.Name) + resetPath, "ResetType@Redfish.AllowableValues": resetTypes,
 		}},
-	}, nil
+	})
+	return system, nil
 }
 
 func setBoot(m *hardware.Machine, r request) (object, error) {
@@ -164,7 +171,7 @@ func (b BMC) reset(m *hardware.Machine, r request) (object, error) {
 func replyError(w http.ResponseWriter, err error) {
 	status := http.StatusInternalServerError
 	switch {
-	case errors.Is(err, hardware.ErrNoMachine):
+	case errors.Is(err, hardware.ErrNoMachine), errors.Is(err, errNoResource):
 		status = http.StatusNotFound
 	// Ironic would retry silence or a 5xx, and hold up its polls of other hosts.
 	case errors.Is(err, errBadRequest), errors.Is(err, hardware.ErrBMCLost):

@@ -11,6 +11,7 @@ package backend
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -125,6 +126,8 @@ type Host struct {
 	Type string
 	// Facts become labels under metalbus.io/.
 	Facts map[string]string
+	// InspectedAt is when the last inspection ended, if the back end knows.
+	InspectedAt time.Time
 	// Selected is true if the configured filter gives the host to Metalbus.
 	Selected bool
 	// EnrolledFor is the uid of the Host that Register made it for, if any.

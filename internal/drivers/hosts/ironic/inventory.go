@@ -9,8 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 )
 
@@ -75,7 +74,7 @@ func (d *Driver) seenNodes(ctx context.Context, fields string) ([]*node, error) 
 
 func (d *Driver) host(n *node) backend.Host {
 	host := backend.Host{
-		ID: n.UUID, Name: strings.TrimSuffix(n.Name, d.suffix), Type: n.ResourceClass, Facts: n.facts(),
+		ID: n.UUID, Name: strings.TrimSuffix(n.Name, d.suffix), Type: n.ResourceClass, Facts: n.facts(), InspectedAt: n.inspectedAt(),
 		Selected: d.filter.selects(n), Idle: n.State == stateAvailable, State: n.State,
 		Maintenance: n.Maintenance, BMCLost: n.bmcLost(), Foreign: n.foreign(),
 		Used: n.Internal.Deployed != "", Unusable: d.unusable(n),
@@ -158,7 +157,7 @@ func (n *node) altered(s *stamp) string {
 func (n *node) facts() map[string]string {
 	facts := map[string]string{}
 	add := func(key, value string) {
-		if value != "" && len(validation.IsValidLabelValue(value)) == 0 {
+		if value = resource.LabelValue(value); value != "" {
 			facts[strings.ReplaceAll(key, "_", "-")] = value
 		}
 	}

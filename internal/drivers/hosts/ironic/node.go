@@ -18,7 +18,7 @@ import (
 // The fields of a node that each kind of call asks for, beside the filter's.
 const (
 	healthFields = "health,maintenance,fault"
-	hostFields   = "properties,instance_uuid,provision_state,provision_updated_at,power_state,target_power_state,reservation," +
+	hostFields   = "properties,inspection_finished_at,instance_uuid,provision_state,provision_updated_at,power_state,target_power_state,reservation," +
 		"maintenance,maintenance_reason,fault,deploy_interface,network_interface,driver_internal_info"
 	actionFields = "instance_info,driver_info,raid_config,clean_step,automated_clean,protected,last_error"
 )

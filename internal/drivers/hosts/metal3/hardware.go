@@ -2,7 +2,6 @@ package metal3
 
 import (
 	"cmp"
-	"maps"
 	"net"
 	"regexp"
 	"slices"
@@ -10,8 +9,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -30,10 +29,15 @@ type hardware struct {
 	Vendor struct {
 		Manufacturer string `json:"manufacturer"`
 		Product      string `json:"productName"`
+		Serial       string `json:"serialNumber"`
 	} `json:"systemVendor"`
+	Firmware struct {
+		BIOS api.Firmware `json:"bios"`
+	} `json:"firmware"`
 	MemoryMB int `json:"ramMebibytes"`
 	CPU      struct {
 		Arch  string `json:"arch"`
+		Model string `json:"model"`
 		Count int    `json:"count"`
 	} `json:"cpu"`
 	NICs  []nic  `json:"nics"`
@@ -41,9 +45,10 @@ type hardware struct {
 }
 
 type nic struct {
-	Name string `json:"name"`
-	MAC  string `json:"mac"`
-	PXE  bool   `json:"pxe"`
+	Name      string `json:"name"`
+	MAC       string `json:"mac"`
+	PXE       bool   `json:"pxe"`
+	SpeedGbps int    `json:"speedGbps"`
 	// Bus is a PCI address, or whatever else the driver says of where the NIC is.
 	Bus  string `json:"pciAddress"`
 	LLDP struct {
@@ -109,6 +114,10 @@ func (found *hardware) facts(h *bareMetalHost) map[string]string {
 	for _, key := range placeLabels {
 		facts[key] = h.Labels["metalbus.io/"+key]
 	}
-	maps.DeleteFunc(facts, func(_, value string) bool { return value == "" || len(validation.IsValidLabelValue(value)) > 0 })
+	for key, value := range facts {
+		if facts[key] = resource.LabelValue(value); facts[key] == "" {
+			delete(facts, key)
+		}
+	}
 	return facts
 }

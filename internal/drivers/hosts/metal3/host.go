@@ -59,6 +59,7 @@ type bareMetalHost struct {
 		// History has the last time that Metal3 did each kind of work on the host.
 		History map[string]struct {
 			Start time.Time `json:"start"`
+			End   time.Time `json:"end"`
 		} `json:"operationHistory"`
 		Hardware   *hardware          `json:"hardware"`
 		Conditions []metav1.Condition `json:"conditions"`

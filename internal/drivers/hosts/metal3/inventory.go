@@ -132,7 +132,7 @@ func (d *Driver) hardwareAfresh(ctx context.Context, h *bareMetalHost) (*hardwar
 func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
 	flaw, unusable := h.flaw(), h.unusable(found)
 	host := backend.Host{
-		ID: h.id(), Name: h.Name, Type: h.Labels[d.typeLabel], Facts: found.facts(h),
+		ID: h.id(), Name: h.Name, Type: h.Labels[d.typeLabel], Facts: found.facts(h), InspectedAt: h.inspectedAt(found),
 		Selected: d.filter.Matches(labels.Set(h.Labels)), Idle: h.available() && !h.inUse() && flaw+unusable == "", Unusable: unusable, State: cmp.Or(h.state(), "new"),
 		Maintenance: h.maintenance() != nil, BMCLost: h.handsOff() == "" && h.bmcLost(), Stamp: h.stamp(), Foreign: h.othersMark() != "",
 		Used: !h.provisioningBegan().IsZero(), Signature: h.Annotations[signatureKey],

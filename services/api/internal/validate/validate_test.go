@@ -79,6 +79,7 @@ func newWorld(t testing.TB) *world {
 	w.Catalog.Put(&api.Host{Header: api.Header{Metadata: api.Metadata{
 		Tenant: api.Fleet, Name: "h1", UID: "uid-h1", Generation: 1, Labels: map[string]string{"metalbus.io/type": "big iron"},
 	}}})
+	w.Catalog.Put(&api.Hardware{Header: api.Header{Metadata: api.Metadata{Tenant: api.Fleet, Name: "h1", UID: "uid-h1", Labels: map[string]string{"a": "b"}}}})
 	return w
 }
 
