@@ -10,7 +10,7 @@ import (
 // stepReasons are the reasons that a step can put in a condition. A test compares
 // them with the tables of docs/troubleshooting.md.
 var stepReasons = strings.Fields(`
-	AccountUnavailable AddressInUse Adopting AdoptionFailed AllHostsTried AlreadyAttached Applying Attaching AwaitingAddresses AwaitingExternalAddress
+	AccountUnavailable AddressInUse Adopted Adopting AdoptionFailed AllHostsTried AlreadyAttached Applying Attaching AwaitingAddresses AwaitingExternalAddress
 	AwaitingLease AwaitingMembers BMCUnreachable BackendError Booting CancelingTemplate CheckingImage ConfigDriveFailed ConsentMissing
 	Deleted Deleting DeletingMembers DeployFailed DeployQueued DetachFailed Detached Detaching Disputed DuplicateDefault EraseDue
 	ExpiresSoon ExpiryPutOff Halted HostLeft ImageKept InUse InstanceFailed InterfaceMissing InvalidAddress InvalidRange
