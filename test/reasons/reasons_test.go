@@ -26,7 +26,7 @@ var (
 	namesReason = regexp.MustCompile(`(?i)reason`)
 	isReason    = regexp.MustCompile(`^"[A-Z][a-z]\w+"$`)
 	// good are the reasons that need no explaining.
-	good = []string{"Claimed", "Healthy", "WithinLimit"}
+	good = []string{"Claimed", "Healthy", "Read", "WithinLimit"}
 )
 
 // reasonExpressions returns those of n's own expressions that stand where a reason does.

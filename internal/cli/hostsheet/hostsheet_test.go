@@ -39,6 +39,12 @@ func TestSheetReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestPortsGoByTheirNumbersAndNotByTheirColumns(t *testing.T) {
+	sheet, err := read("name,bmc,mac 10,PXE MAC 2,mac\na,a.example,020000000010,020000000002,020000000001")
+	require.NoError(t, err)
+	assert.Equal(t, []api.HostPort{{MAC: "02:00:00:00:00:01"}, {MAC: "02:00:00:00:00:02", Provisioning: true}, {MAC: "02:00:00:00:00:10"}}, sheet.Rows[0].Ports)
+}
+
 func TestEverySpellingOfAMACIsReadAndNoPartOfOne(t *testing.T) {
 	for _, text := range []string{
 		"00:1B:2C:03:4E:5F", "00-1b-2c-03-4e-5f", "001b.2c03.4e5f", "001b-2c03-4e5f", "001b2c-034e5f", "001B2C034E5F", "00 1b 2c 03 4e 5f",

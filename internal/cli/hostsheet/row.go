@@ -74,7 +74,9 @@ func readRow(line int, cells []string, columns []column, defaults Defaults) Row 
 	if len(r.Problems) > 0 {
 		return r
 	}
-	for _, c := range columns {
+	// The first port is the one to boot from, wherever its column is.
+	byNumber := func(a, b column) int { return cmp.Or(cmp.Compare(len(a.key), len(b.key)), cmp.Compare(a.key, b.key)) }
+	for _, c := range slices.SortedFunc(slices.Values(columns), byNumber) {
 		if port := ports[c.key]; c.field == fieldMAC && port != nil && port.MAC == "" {
 			r.refuse("%s: is empty, but the row says more of that port", c.title)
 		} else if c.field == fieldMAC && port != nil {
