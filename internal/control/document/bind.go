@@ -123,6 +123,8 @@ func (b binder) fields(path string, object Object, target reflect.Value) {
 		}
 		if index, known := indexes[name]; known {
 			b.bind(problem.Field(path, name), object[name], target.FieldByIndex(index))
+		} else if len(names) == 0 {
+			b.problems.Add(problem.Field(path, name), events.CodeUnknownField, "is not a known field; there are none here")
 		} else {
 			b.problems.Add(problem.Field(path, name), events.CodeUnknownField, "is not a known field; did you mean %q?", problem.Nearest(name, names))
 		}

@@ -41,10 +41,10 @@ func TestAFilterSelectsNodesThatPassEveryTest(t *testing.T) {
 	}
 }
 
-func TestOnlyValidLabelValuesBecomeFacts(t *testing.T) {
+func TestFactsAreMadeFitForLabels(t *testing.T) {
 	n := parse[node](t, `{"resource_class": "small", "properties": {"cpu_arch": "x86_64", "memory_mb": 1048576, "vendor": "Dell Inc.", "cpus": null},
 		"extra": {"rack": "r12", "cpu_arch": "other", "row": {"a": 1}, "note": "private"}}`)
-	require.Equal(t, map[string]string{"resource-class": "small", "cpu-arch": "x86_64", "memory-mb": "1048576", "rack": "r12"}, n.facts())
+	require.Equal(t, map[string]string{"resource-class": "small", "cpu-arch": "x86_64", "memory-mb": "1048576", "rack": "r12", "vendor": "Dell-Inc"}, n.facts())
 }
 
 func TestInterfacesHaveShortNamesThatNeverCollide(t *testing.T) {

@@ -65,7 +65,7 @@ type inspectedPort struct {
 // Hardware implements backend.HardwareSource.
 func (d *Driver) Hardware(ctx context.Context, id string) (_ api.Parts, at time.Time, err error) {
 	defer backend.Measure(ctx, "hardware")(&err)
-	n, err := d.read(ctx, id)
+	n, err := d.readFields(ctx, id, "uuid,properties,inspection_finished_at")
 	if err != nil {
 		return api.Parts{}, at, err
 	}

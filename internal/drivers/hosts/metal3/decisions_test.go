@@ -32,7 +32,7 @@ func TestOnlyAFitHostIsOffered(t *testing.T) {
 	describe := func(layer string) backend.Host { h := hostWith(t, layer); return d.describe(h, hardwareOf(h, nil)) }
 	require.Equal(t, backend.Host{
 		ID: "rack/a", Name: "a", Type: "small", Selected: true, Idle: true, State: "available", Power: api.PowerOff,
-		Facts: map[string]string{"namespace": "rack", "rack": "r1", "cpus": "8"},
+		Facts: map[string]string{"namespace": "rack", "rack": "r1", "cpus": "8", "vendor": "No-Label"},
 	}, describe(`{}`))
 	require.True(t, describe(`{"status": {"provisioning": {"state": "ready"}}}`).Idle)
 
