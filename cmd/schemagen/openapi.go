@@ -56,7 +56,7 @@ func (r *reflector) components() map[string]*schema {
 	}
 	for _, value := range []any{
 		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Capacities{},
-		events.AuditPage{}, events.Verification{}, events.Usage{},
+		events.AuditPage{}, events.Verification{}, events.Usage{}, events.Logins{},
 		events.Event{}, events.Outcome{}, events.DeletionRequest{},
 	} {
 		add(reflect.TypeOf(value).Name(), r.Reflect(value))
@@ -154,6 +154,8 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 		responses = object{"200": reply("What the check has found.", jsonType, component("Verification"))}
 	case routes.Usage:
 		responses = object{"200": export("The hours.", "Usage", "text/csv")}
+	case routes.Logins:
+		responses = object{"200": reply("The logins, oldest first.", jsonType, component("Logins"))}
 	case routes.Get:
 		responses = object{"200": reply("The resource.", jsonType, kind)}
 	case routes.List:
@@ -195,6 +197,7 @@ func httpParameters() object {
 		{"path", "kind", "string", "The kind in lower case, such as instance."},
 		{"path", "name", "string", "The resource's name, a DNS label."},
 		{"path", "key", "string", "The key of a request that was answered with 202."},
+		{"query", "member", "string", "Only this member's."},
 		{"query", "labelSelector", "string", "Labels that must all be equal, as in app=web,tier=front."},
 		{"query", "limit", "integer", "The most items, up to 500. A page may hold fewer."},
 		{"query", "continue", "string", "The continue of the page before."},

@@ -98,7 +98,8 @@ func (b *Bus) connect(ctx context.Context, c config.NATS, logger *zap.Logger) (e
 		}
 		b.stayWithServices()
 	}
-	return b.OpenAccounts(ctx, account.Fleet())
+	_, err = b.push(ctx, b.Keys.KeyAccount(), change{create: true, replace: true})
+	return err
 }
 
 func (b *Bus) dial(c config.NATS, name string, credentials func(*account.Keys) ([]byte, error), reporting nats.Option) (*nats.Conn, error) {

@@ -22,6 +22,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus/bustest"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/identity/account"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -75,7 +76,7 @@ func TestStoreIsEncryptedAndSurvivesARestartWithItsAccounts(t *testing.T) {
 	const marker = "a-secret-in-user-data"
 	c := embeddedConfig(t)
 	b, logs := open(t, c)
-	require.NoError(t, b.OpenAccounts(t.Context(), named("acme")))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(named("acme"))))
 	createStream(t, b, jetstream.StreamConfig{Name: "S", Subjects: []string{"s"}})
 	_, err := b.JS.Publish(t.Context(), "s", []byte(marker))
 	require.NoError(t, err)
@@ -148,7 +149,7 @@ func TestNobodyConnectsWithoutAnAdmittedAccount(t *testing.T) {
 func TestTenantNameCannotWidenItsSubjects(t *testing.T) {
 	b, _ := open(t, embeddedConfig(t))
 	for _, name := range []string{"*", ">", "a.b", "", "a b", "../x"} {
-		assert.Error(t, b.OpenAccounts(t.Context(), named(name)), name)
+		assert.Error(t, b.OpenAccounts(t.Context(), member.First(named(name))), name)
 		_, err := b.Keys.Credentials(named(name))
 		assert.Error(t, err, name)
 	}
@@ -160,13 +161,13 @@ func TestProcessesAgreeOnAnAccountOnAnOutsideServer(t *testing.T) {
 	second, _ := open(t, outside.Config)
 	var admissions errgroup.Group
 	for _, b := range []*bus.Bus{first, second, first, second} {
-		admissions.Go(func() error { return b.OpenAccounts(t.Context(), named("acme")) })
+		admissions.Go(func() error { return b.OpenAccounts(t.Context(), member.First(named("acme"))) })
 	}
 	require.NoError(t, admissions.Wait())
 	createStream(t, first, jetstream.StreamConfig{Name: "R", Subjects: []string{"metalbus.requests.acme.>"}})
 
 	acme := login(t, second, "acme")
-	require.NoError(t, first.OpenAccounts(t.Context(), named("acme")))
+	require.NoError(t, first.OpenAccounts(t.Context(), member.First(named("acme"))))
 	ack, err := acme.Request("metalbus.requests.acme.instance.a", nil, patience)
 	require.NoError(t, err)
 	assert.Contains(t, string(ack.Data), `"seq":1`)
@@ -179,7 +180,7 @@ func TestOutageIsLoggedWhenItStartsAndEnds(t *testing.T) {
 	awaitLog(t, logs, "is lost")
 	outside.Start(t)
 	awaitLog(t, logs, "is back")
-	require.NoError(t, b.OpenAccounts(t.Context(), named("acme")))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(named("acme"))))
 	assert.Equal(t, 2, logs.Len())
 }
 
@@ -217,7 +218,7 @@ func TestWrongKeyForAnOutsideServerFailsAtOnce(t *testing.T) {
 
 func TestPlainServerWorksAndSaysOnceThatTenantsAreNotIsolated(t *testing.T) {
 	b, logs := open(t, config.NATS{URLs: []string{logtest.New(t).Server.ClientURL()}})
-	require.NoError(t, b.OpenAccounts(t.Context(), named("acme")))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(named("acme"))))
 	require.Equal(t, 1, logs.Len())
 	assert.Contains(t, logs.All()[0].Message, "not isolated")
 }

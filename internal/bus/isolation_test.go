@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/bus"
+	"github.com/metalbus/metalbus/internal/identity/member"
 )
 
 // installation has the tenants a and b, each with a request stream, and an event log.
@@ -19,8 +20,9 @@ type installation struct {
 
 func newInstallation(t *testing.T) installation {
 	b, _ := open(t, embeddedConfig(t))
-	require.NoError(t, b.OpenAccounts(t.Context(), named("a")))
-	require.NoError(t, b.OpenAccounts(t.Context(), named("b")))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(named("a"))))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(named("b"))))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(member.Fleet())))
 	_, err := b.Conn.Subscribe("metalbus.query.>", func(m *nats.Msg) { _ = m.Respond([]byte(m.Subject)) })
 	require.NoError(t, err)
 	return installation{
@@ -78,7 +80,9 @@ func TestTenantPublishesQueriesAndHearsOnlyItsOwnStatus(t *testing.T) {
 	assert.EqualValues(t, 2, ack.Sequence)
 	answer, err := a.Request("metalbus.query.a.list", nil, patience)
 	require.NoError(t, err)
-	assert.Equal(t, "metalbus.query.a.list", string(answer.Data))
+	caller, subject := member.CutStamp(string(answer.Data))
+	assert.Equal(t, "metalbus.query.a.list", subject)
+	assert.Equal(t, "a/admin", caller.Auth().AuthID)
 }
 
 func TestFleetReachesEveryTenantButNotTheLog(t *testing.T) {

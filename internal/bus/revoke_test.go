@@ -14,6 +14,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/identity/account"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/testkit/testport"
 )
@@ -61,7 +62,7 @@ func TestRevocationReachesEveryServerOfAClusterAlsoOneThatWasAway(t *testing.T) 
 	c.URLs = []string{own.ClientURL()}
 	b, _ := open(t, c)
 	acme := named("acme")
-	require.NoError(t, b.OpenAccounts(t.Context(), acme))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(acme)))
 	old, err := keys.Credentials(acme)
 	require.NoError(t, err)
 	admits := func(s *server.Server, creds []byte) (conn *nats.Conn) {
@@ -74,7 +75,7 @@ func TestRevocationReachesEveryServerOfAClusterAlsoOneThatWasAway(t *testing.T) 
 	away.WaitForShutdown()
 
 	acme.Spec.RevokeTrigger++
-	require.NoError(t, b.OpenAccounts(t.Context(), acme))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(acme)))
 	require.Eventually(t, conn.IsClosed, patience, 10*time.Millisecond)
 	fresh, err := keys.Credentials(acme)
 	require.NoError(t, err)
@@ -90,12 +91,12 @@ func TestRevokedOrExpiredCredentialsStayOutAndFillNoLog(t *testing.T) {
 	b, logs := open(t, embeddedConfig(t))
 	before, after := named("acme"), named("acme")
 	after.Spec.RevokeTrigger = 1
-	require.NoError(t, b.OpenAccounts(t.Context(), after))
-	require.NoError(t, b.OpenLostAccounts(t.Context(), before))
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(after)))
+	require.NoError(t, b.OpenLostAccounts(t.Context(), member.First(before)))
 
 	revoked, err := b.Keys.Credentials(before)
 	require.NoError(t, err)
-	expired, err := signing.Issue(signing.Grant{Expires: time.Now().Add(-time.Hour)}, func(g signing.Grant) (string, error) { return b.Sign(after, g) })
+	expired, err := signing.Issue(signing.Grant{Expires: time.Now().Add(-time.Hour)}, func(g signing.Grant) (string, error) { return b.Keys.SignFirst(after, g) })
 	require.NoError(t, err)
 	for _, creds := range [][]byte{revoked, expired} {
 		_, err = dialWith(t, b.URL, creds)

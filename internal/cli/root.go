@@ -48,7 +48,7 @@ func Command() *cobra.Command {
 		auditCommand(), usageCommand(),
 
 		// The server.
-		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(),
+		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(), memberCommand(),
 
 		// Operations.
 		backupCommand(), restoreCommand(), storeCommand(), versionCommand(),

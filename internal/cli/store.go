@@ -20,6 +20,7 @@ import (
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/store/backup"
 	"github.com/metalbus/metalbus/internal/store/records"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 func storeCommand() *cobra.Command {
@@ -78,7 +79,7 @@ has a change waiting, is marked Disputed and left as it is.`,
 // signature, without which a snapshot of the machine would undo it in silence.
 func thenSigned(revoke func(context.Context, *tenantRun) error) func(context.Context, *tenantRun) error {
 	return func(ctx context.Context, r *tenantRun) error {
-		if err := revoke(ctx, r); err != nil {
+		if err := revoke(ctx, r); err != nil || r.settings.Tenant != api.Fleet {
 			return err
 		}
 		if signed, err := r.client.Conn().RequestWithContext(ctx, daemon.SignatureSubject, nil); err != nil || string(signed.Data) != "true" {

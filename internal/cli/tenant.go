@@ -29,16 +29,19 @@ func tenantCommand() *cobra.Command {
 		Short: "Create tenants, and give and revoke their credentials and tokens",
 		Long: `These commands are the operator's. They use the context in --context or
 $` + contextVariable + `, else ` + operatorContext + `, or log in with the key of --config.
-To list, edit and delete tenants, use get, apply and delete.`,
+Credentials and tokens from here belong to the members that a tenant begins with;
+for others, use member. To list, edit and delete tenants, use get,
+apply and delete.`,
 	}
 	cmd.AddCommand(createTenantCommand(), credentialsCommand(), tokenCommand(), tokensCommand(), revokeCommand())
 	return cmd
 }
 
-// tenantRun is one tenant command, and the operator's login that it uses.
+// tenantRun is one tenant or member command, and the login that it uses.
 type tenantRun struct {
-	cmd  *cobra.Command
-	name string
+	cmd *cobra.Command
+	// name is the tenant's. member is empty in a tenant command.
+	name, member string
 	// from is the file that settings came from.
 	from     string
 	settings client.Context
@@ -49,27 +52,43 @@ type tenantRun struct {
 
 // operatorCommand makes cmd run on the tenant that its argument names.
 func operatorCommand(cmd *cobra.Command, run func(context.Context, *tenantRun) error) *cobra.Command {
-	configFile := cmd.Flags().String("config", "", "log in with the key of this configuration `FILE`, in place of a context")
-	timeout := cmd.Flags().Duration("timeout", time.Minute, "give up after this long")
-	cmd.Args = cobra.ExactArgs(1)
 	if cmd.ValidArgsFunction == nil {
 		cmd.ValidArgsFunction = namesOf(1, tenantKind)
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		r := &tenantRun{cmd: cmd, name: args[0], from: cmp.Or(*configFile, contextPath(cmd, operatorContext))}
-		if len(validation.IsDNS1123Label(r.name)) > 0 {
-			return usageError("tenant %.80q: a name is at most 63 lower-case letters, digits and inner hyphens", r.name)
+	return withLogin(cmd, operatorContext, func(r *tenantRun, args []string) error {
+		if r.name = args[0]; r.settings.Tenant != api.Fleet {
+			return usageError("this needs the operator's context, and %s is tenant %s's", r.from, r.settings.Tenant)
 		}
+		return checkName("tenant", r.name)
+	}, run)
+}
+
+func checkName(what, name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return usageError("%s %.80q: a name is at most 63 lower-case letters, digits and inner hyphens", what, name)
+	}
+	return nil
+}
+
+// withLogin makes cmd run with a context or the key. aim says whom it is about.
+func withLogin(cmd *cobra.Command, fallback string, aim func(*tenantRun, []string) error, run func(context.Context, *tenantRun) error) *cobra.Command {
+	configFile := cmd.Flags().String("config", "", "log in with the key of this configuration `FILE`, in place of a context")
+	timeout := cmd.Flags().Duration("timeout", time.Minute, "give up after this long")
+	if cmd.Args == nil {
+		cmd.Args = cobra.ExactArgs(1)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		r := &tenantRun{cmd: cmd, from: cmp.Or(*configFile, contextPath(cmd, fallback))}
 		if *configFile != "" {
 			err = r.loadConfig()
 		} else {
 			r.settings, err = loadContext(r.from)
 		}
+		if err == nil {
+			err = aim(r, args)
+		}
 		if err != nil {
 			return err
-		}
-		if r.settings.Tenant != api.Fleet {
-			return usageError("this needs the operator's context, and %s is tenant %s's", r.from, r.settings.Tenant)
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
@@ -105,7 +124,7 @@ func (r *tenantRun) connect() error {
 	}
 	var options []nats.Option
 	if r.keys != nil {
-		creds, err := r.keys.Credentials(account.Fleet())
+		creds, err := r.keys.KeyCredentials()
 		if err != nil {
 			return err
 		}

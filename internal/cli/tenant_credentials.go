@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net/url"
@@ -11,18 +12,20 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/cli/install"
-	"github.com/metalbus/metalbus/internal/identity/account"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
 )
 
 // issuing holds the flags of a command that writes credentials.
 type issuing struct {
-	out, url           string
+	out, url, note     string
 	readOnly, portable bool
 	expires            time.Duration
 }
@@ -33,9 +36,15 @@ func (i *issuing) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&i.out, "dir", ".", "the same as --out")
 	flags.Lookup("dir").Hidden = true
 	flags.StringVar(&i.url, "url", "", "`URL` at which the tenant reaches NATS (default the operator's)")
-	flags.BoolVar(&i.readOnly, "read-only", false, "allow queries and subscriptions, but no requests")
+	flags.StringVar(&i.note, "note", "", "`TEXT` to know the credentials by in the list")
 	flags.BoolVar(&i.portable, "portable", false, "use relative paths in the context, so that the files can move together")
 	flags.DurationVar(&i.expires, "expires", 0, "end the credentials after this long, such as 720h (default never); they end with your own at the latest")
+}
+
+// addTenantFlags is for a command that names no member.
+func (i *issuing) addTenantFlags(cmd *cobra.Command) {
+	i.addFlags(cmd)
+	cmd.Flags().BoolVar(&i.readOnly, "read-only", false, "allow queries and subscriptions, but no requests")
 }
 
 func (i *issuing) plan(r *tenantRun) (install.Handout, error) {
@@ -49,7 +58,7 @@ func (i *issuing) plan(r *tenantRun) (install.Handout, error) {
 	}
 	path := i.out
 	if filepath.Ext(path) != ".json" {
-		name := r.name
+		name := cmp.Or(r.member, r.name)
 		if i.readOnly {
 			name += ".read-only"
 		}
@@ -68,7 +77,7 @@ func (i *issuing) plan(r *tenantRun) (install.Handout, error) {
 }
 
 func (i *issuing) write(r *tenantRun, handout install.Handout, sign func(signing.Grant) (string, error)) error {
-	grant := signing.Grant{Tenant: r.name, ReadOnly: i.readOnly}
+	grant := signing.Grant{Tenant: r.name, Member: r.member, Note: i.note, ReadOnly: i.readOnly}
 	if i.expires > 0 {
 		grant.Expires = time.Now().Add(i.expires)
 	}
@@ -109,6 +118,23 @@ func (r *tenantRun) remoteSigner(ctx context.Context) func(signing.Grant) (strin
 	return func(grant signing.Grant) (string, error) { return signing.Ask(ctx, r.client.Conn(), grant) }
 }
 
+// signOffline needs no server, but asks one that is there whether the member still is.
+func (r *tenantRun) signOffline(grant signing.Grant) (string, error) {
+	sign := func(grant signing.Grant) (string, error) { return r.keys.SignFirst(member.Fleet(), grant) }
+	probe, err := signing.Issue(signing.Grant{ReadOnly: grant.ReadOnly, Expires: time.Now().Add(time.Minute)}, sign)
+	if err != nil {
+		return "", err
+	}
+	c, err := client.Connect(r.settings, nats.UserCredentialBytes(probe))
+	if errors.Is(err, nats.ErrAuthorization) {
+		return "", refusal(tenantKind, r.name, events.CodeForbidden,
+			"its first member has been removed or revoked: use `metalbus member add` and `metalbus member credentials`, with the same --config")
+	} else if err == nil {
+		c.Close()
+	}
+	return sign(grant)
+}
+
 func credentialsCommand() *cobra.Command {
 	var i issuing
 	cmd := &cobra.Command{
@@ -120,14 +146,14 @@ credentials need no running server.`,
 		Example: `  metalbus tenant credentials acme --out acme --portable --url tls://metal.example:4222
   metalbus tenant credentials acme --read-only`,
 	}
-	i.addFlags(cmd)
+	i.addTenantFlags(cmd)
 	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
 		handout, err := i.plan(r)
 		if err != nil {
 			return err
 		}
 		if r.name == api.Fleet && r.keys != nil {
-			return i.write(r, handout, func(grant signing.Grant) (string, error) { return r.keys.Sign(account.Fleet(), grant) })
+			return i.write(r, handout, r.signOffline)
 		}
 		if err := r.connect(); err != nil {
 			return err
@@ -148,7 +174,7 @@ nobody is let into another's tenant by mistake.`,
 
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	i.addFlags(cmd)
+	i.addTenantFlags(cmd)
 	asked := cmd.Flags().StringToInt("quota", nil, "the most resources of a kind, as `KIND=N`; may be repeated")
 	storage := cmd.Flags().String("storage", "", "the `SIZE` that its resources and their history may take, such as 64MiB")
 	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {

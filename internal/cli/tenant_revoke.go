@@ -28,7 +28,7 @@ that are named. The tenant's resources stay, and new ones can be made.`,
 	return operatorCommand(cmd, thenSigned(func(ctx context.Context, r *tenantRun) error {
 		onlyTokens := len(*tokens) > 0 && len(*files)+len(*users) == 0
 		if r.name == api.Fleet && !onlyTokens {
-			return usageError("the operator's credentials cannot be revoked; issue them with --expires. Its tokens can, with --token")
+			return usageError("the operator's credentials are revoked by member: use `metalbus member revoke` or `metalbus member remove`")
 		}
 		for _, file := range *files {
 			user, err := userOf(file, r.name)

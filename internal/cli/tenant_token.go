@@ -22,9 +22,14 @@ so it cannot be shown again. The tenant fleet is the operator.`,
 	}
 	var grant token.Grant
 	cmd.Flags().BoolVar(&grant.ReadOnly, "read-only", false, "allow reading and dry runs, but no requests")
+	return operatorCommand(cmd, makeToken(cmd, &grant))
+}
+
+// makeToken adds the flags that any token has, and gives the command's work.
+func makeToken(cmd *cobra.Command, grant *token.Grant) func(context.Context, *tenantRun) error {
 	cmd.Flags().StringVar(&grant.Note, "note", "", "`TEXT` to know the token by in the list")
 	expires := cmd.Flags().Duration("expires", 0, "end the token after this long, such as 720h (default never); it ends with your credentials at the latest")
-	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
+	return func(ctx context.Context, r *tenantRun) error {
 		if *expires < 0 {
 			return usageError("--expires: must not be negative")
 		}
@@ -32,7 +37,7 @@ so it cannot be shown again. The tenant fleet is the operator.`,
 			grant.Expires = time.Now().Add(*expires).UTC()
 		}
 		secret := token.New()
-		live, err := r.order(ctx, token.Order{Grant: grant, Add: token.Hash(secret)})
+		live, err := r.order(ctx, token.Order{Grant: *grant, Add: token.Hash(secret)})
 		if err != nil {
 			return err
 		}
@@ -41,10 +46,14 @@ so it cannot be shown again. The tenant fleet is the operator.`,
 				fmt.Fprintf(cmd.ErrOrStderr(), "This token expires at %s.\n", describeEnd(info.Expires, grant.Expires))
 			}
 		}
-		fmt.Fprintf(cmd.ErrOrStderr(), "To revoke this token: metalbus tenant revoke %s --token %s\n", r.name, token.ID(secret))
+		how := "tenant revoke " + r.name + " --token"
+		if r.member != "" {
+			how = "member revoke " + r.member + " --tenant " + r.name + " --id"
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "To revoke this token: metalbus %s %s\n", how, token.ID(secret))
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), secret)
 		return err
-	})
+	}
 }
 
 func tokensCommand() *cobra.Command {
@@ -68,11 +77,7 @@ func tokensCommand() *cobra.Command {
 		}
 		rows := [][]string{{"ID", "READ-ONLY", "CREATED", "EXPIRES", "NOTE"}}
 		for _, info := range live {
-			expires := "never"
-			if !info.Expires.IsZero() {
-				expires = info.Expires.Format(time.RFC3339)
-			}
-			rows = append(rows, []string{info.ID, strconv.FormatBool(info.ReadOnly), info.CreatedAt.Format(time.RFC3339), expires, info.Note})
+			rows = append(rows, []string{info.ID, strconv.FormatBool(info.ReadOnly), info.CreatedAt.Format(time.RFC3339), timeOrNever(info.Expires), info.Note})
 		}
 		return writeTable(cmd.OutOrStdout(), "", rows)
 	})
@@ -83,7 +88,7 @@ func (r *tenantRun) order(ctx context.Context, order token.Order) ([]token.Info,
 	if err := r.connect(); err != nil {
 		return nil, err
 	}
-	order.Tenant = r.name
+	order.Tenant, order.Member = r.name, r.member
 	return order.Send(ctx, r.client.Conn())
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/daemon/metrics"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/doctor"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -227,9 +228,13 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 	}
 	var checks errgroup.Group
 	checks.SetLimit(16)
-	for _, tenant := range eventlog.List[*api.Tenant](d.Log) {
+	members, stored := member.Directory{Log: d.Log}, map[string][]*api.Member{}
+	for _, m := range eventlog.List[*api.Member](d.Log) {
+		stored[m.Metadata.Tenant] = append(stored[m.Metadata.Tenant], m)
+	}
+	for _, tenant := range append(eventlog.List[*api.Tenant](d.Log), member.Fleet()) {
 		if !resource.Deleting(tenant) { // of the others, api knows whether they may still log in
-			checks.Go(func() error { return open(ctx, tenant) })
+			checks.Go(func() error { return open(ctx, members.Roster(tenant, stored[tenant.Metadata.Name])) })
 		}
 	}
 	return checks.Wait()

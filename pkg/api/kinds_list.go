@@ -13,6 +13,7 @@ var kinds = index(
 	kind[NATGateway](false),
 	kind[Secret](false),
 	namedKind[CatalogImage]("Image", false),
+	kind[Member](false),
 	kind[Host](true),
 	kind[Tenant](true),
 	kind[NetworkClass](true),

@@ -43,7 +43,7 @@ type Role string
 const (
 	// RoleViewer reads.
 	RoleViewer Role = "viewer"
-	// RoleEditor also changes resources, and opens consoles.
+	// RoleEditor also changes resources, and types into consoles.
 	RoleEditor Role = "editor"
 	// RoleAdmin also manages members, credentials and tokens, and reads the audit trail.
 	RoleAdmin Role = "admin"

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -125,7 +126,9 @@ func (c *Client) request(ctx context.Context, kind api.Kind, name string, what e
 		return events.Outcome{}, err
 	}
 	defer stop()
-	if err := c.store(ctx, kind, name, event.header, body); err != nil {
+	if err := c.store(ctx, kind, name, event.header, body); HasCode(err, events.CodeForbidden) {
+		return events.Outcome{}, err
+	} else if err != nil {
 		return events.Outcome{}, fmt.Errorf("%s %s: the request was not acknowledged: %w", kind.Token(), name, err)
 	}
 	outcome, err := c.awaitOutcome(ctx, question, live)
@@ -154,6 +157,8 @@ func (c *Client) store(ctx context.Context, kind api.Kind, name string, header n
 		switch {
 		case ack.Error != nil && ack.Error.Code >= 500:
 			return passingError{ack.Error}
+		case ack.Error != nil && ack.Error.Code == http.StatusForbidden:
+			return &RejectedError{Kind: kind.Token(), Name: name, Errors: []events.FieldError{{Code: events.CodeForbidden, Message: ack.Error.Description}}}
 		case ack.Error != nil:
 			return ack.Error
 		case err != nil || ack.Stream == "":

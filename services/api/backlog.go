@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
 )
@@ -81,9 +82,10 @@ func (b *backlog) lastBegun(ctx context.Context, tenant string, handler *request
 // submission reads metalbus.<requests or operator>.<tenant>.<kind>.<name>.
 // Further tokens stay in the name, which they make invalid.
 func submission(tenant string, msg *jetstream.RawStreamMsg) requests.Submission {
-	tokens := append(strings.SplitN(msg.Subject, ".", 5), "", "")
+	caller, subject := member.CutStamp(msg.Subject)
+	tokens := append(strings.SplitN(subject, ".", 5), "", "")
 	return requests.Submission{
-		Tenant: tenant, Operator: tokens[1] == "operator", Kind: tokens[3], Name: tokens[4],
+		Tenant: tenant, Caller: caller, Operator: tokens[1] == "operator", Kind: tokens[3], Name: tokens[4],
 		Header: msg.Header, Body: msg.Data,
 		// Sequences start again in a stream that is made again.
 		Receipt: fmt.Sprintf("%x-%x", msg.Sequence, msg.Time.UnixNano()),

@@ -233,6 +233,8 @@ func TestTenantThatNATSHasNoRoomForSaysWhyAndCanBeDeleted(t *testing.T) {
 	finish[*api.SecurityGroup](s, "late", "default")
 	finish[*api.Subnet](s, "late", "default")
 	finish[*api.VirtualNetwork](s, "late", "default")
+	finish[*api.Member](s, "late", "admin")
+	finish[*api.Member](s, "late", "viewer")
 	finish[*api.Tenant](s, api.Fleet, "late")
 	_, err := s.JS.Stream(t.Context(), tenantstreams.OperatorStream("late"))
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)

@@ -48,7 +48,11 @@ func createDefault(ctx context.Context, log *eventlog.Log, tenant string, o api.
 
 // deleteDefault begins the deletion of what createDefault made.
 func deleteDefault(ctx context.Context, log *eventlog.Log, tenant string, o api.Object) error {
-	_, err := log.Declare(desiredState).Commit(ctx, defaultKey(tenant, o), func(prev *eventlog.Entry) (api.Object, events.What, error) {
+	return beginDeletion(ctx, log, defaultKey(tenant, o))
+}
+
+func beginDeletion(ctx context.Context, log *eventlog.Log, key resource.Key) error {
+	_, err := log.Declare(desiredState).Commit(ctx, key, func(prev *eventlog.Entry) (api.Object, events.What, error) {
 		if !prev.Exists() || resource.Deleting(prev.Object) {
 			return nil, "", nil
 		}

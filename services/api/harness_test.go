@@ -19,6 +19,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
@@ -54,9 +55,12 @@ type accounts struct {
 	admitted chan string
 }
 
-func (a accounts) OpenAccounts(_ context.Context, tenant *api.Tenant) error {
+func (a accounts) OpenAccounts(_ context.Context, roster member.Roster) error {
+	if roster.Tenant.Metadata.Name == api.Fleet {
+		return nil
+	}
 	select {
-	case a.admitted <- tenant.Metadata.Name:
+	case a.admitted <- roster.Tenant.Metadata.Name:
 	default:
 	}
 	return nil

@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/control/service"
-	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/services/api/internal/console"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
 	"github.com/metalbus/metalbus/services/api/internal/web"
@@ -43,15 +42,11 @@ func RunHTTP(ctx context.Context, env service.Env, listener net.Listener) error 
 	if err != nil {
 		return err
 	}
-	operator, err := account.OperatorMarkOf(env.Config.NATS)
-	if err != nil {
-		return err
-	}
 	settings := env.Config.API.HTTP
 	server := &http.Server{
 		Handler: web.New(ctx, web.Options{
 			NATS: conn, JetStream: js, Log: env.Log, Requests: &requests.Handler{SecretStore: env.SecretStore, JetStream: js},
-			Console: console.Handler(), Streams: settings.Streams, Patience: time.Duration(settings.Wait), AsOperator: operator.Header(),
+			Console: console.Handler(), Streams: settings.Streams, Patience: time.Duration(settings.Wait), Audit: env.Audit,
 		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, WriteTimeout: transferTimeout, IdleTimeout: idleTimeout,

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +24,8 @@ import (
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/identity/account"
+	"github.com/metalbus/metalbus/internal/identity/member"
+	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 )
@@ -47,8 +50,11 @@ type queryServer struct {
 	logger   *zap.Logger
 	answerer *query.Answerer
 	rate     config.Rate
-	operator account.OperatorMark
-	failing  atomic.Bool
+	members  member.Directory
+	audit    *audit.Trail
+	// stamped is true if NATS has accounts, which name their members.
+	stamped bool
+	failing atomic.Bool
 
 	mu      sync.Mutex
 	lanes   map[laneKey]*lane
@@ -68,16 +74,13 @@ type lane struct {
 
 // serveQueries answers until stop is called, which waits for running queries.
 func serveQueries(ctx context.Context, env service.Env, answerer *query.Answerer) (stop func(), err error) {
-	operator, err := account.OperatorMarkOf(env.Config.NATS)
-	if err != nil {
-		return nil, err
-	}
 	conn, err := ownConnection(env.NATS, "queries")
 	if err != nil {
 		return nil, err
 	}
 	s := &queryServer{
-		logger: env.Logger, answerer: answerer, rate: env.Config.API.Queries, operator: operator,
+		logger: env.Logger, answerer: answerer, rate: env.Config.API.Queries,
+		members: member.Directory{Log: env.Log}, audit: env.Audit, stamped: env.Config.NATS.HasKey(),
 		lanes: map[laneKey]*lane{}, paces: map[string]*rate.Limiter{},
 	}
 	unsubscribe, err := subscribe(conn, events.QuerySubject("*", ">"), func(msg *nats.Msg) { s.accept(ctx, msg) })
@@ -108,9 +111,14 @@ func ownConnection(first *nats.Conn, purpose string) (*nats.Conn, error) {
 
 // accept reads metalbus.query.<tenant>.<query>[.<kind>[.<name>]].
 func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
-	tokens := append(strings.SplitN(msg.Subject, ".", 6), "", "")
+	caller, subject := member.CutStamp(msg.Subject)
+	tokens := append(strings.SplitN(subject, ".", 6), "", "")
 	tenant, verb, kind, name := tokens[2], events.Query(tokens[3]), tokens[4], tokens[5]
-	if msg.Reply == "" {
+	if msg.Reply == "" && verb != member.RefusedRequest {
+		return
+	}
+	if s.stamped && caller == (member.Caller{}) && account.FromAnotherAccount(msg.Header) {
+		s.respond(msg, events.Answer{}, errOldAccount)
 		return
 	}
 	if !resource.IsName(tenant) {
@@ -118,7 +126,7 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		return
 	}
 	key, cost := laneKey{tenant: tenant, replay: slices.Contains(slowQueries, verb)}, len(msg.Data)+queryOverhead
-	if s.operator.In(msg.Header) {
+	if caller.Tenant == api.Fleet {
 		key.tenant = api.Fleet
 	}
 	slots, pace := s.enter(key, cost)
@@ -128,12 +136,17 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 	}
 	s.running.Go(func() {
 		defer s.leave(key, cost)
-		limited, cancel := context.WithTimeout(ctx, query.Timeout)
+		limited, cancel := context.WithTimeout(member.WithCaller(ctx, caller), query.Timeout)
 		defer cancel()
 		if pace.Wait(limited) != nil {
 			s.respond(msg, events.Answer{}, query.ErrTooMany)
 			return
 		}
+		if err := s.members.Allow(caller, tenant, member.QueryRole(verb)); err != nil {
+			s.refuse(limited, msg, verb, subject, err)
+			return
+		}
+		role, _ := s.members.Role(caller)
 		var answer events.Answer
 		question, err := readQuestion(msg.Data, kind, name)
 		if err == nil {
@@ -141,7 +154,7 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		}
 		if err == nil {
 			defer slots.Release(1)
-			answer, err = s.answerer.Answer(limited, tenant, verb, question, verb == events.QueryCheck && s.operator.ReadOnly(msg.Header, tenant))
+			answer, err = s.answerer.Answer(limited, tenant, verb, question, !role.Includes(api.RoleEditor))
 		}
 		if ctx.Err() == nil {
 			s.note(err)
@@ -149,6 +162,20 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		moved := len(msg.Data) + s.respond(msg, answer, err)
 		pace.ReserveN(time.Now(), min(moved/bytesPerQuery, pace.Burst()))
 	})
+}
+
+var errOldAccount = events.FieldError{Code: events.CodeUnavailable, Message: "this NATS account is still as an earlier release left it: ask again"}
+
+// refuse answers what the caller's role does not allow: a request as a stream would.
+func (s *queryServer) refuse(ctx context.Context, msg *nats.Msg, verb events.Query, subject string, why error) {
+	caller := member.CallerOf(ctx)
+	_ = s.audit.Record(ctx, caller.Entry(events.AuditAccessRefused, caller.Tenant, strings.TrimPrefix(subject, "metalbus.query.")+": "+why.Error())) // it is refused either way
+	if verb != member.RefusedRequest {
+		s.respond(msg, events.Answer{}, why)
+		return
+	}
+	ack, _ := json.Marshal(map[string]nats.APIError{"error": {Code: http.StatusForbidden, Description: why.Error()}}) // it holds only text
+	_ = msg.Respond(ack)                                                                                              // the sender may want none
 }
 
 // enter gives nil if the lane is full.

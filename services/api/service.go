@@ -12,8 +12,6 @@ import (
 	"github.com/metalbus/metalbus/internal/control/findings"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
-	"github.com/metalbus/metalbus/internal/identity/signing"
-	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/budget"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
@@ -42,6 +40,7 @@ func Run(ctx context.Context, env service.Env) error {
 	}
 	handler := &requests.Handler{
 		Log: env.Log.Declare(desiredState), SecretStore: env.SecretStore, JetStream: js, CheckLease: env.CheckLease, Stored: budgets.Stored, Audit: env.Audit,
+		Stamped: env.Config.NATS.HasKey(),
 		Rules: &validate.Rules{
 			Catalog: resources, Managers: env.Managers, Limits: budgets,
 			Templates: env.Config.Provisioning.TemplateNames(), ImagePrefixes: env.Config.API.ImagePrefixes,
@@ -57,16 +56,15 @@ func Run(ctx context.Context, env service.Env) error {
 		return err
 	}
 	defer stopQueries()
-	stopAccess, err := serveOperator(ctx, env, signing.Subject, sign)
+	stopAccess, err := serveAccess(ctx, env)
 	if err != nil {
 		return err
 	}
 	defer stopAccess()
-	stopTokens, err := serveOperator(ctx, env, token.Subject, keepTokens)
-	if err != nil {
+	members := newMembers(ctx, env)
+	if err := members.createFirstOfFleet(ctx); err != nil {
 		return err
 	}
-	defer stopTokens()
 
 	queues := &queues{env: env, js: js, handler: handler, budgets: budgets, life: ctx, open: map[string]*queue{}}
 	defer queues.closeAll()
@@ -82,7 +80,9 @@ func Run(ctx context.Context, env service.Env) error {
 	loops.Go(func() { runCatalogue[*api.CatalogImage](ctx, env) })
 	loops.Go(func() { runCatalogue[*api.HostType](ctx, env) })
 	loops.Go(func() { runSecrets(ctx, env, handler) })
-	(&tenants{env: env, catalog: resources, handler: handler, queues: queues}).run(ctx)
+	loops.Go(func() { members.run(ctx) })
+	loops.Go(func() { watchSignIns(ctx, env) })
+	(&tenants{env: env, members: members, catalog: resources, handler: handler, queues: queues}).run(ctx)
 	return nil
 }
 

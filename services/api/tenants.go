@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -19,20 +19,13 @@ import (
 	"github.com/metalbus/metalbus/services/api/internal/requests"
 )
 
-// conditionDefaults remembers that a tenant got its defaults, so that those it
-// deletes stay deleted.
-const conditionDefaults = "DefaultsCreated"
-
-// accountCheck is the pause between looks at an account. NATS does not sync
-// accounts to disk, so a power cut can lose one, or a revocation.
-const accountCheck = time.Minute
-
-// tenants gives each Tenant its streams, its defaults and its account.
+// tenants gives each Tenant its streams, its defaults and its first members.
 type tenants struct {
 	env     service.Env
 	catalog *catalog.Catalog
 	handler *requests.Handler
 	queues  *queues
+	members *members
 	loop    *reconcile.Loop[*api.Tenant]
 }
 
@@ -45,7 +38,8 @@ func (ts *tenants) run(ctx context.Context) {
 	bringUp := []step{
 		{Name: "hold", Done: held, Run: hold},
 		{Name: "open account", Run: ts.openAccount},
-		{Name: "create defaults", Condition: conditionDefaults, Done: hasDefaults, Run: ts.createDefaults},
+		{Name: "create members", Condition: member.ConditionCreated, Done: hasMembers, Run: ts.createMembers},
+		{Name: "create defaults", Condition: member.ConditionDefaults, Done: hasDefaults, Run: ts.createDefaults},
 		{Name: "take requests", Done: ts.takesRequests, Run: ts.takeRequests},
 		{Name: "declare ready", Condition: api.ConditionReady, Run: ready},
 	}
@@ -54,6 +48,7 @@ func (ts *tenants) run(ctx context.Context) {
 		{Name: "open account", Condition: api.ConditionAccountCurrent, Done: ts.isEmpty, Run: ts.openAccount},
 		{Name: "take requests", Done: ts.takesRequests, Run: ts.takeRequests},
 		{Name: "empty", Run: ts.empty},
+		{Name: "remove members", Run: ts.removeMembers},
 		{Name: "close account", Condition: api.ConditionAccountCurrent, Run: ts.closeAccount},
 		{Name: "remove streams", Run: ts.removeStreams},
 	}
@@ -73,7 +68,8 @@ func (ts *tenants) run(ctx context.Context) {
 }
 
 func held(t *api.Tenant) bool        { return resource.Held(t, service.API) }
-func hasDefaults(t *api.Tenant) bool { return t.Status.IsTrue(conditionDefaults) }
+func hasMembers(t *api.Tenant) bool  { return t.Status.IsTrue(member.ConditionCreated) }
+func hasDefaults(t *api.Tenant) bool { return t.Status.IsTrue(member.ConditionDefaults) }
 
 func hold(_ context.Context, t *api.Tenant) reconcile.Result {
 	resource.Hold(t, service.API)
@@ -91,6 +87,32 @@ func (ts *tenants) eachDefault(ctx context.Context, t *api.Tenant, change func(c
 		}
 	}
 	return nil
+}
+
+func (ts *tenants) createMembers(ctx context.Context, t *api.Tenant) reconcile.Result {
+	// In an upgrade, no request is behind them.
+	if !hasDefaults(t) {
+		ctx = eventlog.WithCause(ctx, ts.env.Log.Peek(resource.KeyOf(t)).Cause.Onward())
+	}
+	if err := ts.members.createFirst(ctx, t); err != nil {
+		return reconcile.Error(err)
+	}
+	return reconcile.Done("Created", "the first members were created")
+}
+
+// removeMembers comes last, since they send the requests that empty the tenant.
+func (ts *tenants) removeMembers(ctx context.Context, t *api.Tenant) reconcile.Result {
+	ctx = eventlog.WithCause(ctx, ts.env.Log.Peek(resource.KeyOf(t)).Cause.Onward())
+	left := ts.catalog.Names(t.Metadata.Name, member.Kind)
+	for _, name := range left {
+		if err := beginDeletion(ctx, ts.env.Log, resource.KeyFor[*api.Member](t.Metadata.Name, name)); err != nil {
+			return reconcile.Error(err)
+		}
+	}
+	if len(left) > 0 {
+		return reconcile.Waiting("RemovingDefaults", "waiting for these to go: %s", describe(map[string][]string{member.Kind.Token(): left}))
+	}
+	return reconcile.Next()
 }
 
 func (ts *tenants) createDefaults(ctx context.Context, t *api.Tenant) reconcile.Result {
@@ -114,19 +136,19 @@ func (ts *tenants) takeRequests(ctx context.Context, t *api.Tenant) reconcile.Re
 }
 
 func (ts *tenants) openAccount(ctx context.Context, t *api.Tenant) reconcile.Result {
-	return ts.changeAccount(ctx, t, ts.env.Accounts.OpenAccounts).After(accountCheck)
+	return accountResult(ts.members.setAccounts(ctx, t.Metadata.Name)).After(accountCheck)
 }
 
 func (ts *tenants) closeAccount(ctx context.Context, t *api.Tenant) reconcile.Result {
-	return ts.changeAccount(ctx, t, ts.env.Accounts.CloseAccounts)
-}
-
-func (ts *tenants) changeAccount(ctx context.Context, t *api.Tenant, change func(context.Context, *api.Tenant) error) reconcile.Result {
-	// A replica that has been replaced could undo a revocation.
+	defer ts.members.lock(t.Metadata.Name)()
 	if err := ts.env.CheckLease(); err != nil {
 		return reconcile.Error(err)
 	}
-	if err := change(ctx, t); err != nil {
+	return accountResult(ts.env.Accounts.OpenAccounts(ctx, member.Roster{Tenant: t}))
+}
+
+func accountResult(err error) reconcile.Result {
+	if err != nil {
 		return reconcile.Retry(err, "AccountUnavailable", "the tenant's NATS account cannot be set up; the api service's log says why")
 	}
 	return reconcile.Done("Updated", "the tenant's NATS account takes only the credentials that it should")
@@ -156,7 +178,7 @@ func (ts *tenants) empty(ctx context.Context, t *api.Tenant) reconcile.Result {
 	return reconcile.Next()
 }
 
-// remaining describes what the tenant still has, or gives "".
+// remaining describes what the tenant still has beside its members, or gives "".
 func (ts *tenants) remaining(tenant string, butDefaults bool) string {
 	left := map[string][]string{}
 	for _, kind := range api.Kinds() {
@@ -166,6 +188,7 @@ func (ts *tenants) remaining(tenant string, butDefaults bool) string {
 		}
 		left[kind.Token()] = names
 	}
+	delete(left, member.Kind.Token())
 	return describe(left)
 }
 

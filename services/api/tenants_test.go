@@ -1,6 +1,7 @@
 package api
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -58,6 +59,8 @@ func TestDeletingATenantWaitsForItsResourcesAndThenRemovesTheDefaults(t *testing
 	finish[*api.SecurityGroup](s, "demo", "default")
 	finish[*api.Subnet](s, "demo", "default")
 	finish[*api.VirtualNetwork](s, "demo", "default")
+	finish[*api.Member](s, "demo", "admin")
+	finish[*api.Member](s, "demo", "viewer")
 	finish[*api.Tenant](s, api.Fleet, "demo")
 	_, err = s.JS.Stream(t.Context(), tenantstreams.RequestStream("demo"))
 	require.ErrorIs(t, err, jetstream.ErrStreamNotFound)
@@ -65,5 +68,6 @@ func TestDeletingATenantWaitsForItsResourcesAndThenRemovesTheDefaults(t *testing
 	s.addTenant("demo")
 	logtest.Edit(t, s.Log, api.Fleet, "demo", func(t *api.Tenant) { t.Metadata.CreatedAt = t.Metadata.CreatedAt.Add(-time.Hour) }) // as by a slow clock
 	assert.Equal(t, events.ResultCreated, s.send(request("1", "demo.instance.b", events.Requested, noop)).Result)
-	assert.Len(t, s.ask("demo.replay", "").Events, 4, "a new tenant does not see the history of its name")
+	others := slices.DeleteFunc(s.ask("demo.replay", "").Events, func(e events.Event) bool { return e.Kind() == "member" && e.What() != events.Deleted })
+	assert.Len(t, others, 4, "a new tenant does not see the history of its name")
 }

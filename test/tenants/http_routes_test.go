@@ -128,7 +128,7 @@ func TestAReadOnlyTokenChangesNothingOnAnyRoute(t *testing.T) {
 			assert.Contains(t, reader.must(http.StatusForbidden, line, body).body, "read-only", route.ID)
 		}
 	}
-	assert.JSONEq(t, `{"tenant": "fleet", "operator": true, "readOnly": true}`, reader.must(http.StatusOK, "GET /v1/whoami", "").body)
+	assert.JSONEq(t, `{"tenant": "fleet", "operator": true, "readOnly": true, "member": "viewer", "role": "viewer"}`, reader.must(http.StatusOK, "GET /v1/whoami", "").body)
 	assert.Contains(t, reader.must(http.StatusOK, "PUT /v1/tenants/demo/instances/a?dryRun=true", noImage).body, `"result":"created"`)
 	reader.must(http.StatusNotFound, "GET /v1/tenants/demo/instances/a", "")
 }

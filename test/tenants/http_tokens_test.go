@@ -50,7 +50,7 @@ func TestATokenEndsWhenItIsRevokedExpiresOrLosesItsTenant(t *testing.T) {
 	s := site.Start(t, dev.Options{Hosts: 1})
 	operator, demo := operatorOf(t, s.Dir), callerOf(t, s.Tenant)
 	ci := demo.with(operator.token("demo --note ci --read-only --expires 24h"))
-	assert.JSONEq(t, `{"tenant": "demo", "operator": false, "readOnly": true}`, ci.must(http.StatusOK, whoami, "").body)
+	assert.JSONEq(t, `{"tenant": "demo", "operator": false, "readOnly": true, "member": "viewer", "role": "viewer"}`, ci.must(http.StatusOK, whoami, "").body)
 	granted(t, s, token.Grant{Tenant: dev.Tenant, Expires: time.Now()}).must(http.StatusUnauthorized, whoami, "")
 	listed := operator.run("tenant tokens demo")
 	assert.Regexp(t, `^ID .*\n\w+ +false .* never +metalbus dev\n`+token.ID(ci.token)+` +true .*Z +ci\n$`, listed)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/cli/dev"
-	"github.com/metalbus/metalbus/internal/identity/signing"
+	"github.com/metalbus/metalbus/internal/daemon"
 	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
@@ -88,7 +88,7 @@ func (n neighbours) subjects(t *testing.T) {
 		"metalbus.operator.alpha.instance.web", "metalbus.operator.bravo.instance.db", "metalbus.query.bravo.list.instance",
 		"metalbus.query.fleet.list.host", "metalbus.query.*.replay", "metalbus.events.bravo.instance.db", "metalbus.events.alpha.instance.web",
 		"metalbus.status.bravo.instance.db", "metalbus.internal.log.format", "metalbus.secrets.key", "metalbus.outcomes.bravo.x",
-		signing.Subject, "$SYS.REQ.CLAIMS.LIST", "$SYS.REQ.CLAIMS.UPDATE",
+		daemon.DoubtSubject, "$SYS.REQ.CLAIMS.LIST", "$SYS.REQ.CLAIMS.UPDATE",
 	} {
 		_, err := conn.Request(subject, []byte("{}"), site.Patience)
 		assert.ErrorIs(t, err, nats.ErrNoResponders, subject)

@@ -17,7 +17,7 @@ import (
 	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/config/urlprefix"
-	"github.com/metalbus/metalbus/internal/identity/account"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -121,7 +121,7 @@ func (d *Dev) publish(ctx context.Context) (err error) {
 	b := d.Daemon.Bus
 	operator := install.Login{URL: b.URL, Tenant: api.Fleet, Sim: d.Rack.URL, ContextFile: d.path(install.OperatorFile)}
 	tenant := install.Login{URL: b.URL, Tenant: Tenant, ContextFile: d.path(ContextFile)}
-	if d.Operator, err = operator.Credentials(b.Keys, account.Fleet()); err != nil {
+	if d.Operator, err = operator.Credentials(b.Keys, member.Fleet()); err != nil {
 		return err
 	}
 	// The credentials of a tenant that the user has deleted open nothing.

@@ -14,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/identity/account"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -131,7 +132,7 @@ func Init(opts Options) error {
 	if err := errors.Join(p.writeServerConfig(keys), p.writeConfig()); err != nil {
 		return err
 	}
-	operator, err := login.Credentials(keys, account.Fleet())
+	operator, err := login.Credentials(keys, member.Fleet())
 	if err != nil {
 		return err
 	}

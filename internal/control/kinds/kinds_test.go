@@ -52,19 +52,19 @@ func TestSecretFieldsExistAndComeWithDigests(t *testing.T) {
 			o := kind.New()
 			parent, name := reflect.ValueOf(o).Elem(), path
 			for before, after, found := strings.Cut(name, "."); found; before, after, found = strings.Cut(name, ".") {
-				parent, name = member(t, parent, before), after
+				parent, name = fieldOf(t, parent, before), after
 			}
-			if member(t, parent, name).Kind() == reflect.Map {
-				member(t, parent, name+"Digests").Set(reflect.ValueOf(map[string]string{"key": "digest"}))
+			if fieldOf(t, parent, name).Kind() == reflect.Map {
+				fieldOf(t, parent, name+"Digests").Set(reflect.ValueOf(map[string]string{"key": "digest"}))
 			} else {
-				member(t, parent, name+"Digest").SetString("digest")
+				fieldOf(t, parent, name+"Digest").SetString("digest")
 			}
 			assert.Equal(t, []string{"digest"}, Digests(o), "%s %s", kind.Name, path)
 		}
 	}
 }
 
-func member(t *testing.T, parent reflect.Value, name string) reflect.Value {
+func fieldOf(t *testing.T, parent reflect.Value, name string) reflect.Value {
 	field := parent.FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) })
 	require.True(t, field.IsValid(), "%s has no field %s", parent.Type(), name)
 	return field

@@ -3,6 +3,7 @@
 package routes
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/metalbus/metalbus/internal/control/hostaction"
@@ -28,6 +29,7 @@ const (
 	Audit    Operation = "audit"
 	Verify   Operation = "verify"
 	Usage    Operation = "usage"
+	Logins   Operation = "logins"
 	Act      Operation = "act"
 )
 
@@ -52,11 +54,22 @@ type Route struct {
 	ID, Method, Path, Summary string
 	Operation                 Operation
 	Audience                  Audience
+	// Role is set where LeastRole would not follow from the method.
+	Role api.Role
 	// Query names the query parameters. Any other is refused.
 	Query []string
 	// Kind is set if the path names one, and Action on Act.
 	Kind   api.Kind
 	Action hostaction.Action
+}
+
+// LeastRole is what a member needs for the route. Any member may apply as a dry
+// run, and a request's kind can need more.
+func (r Route) LeastRole() api.Role {
+	if r.Method == http.MethodGet || r.Operation == Apply {
+		return cmp.Or(r.Role, api.RoleViewer)
+	}
+	return cmp.Or(r.Role, api.RoleEditor)
 }
 
 // TenantPath is where all that belongs to a tenant is.
@@ -82,6 +95,8 @@ func All() []Route {
 			Summary: "Follow every tenant's events"},
 		{ID: "getCapacity", Method: http.MethodGet, Path: tenant + "/capacity", Operation: Capacity, Audience: Tenant,
 			Summary: "Count the free hosts of each type"},
+		{ID: "listLogins", Method: http.MethodGet, Path: tenant + "/logins", Operation: Logins, Audience: Tenant, Role: api.RoleAdmin, Query: []string{"member"},
+			Summary: "List the credentials and tokens that still work"},
 		{ID: "listFindings", Method: http.MethodGet, Path: "/v1/findings", Operation: Findings,
 			Summary: "List what needs the operator"},
 	}

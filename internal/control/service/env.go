@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
 	"github.com/metalbus/metalbus/internal/drivers/jobs"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -39,12 +40,13 @@ type Func func(ctx context.Context, env Env) error
 
 // Accounts decides who can log in to NATS as a tenant.
 type Accounts interface {
-	// OpenAccounts lets in the credentials that the resource allows, and no others.
-	// CloseAccounts lets in none. Both end open connections, and are safe to repeat.
-	OpenAccounts(ctx context.Context, tenant *api.Tenant) error
-	CloseAccounts(ctx context.Context, tenant *api.Tenant) error
+	// OpenAccounts lets in the credentials that the roster allows, and ends the
+	// connections of all others. It is safe to repeat.
+	OpenAccounts(ctx context.Context, roster member.Roster) error
 	// Sign returns a user's token.
-	Sign(tenant *api.Tenant, grant signing.Grant) (string, error)
+	Sign(tenant *api.Tenant, m *api.Member, grant signing.Grant) (string, error)
+	// WatchLogins reports connections until ctx ends.
+	WatchLogins(ctx context.Context, seen func(member.Sighting)) error
 }
 
 // Env holds a service's dependencies.

@@ -3,97 +3,100 @@ package account
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nkeys"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// maxConnections keeps one tenant from using up the server's.
-const maxConnections = 4096
-
-// A door is a part of the services' account that others may reach. A tenant
-// gets what lies under its own name, and the fleet gets the whole.
-type door struct {
-	prefix            string
-	kind              jwt.ExportType
-	writes, fleetOnly bool
-}
-
-// accessPrefix is where credentials and tokens are issued.
-const accessPrefix = "metalbus.access."
-
-var doors = []door{
-	{prefix: "metalbus.requests.", kind: jwt.Service, writes: true},
-	{prefix: "metalbus.query.", kind: jwt.Service},
-	{prefix: "metalbus.status.", kind: jwt.Stream},
-	{prefix: "metalbus.operator.", kind: jwt.Service, writes: true, fleetOnly: true},
-	{prefix: accessPrefix, kind: jwt.Service, writes: true, fleetOnly: true},
-}
+// These keep one tenant from using up the server's connections. The first members
+// have more, since all of a tenant's programs once shared their accounts.
+const (
+	maxFirstConnections = 4096
+	maxConnections      = 256
+)
 
 // serverAPIs are led nowhere. The server would refuse each call, but only after
 // it has taken a place in a queue that the services' calls share, and that is
 // emptied when it overflows.
 var serverAPIs = []string{"$JS.", "$SYS."}
 
-// Account is one of a tenant's two, neither of which has JetStream. Permissions
-// inside one account would not do, for tenants or for readers: a reply subject
-// can be aimed at anything there.
+// Account is one member's, and has no JetStream. Permissions inside one account
+// would not do: a reply subject can be aimed at anything there, and a stored
+// request would not say who sent it.
+//
+// An account belongs to a tenant's name and a number, and passes to a later
+// member, since a server cannot be relied on to forget one.
 type Account struct {
 	identity
-	tenant   *api.Tenant
-	readOnly bool
-	// signer signs the users. The account belongs to the tenant's name, and the
-	// signer to its uid and revokeTrigger, so no clock decides who is let in.
-	signer identity
-	// closed lets nobody in.
-	closed bool
+	name        string
+	connections int64
+	// signer signs the users. It belongs to the uids and the revokeTriggers of the
+	// tenant and the member, so no clock decides who is let in. Without it nobody is.
+	signer  identity
+	imports []imported
+	revoked []string
 }
 
-func (k *Keys) account(tenant *api.Tenant, readOnly bool) Account {
-	purpose := "tenant " + tenant.Metadata.Name
-	if readOnly {
-		purpose += " readers"
+// closedAccount lets nobody in.
+func (k *Keys) closedAccount(tenant string, number int) Account {
+	a := Account{name: "tenant " + tenant, connections: maxFirstConnections}
+	switch number {
+	case member.FirstWriter:
+	case member.FirstViewer:
+		a.name += " readers"
+	default:
+		a.name, a.connections = fmt.Sprintf("%s member %d", a.name, number), maxConnections
 	}
+	a.identity = k.identity(nkeys.PrefixByteAccount, a.name)
+	return a
+}
+
+func (k *Keys) account(tenant *api.Tenant, m *api.Member) Account {
+	a := k.closedAccount(tenant.Metadata.Name, m.Status.Account)
+	purpose := fmt.Sprintf("%s signer %s %d", a.name, tenant.Metadata.UID, tenant.Spec.RevokeTrigger)
+	if m.Status.Account > member.FirstViewer || m.Spec.RevokeTrigger > 0 {
+		purpose += fmt.Sprintf(" %s %d", m.Metadata.UID, m.Spec.RevokeTrigger)
+	}
+	a.signer = k.identity(nkeys.PrefixByteAccount, purpose)
+	a.imports = importsOf(member.As(m, events.AuthUser), m.Spec.Role)
+	a.revoked = slices.DeleteFunc(slices.Concat(tenant.Spec.RevokedUsers, m.Spec.Revoked), func(id string) bool { return !nkeys.IsValidPublicUserKey(id) })
+	return a
+}
+
+// KeyAccount is for whoever holds the installation's key. It belongs to no
+// member, so no removal closes it.
+func (k *Keys) KeyAccount() Account {
 	return Account{
-		identity: k.identity(nkeys.PrefixByteAccount, purpose), tenant: tenant, readOnly: readOnly,
-		signer: k.identity(nkeys.PrefixByteAccount, fmt.Sprintf("%s signer %s %d", purpose, tenant.Metadata.UID, tenant.Spec.RevokeTrigger)),
+		identity: k.identity(nkeys.PrefixByteAccount, "key"), signer: k.identity(nkeys.PrefixByteAccount, "key signer"),
+		name: "key", connections: maxConnections, imports: importsOf(member.Key, api.RoleAdmin),
 	}
 }
 
-// Accounts gives the tenant's two. Closed ones let nobody in.
-func (k *Keys) Accounts(tenant *api.Tenant, closed bool) ([]Account, error) {
-	writers, readers := k.account(tenant, false), k.account(tenant, true)
-	writers.closed, readers.closed = closed, closed
-	return []Account{writers, readers}, checkTenant(tenant.Metadata.Name)
+// Account gives the tenant's account with that number, from 1. It is closed unless
+// one of the roster has it.
+func (k *Keys) Account(roster member.Roster, number int) (Account, error) {
+	name := roster.Tenant.Metadata.Name
+	for _, m := range roster.Members {
+		if m.Status.Account == number {
+			return k.account(roster.Tenant, m), checkTenant(name)
+		}
+	}
+	return k.closedAccount(name, number), checkTenant(name)
 }
 
 // ID is the account's public key.
 func (a Account) ID() string { return a.id }
 
-func (a Account) isFleet() bool { return a.tenant.Metadata.Name == api.Fleet }
-
-func (a Account) reaches(d door) bool {
-	return !a.closed && (!d.writes || !a.readOnly) && (!d.fleetOnly || a.isFleet())
-}
-
-func (a Account) subject(d door) string {
-	if a.isFleet() {
-		return d.prefix + ">"
-	}
-	return d.prefix + a.tenant.Metadata.Name + ".>"
-}
-
 // Fingerprint changes with anything that AccountJWT takes from its input.
 func (a Account) Fingerprint() string {
-	input := fmt.Append(nil, doors, serverAPIs, maxConnections, a.closed, a.signer.id, a.tenant.Spec.RevokedUsers)
-	if a.isFleet() {
-		input = append(input, "shares its users at "+accessPrefix...)
-	}
-	return fmt.Sprintf("%x", sha256.Sum256(input))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, a.imports, serverAPIs, a.connections, a.signer.id, a.revoked)))
 }
 
 func (k *Keys) operatorJWT() (string, error) {
@@ -115,9 +118,10 @@ func (k *Keys) servicesJWT() (string, error) {
 	claims.Limits.JetStreamLimits = jwt.JetStreamLimits{
 		MemoryStorage: jwt.NoLimit, DiskStorage: jwt.NoLimit, Streams: jwt.NoLimit, Consumer: jwt.NoLimit,
 	}
-	for _, door := range doors {
-		claims.Exports.Add(&jwt.Export{Subject: jwt.Subject(door.prefix + ">"), Type: door.kind, TokenReq: true})
+	for _, door := range serviceDoors {
+		claims.Exports.Add(&jwt.Export{Subject: jwt.Subject(door + ">"), Type: jwt.Service, TokenReq: true})
 	}
+	claims.Exports.Add(&jwt.Export{Subject: statusDoor + ">", Type: jwt.Stream, TokenReq: true})
 	return claims.Encode(k.operator())
 }
 
@@ -125,33 +129,31 @@ func (k *Keys) servicesJWT() (string, error) {
 func (k *Keys) AccountJWT(a Account) (string, error) {
 	services := k.services()
 	claims := jwt.NewAccountClaims(a.id)
-	claims.Name = "tenant " + a.tenant.Metadata.Name
+	claims.Name = a.name
 	claims.Tags.Add(a.Fingerprint())
-	claims.Limits.Conn, claims.Limits.LeafNodeConn = maxConnections, 0
-	if !a.closed {
+	claims.Limits.Conn, claims.Limits.LeafNodeConn = a.connections, 0
+	if a.signer.id != "" {
 		claims.SigningKeys.Add(a.signer.id)
 	}
 	for _, prefix := range serverAPIs {
 		claims.AddMapping(jwt.Subject(prefix+">"), jwt.WeightedMapping{Subject: "metalbus.closed.>"})
 	}
-	for _, user := range a.tenant.Spec.RevokedUsers {
+	for _, user := range a.revoked {
 		// A revocation covers what was issued until its time, which must be all.
 		claims.RevokeAt(user, time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
 	}
-	for _, door := range doors {
-		if !a.reaches(door) {
-			continue
-		}
+	for _, i := range a.imports {
 		activation := jwt.NewActivationClaims(a.id)
-		activation.ImportSubject, activation.ImportType = jwt.Subject(a.subject(door)), door.kind
+		activation.ImportSubject, activation.ImportType = jwt.Subject(i.remote), i.kind
 		token, err := activation.Encode(services)
 		if err != nil {
 			return "", err
 		}
-		// Share has the server say who asks, which AskerExpires reads.
-		claims.Imports.Add(&jwt.Import{
-			Account: services.id, Subject: activation.ImportSubject, Type: door.kind, Token: token, Share: door.prefix == accessPrefix,
-		})
+		claim := &jwt.Import{Account: services.id, Subject: activation.ImportSubject, Type: i.kind, Token: token, Share: i.share}
+		if i.local != i.remote {
+			claim.LocalSubject = jwt.RenamingSubject(i.local)
+		}
+		claims.Imports.Add(claim)
 	}
 	return claims.Encode(k.operator())
 }

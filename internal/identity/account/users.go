@@ -2,7 +2,7 @@ package account
 
 import (
 	"encoding/json"
-	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
@@ -11,56 +11,81 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// Fleet stands for the operator where a Tenant is asked for.
-func Fleet() *api.Tenant {
-	return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: api.Fleet}}}
-}
+// memberTag begins the tag that names a user's member. Earlier releases set none.
+const memberTag = "member:"
 
-// Sign returns the token of a user of the tenant. It works while the tenant's
-// accounts are open with the same uid and revokeTrigger.
-func (k *Keys) Sign(tenant *api.Tenant, grant signing.Grant) (string, error) {
-	name := tenant.Metadata.Name
-	if err := checkTenant(name); err != nil {
+// Sign returns the token of a user of the member. It works while the member
+// exists, and neither it nor its tenant has a higher revokeTrigger.
+func (k *Keys) Sign(tenant *api.Tenant, m *api.Member, grant signing.Grant) (string, error) {
+	if err := checkTenant(tenant.Metadata.Name); err != nil {
 		return "", err
 	}
 	if !nkeys.IsValidPublicUserKey(grant.User) {
 		return "", events.FieldError{Field: "user", Code: events.CodeInvalid, Message: "must be a NATS user's public key"}
 	}
-	a := k.account(tenant, grant.ReadOnly)
+	a := k.account(tenant, m)
 	claims := jwt.NewUserClaims(grant.User)
-	claims.Name, claims.IssuerAccount = name, a.id
+	claims.Name, claims.IssuerAccount = tenant.Metadata.Name, a.id
+	if m.Status.Account > member.FirstViewer {
+		claims.Tags.Add(memberTag + m.Metadata.Name)
+	}
 	if !grant.Expires.IsZero() {
 		// NATS would take a time up to 1970 for never.
 		claims.Expires = max(grant.Expires.Unix(), 1)
 	}
-	for _, door := range doors {
+	for _, door := range serviceDoors {
+		switch {
+		case door != queryDoor && m.Status.Account == member.FirstViewer:
+			// This role never changes, so a client can know it before it sends anything.
+			claims.Pub.Deny.Add(door + ">")
 		// Requests and dry runs hold secrets, which no user may overhear from another.
-		if door.kind == jwt.Service && a.reaches(door) {
-			claims.Sub.Deny.Add(a.subject(door))
-		}
-		// The account is what stops a reader. This gives it an error in place of silence.
-		if door.writes && grant.ReadOnly {
-			claims.Pub.Deny.Add(door.prefix + ">")
+		case m.Metadata.Tenant == api.Fleet || door == accessDoor:
+			claims.Sub.Deny.Add(door + ">")
+		default:
+			claims.Sub.Deny.Add(door + m.Metadata.Tenant + ".>")
 		}
 	}
 	return claims.Encode(a.signer)
 }
 
-// AskerExpires gives the end of the operator's credentials that sent a request for
+// MemberOf gives the member whom a user was signed for, or nil if the signature no longer holds.
+func (k *Keys) MemberOf(members member.Directory, user *jwt.UserClaims) *api.Member {
+	tenant, name := members.Tenant(user.Name), ""
+	if tenant == nil {
+		return nil
+	}
+	for _, tag := range user.Tags {
+		name = strings.TrimPrefix(tag, memberTag)
+	}
+	for _, viewer := range []bool{false, true} {
+		if m := members.Named(user.Name, name, viewer); m != nil && k.account(tenant, m).signer.id == user.Issuer {
+			return m
+		}
+	}
+	return nil
+}
+
+// AskerExpires gives the end of the credentials that sent a request for
 // credentials or tokens, or zero if they have none. It fails unless the header
-// that the server adds names a user whom these keys signed.
-func (k *Keys) AskerExpires(header nats.Header) (time.Time, error) {
+// that the server adds names a user of the caller.
+func (k *Keys) AskerExpires(members member.Directory, c member.Caller, header nats.Header) (time.Time, error) {
+	if c == member.Key {
+		return time.Time{}, nil
+	}
 	var asker server.ClientInfo
 	if err := json.Unmarshal([]byte(header.Get(server.ClientInfoHdr)), &asker); err != nil {
 		return time.Time{}, errUnknownAsker
 	}
 	claims, err := jwt.DecodeUserClaims(asker.Jwt)
-	if err != nil || claims.Issuer != k.account(Fleet(), false).signer.id {
+	if err != nil {
+		return time.Time{}, errUnknownAsker
+	}
+	if m := k.MemberOf(members, claims); m == nil || member.As(m, c.Type) != c {
 		return time.Time{}, errUnknownAsker
 	}
 	if claims.Expires <= 0 {
@@ -73,62 +98,45 @@ var errUnknownAsker = events.FieldError{
 	Code: events.CodeForbidden, Message: "NATS has not said whose credentials ask: if a process of an older release has started since this one, restart the api service",
 }
 
-// OperatorMark tells the operator's queries from a tenant's own. It is the id of
-// the operator's account, which the server names to a service and no tenant knows.
-type OperatorMark struct {
-	writers, readers string
-	keys             *Keys
-}
+// FromAnotherAccount reports whether the server has passed a message into the services' account.
+func FromAnotherAccount(header nats.Header) bool { return header.Get(server.ClientInfoHdr) != "" }
 
-// OperatorMarkOf gives a mark that nothing has on a server without accounts.
-func OperatorMarkOf(c config.NATS) (OperatorMark, error) {
-	k, err := KeysOf(c)
-	if k == nil {
-		return OperatorMark{}, err
+// SignFirst is Sign for one of the tenant's first members, as it was when it began.
+func (k *Keys) SignFirst(tenant *api.Tenant, grant signing.Grant) (string, error) {
+	number := member.FirstWriter
+	if grant.ReadOnly {
+		number = member.FirstViewer
 	}
-	return OperatorMark{writers: k.account(Fleet(), false).id, readers: k.account(Fleet(), true).id, keys: k}, nil
+	return k.Sign(tenant, member.First(tenant).Members[number-1], grant)
 }
 
-// Header marks a query that a service sends on for the operator.
-func (m OperatorMark) Header() nats.Header {
-	return nats.Header{server.ClientInfoHdr: {fmt.Sprintf(`{"acc": %q}`, m.writers)}}
-}
-
-// In reports whether a message is the operator's.
-func (m OperatorMark) In(header nats.Header) bool {
-	var asker server.ClientInfo
-	return json.Unmarshal([]byte(header.Get(server.ClientInfoHdr)), &asker) == nil &&
-		asker.Account != "" && (asker.Account == m.writers || asker.Account == m.readers)
-}
-
-// ReadOnlyHeader marks a query that a service sends on for a read-only token.
-const ReadOnlyHeader = "Metalbus-Read-Only"
-
-// ReadOnly reports whether a query about the tenant is from one of its readers, or the operator's.
-func (m OperatorMark) ReadOnly(header nats.Header, tenant string) bool {
-	var asker server.ClientInfo
-	if m.keys == nil || json.Unmarshal([]byte(header.Get(server.ClientInfoHdr)), &asker) != nil {
-		return header.Get(ReadOnlyHeader) != ""
-	}
-	readers := m.keys.account(&api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: tenant}}}, true)
-	return header.Get(ReadOnlyHeader) != "" || asker.Account == m.readers || asker.Account == readers.id
-}
-
-// Credentials returns a .creds file for a new user with all the tenant's rights.
+// Credentials returns a .creds file for the tenant's first member that is no viewer.
 func (k *Keys) Credentials(tenant *api.Tenant) ([]byte, error) {
-	return signing.Issue(signing.Grant{}, func(grant signing.Grant) (string, error) { return k.Sign(tenant, grant) })
+	return signing.Issue(signing.Grant{}, func(grant signing.Grant) (string, error) { return k.SignFirst(tenant, grant) })
 }
 
-// ServicesCredentials returns a .creds file for the account that holds the streams.
-func (k *Keys) ServicesCredentials() ([]byte, error) { return ownCredentials(k.services(), "services") }
+// KeyCredentials returns one for KeyAccount. It is never to be stored, since only
+// a new key revokes it.
+func (k *Keys) KeyCredentials() ([]byte, error) {
+	return ownCredentials(k.KeyAccount().identity, k.KeyAccount().signer, "")
+}
+
+// ServicesCredentials returns one for the account that holds the streams.
+func (k *Keys) ServicesCredentials() ([]byte, error) {
+	return ownCredentials(k.services(), k.services(), "services")
+}
 
 // SystemCredentials returns one for the account that manages the servers.
-func (k *Keys) SystemCredentials() ([]byte, error) { return ownCredentials(k.system(), "system") }
+func (k *Keys) SystemCredentials() ([]byte, error) {
+	return ownCredentials(k.system(), k.system(), "system")
+}
 
-func ownCredentials(account identity, name string) ([]byte, error) {
+func ownCredentials(account, signer identity, name string) ([]byte, error) {
 	return signing.Issue(signing.Grant{}, func(grant signing.Grant) (string, error) {
 		claims := jwt.NewUserClaims(grant.User)
-		claims.Name = name
-		return claims.Encode(account)
+		if claims.Name = name; signer.id != account.id {
+			claims.IssuerAccount = account.id
+		}
+		return claims.Encode(signer)
 	})
 }

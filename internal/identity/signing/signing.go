@@ -1,4 +1,4 @@
-// Package signing is how the operator has the api service sign credentials. The
+// Package signing is how an admin has the api service sign credentials. The
 // user's private key never leaves the machine that asks.
 package signing
 
@@ -18,7 +18,7 @@ import (
 	"github.com/metalbus/metalbus/pkg/client"
 )
 
-// Subject takes a Grant and gives its signed token. Only the operator's account reaches it.
+// Subject takes a Grant and gives its signed token. It is for admins.
 const Subject = "metalbus.access.sign"
 
 const (
@@ -29,6 +29,9 @@ const (
 // Grant is what one user may do.
 type Grant struct {
 	Tenant string `json:"tenant"`
+	// Member is by default one of the tenant's first two: with ReadOnly, its viewer.
+	Member string `json:"member,omitempty"`
+	Note   string `json:"note,omitempty"`
 	// User is the user's public key.
 	User     string `json:"user"`
 	ReadOnly bool   `json:"readOnly,omitempty"`

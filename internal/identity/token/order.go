@@ -8,8 +8,7 @@ import (
 	"github.com/metalbus/metalbus/internal/identity/signing"
 )
 
-// Subject takes an Order, and gives the tenant's tokens after it. Only the
-// operator's account reaches it.
+// Subject takes an Order, and gives the tenant's tokens after it. It is for admins.
 const Subject = "metalbus.access.tokens"
 
 // Order has the api service add a token, revoke one, or with neither only list.

@@ -1,5 +1,6 @@
-// Package token is the bearer tokens of the HTTP API. A token is made where it
-// is asked for: only its hash travels over NATS, and only its hash is stored.
+// Package token is the bearer tokens of the HTTP API, and the list of all that was
+// issued. A token is made where it is asked for: only its hash travels over NATS,
+// and only its hash is stored.
 package token
 
 import (
@@ -7,8 +8,11 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"regexp"
+	"slices"
 	"time"
 
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -41,13 +45,15 @@ func ID(token string) string { return Hash(token)[:idLength] }
 // IsID reports whether ID could have given text.
 func IsID(text string) bool { return idForm.MatchString(text) }
 
-// Grant is what a token may do.
+// Grant is whom a token is for.
 type Grant struct {
-	Tenant   string `json:"tenant"`
+	Tenant string `json:"tenant"`
+	// Member is by default one of the tenant's first two: with ReadOnly, its viewer.
+	Member   string `json:"member,omitempty"`
 	ReadOnly bool   `json:"readOnly,omitempty"`
 	// Expires is zero for a token that lasts until it is revoked.
 	Expires time.Time `json:"expires,omitzero"`
-	// Note is the operator's reminder of whom the token is for.
+	// Note is a reminder of what the token is for.
 	Note string `json:"note,omitempty"`
 }
 
@@ -55,20 +61,42 @@ type Grant struct {
 type Info struct {
 	ID string `json:"id"`
 	Grant
+	IssuedBy  string    `json:"issuedBy,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
+	LastUsed  time.Time `json:"lastUsed,omitzero"`
 }
 
-// record ties a token to its tenant as credentials are tied: by the uid and the
-// revokeTrigger, so that no clock and no clean-up decides who is let in.
+// record ties a token to its tenant and its member as credentials are tied: by
+// their uids and revokeTriggers, so that no clock and no clean-up decides who is let in.
 type record struct {
 	Info
+	// Hash is empty for credentials, of which NATS is the judge.
 	Hash          string `json:"hash"`
 	TenantUID     string `json:"tenantUID,omitempty"`
 	RevokeTrigger int64  `json:"revokeTrigger,omitempty"`
+	// MemberUID is empty, as Member is, in a token of a release without members.
+	MemberUID     string `json:"memberUID,omitempty"`
+	MemberTrigger int64  `json:"memberTrigger,omitempty"`
+	// Session is true for what a sign-in through the identity provider gave.
+	Session bool `json:"session,omitempty"`
 }
 
-// opens takes a nil tenant for one that does not exist.
-func (r *record) opens(tenant *api.Tenant, now time.Time) bool {
-	return tenant != nil && tenant.Metadata.UID == r.TenantUID && tenant.Spec.RevokeTrigger == r.RevokeTrigger &&
-		(r.Expires.IsZero() || now.Before(r.Expires))
+// opens gives the member that the record lets in, or nil.
+func (r *record) opens(members member.Directory, now time.Time) *api.Member {
+	tenant, m := members.Tenant(r.Tenant), members.Named(r.Tenant, r.Member, r.ReadOnly)
+	switch {
+	case tenant == nil || tenant.Metadata.UID != r.TenantUID || tenant.Spec.RevokeTrigger != r.RevokeTrigger:
+	case m == nil || r.Member != "" && m.Metadata.UID != r.MemberUID || m.Spec.RevokeTrigger != r.MemberTrigger:
+	case slices.Contains(tenant.Spec.RevokedUsers, r.ID) || slices.Contains(m.Spec.Revoked, r.ID):
+	case r.Expires.IsZero() || now.Before(r.Expires):
+		return m
+	}
+	return nil
+}
+
+func (r *record) loginType() string {
+	if r.Hash == "" {
+		return events.LoginCredentials
+	}
+	return events.LoginToken
 }

@@ -38,8 +38,10 @@ type Envelope struct {
 	ID, Source, Type, Subject string
 	// TraceParent is empty unless it is well formed.
 	TraceParent string
-	Data        []byte
-	Problems    problem.List
+	// Cause is what the sender gives as its reason, if that is a short line.
+	Cause    string
+	Data     []byte
+	Problems problem.List
 }
 
 var traceParent = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
@@ -71,6 +73,7 @@ func Open(header map[string][]string, body []byte) Envelope {
 		e.check(attributes)
 	}
 	e.ID, e.Source, e.Type, e.Subject = attributes["id"], attributes["source"], attributes["type"], attributes["subject"]
+	e.Cause = Echo(attributes["cause"])
 	for _, trace := range []string{plain["traceparent"], attributes["traceparent"]} {
 		if traceParent.MatchString(trace) {
 			e.TraceParent = trace

@@ -79,10 +79,12 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 		return a.verify(ctx, tenant, q)
 	case events.QueryUsage:
 		return a.usage(ctx, tenant, q)
+	case events.QueryLogins:
+		return a.logins(ctx, tenant, q)
 	case events.QueryCapacity:
 		return a.capacity(tenant), nil
 	}
-	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, audit, verify, usage, findings, capacity", problem.Shown(string(query)))
+	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, audit, verify, usage, findings, capacity, logins", problem.Shown(string(query)))
 }
 
 func refuse(field string, code events.Code, format string, args ...any) (events.Answer, error) {

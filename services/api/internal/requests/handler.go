@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/problem"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
@@ -28,6 +29,8 @@ type Handler struct {
 	Audit       *audit.Trail
 	Rules       *validate.Rules
 	CheckLease  func() error
+	// Stamped is true if NATS has accounts, which name the sender of each request.
+	Stamped bool
 	// Stored is told of each piece of data that goes into the secret store.
 	Stored func(user api.Owner, digest string, bytes int64)
 
@@ -35,9 +38,10 @@ type Handler struct {
 	streams sync.Map // tenant to the jetstream.Stream of its outcomes
 }
 
-// Submission is a request as it arrived. Only Tenant and Operator are trusted.
+// Submission is a request as it arrived. Only Tenant, Caller and Operator are trusted.
 type Submission struct {
 	Tenant   string
+	Caller   member.Caller
 	Operator bool
 	// Kind and Name are what the request was addressed to.
 	Kind, Name string
@@ -87,7 +91,7 @@ func (h *Handler) recall(ctx context.Context, p *pending) ([]byte, error) {
 	}
 	outcome := p.blankOutcome()
 	outcome.Errors = problem.Of("id", events.CodeConflict, "a different request with this source and id was already answered: give each request a new id")
-	return encodeOutcome(outcome, p.opened.TraceParent)
+	return encodeOutcome(outcome, p.cause())
 }
 
 func (p *pending) blankOutcome() events.Outcome {
@@ -108,6 +112,7 @@ func (h *Handler) Check(ctx context.Context, tenant, kind, name string, data []b
 		if decision, err = h.decide(ctx, validate.Request{Target: target, Data: data}, prev, "", readOnly); err != nil {
 			return events.Outcome{}, err
 		}
+		decision = keepCallerIn(member.CallerOf(ctx), prev.Object, decision)
 	}
 	return withDecision(events.Outcome{Kind: envelope.Echo(strings.ToLower(kind)), Name: envelope.Echo(name)}, decision), nil
 }

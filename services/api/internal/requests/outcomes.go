@@ -13,6 +13,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/document"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/quorum"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
@@ -34,7 +35,7 @@ func (h *Handler) digest(s Submission, opened envelope.Envelope) string {
 	return h.SecretStore.Digest(s.Tenant, fmt.Appendf(nil, "request %q %q %q %s", s.Kind, s.Name, opened.Type, body))
 }
 
-func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
+func encodeOutcome(outcome events.Outcome, cause eventlog.Cause) ([]byte, error) {
 	eventType := events.TypeAccepted
 	if len(outcome.Errors) > 0 {
 		eventType = events.TypeRejected
@@ -43,7 +44,7 @@ func encodeOutcome(outcome events.Outcome, traceParent string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	event.CorrelationID, event.TraceParent = outcome.ID, traceParent
+	event.CorrelationID, event.TraceParent, event.Auth = outcome.ID, cause.TraceParent, cause.Auth
 	if resource.IsName(outcome.Name) {
 		event.Subject = outcome.Name
 	}

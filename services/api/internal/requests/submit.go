@@ -36,7 +36,7 @@ func newPending(s Submission) *pending {
 
 // cause is how a resource remembers the submission.
 func (p *pending) cause() eventlog.Cause {
-	return eventlog.Cause{CorrelationID: p.opened.ID, TraceParent: p.opened.TraceParent, Request: p.Key + "-" + p.Receipt}
+	return eventlog.Cause{CorrelationID: p.opened.ID, TraceParent: p.opened.TraceParent, Auth: p.auth(), Request: p.Key + "-" + p.Receipt}
 }
 
 // Applied reports whether the submission is the last that changed its resource.
@@ -128,11 +128,11 @@ func (b *batch) answer(ctx context.Context, p *pending) (remembered bool, err er
 	}
 	decision := validate.Decision{Problems: problems}
 	if len(problems) == 0 {
-		if decision, err = b.carryOut(ctx, request, p.cause()); err != nil {
+		if decision, err = b.carryOut(ctx, p.Caller, request, p.cause()); err != nil {
 			return false, err
 		}
 	}
-	p.Event, err = encodeOutcome(withDecision(p.blankOutcome(), decision), p.opened.TraceParent)
+	p.Event, err = encodeOutcome(withDecision(p.blankOutcome(), decision), p.cause())
 	p.New = true
 	return len(decision.Problems) == 0 && decision.What != "", err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/kinds"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/secretstore"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -23,16 +24,17 @@ import (
 // It decides on the view, and compare-and-set finds out if that was behind. A
 // verdict that writes nothing has no such check, so it needs a current view: the
 // sender may have seen a deletion that makes room.
-func (b *batch) carryOut(ctx context.Context, request validate.Request, cause eventlog.Cause) (validate.Decision, error) {
+func (b *batch) carryOut(ctx context.Context, caller member.Caller, request validate.Request, cause eventlog.Cause) (validate.Decision, error) {
 	uid := uuid.NewSHA1(uuid.NameSpaceURL, []byte(b.Log.ID()+"/"+request.Tenant+"/"+cause.Request)).String()
 	for prev := b.Log.Peek(request.Key()); ; {
 		if prev.Object != nil && (prev.Cause.Request == cause.Request || prev.Object.Head().Metadata.UID == uid) {
 			return b.resume(ctx, request, prev, uid)
 		}
-		decision, err := b.decide(ctx, request, prev, uid, false)
+		decision, err := b.decideFor(ctx, caller, request, prev, uid)
 		switch {
 		case err != nil:
 		case decision.What != "":
+			cause.Auth = withOwner(cause.Auth, decision.Object)
 			if err = b.write(eventlog.WithCause(ctx, cause), prev, decision); !errors.Is(err, eventlog.ErrConflict) {
 				return decision, err
 			}
@@ -52,6 +54,14 @@ func (b *batch) carryOut(ctx context.Context, request validate.Request, cause ev
 			return decision, err
 		}
 	}
+}
+
+func (h *Handler) decideFor(ctx context.Context, caller member.Caller, request validate.Request, prev *eventlog.Entry, uid string) (validate.Decision, error) {
+	if problems := h.forbidden(caller, request); len(problems) > 0 {
+		return validate.Decision{Problems: problems}, nil
+	}
+	decision, err := h.decide(ctx, request, prev, uid, false)
+	return keepCallerIn(caller, prev.Object, decision), err
 }
 
 func (h *Handler) decide(ctx context.Context, request validate.Request, prev *eventlog.Entry, uid string, blind bool) (validate.Decision, error) {

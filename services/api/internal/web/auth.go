@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/routes"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -20,7 +22,7 @@ import (
 
 const syncTimeout = 10 * time.Second
 
-var errBadToken = refuse("", events.CodeUnauthorized, "the token is unknown, revoked or expired: the operator makes one with `metalbus tenant token`")
+var errBadToken = refuse("", events.CodeUnauthorized, "the token is unknown, revoked or expired: an admin makes one with `metalbus member token`")
 
 // authorise finds out who calls, from the token alone, and whether the route is theirs.
 func (s *server) authorise(c *call) error {
@@ -38,26 +40,48 @@ func (s *server) authorise(c *call) error {
 	if err := s.sync(c); err != nil {
 		return err
 	}
-	grant, valid := s.tokens.Verify(c.token)
-	if !valid {
+	var valid bool
+	if c.caller, valid = s.tokens.Verify(c.token); !valid {
+		s.record(c, events.AuditAccessRefused, "the token is unknown, revoked or expired")
 		return errBadToken
 	}
-	c.who = events.Identity{Tenant: grant.Tenant, Operator: grant.Tenant == api.Fleet, ReadOnly: grant.ReadOnly}
+	// A store that takes no write keeps nobody out.
+	if anew, _ := s.tokens.UseToken(c.Context(), c.token); anew {
+		s.record(c, events.AuditSignedIn, "signed in")
+	}
+	role, _ := member.Directory{Log: s.Log}.Role(c.caller)
+	c.who = events.Identity{Tenant: c.caller.Tenant, Operator: c.caller.Tenant == api.Fleet, ReadOnly: !role.Includes(api.RoleEditor), Member: c.caller.Name, Role: role}
 	c.tenant = cmp.Or(c.PathValue("tenant"), c.who.Tenant)
 	if !c.who.Operator && (c.route.Audience == routes.Operator || c.tenant != c.who.Tenant) {
+		s.record(c, events.AuditAccessRefused, "outside its tenant")
 		return refuse("", events.CodeForbidden, "this token reaches only %s", routes.TenantPath(c.who.Tenant))
 	}
 	return s.stillAllowed(c)
 }
 
-// stillAllowed is asked again after any wait, in which the token may have ended, and
-// the tenant's name passed to someone else.
+// record puts a call in the audit trail. Whether that succeeds changes no answer.
+func (s *server) record(c *call, entryType, what string) {
+	message := fmt.Sprintf("token %s from %s, on %s: %s", token.ID(c.token), c.RemoteAddr, c.route.ID, what)
+	_ = s.Audit.Record(c.Context(), c.caller.Entry(entryType, c.caller.Tenant, message))
+}
+
+// allow refuses a caller who does not have at least that role now.
+func (s *server) allow(c *call, least api.Role) error {
+	if err := (member.Directory{Log: s.Log}).Allow(c.caller, c.tenant, least); err != nil {
+		s.record(c, events.AuditAccessRefused, err.Error())
+		return refuse("", events.CodeForbidden, "%s", err)
+	}
+	return nil
+}
+
+// stillAllowed is asked again after any wait, in which the token may have ended, its
+// role changed, or the tenant's name passed to someone else.
 func (s *server) stillAllowed(c *call) error {
 	if _, valid := s.tokens.Verify(c.token); !valid {
 		return errBadToken
 	}
-	if c.tenant == api.Fleet {
-		return nil
+	if err := s.allow(c, c.route.LeastRole()); err != nil || c.tenant == api.Fleet {
+		return err
 	}
 	if _, exists := eventlog.Get[*api.Tenant](s.Log, api.Fleet, c.tenant); !exists || !resource.IsName(c.tenant) {
 		return refuse("", events.CodeNotFound, "tenant %s does not exist", problem.Shown(c.tenant))

@@ -2,10 +2,10 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"net/http"
 	"time"
 
@@ -14,7 +14,6 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/routes"
-	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/schemas"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 )
@@ -33,14 +32,7 @@ func (s *server) ask(c *call, verb events.Query, question events.Question) (answ
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), askTimeout)
 	defer cancel()
-	msg := &nats.Msg{Subject: events.QuerySubject(c.tenant, verb), Data: body.Bytes(), Header: nats.Header{}}
-	if c.who.Operator {
-		maps.Copy(msg.Header, s.AsOperator)
-	}
-	if c.who.ReadOnly {
-		msg.Header.Set(account.ReadOnlyHeader, "true")
-	}
-	reply, err := s.NATS.RequestMsgWithContext(ctx, msg)
+	reply, err := s.NATS.RequestWithContext(ctx, c.caller.Stamp(events.QuerySubject(c.tenant, verb)), body.Bytes())
 	if errors.Is(err, nats.ErrNoResponders) {
 		return answer, refuse("", events.CodeUnavailable, "no replica of the api service is at work just now: try again")
 	}
@@ -52,6 +44,11 @@ func (s *server) ask(c *call, verb events.Query, question events.Question) (answ
 		return answer, err
 	case answer.Error == nil:
 		return answer, s.stillAllowed(c)
+	case answer.Error.Code == events.CodeForbidden:
+		// The replica that answers may be the first to know that the member is removed.
+		if err := cmp.Or(s.sync(c), s.stillAllowed(c)); err != nil {
+			return answer, err
+		}
 	case *answer.Error == query.ErrTooMany:
 		answer.Error.Code = events.CodeTooManyRequests
 	case answer.Error.Field == "page":
@@ -110,6 +107,14 @@ func (s *server) findings(c *call) error {
 	answer, err := s.ask(c, events.QueryFindings, events.Question{})
 	if err == nil {
 		writeJSON(c.w, http.StatusOK, events.Findings{Findings: answer.Findings, More: answer.More})
+	}
+	return err
+}
+
+func (s *server) logins(c *call) error {
+	answer, err := s.ask(c, events.QueryLogins, events.Question{Name: c.query.Get("member")})
+	if err == nil {
+		writeJSON(c.w, http.StatusOK, events.Logins{Logins: answer.Logins})
 	}
 	return err
 }

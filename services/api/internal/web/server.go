@@ -18,7 +18,9 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/routes"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/identity/token"
+	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
@@ -40,8 +42,7 @@ type Options struct {
 	Streams int
 	// Patience is how long a request waits for its outcome.
 	Patience time.Duration
-	// AsOperator goes on the operator's queries, which then wait behind no tenant's.
-	AsOperator nats.Header
+	Audit    *audit.Trail
 }
 
 type server struct {
@@ -53,11 +54,12 @@ type server struct {
 // call is one HTTP request on a route, from someone who may use that route.
 type call struct {
 	*http.Request
-	w     http.ResponseWriter
-	route routes.Route
-	query url.Values
-	who   events.Identity
-	token string
+	w      http.ResponseWriter
+	route  routes.Route
+	query  url.Values
+	who    events.Identity
+	caller member.Caller
+	token  string
 	// tenant is whom the call is about: the path's, or else the caller's.
 	tenant string
 }
@@ -92,6 +94,7 @@ var operations = map[routes.Operation]func(*server, *call) error{
 	routes.List:     (*server).list,
 	routes.Outcome:  (*server).outcome,
 	routes.Findings: (*server).findings,
+	routes.Logins:   (*server).logins,
 	routes.Capacity: (*server).capacity,
 	routes.Audit:    (*server).audit,
 	routes.Verify:   (*server).verify,
@@ -139,7 +142,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[s
 
 func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 	parts := strings.Split(r.URL.Path, "/")
-	word, words := parts[2], []string{"audit", "usage", "events", "requests", "capacity", "findings", "whoami"}
+	word, words := parts[2], []string{"audit", "usage", "events", "requests", "capacity", "findings", "logins", "whoami"}
 	if word == "tenants" && len(parts) > 4 {
 		word = parts[4]
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/routes"
+	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/envelope"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
 	"github.com/metalbus/metalbus/services/api/internal/validate"
@@ -24,8 +25,6 @@ const (
 	// outcomePoll bounds the delay when word of an outcome is lost.
 	outcomePoll = time.Second
 )
-
-var errReadOnly = refuse("", events.CodeForbidden, "this token is read-only")
 
 // verdict is what came of a request that is stored.
 type verdict struct {
@@ -39,8 +38,8 @@ type verdict struct {
 // A rejection is an error. What has no id to be answered by, or no subject to
 // be stored on, is refused here.
 func (s *server) submit(c *call, kind, name string, header nats.Header, body []byte) (verdict, error) {
-	if c.who.ReadOnly {
-		return verdict{}, errReadOnly
+	if err := s.allow(c, api.RoleEditor); err != nil {
+		return verdict{}, err
 	}
 	opened := envelope.Open(header, body)
 	if len(opened.Problems) > 0 {
@@ -50,7 +49,7 @@ func (s *server) submit(c *call, kind, name string, header nats.Header, body []b
 	if len(problems) > 0 {
 		return verdict{}, badCall(problems)
 	}
-	request := requests.Submission{Tenant: c.tenant, Operator: c.who.Operator, Kind: target.Kind.Token(), Name: name, Header: header, Body: body}
+	request := requests.Submission{Tenant: c.tenant, Caller: c.caller, Operator: c.who.Operator, Kind: target.Kind.Token(), Name: name, Header: header, Body: body}
 	v := verdict{pending: events.Pending{Source: opened.Source, ID: opened.ID, Key: events.OutcomeKey(opened.Source, opened.ID, request.Operator)}}
 
 	answered := reconcile.NewSignal()
@@ -85,7 +84,7 @@ func (s *server) store(c *call, request requests.Submission) error {
 	}
 	ctx, cancel := context.WithTimeout(c.Context(), storeTimeout)
 	defer cancel()
-	_, err := s.JetStream.PublishMsg(ctx, &nats.Msg{Subject: subject(request.Tenant, request.Kind, request.Name), Header: request.Header, Data: request.Body})
+	_, err := s.JetStream.PublishMsg(ctx, &nats.Msg{Subject: c.caller.Stamp(subject(request.Tenant, request.Kind, request.Name)), Header: request.Header, Data: request.Body})
 	var refused *jetstream.APIError
 	switch {
 	case err == nil:

@@ -95,9 +95,6 @@ func (s *server) delete(c *call) error {
 }
 
 func (s *server) act(c *call) error {
-	if c.who.ReadOnly {
-		return errReadOnly
-	}
 	answer, err := s.ask(c, events.QueryGet, events.Question{Kind: c.route.Kind.Token(), Name: c.PathValue("name")})
 	if err != nil {
 		return err
