@@ -53,6 +53,7 @@ func asyncAPI() object {
 		object{"outcome": message(events.ContentType, "The request was accepted or rejected.", outcomePath)})
 	queries := []events.Query{events.QueryGet, events.QueryList, events.QueryReplay, events.QueryOutcome, events.QueryCheck, events.QueryFindings, events.QueryCapacity}
 	queries = append(queries, events.QueryAudit, events.QueryVerify, events.QueryUsage)
+	queries = append(queries, events.QueryConsole, events.QueryConsoleInput, events.QueryConsoleLog)
 	query := d.add("queries", "receive", events.QuerySubject("{tenant}", "{query}"), "Queries, by request and reply, in plain JSON.",
 		object{"tenant": tenant, "query": object{"enum": queries}},
 		object{"question": message("application/json", "What to get, list, replay or check.", questionPath)})

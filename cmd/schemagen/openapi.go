@@ -57,7 +57,7 @@ func (r *reflector) components() map[string]*schema {
 	for _, value := range []any{
 		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Capacities{},
 		events.AuditPage{}, events.Verification{}, events.Usage{}, events.Logins{},
-		events.Event{}, events.Outcome{}, events.DeletionRequest{},
+		events.Event{}, events.Outcome{}, events.DeletionRequest{}, events.ConsoleCall{}, events.Console{},
 	} {
 		add(reflect.TypeOf(value).Name(), r.Reflect(value))
 	}
@@ -156,6 +156,11 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 		responses = object{"200": export("The hours.", "Usage", "text/csv")}
 	case routes.Logins:
 		responses = object{"200": reply("The logins, oldest first.", jsonType, component("Logins"))}
+	case routes.Console, routes.ConsoleInput:
+		body = object{"content": object{jsonType: object{"schema": component("ConsoleCall")}}}
+		responses = object{"200": reply("The session, and any output.", jsonType, component("Console"))}
+	case routes.ConsoleLog:
+		responses = object{"200": reply("What the host printed, control characters included.", "text/plain", object{"type": "string"})}
 	case routes.Get:
 		responses = object{"200": reply("The resource.", jsonType, kind)}
 	case routes.List:

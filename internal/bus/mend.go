@@ -16,7 +16,6 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/metalbus/metalbus/internal/control/lease"
 	"github.com/metalbus/metalbus/internal/identity/account"
 	"github.com/metalbus/metalbus/internal/store/tenantstreams"
 )
@@ -70,9 +69,10 @@ func (m *mender) compare(root string) error {
 	return nil
 }
 
-// report keeps a copy of the file. A lost lease only makes a service wait.
+// report keeps a copy of the file. A bucket's loss raises no doubt: a lost lease only
+// makes a service wait, and nothing acts on a console's output.
 func (m *mender) report(stream, path, fault string) error {
-	if err := m.kept.copy(stream, path, 0); err != nil || strings.HasSuffix(stream, lease.Bucket) {
+	if err := m.kept.copy(stream, path, 0); err != nil || strings.HasPrefix(stream, "KV_") {
 		return err
 	}
 	return m.kept.note(fmt.Sprintf("the file %s of the stream %s %s", filepath.Base(path), stream, fault))

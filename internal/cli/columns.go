@@ -47,7 +47,9 @@ func obstacle(o api.Object) (title, text string) {
 		return "Not reinstalled", explain(reinstall)
 	case maintenance.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
 		return "Maintenance", explain(maintenance)
-	case status.Phase == api.PhaseStopped && current, status.Phase == api.PhaseReady && current:
+	case status.Condition(api.ConditionRescued).Status == api.False && current && status.Phase == api.PhaseReady:
+		return "Not rescued", explain(status.Condition(api.ConditionRescued))
+	case status.Phase == api.PhaseStopped && current, status.Phase == api.PhaseRescue && current, status.Phase == api.PhaseReady && current:
 		return "", ""
 	case ready.Status == api.False && current:
 		return "Waiting", explain(ready)

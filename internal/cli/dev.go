@@ -19,7 +19,7 @@ import (
 
 func devCommand() *cobra.Command {
 	var (
-		opts      dev.Options
+		opts      = dev.Options{Consoles: true}
 		noPackets bool
 	)
 	cmd := &cobra.Command{

@@ -42,6 +42,7 @@ func Command() *cobra.Command {
 		// The client.
 		applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
 		createCommand(), sshCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(), replaceCommand(),
+		consoleCommand(), rescueCommand(), unrescueCommand(),
 		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), hostCommand(), doctorCommand(),
 
 		// Who did what, and who owes what.

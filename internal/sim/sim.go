@@ -123,7 +123,11 @@ func Start(ctx context.Context, o Options) (_ *Rack, err error) {
 func (r *Rack) Close() error { return r.close() }
 
 func (r *Rack) stop(server *http.Server) error {
-	err := errors.Join(server.Close(), r.db.Close())
+	err := server.Close()
+	if r.ironic != nil {
+		_ = r.db.Update(func() error { r.ironic.StopConsoles(); return nil }) // it saves nothing
+	}
+	err = errors.Join(err, r.db.Close())
 	if r.listener != nil {
 		_ = r.listener.Close() // the server has closed it, unless it had not begun to serve
 	}

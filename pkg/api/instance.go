@@ -68,7 +68,7 @@ type InstanceSpec struct {
 	// Rescue boots a rescue system in place of the disk's, on the same addresses. The
 	// disks stay as they are. An update that omits it keeps it.
 	Rescue *bool `json:"rescue,omitempty"`
-	// RescueKeys are OpenSSH public keys that a rescue system lets in, beside
+	// RescueKeys are OpenSSH public keys that a rescue system lets in, in place of
 	// sshKeys, from its next start. They are dropped when the rescue ends.
 	RescueKeys []string `json:"rescueKeys,omitempty"`
 	// ExpiresAt is when the instance is deleted. An update that omits it keeps it.

@@ -66,6 +66,11 @@ func (g Goal) Reached(o api.Object) (bool, error) {
 	case status.Phase == api.PhaseUnavailable && isInstance && !g.Power:
 		_, err := g.reinstalled(instance)
 		return false, err
+	case status.Phase == api.PhaseRescue:
+		return true, nil
+	case isInstance && instance.Status.RescueRefused > 0 && instance.Status.RescueRefused == meta.Generation:
+		refusal := status.Condition(api.ConditionRescued)
+		return false, g.failed(refusal.Reason, refusal.Message)
 	case status.Phase != api.PhaseReady && status.Phase != api.PhaseStopped:
 		return false, nil
 	case isInstance && !g.Power:

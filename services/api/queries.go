@@ -38,6 +38,8 @@ const (
 	queryOverhead = 16 << 10
 	// A query counts once more against its tenant's rate for each of these that it moves.
 	bytesPerQuery = 32 << 10
+	// consoleLaneWidth has room for a read and an input in each of a tenant's sessions.
+	consoleLaneWidth = 160
 )
 
 // slowQueries read history.
@@ -65,6 +67,8 @@ type queryServer struct {
 type laneKey struct {
 	tenant string
 	replay bool
+	// console is the lane of the sessions on serial consoles, whose calls mostly wait.
+	console bool
 }
 
 type lane struct {
@@ -125,7 +129,7 @@ func (s *queryServer) accept(ctx context.Context, msg *nats.Msg) {
 		s.respond(msg, events.Answer{}, events.FieldError{Code: events.CodeInvalid, Message: "the subject names no tenant"})
 		return
 	}
-	key, cost := laneKey{tenant: tenant, replay: slices.Contains(slowQueries, verb)}, len(msg.Data)+queryOverhead
+	key, cost := laneKey{tenant: tenant, replay: slices.Contains(slowQueries, verb), console: verb == events.QueryConsole || verb == events.QueryConsoleInput}, len(msg.Data)+queryOverhead
 	if caller.Tenant == api.Fleet {
 		key.tenant = api.Fleet
 	}
@@ -184,7 +188,9 @@ func (s *queryServer) enter(key laneKey, cost int) (*semaphore.Weighted, *rate.L
 	defer s.mu.Unlock()
 	l := s.lanes[key]
 	if l == nil {
-		l = &lane{slots: semaphore.NewWeighted(laneWidth)}
+		if l = (&lane{slots: semaphore.NewWeighted(laneWidth)}); key.console {
+			l.slots = semaphore.NewWeighted(consoleLaneWidth)
+		}
 		s.lanes[key] = l
 	} else if l.bytes+cost > laneBytes {
 		return nil, nil

@@ -17,6 +17,7 @@ import (
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/query"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
+	"github.com/metalbus/metalbus/services/api/internal/terminal"
 	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
@@ -47,8 +48,9 @@ func Run(ctx context.Context, env service.Env) error {
 			Unisolated: whyUnisolated(env), NoRescue: whyNoRescue(env.Config), Audit: env.Audit,
 		},
 	}
+	terminals := terminal.New(env, js)
 	stopQueries, err := serveQueries(ctx, env, &query.Answerer{
-		Log: env.Log, JetStream: js, Requests: handler, Catalog: resources, Audit: env.Audit,
+		Log: env.Log, JetStream: js, Requests: handler, Catalog: resources, Audit: env.Audit, Terminals: terminals,
 		Findings:  findings.Source{Log: env.Log, Store: env.StoreFindings, UnisolatedTenants: env.Config.API.UnisolatedTenants},
 		Retention: time.Duration(env.Config.Retention), PageBytes: int(min(env.NATS.MaxPayload(), 1<<20) / 2),
 	})
@@ -75,6 +77,7 @@ func Run(ctx context.Context, env service.Env) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { budgets.Run(ctx) })
+	loops.Go(func() { terminals.Run(ctx) })
 	loops.Go(func() { queues.wakeAfterOutages(ctx) })
 	loops.Go(func() { offerDefaultClass(ctx, env, handler) })
 	loops.Go(func() { runCatalogue[*api.CatalogImage](ctx, env) })

@@ -44,8 +44,10 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		{Name: "await lost host", Done: hostNotLost, Run: awaitLostHost},
 		{Name: "run template", Condition: api.ConditionTemplateApplied, Done: templateApplied, Run: p.runTemplate},
 		{Name: "attach", Done: p.isAttached, Run: p.attach},
+		{Name: "take up rescue", Done: noRescueToTakeUp, Run: p.takeUpRescue},
 		{Name: "restart", Condition: api.ConditionPowerSynced, Done: noRestartAsked, Run: p.restart},
 		{Name: "see out shutdown", Condition: api.ConditionPowerSynced, Done: p.noShutdownToSeeOut, Run: p.seeOutShutdown},
+		{Name: "await console", Done: p.noConsoleToAwait, Run: awaitConsole},
 		{Name: "look before power-on", Condition: api.ConditionPowerSynced, Done: p.noPowerOnDue, Run: p.lookBeforePowerOn},
 		{Name: "set power", Condition: api.ConditionPowerSynced, Done: p.powerMatches, Run: p.setPower},
 		{Name: "forget unused force", Done: noForceLeftOver, Run: forgetForce},
@@ -95,7 +97,7 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		{Name: "shut down for maintenance", Done: restsForMaintenance, Run: p.shutDownForMaintenance},
 		{Name: "await restore", Run: awaitRestore},
 	}
-	adoption := p.adoption()
+	adoption, rescue := p.adoption(), p.rescue(report)
 
 	return func(i *api.Instance) []step {
 		leave := giveBack
@@ -122,6 +124,8 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 			return slices.Concat(beginDeletion, leave)
 		case i.Status.Leaving != "":
 			return slices.Concat([]step{report}, leave)
+		case i.Status.Rescue != nil:
+			return rescue(i)
 		}
 		return bringUp
 	}

@@ -29,6 +29,9 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 	case i.Spec.AutoExternalIP && status.ExternalAddress == "":
 		return awaitCondition(i, api.ConditionExternalAddressReady, "AwaitingExternalAddress", "the external address is not in place")
 	}
+	if status.Rescue != nil {
+		return declareRescued(i)
+	}
 	if status.LifeUnconfirmed {
 		seen := status.Condition(api.ConditionIPDiscoveryComplete)
 		return reconcile.Done("Running", "%s is on, with the address %s; %s", status.Host.Name, status.PrimaryAddress, seen.Message)

@@ -193,7 +193,7 @@ func (p *provisioner) moveOn(ctx context.Context, i *api.Instance) reconcile.Res
 		status.RepairDone = status.Remediation.Serial
 	}
 	status.Host, status.Install, status.Leaving, status.Power, status.ShutdownSince = nil, nil, "", "", time.Time{}
-	status.HostUnavailable, status.PowerFault = "", ""
+	status.HostUnavailable, status.PowerFault, status.Rescue = "", "", nil
 	resource.RemoveCondition(i, api.ConditionReinstalled)
 	resource.RemoveCondition(i, api.ConditionSpareReserved)
 	resource.RemoveCondition(i, api.ConditionHostManageable)
@@ -202,6 +202,9 @@ func (p *provisioner) moveOn(ctx context.Context, i *api.Instance) reconcile.Res
 	}
 	if !resource.Held(i, service.Provisioning) {
 		return reconcile.Pause()
+	}
+	if err := p.consoles.Forget(ctx, i); err != nil {
+		return reconcile.Error(err)
 	}
 	resource.LetGo(i, service.Provisioning)
 	return reconcile.Waiting("Deleting", "the instance holds no host any more")

@@ -20,7 +20,7 @@ import (
 var (
 	// disputeWrites is what a dispute changes in a Host, and resumeWrites what its end changes in the Instance.
 	disputeWrites = eventlog.Writes{Fields: []string{"status.unavailable", "status.recoverTrigger", "status.resumeTrigger", "status.owner", "status.wipe"}}
-	resumeWrites  = eventlog.Writes{Fields: []string{"status.attempts.serial"}}
+	resumeWrites  = eventlog.Writes{Fields: []string{"status.attempts.serial", "status.rescue"}}
 )
 
 // reviewRestore compares a restored log with the back end before anything acts
@@ -138,6 +138,8 @@ func (e evidence) disagreement(now time.Time) string {
 		return otherStamp(found, *h.Status.Owner)
 	case i == nil || !atRest(i, h):
 		return "its instance was in the middle of a change when the backup was made"
+	case found.Rescued || resource.InRescue(i):
+		return "it is in rescue, or was when the backup was made"
 	case found.WipeBegun:
 		return "a wipe has begun since the backup"
 	case found.Serial > max(i.Status.Install.Serial, i.Status.Attempts.Serial):
@@ -230,6 +232,9 @@ func (p *provisioner) resume(ctx context.Context, h *api.Host) reconcile.Result 
 		_, err = eventlog.Update(ctx, p.Log.Declare(resumeWrites), owner.Tenant, owner.Name, func(i *api.Instance) (events.What, error) {
 			if ownedBy(h, i) {
 				i.Status.Attempts.Serial = max(i.Status.Attempts.Serial, found.Serial)
+				if found.Rescued || i.Status.Rescue != nil {
+					i.Status.Rescue = &api.Rescue{State: api.RescueOff} // from where the spec decides anew
+				}
 			}
 			return events.Progressed, nil
 		})

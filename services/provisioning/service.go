@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/provisioning/internal/serial"
 )
 
 type provisioner struct {
@@ -35,6 +36,7 @@ type provisioner struct {
 	deploys   *deploySlots
 	watcher   *watcher
 	surveyor  *surveyor
+	consoles  *serial.Keeper
 	// quarantining is held from a look at the brake until the quarantine is saved.
 	quarantining sync.Mutex
 	// joining is held from a look at who is on a shared network until the claim is saved.
@@ -72,11 +74,15 @@ func Run(ctx context.Context, env service.Env) error {
 	if p.reviewRestore(ctx); ctx.Err() != nil {
 		return nil
 	}
+	var err error
+	if p.consoles, err = serial.Start(ctx, p.Env, p.instances.Wake); err != nil {
+		return err
+	}
 	var running sync.WaitGroup
 	running.Go(func() { p.surveyor.run(ctx) })
 	<-p.surveyor.tried
 	p.scheduler.start()
-	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.watcher.run, p.runMaintenance, p.runEraser} {
+	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.watcher.run, p.consoles.Run, p.runMaintenance, p.runEraser} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

@@ -12,12 +12,12 @@ var (
 		Fields: []string{
 			"status.host", "status.nextHost", "status.hostUnavailable", "status.install", "status.attempts", "status.leaving", "status.repairDone",
 			"status.power", "status.powerFault", "status.boot", "status.restartTrigger", "status.forceOffTrigger", "status.shutdownSince",
-			"status.maintenance", "status.adoptedAt", "status.replaceTrigger",
+			"status.maintenance", "status.adoptedAt", "status.replaceTrigger", "status.rescue", "status.rescueRefused",
 		},
 		Conditions: []string{
 			api.ConditionHostAssigned, api.ConditionHostManageable, api.ConditionSpareReserved, api.ConditionHealthy,
 			api.ConditionProvisioned, api.ConditionReinstalled, api.ConditionTemplateApplied, api.ConditionPowerSynced,
-			api.ConditionMaintenance, api.ConditionReplaced,
+			api.ConditionMaintenance, api.ConditionReplaced, api.ConditionRescued,
 		},
 	}
 	// ownerWrites are what the owner of a host changes in it.

@@ -34,6 +34,8 @@ func refusal(i *api.Instance, strategy api.Strategy) (reason, message string) {
 	case strategy == api.StrategyNotify:
 	case i.Status.HostUnavailable == resource.ReasonMaintenance:
 		return "HostInMaintenance", "the operator has the host in maintenance"
+	case resource.InRescue(i):
+		return "InRescue", "the tenant is mending the instance from a rescue system"
 	case strategy == api.StrategyReboot && i.Spec.RunStrategy == api.RunHalted:
 		return resource.ReasonHalted, "a halted instance is never powered on"
 	case strategy == api.StrategyReboot && hostLost(i):

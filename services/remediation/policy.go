@@ -40,7 +40,7 @@ type fault struct {
 // excused is true if the instance is unready because that was asked for, or
 // because of the back end: one short list of nodes must not replace a fleet.
 func excused(i *api.Instance) bool {
-	return i.Spec.RunStrategy == api.RunHalted || !i.Status.ShutdownSince.IsZero() || hostLost(i) || resource.UnderMaintenance(i)
+	return i.Spec.RunStrategy == api.RunHalted || !i.Status.ShutdownSince.IsZero() || hostLost(i) || resource.UnderMaintenance(i) || resource.InRescue(i)
 }
 
 // faultOf returns the instance's fault that falls due first, or nil.

@@ -58,6 +58,7 @@ var scenarios = []scenario{
 		{name: "stop", do: stop},
 		{name: "reinstall untouched", do: mistype, adds: tally{boots: 1}},
 	}},
+	rescueScenario,
 	{name: "mistype", hosts: 2, setUp: []act{creation}, acts: []act{
 		{name: "reinstall", do: mistype},
 		{name: "create", do: createMistyped, removes: true},

@@ -38,6 +38,8 @@ type Options struct {
 	// Switch is bridge, ovs, or empty for bridge.
 	Switch    string
 	IronicURL string
+	// Consoles keeps a connection to each instance's serial console.
+	Consoles bool
 	// Without names the services that are left to other processes.
 	Without []string
 	// Logger may be nil.

@@ -91,6 +91,8 @@ func (d *Dev) configuration() *config.Config {
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
 	c.Provisioning.MaxDeploysPerTenant, c.Provisioning.MaxWipesPerTenant = c.Provisioning.MaxDeploys, 1_000_000
+	// A real Ironic has the simulated machines as fake hardware, with neither.
+	c.Provisioning.Rescue, c.Provisioning.SerialConsole = d.opts.IronicURL == "", d.opts.IronicURL == "" && d.opts.Consoles
 	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
 	c.Networking.ResyncInterval = api.Duration(3 * time.Second)
 	if d.opts.Configure != nil {

@@ -28,12 +28,17 @@ func (r *Review) rescue(spec *api.InstanceSpec, stored *api.Instance) {
 	if spec.ReinstallTrigger > was.ReinstallTrigger {
 		r.Add("spec.reinstallTrigger", events.CodeInvalid, "cannot be raised during a rescue: set spec.rescue to false, with it or first")
 	}
+	if spec.ReplaceTrigger > was.ReplaceTrigger {
+		r.Add("spec.replaceTrigger", events.CodeInvalid, "cannot be raised during a rescue: set spec.rescue to false first")
+	}
 	switch status := &stored.Status; {
 	case resource.IsSet(was.Rescue):
 	case r.NoRescue != "":
 		r.Add(field, events.CodeInvalid, "%s", r.NoRescue)
 	case status.Install == nil || status.Install.State != api.InstallWritten || status.Leaving != "" || was.ReinstallTrigger > status.Attempts.ReinstallTrigger:
 		r.Add(field, events.CodeInvalid, "only an installed system can be rescued, and this instance's install is under way or has failed")
+	case resource.ReplaceAsked(stored):
+		r.Add(field, events.CodeInvalid, "the host is about to be replaced, with all its disks: set deletionProtection first, which calls that off")
 	case len(spec.SSHKeys)+len(spec.RescueKeys) == 0:
 		r.Add("spec.rescueKeys", events.CodeRequired, "is required, since the instance has no sshKeys and nobody could log in")
 	}

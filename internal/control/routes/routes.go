@@ -104,6 +104,7 @@ func All() []Route {
 	for _, kind := range api.Kinds() {
 		all = append(all, ofKind(kind)...)
 	}
+	all = append(all, ofConsole()...)
 	host := api.KindOf(&api.Host{})
 	for _, action := range hostaction.All() {
 		all = append(all, Route{

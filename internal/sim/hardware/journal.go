@@ -27,6 +27,8 @@ const (
 	PowerOff Kind = "power-off"
 	// Move is a change in where the ports are.
 	Move Kind = "move"
+	// Typed is a line that was entered on the serial console.
+	Typed Kind = "typed"
 )
 
 // Actor is what the machine's node carried when Ironic acted. It is empty for

@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -24,8 +25,10 @@ func (m *Machine) Leases() []fabric.Lease {
 		if p.Subnet == "" {
 			continue
 		}
-		lease := fabric.Lease{MAC: p.MAC, Address: p.Address.String(), Handover: *m.Handover, Firmware: m.Running != System}
-		if m.rack.subnets[p.Subnet].DHCP || !lease.Firmware && names(m.Disk.networkData(), lease.Address) {
+		lease := fabric.Lease{MAC: p.MAC, Address: p.Address.String(), Handover: *m.Handover, Firmware: m.Running != System && m.Running != Rescue}
+		configured := m.Running == System && names(m.Disk.networkData(), lease.Address) ||
+			m.Running == Rescue && strings.Contains(m.RescueArguments, p.MAC+",static,"+lease.Address+"/")
+		if m.rack.subnets[p.Subnet].DHCP || configured {
 			leases = append(leases, lease)
 		}
 	}

@@ -34,8 +34,11 @@ type Machine struct {
 	Boots   int `json:"boots"`
 	// Handover is the last wiring. It is nil until simnet has set the ports.
 	Handover *api.Handover `json:"handover,omitempty"`
+	// RescueArguments are the kernel's, of the last Rescue.
+	RescueArguments string `json:"rescueArguments,omitempty"`
 
-	rack *Rack
+	rack   *Rack
+	serial serialPort
 }
 
 // Port is a network port, and where simnet has put it.
@@ -56,6 +59,8 @@ const (
 	Firmware Software = "firmware"
 	// Agent is Ironic's ramdisk.
 	Agent Software = "agent"
+	// Rescue is that ramdisk once its agent has finished a rescue.
+	Rescue Software = "rescue"
 	// System is a tenant's, or the resident one that a blank disk starts.
 	System Software = "system"
 )

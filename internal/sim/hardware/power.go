@@ -30,6 +30,7 @@ func (m *Machine) Run(by Actor, next Software) error {
 	}
 	m.Running = next
 	m.record(by, PowerOn)
+	m.printStart()
 	if next == Agent {
 		m.AgentBoots++
 	}

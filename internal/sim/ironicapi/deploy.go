@@ -88,6 +88,7 @@ func (s *Server) failDeploy(n *row, cause string) string {
 
 // tearDown gives up the claim even if it fails.
 func (s *Server) tearDown(n *row) string {
+	s.stopConsole(n)
 	err := s.run(n, "")
 	s.set(n, record{"instance_uuid": nil, "instance_info": nil, "instance_name": nil})
 	if err != nil {

@@ -61,7 +61,7 @@ func (s *Server) patchNode(c *call, n *row) (any, error) {
 		return nil, err
 	}
 	rescuesClaim := n.Fields.flag("maintenance") && slices.Equal(p.keys, []string{"instance_uuid"}) && p.operations[0].Kind() == "remove"
-	if !rescuesClaim && slices.Contains([]string{deploying, deployWait, deleting, cleaning, cleanWait}, n.state()) {
+	if !rescuesClaim && slices.Contains([]string{deploying, deployWait, deleting, rescuing, rescueWait, unrescuing, cleaning, cleanWait}, n.state()) {
 		return nil, conflict("Node %s can not be updated while a state transition is in progress.", c.PathValue("node"))
 	}
 	changes, err := s.nodes.changes(n, p)
@@ -102,7 +102,7 @@ func checkNodeChanges(n *row, changes record) error {
 	_, setsProtected := changes["protected"]
 	_, setsClass := changes["resource_class"]
 	switch {
-	case changes.flag("protected") && n.state() != active:
+	case changes.flag("protected") && n.state() != active && n.state() != rescued:
 		return conflict("Node %s can only be made protected in provision states 'active' or 'rescue', the current state is '%s'", n.uuid(), n.state())
 	case changes["protected_reason"] != nil && !setsProtected && !n.Fields.flag("protected"):
 		return invalid("The protected_reason field can only be set when protected is True")
@@ -148,6 +148,7 @@ func (s *Server) dropNode(n *row) {
 		}
 	}
 	n.Steps, n.stepTimer, n.syncTimer = nil, nil, nil
+	s.stopConsole(n)
 	s.unlink(n)
 	s.nodes.remove(n)
 }

@@ -37,24 +37,26 @@ type verb struct {
 
 var (
 	deployable   = []string{available, deployFailed}
-	undeployable = []string{active, deployWait, deployFailed, errored}
+	undeployable = []string{active, deployWait, deployFailed, errored, rescued, rescueWait, rescueFailed, unrescueFailed}
 
 	verbs = map[string]verb{
 		"manage":   {4, []string{adoptFailed, enroll, available, cleanFailed}, (*Server).manage},
 		"adopt":    {17, []string{manageable, adoptFailed}, (*Server).adopt},
 		"provide":  {4, []string{manageable}, (*Server).provide},
 		"clean":    {15, []string{manageable}, (*Server).cleanByHand},
-		"abort":    {13, []string{deployWait, cleanWait}, (*Server).abort},
+		"abort":    {13, []string{deployWait, rescueWait, cleanWait}, (*Server).abort},
 		"active":   {1, deployable, (*Server).deploy},
 		"deploy":   {73, deployable, (*Server).deploy},
 		"rebuild":  {1, []string{active, deployFailed, errored}, (*Server).deploy},
 		"deleted":  {1, undeployable, (*Server).undeploy},
+		"rescue":   {38, []string{active, rescued, rescueFailed, unrescueFailed}, (*Server).rescue},
+		"unrescue": {38, []string{rescued, rescueFailed, unrescueFailed}, (*Server).unrescue},
 		"undeploy": {73, undeployable, (*Server).undeploy},
 	}
 )
 
 func (s *Server) provision(c *call, n *row) (any, error) {
-	args, err := c.arguments("target", "configdrive", "deploy_steps", "clean_steps", "disable_ramdisk")
+	args, err := c.arguments("target", "configdrive", "deploy_steps", "clean_steps", "disable_ramdisk", "rescue_password")
 	if err != nil {
 		return nil, err
 	}
@@ -129,6 +131,10 @@ func (s *Server) cleanByHand(_ *call, n *row, args record) error {
 func (s *Server) abort(c *call, n *row, _ record) error {
 	if n.state() == deployWait && c.version < 110 {
 		return errNotAcceptable
+	}
+	if n.state() == rescueWait { // the power stays as it is
+		n.Steps, n.stepTimer = nil, nil
+		s.fail(n, rescueFailed, "By request, the rescue operation was aborted.")
 	}
 	// No step for which a deploy waits can be aborted: Ironic only notes the wish.
 	if n.state() == cleanWait {

@@ -91,7 +91,7 @@ var nodeSchema = &schema{
 		"network_interface":      {since: 20, parse: oneOf("noop", "flat", "neutron"), initial: "noop"},
 		"resource_class":         {since: 21, parse: text(80)},
 		"boot_interface":         {since: 31, parse: oneOf("fake"), initial: "fake"},
-		"console_interface":      {since: 31, parse: oneOf("fake", "no-console"), initial: "fake"},
+		"console_interface":      {since: 31, parse: oneOf("fake", "no-console", serialConsole), initial: "fake"},
 		"deploy_interface":       {since: 31, parse: oneOf("fake", "custom-agent", "direct", "autodetect", "ramdisk", "anaconda"), initial: "fake"},
 		"inspect_interface":      {since: 31, parse: oneOf("fake", "no-inspect"), initial: "fake"},
 		"management_interface":   {since: 31, parse: oneOf("fake", "redfish"), initial: "fake"},

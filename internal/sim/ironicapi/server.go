@@ -43,6 +43,8 @@ type Server struct {
 	nodeOf map[*hardware.Machine]*row
 	holds  map[holdKey]*hold
 	clock  time.Time
+	// consoles are those that are running.
+	consoles map[*row]socat
 }
 
 // Open loads Ironic's database and resumes the transitions that were under
@@ -51,7 +53,7 @@ func Open(opts Options) (*Server, error) {
 	if opts.MaxVersion == 0 {
 		opts.MaxVersion = latestVersion
 	}
-	s := &Server{opts: opts, nodeOf: map[*hardware.Machine]*row{}, holds: map[holdKey]*hold{}}
+	s := &Server{opts: opts, nodeOf: map[*hardware.Machine]*row{}, holds: map[holdKey]*hold{}, consoles: map[*row]socat{}}
 	var errs [3]error
 	s.nodes, errs[0] = openTable(opts.DB, nodeSchema)
 	s.ports, errs[1] = openTable(opts.DB, portSchema)
@@ -112,6 +114,9 @@ func (s *Server) routes() []route {
 		{"GET /v1/nodes/{node}/inventory", 81, nil, ok, s.onNode(s.inventory)},
 		{"PUT /v1/nodes/{node}/states/provision", 1, nil, accepted, s.onNode(s.provision)},
 		{"PUT /v1/nodes/{node}/states/power", 1, nil, accepted, s.onNode(s.power)},
+		{"GET /v1/nodes/{node}/states/console", 1, nil, ok, s.onNode(s.console)},
+		{"PUT /v1/nodes/{node}/states/console", 1, nil, accepted, s.onNode(s.setConsole)},
+		{"GET /v1/nodes/{node}/validate", 1, nil, ok, s.onNode(s.validate)},
 		{"PUT /v1/nodes/{node}/maintenance", 1, nil, accepted, s.onNode(s.setMaintenance)},
 		{"DELETE /v1/nodes/{node}/maintenance", 1, nil, accepted, s.onNode(s.endMaintenance)},
 		{"GET /v1/nodes/{node}/ports", 1, portSchema.listArgs(), ok, s.lister(s.ports, false)},

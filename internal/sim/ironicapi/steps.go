@@ -30,6 +30,9 @@ var steps = map[string]step{
 	"start cleaning":  {state: cleaning, run: (*Server).startCleaning},
 	"erase":           {state: cleanWait, stage: MidWipe, waits: true, run: (*Server).erase},
 	"end cleaning":    {state: cleaning, run: (*Server).endCleaning},
+	"start rescuing":  {state: rescuing, run: (*Server).startRescuing},
+	"finish rescuing": {state: rescueWait, stage: MidRescue, waits: true, run: (*Server).finishRescuing},
+	"unrescue":        {state: unrescuing, run: (*Server).bootDisk},
 	powerOn:           {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, powerOn) }},
 	powerOff:          {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, powerOff) }},
 	softPowerOff:      {stage: MidPower, run: (*Server).shutDown},
@@ -113,7 +116,7 @@ func (s *Server) callsBack(n *row) bool {
 	if n.state() == cleanWait {
 		s.remember(n, "agent_cached_clean_steps_refreshed", s.now())
 		s.set(n, record{"clean_step": map[string]any{"interface": "deploy", "step": "erase_devices"}})
-	} else {
+	} else if n.state() == deployWait {
 		s.remember(n, "agent_cached_deploy_steps_refreshed", s.now())
 	}
 	return true

@@ -56,6 +56,9 @@ func (s *Server) link(n *row) {
 		if n.Fields["deploy_interface"] == nil {
 			n.Fields["deploy_interface"] = "direct"
 		}
+		if n.Fields["console_interface"] == nil {
+			n.Fields["console_interface"] = serialConsole
+		}
 	}
 }
 

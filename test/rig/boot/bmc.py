@@ -9,8 +9,9 @@ namespaces while the machine is off. Power on starts QEMU, and a forced power of
 it. A graceful shutdown only presses the power button, which the system may ignore.
 With no boot override a machine tries the network first, as many servers do.
 
-DIR/host-N/console.log is the serial console, and DIR/power.log has a line for each
-start and stop. POST /rig/host-N with a JSON object changes the hardware:
+DIR/host-N/console.log is the serial console, whose other end is on TCP port 7000+N for
+the last caller. DIR/power.log has a line for each start and stop.
+POST /rig/host-N with a JSON object changes the hardware:
   health  "OK", "Warning" or "Critical"
   pxe     false makes the firmware fail to boot from the network, and go on to the disk
   swap    true makes the kernel find the disks in the other order
@@ -64,6 +65,20 @@ class Machine:
         for tap, letter in zip(self.taps, "ab"):
             fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", f"swp{number}{letter}".encode(), TAP_FLAGS))
         self.carrier(False)
+        self.keyboard, self.keys = socket.socketpair()
+        self.terminal: socket.socket | None = None
+        threading.Thread(target=self.serve_serial, args=(socket.create_server(("127.0.0.1", 7000 + number)),), daemon=True).start()
+
+    def serve_serial(self, listener: socket.socket) -> None:
+        while True:
+            self.terminal = listener.accept()[0]
+            threading.Thread(target=self.type_from, args=(self.terminal,), daemon=True).start()
+
+    def type_from(self, terminal: socket.socket) -> None:
+        with contextlib.suppress(OSError), terminal:
+            while typed := terminal.recv(4096):
+                if not self.off.is_set():
+                    self.keys.sendall(typed)
 
     def note(self, text: str) -> None:
         with open(f"{self.state}/power.log", "a") as log:
@@ -101,7 +116,7 @@ class Machine:
         if how == "Once":
             self.boot.update(BootSourceOverrideEnabled="Disabled", BootSourceOverrideTarget="None")
         self.carrier(True)
-        qemu = subprocess.Popen(self.command(target, mode), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+        qemu = subprocess.Popen(self.command(target, mode), stdin=self.keyboard.fileno(), stdout=subprocess.PIPE,
                                 pass_fds=self.taps, start_new_session=True)
         self.pid = qemu.pid
         with open(f"/proc/{qemu.pid}/stat") as stat, open(f"{self.dir}.pid", "w") as pid:
@@ -112,8 +127,11 @@ class Machine:
 
     def watch(self, qemu: subprocess.Popen[bytes], since: float) -> None:
         with open(f"{self.dir}/console.log", "ab", buffering=0) as console:
-            for line in qemu.stdout or ():
-                console.write(time.strftime("%T ").encode() + line)
+            while qemu.stdout and (printed := os.read(qemu.stdout.fileno(), 4096)):
+                console.write(printed.replace(b"\n", time.strftime("\n%T ").encode()))
+                with contextlib.suppress(OSError):  # a serial port waits for nobody
+                    if self.terminal:
+                        self.terminal.send(printed, socket.MSG_DONTWAIT)
         _, status, usage = os.wait4(qemu.pid, 0)
         qemu.returncode = os.waitstatus_to_exitcode(status)
         why = {0: "by itself", -signal.SIGKILL: "cut"}.get(qemu.returncode, f"QEMU failed with {qemu.returncode}")

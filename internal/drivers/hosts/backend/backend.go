@@ -153,6 +153,8 @@ type Host struct {
 	// has acted since. A restored record is compared with them.
 	Serial    int64
 	WipeBegun bool
+	// Rescued is true from the stamp's first Rescue until Unrescue is done.
+	Rescued bool
 	// Signature is the last one that Sign wrote, with or without a stamp.
 	Signature string
 	// Altered says what someone else did to a host that holds the stamp's

@@ -67,7 +67,10 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) (err e
 	if (s == nil || !n.foreign()) && (n.deployed() || n.State == stateError || n.parked) {
 		return fmt.Errorf("node %s is in the state %s and may hold its owner's data: wipe it before releasing it", id, n.State)
 	}
-	_, err = d.patch(ctx, id, n.unstamp(owner.UID))
+	if _, err = d.patch(ctx, id, n.unstamp(owner.UID)); err == nil && n.ConsoleEnabled && n.ConsoleInterface == serialInterface && !n.foreign() {
+		// A conductor that restarts would open it again. That must not keep the host from the next tenant.
+		_ = d.askConsole(ctx, id, false)
+	}
 	return err
 }
 

@@ -209,6 +209,7 @@ func (d *Driver) markDeploy(n *node, s *stamp, want backend.Deployment, o order,
 	}
 	// A running deploy takes no patch, so cleaning is set now for the wipe that may break it off.
 	edits := append(n.replaceImage(want.Image), set("/protected", false), set(cleaningPath, len(d.stepsOfWipe()) == 0))
+	edits = append(edits, n.unmarkRescue(s)...)
 	if remedy == fetchFirst {
 		edits = append(edits, s.add(downloadSourcePath, "local"))
 	} else if n.has(downloadSourcePath) && slices.Contains(s.Added, downloadSourcePath) {

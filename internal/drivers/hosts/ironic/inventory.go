@@ -86,7 +86,7 @@ func (d *Driver) host(n *node) backend.Host {
 	}
 	host.Signature, _ = scalar(n.Extra[signatureKey])
 	if s := n.stamp(); s != nil {
-		host.Stamp, host.WipeBegun = &s.Owner, s.Wipe != nil
+		host.Stamp, host.WipeBegun, host.Rescued = &s.Owner, s.Wipe != nil, s.Rescue != nil
 		if s.Deploy != nil {
 			host.Serial = s.Deploy.Number
 		}
@@ -144,7 +144,9 @@ func (n *node) altered(s *stamp) string {
 	switch {
 	case !n.deployed() || n.lostInstanceUUID(s):
 		return "it was undeployed"
-	case strings.Contains(n.State, "rescu"):
+	case s.Rescue != nil && (n.inRescue() || n.Internal.Deployed == ""):
+		return ""
+	case n.inRescue():
 		return "it was put into rescue"
 	case !m.Done || strings.HasPrefix(n.State, "servic"):
 		return ""

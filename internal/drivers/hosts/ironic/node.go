@@ -20,7 +20,7 @@ const (
 	healthFields = "health,maintenance,fault"
 	hostFields   = "properties,inspection_finished_at,instance_uuid,provision_state,provision_updated_at,power_state,target_power_state,reservation," +
 		"maintenance,maintenance_reason,fault,deploy_interface,network_interface,driver_internal_info"
-	actionFields = "instance_info,driver_info,raid_config,clean_step,automated_clean,protected,last_error"
+	actionFields = "instance_info,driver_info,raid_config,clean_step,automated_clean,protected,last_error,console_interface,console_enabled"
 )
 
 // node is an Ironic node. Ironic's nulls read as zero values.
@@ -51,6 +51,8 @@ type node struct {
 	Internal          internalInfo               `json:"driver_internal_info"`
 	DeployInterface   string                     `json:"deploy_interface"`
 	NetworkInterface  string                     `json:"network_interface"`
+	ConsoleInterface  string                     `json:"console_interface"`
+	ConsoleEnabled    bool                       `json:"console_enabled"`
 	RAID              map[string]json.RawMessage `json:"raid_config"`
 	CleanStep         map[string]json.RawMessage `json:"clean_step"`
 	InspectedAt       string                     `json:"inspection_finished_at"`

@@ -39,8 +39,8 @@ func (d *Driver) switchPower(ctx context.Context, id string, owner api.Owner, wa
 	if err != nil {
 		return false, unlessBusy(err)
 	}
-	// A running deploy switches the power itself, so its state confirms nothing.
-	settled := n.TargetPower == "" && n.State != stateDeploying
+	// A running deploy or rescue switches the power itself, so its state confirms nothing.
+	settled := n.TargetPower == "" && n.State != stateDeploying && n.State != stateRescuing && n.State != stateUnrescuing
 	// A host whose wipe failed must be able to go off, or it could not be wiped again.
 	allowed := !n.Maintenance || want == api.PowerOff && n.maintenanceAfterCleaning()
 	// A deploy that waits for its agent can be broken off; other work must end first.

@@ -44,7 +44,7 @@ var meanings = []struct {
 	{http.StatusBadRequest, regexp.MustCompile(`No valid host was found`), nil},
 	{http.StatusBadRequest, regexp.MustCompile(`.`), errHopeless},
 	{http.StatusRequestEntityTooLarge, regexp.MustCompile(``), errHopeless},
-	{http.StatusInternalServerError, regexp.MustCompile(`(?i)image.(href|source)|^Failed to validate`), errHopeless},
+	{http.StatusInternalServerError, regexp.MustCompile(`(?i)image.(href|source)|^Failed to (validate|rescue)`), errHopeless},
 }
 
 // refusal is an answer with an unexpected status.

@@ -36,6 +36,8 @@ type stamp struct {
 	Check *check `json:"check,omitempty"`
 	// NodeHint is the root device hint that the node's properties had at the first install.
 	NodeHint hint `json:"nodeHint,omitzero"`
+	// Rescue is the last start of a rescue system, until the rescue has ended.
+	Rescue *rescueMark `json:"rescue,omitempty"`
 	// Pristine is true until the host is powered on, or a deploy that booted it is repeated.
 	Pristine bool `json:"pristine,omitempty"`
 	// Added are the paths of the node's settings that we added, and take off again.

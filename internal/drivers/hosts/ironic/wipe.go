@@ -76,6 +76,9 @@ func nextWipeStep(n *node, s *stamp, attempt int64, manual bool) wipeStep {
 		return nextCleaningStep(n, s.Wipe, marked, manual)
 	}
 	step := unmarkedSteps[n.State]
+	if n.State == stateRescueWait && n.Protected {
+		return wipeAbort // it takes no undeploy, and no patch that would allow one
+	}
 	if slices.Contains(undeployable, n.State) {
 		if step = wipeUndeploy; !marked || n.Protected || !manual && !n.cleans() {
 			return wipeMark

@@ -19,6 +19,7 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/catalog"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
+	"github.com/metalbus/metalbus/services/api/internal/terminal"
 	"github.com/metalbus/metalbus/services/api/internal/validate"
 )
 
@@ -33,6 +34,7 @@ type Answerer struct {
 	Catalog   *catalog.Catalog
 	Findings  findings.Source
 	Audit     *audit.Trail
+	Terminals *terminal.Terminals
 	Retention time.Duration
 	// PageBytes bounds the items or events of an answer that has more than one.
 	PageBytes int
@@ -66,6 +68,9 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 		return a.get(tenant, q)
 	case events.QueryList:
 		return a.list(tenant, q)
+	case events.QueryConsole, events.QueryConsoleInput, events.QueryConsoleLog:
+		console, err := a.Terminals.Answer(ctx, tenant, query, q)
+		return events.Answer{Console: console}, err
 	case events.QueryReplay:
 		return a.replay(ctx, tenant, q)
 	case events.QueryOutcome:
@@ -84,7 +89,7 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 	case events.QueryCapacity:
 		return a.capacity(tenant), nil
 	}
-	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, audit, verify, usage, findings, capacity, logins", problem.Shown(string(query)))
+	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, console, console-input, console-log, audit, verify, usage, findings, capacity, logins", problem.Shown(string(query)))
 }
 
 func refuse(field string, code events.Code, format string, args ...any) (events.Answer, error) {

@@ -104,6 +104,10 @@ var operations = map[routes.Operation]func(*server, *call) error{
 	routes.Delete:   (*server).delete,
 	routes.Act:      (*server).act,
 	routes.Request:  (*server).request,
+
+	routes.Console:      (*server).console,
+	routes.ConsoleInput: (*server).console,
+	routes.ConsoleLog:   (*server).consoleLog,
 }
 
 func (s *server) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[string]routes.Route) (err error) {

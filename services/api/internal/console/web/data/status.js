@@ -12,7 +12,7 @@
 /** @type {Record<string, Tone>} */
 const phaseTones = {
   Pending: "waiting", Provisioning: "busy", Ready: "good", Stopped: "off", Failed: "bad", Deleting: "busy", Deleted: "off",
-  Starting: "busy", Stopping: "busy",
+  Starting: "busy", Stopping: "busy", Rescue: "waiting",
   Available: "free", Claimed: "used", Wiping: "busy", Recovering: "busy", Maintenance: "off", Quarantined: "bad", Unavailable: "off",
 };
 
