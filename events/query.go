@@ -79,13 +79,18 @@ type Answer struct {
 	Findings []Finding  `json:"findings,omitzero"`
 	Logins   []Login    `json:"logins,omitzero"`
 	Capacity []Capacity `json:"capacity,omitzero"`
+	Quota    *Quota     `json:"quota,omitempty"`
 }
 
 // Capacity counts the hosts of one type.
 type Capacity struct {
 	HostType string `json:"hostType"`
-	// Free is how many could be claimed now.
+	// Free is how many the asker could get now, within its quota.
 	Free int `json:"free"`
+	// Reserved is how many of those are reserved for it.
+	Reserved int `json:"reserved,omitempty"`
+	// LimitedBy names the field of the Tenant's spec that keeps it from more.
+	LimitedBy string `json:"limitedBy,omitempty"`
 	// Total is told only to the operator.
 	Total int `json:"total,omitempty"`
 	// NotFree counts the others by their cause, such as "claimed" or "cordoned".

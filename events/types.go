@@ -94,6 +94,10 @@ const (
 	HardwareChanged What = "hardware-changed"
 	// Claimed means that an instance has taken the host.
 	Claimed What = "claimed"
+	// Reserved means that a reservation has taken the host.
+	Reserved What = "reserved"
+	// Unreserved means that no reservation holds the host any more.
+	Unreserved What = "unreserved"
 	// Released means that the host has no owner any more.
 	Released What = "released"
 	// Quarantined means that the host is out of use until the operator recovers it.
@@ -130,7 +134,7 @@ func StatusEvents(kind api.Kind) []What {
 	shared := []What{Adopted, MaintenanceScheduled, MaintenanceStarted, MaintenanceEnded}
 	switch kind.New().(type) {
 	case *api.Host:
-		return slices.Concat([]What{Created, Discovered, Registered, Inspected, Enrolled, Retired, Deleting, Deleted, Updated, Progressed, Claimed, Wiped, Released, HealthChanged, HardwareChanged, Quarantined, Overdue, Vanished, Removed}, shared)
+		return slices.Concat([]What{Created, Discovered, Registered, Inspected, Enrolled, Retired, Deleting, Deleted, Updated, Progressed, Claimed, Wiped, Released, Reserved, Unreserved, HealthChanged, HardwareChanged, Quarantined, Overdue, Vanished, Removed}, shared)
 	case *api.Instance:
 		return slices.Concat(common, shared, []What{
 			HostAssigned, Provisioned, DeployFailed, NetworkAttached, PoweredOn, PoweredOff, AddressDiscovered,
@@ -138,7 +142,7 @@ func StatusEvents(kind api.Kind) []What {
 		})
 	case *api.Hardware:
 		return []What{Discovered, Updated, Progressed, Deleted}
-	case *api.InstancePool:
+	case *api.InstancePool, *api.Reservation:
 		return append(common, Expiring)
 	case *api.NetworkClass:
 		return append(common, DriftFound)

@@ -51,7 +51,7 @@ func asyncAPI() object {
 	d.add("outcomes", "send", events.OutcomeSubject("{tenant}", "{key}"), "The outcome of each request.",
 		object{"tenant": tenant, "key": object{"description": "A digest of the request's source and id, which the data repeats."}},
 		object{"outcome": message(events.ContentType, "The request was accepted or rejected.", outcomePath)})
-	queries := []events.Query{events.QueryGet, events.QueryList, events.QueryReplay, events.QueryOutcome, events.QueryCheck, events.QueryFindings, events.QueryCapacity}
+	queries := []events.Query{events.QueryGet, events.QueryList, events.QueryReplay, events.QueryOutcome, events.QueryCheck, events.QueryFindings, events.QueryCapacity, events.QueryQuota}
 	queries = append(queries, events.QueryAudit, events.QueryVerify, events.QueryUsage)
 	queries = append(queries, events.QueryConsole, events.QueryConsoleInput, events.QueryConsoleLog)
 	query := d.add("queries", "receive", events.QuerySubject("{tenant}", "{query}"), "Queries, by request and reply, in plain JSON.",

@@ -55,7 +55,7 @@ func (r *reflector) components() map[string]*schema {
 		all[name] = s
 	}
 	for _, value := range []any{
-		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Capacities{},
+		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Capacities{}, events.Quota{},
 		events.AuditPage{}, events.Verification{}, events.Usage{}, events.Logins{},
 		events.Event{}, events.Outcome{}, events.DeletionRequest{}, events.ConsoleCall{}, events.Console{},
 	} {
@@ -161,6 +161,8 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 		responses = object{"200": reply("The session, and any output.", jsonType, component("Console"))}
 	case routes.ConsoleLog:
 		responses = object{"200": reply("What the host printed, control characters included.", "text/plain", object{"type": "string"})}
+	case routes.Quota:
+		responses = object{"200": reply("The limits and their use.", jsonType, component("Quota"))}
 	case routes.Get:
 		responses = object{"200": reply("The resource.", jsonType, kind)}
 	case routes.List:

@@ -17,9 +17,10 @@ import (
 func capacityCommand() *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
-		Use:     "capacity",
-		Short:   "Count the free hosts of each type",
-		Long:    "Count the hosts of each type that could be claimed now. The operator also sees the total, and why the others are not free.",
+		Use:   "capacity",
+		Short: "Count the hosts of each type that you could get now",
+		Long: "Count the hosts of each type that you could get now: those that are free or reserved for you, within your quota.\n" +
+			"The operator sees the hosts that are free for anyone, the total, and why the others are not free.",
 		Example: "  metalbus capacity\n  metalbus capacity --context .metalbus/operator.json",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -42,8 +43,11 @@ func capacityCommand() *cobra.Command {
 
 func capacityRows(all []events.Capacity, operator bool) [][]string {
 	rows := [][]string{{"TYPE", "FREE"}}
+	noted := slices.ContainsFunc(all, func(c events.Capacity) bool { return c.Reserved > 0 || c.LimitedBy != "" })
 	if operator {
 		rows[0] = append(rows[0], "TOTAL", "NOT FREE")
+	} else if noted {
+		rows[0] = append(rows[0], "RESERVED", "LIMITED BY")
 	}
 	for _, counts := range all {
 		row := []string{counts.HostType, strconv.Itoa(counts.Free)}
@@ -53,6 +57,8 @@ func capacityRows(all []events.Capacity, operator bool) [][]string {
 				causes = append(causes, fmt.Sprint(counts.NotFree[cause], " ", cause))
 			}
 			row = append(row, strconv.Itoa(counts.Total), strings.Join(causes, ", "))
+		} else if noted {
+			row = append(row, strconv.Itoa(counts.Reserved), counts.LimitedBy)
 		}
 		rows = append(rows, row)
 	}

@@ -103,10 +103,16 @@ func detail(what events.What, o api.Object) string {
 		switch what {
 		case events.Claimed, events.Adopted:
 			return "by " + kinds.Owner(o.Status.Owner)
+		case events.Reserved:
+			return "for " + resource.ReservedFor(o)
 		case events.Wiped:
 			return resource.Evidence(o)
 		case events.HardwareChanged:
 			return hardwareDifferences(o)
+		}
+	case *api.InstancePool:
+		if s := &o.Status; s.Phase == api.PhaseReady && s.ObservedGeneration == o.Metadata.Generation && s.Outdated+s.Unhealthy > 0 {
+			return s.Condition(api.ConditionReady).Message
 		}
 	case *api.Instance:
 		if text, known := instanceDetail(what, &o.Status); known {

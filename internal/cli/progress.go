@@ -151,7 +151,8 @@ func (p *progress) show(a *awaited, what events.What, o api.Object) {
 		if o.Common().ObservedGeneration < o.Head().Metadata.Generation || text == a.shown {
 			return
 		}
-		if a.shown, what = text, "waiting"; text == "" {
+		_, waitsFor := obstacle(o)
+		if a.shown, what = text, "waiting"; waitsFor == "" {
 			what = events.What(strings.ToLower(string(o.Common().Phase)))
 		}
 	}

@@ -43,7 +43,7 @@ func Command() *cobra.Command {
 		applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
 		createCommand(), sshCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(), replaceCommand(),
 		consoleCommand(), rescueCommand(), unrescueCommand(),
-		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), hostCommand(), doctorCommand(),
+		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), quotaCommand(), rolloutCommand(), hostCommand(), doctorCommand(),
 
 		// Who did what, and who owes what.
 		auditCommand(), usageCommand(),

@@ -14,6 +14,9 @@ type Provisioning struct {
 	// MaxErases bounds the free hosts of one type that are erased at once for lack
 	// of evidence.
 	MaxErases int `json:"maxErases"`
+	// GatherTimeout is how long a pool with allOrNone keeps the hosts that have
+	// come back for it, while no further one does.
+	GatherTimeout api.Duration `json:"gatherTimeout"`
 	// ShutdownTimeout is how long a system has to shut down before its power is cut.
 	ShutdownTimeout api.Duration `json:"shutdownTimeout"`
 	// InventoryInterval is the pause between reads of the whole inventory.

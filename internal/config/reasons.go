@@ -19,7 +19,7 @@ var stepReasons = strings.Fields(`
 	MembersProtected Missing MissingCapability MixedManagers NetworkMissing NoDefaultClass NoFabricManager NoHostAvailable NoIngressRule NoManager
 	NoPool NoSegmentFree NotAttached NotEmpty NotQuarantined NotSupported NotTakenUp OutsideNetwork Overlap PoolFull PowerFailed
 	PoweredOff PoweringOff PoweringOn Protected QuotaExceeded Recovering Reinstalling RemovingDefaults RemovingExternalAddress
-	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested RunningTemplate Scaling Scheduled SecretInvalid SecretMissing
+	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested ReservationShort RollingOut RolloutStopped RunningTemplate Scaling Scheduled SecretInvalid SecretMissing
 	RescueFailed RescueRefused Rescuing Unrescuing
 	SharedNetworkInUse ShuttingDown StreamsUnavailable SubnetFull TakenByAnother TemplateNotAllowed UndoingTemplate UnknownManager WaitingForAddress
 	WaitingForHost WipeBudgetSpent WipeFailed Wiped Wiping WritingImage WrongNetwork`)

@@ -33,6 +33,7 @@ func (c *Config) Validate() error {
 		positive("networking.resyncInterval", c.Networking.ResyncInterval),
 		positive("networking.callTimeout", c.Networking.CallTimeout),
 		c.validateJobs(),
+		positive("provisioning.gatherTimeout", c.Provisioning.GatherTimeout),
 		positive("health.interval", c.Health.Interval),
 		positive("remediation.maxRepairs", c.Remediation.MaxRepairs),
 		positive("remediation.forgetAfter", c.Remediation.ForgetAfter),

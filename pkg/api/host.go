@@ -76,6 +76,10 @@ type HostStatus struct {
 	// Maintenance follows the spec's. MaintainedAt is when the last one ended.
 	Maintenance  *MaintenanceStatus `json:"maintenance,omitempty"`
 	MaintainedAt time.Time          `json:"maintainedAt,omitzero"`
+	// Reservation names the Reservation that holds the host, and the tenant that it is for.
+	Reservation *Owner `json:"reservation,omitempty"`
+	// KeptFor is the pool with allOrNone that this free host is kept for, until it has enough.
+	KeptFor *Owner `json:"keptFor,omitempty"`
 	// Wipe is how far the wipe for Owner has come.
 	Wipe     WipeState `json:"wipe,omitempty"`
 	LastWipe *Wipe     `json:"lastWipe,omitempty"`

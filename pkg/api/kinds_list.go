@@ -21,4 +21,5 @@ var kinds = index(
 	kind[HealthPolicy](true),
 	kind[HostType](true),
 	kind[Hardware](true),
+	kind[Reservation](true),
 )

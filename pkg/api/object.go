@@ -59,6 +59,8 @@ type OwnerRef struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	UID  string `json:"uid"`
+	// Index is a member's number in its pool, from 1. A member that takes another's place takes its number.
+	Index int `json:"index,omitempty"`
 }
 
 // Deletion records how far a deletion has come.

@@ -19,6 +19,9 @@ type TenantSpec struct {
 	// Quota is the most resources of each kind, by the kind's name. A kind
 	// that is not listed has the installation's default.
 	Quota map[string]int `json:"quota,omitempty"`
+	// HostQuota is the most instances on each type of host. A type that is not
+	// listed has no limit of its own.
+	HostQuota map[string]int `json:"hostQuota,omitempty"`
 	// StorageBytes bounds the tenant's resources, user data and history together.
 	// The oldest history makes room. Without it the installation's default holds.
 	StorageBytes int64 `json:"storageBytes,omitempty"`

@@ -72,8 +72,8 @@ func (c *Client) Findings(ctx context.Context) (findings []events.Finding, more 
 	return answer.Findings, answer.More, err
 }
 
-// Capacity counts the free hosts of each type. The tenant fleet also learns of
-// those that are not free.
+// Capacity counts the hosts of each type that the tenant could get now. The tenant
+// fleet also learns of those that are not free.
 func (c *Client) Capacity(ctx context.Context) ([]events.Capacity, error) {
 	answer, err := c.ask(ctx, events.QueryCapacity, events.Question{})
 	return answer.Capacity, err

@@ -13,6 +13,9 @@ type standing struct {
 	leaving, protected, ready, failed bool
 	// A failed member is replaceable by the pool, or stuck until its tenant acts, or not yet either.
 	replaceable, stuck bool
+	unhealthy, stale   bool
+	// install is the digest of what the member's spec puts on its host. Only recount works it out.
+	install string
 }
 
 // standingOf calls no member replaceable that still has a host, whose other disks
@@ -26,7 +29,8 @@ func standingOf(i *api.Instance) (s standing) {
 	}
 	s.hostType, s.protected = i.Spec.HostType, resource.IsSet(i.Spec.DeletionProtection)
 	s.ready, s.failed = resource.AtGoal(i), i.Status.Phase == api.PhaseFailed
-	if s.failed && i.Status.ObservedGeneration == i.Metadata.Generation {
+	s.unhealthy = i.Status.Condition(api.ConditionHealthy).Status == api.False && !resource.UnderMaintenance(i)
+	if s.stale = diskIsStale(i); s.failed && i.Status.ObservedGeneration == i.Metadata.Generation {
 		s.replaceable = !s.protected && i.Status.Host == nil && i.Status.NextHost == nil
 		s.stuck = !s.replaceable && (s.protected || reinstalling(i))
 	}
@@ -72,9 +76,22 @@ func (h headcount) lacking(sets []api.HostSet) map[string]int {
 // headcountOf is the topic that fires when the headcount of the pool with that uid changes.
 type headcountOf string
 
+// roomIn is the topic that fires when an instance of that tenant has gone.
+type roomIn string
+
 // recount keeps the headcounts, so that one member's change needs no look at the others.
 func (k *keeper) recount(old, now *api.Instance) {
-	if was, is := standingOf(old), standingOf(now); was != is {
+	if now == nil {
+		k.Log.Fire(roomIn(old.Metadata.Tenant))
+	}
+	withInstall := func(i *api.Instance) standing {
+		s := standingOf(i)
+		if s.pool != "" && !s.leaving {
+			s.install = resource.InstallDigest(&i.Spec)
+		}
+		return s
+	}
+	if was, is := withInstall(old), withInstall(now); was != is {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.count(is, 1)

@@ -1,5 +1,5 @@
-// Package pools keeps each InstancePool at its size. The janitor deletes the
-// members of a pool that is deleted.
+// Package pools keeps each InstancePool at its size, and carries out its rollouts.
+// The janitor deletes the members of a pool that is deleted.
 package pools
 
 import (
@@ -17,7 +17,9 @@ import (
 type step = reconcile.Step[*api.InstancePool]
 
 // writes is all that the service changes itself. Members are asked of api.
-var writes = eventlog.Writes{Fields: []string{"status.wanted", "status.ready", "status.waiting", "status.failures", "status.replaceAt"}}
+var writes = eventlog.Writes{Fields: []string{
+	"status.wanted", "status.ready", "status.waiting", "status.outdated", "status.unhealthy", "status.rollout", "status.failures", "status.replaceAt",
+}}
 
 type keeper struct {
 	service.Env
@@ -47,6 +49,8 @@ func Run(ctx context.Context, env service.Env) error {
 	eventlog.Watch(ctx, env.Log, k.recount)
 	report := step{Name: "report", Condition: api.ConditionReady, Run: k.report}
 	keep := []step{
+		{Name: "take up rollout", Done: noRolloutAsked, Run: takeUpRollout},
+		{Name: "roll out", Done: notRollingOut, Run: k.rollOut}, // before a failed member is replaced, and so forgotten
 		{Name: "replace failed members", Run: k.replaceFailed},
 		{Name: "resize", Done: k.hasItsSize, Run: k.resize},
 		report,

@@ -31,6 +31,8 @@ const (
 func worth(i *api.Instance) int {
 	neverRan := []api.Phase{api.PhaseFailed, "", api.PhasePending, api.PhaseProvisioning}
 	switch rank := slices.Index(neverRan, i.Status.Phase); {
+	case resource.InRescue(i):
+		return len(neverRan) + 2 // somebody is mending it
 	case rank >= 0 && !reinstalling(i):
 		return rank
 	case i.Status.Phase == api.PhaseFailed:
@@ -39,12 +41,12 @@ func worth(i *api.Instance) int {
 	return len(neverRan) + 1
 }
 
-// surplus returns the members to remove: those of the least worth, the newest
-// first, and never a protected one.
+// surplus returns the members to remove: those of the least worth, the highest
+// index first, and never a protected one.
 func surplus(members []*api.Instance, lacking map[string]int) (remove []*api.Instance) {
 	members = slices.DeleteFunc(members, func(i *api.Instance) bool { return lacking[i.Spec.HostType] >= 0 || standingOf(i).protected })
 	slices.SortFunc(members, func(a, b *api.Instance) int {
-		return cmp.Or(worth(a)-worth(b), b.Metadata.CreatedAt.Compare(a.Metadata.CreatedAt))
+		return cmp.Or(worth(a)-worth(b), resource.MemberIndex(b)-resource.MemberIndex(a), b.Metadata.CreatedAt.Compare(a.Metadata.CreatedAt))
 	})
 	for _, member := range members {
 		if lacking[member.Spec.HostType] < 0 && len(remove) < batch {
@@ -59,25 +61,34 @@ func (k *keeper) hasItsSize(pool *api.InstancePool) bool {
 	return len(k.headcount(pool).lacking(pool.Spec.HostSets)) == 0
 }
 
-func (k *keeper) resize(ctx context.Context, pool *api.InstancePool) reconcile.Result {
-	// The view must show the earlier requests, and any newer edit of the pool.
+// catchUp has the view show the earlier requests, and any newer edit of the pool.
+func (k *keeper) catchUp(ctx context.Context, pool *api.InstancePool) (wait reconcile.Result, current bool) {
 	if err := k.Log.Sync(ctx); err != nil {
-		return reconcile.Error(err)
+		return reconcile.Error(err), false
 	}
-	if now, ok := eventlog.Get[*api.InstancePool](k.Log, pool.Metadata.Tenant, pool.Metadata.Name); !ok || now.Metadata.Generation != pool.Metadata.Generation {
-		return reconcile.Pause()
+	now, ok := eventlog.Get[*api.InstancePool](k.Log, pool.Metadata.Tenant, pool.Metadata.Name)
+	return reconcile.Pause(), ok && now.Metadata.Generation == pool.Metadata.Generation
+}
+
+func (k *keeper) resize(ctx context.Context, pool *api.InstancePool) reconcile.Result {
+	if wait, current := k.catchUp(ctx, pool); !current {
+		return wait
 	}
+	// A member that is refused for the quota is asked for again as soon as there may be room.
+	eventlog.Follow[*api.Tenant](k.loop.Reader(pool), api.Fleet, pool.Metadata.Tenant)
+	k.loop.Reader(pool).Await(roomIn(pool.Metadata.Tenant))
 	// Counted anew, so that the number to remove and the choice rest on one list.
 	members, count := k.members.Get(pool.Metadata.UID), headcount{}
 	for _, member := range members {
 		count[standingOf(member)]++
 	}
 	lacking := count.lacking(pool.Spec.HostSets)
-	err := k.remove(ctx, surplus(members, lacking))
+	leave := surplus(slices.Clone(members), lacking)
+	err := k.remove(ctx, leave)
 	if err == nil {
-		err = k.add(ctx, pool, lacking)
+		err = k.add(ctx, pool, lacking, indexesOf(members, leave))
 	}
-	setNumbers(pool, k.headcount(pool))
+	k.setNumbers(pool, k.headcount(pool))
 	if err != nil {
 		return refused(err)
 	}
@@ -91,9 +102,20 @@ func refused(err error) reconcile.Result {
 	return reconcile.Retry(err, "RequestFailed", "the api service does not answer")
 }
 
-// add takes the lowest free names. So a request that is repeated after a crash
-// names the same member, and makes no second one.
-func (k *keeper) add(ctx context.Context, pool *api.InstancePool, lacking map[string]int) error {
+// indexesOf gives the indexes of the members that stay.
+func indexesOf(members, leave []*api.Instance) map[int]bool {
+	used := map[int]bool{}
+	for _, member := range members {
+		if !slices.Contains(leave, member) {
+			used[resource.MemberIndex(member)] = true
+		}
+	}
+	return used
+}
+
+// add takes the lowest free names and indexes. So a request that is repeated after
+// a crash names the same member, and makes no second one.
+func (k *keeper) add(ctx context.Context, pool *api.InstancePool, lacking map[string]int, indexes map[int]bool) error {
 	var hostTypes []string
 	for _, set := range pool.Spec.HostSets {
 		hostTypes = append(hostTypes, slices.Repeat([]string{set.HostType}, min(max(lacking[set.HostType], 0), batch))...)
@@ -104,6 +126,9 @@ func (k *keeper) add(ctx context.Context, pool *api.InstancePool, lacking map[st
 		name := stem + "-" + strconv.Itoa(n)
 		if _, taken := eventlog.Get[*api.Instance](k.Log, tenant, name); taken {
 			continue
+		}
+		for owner.Index++; indexes[owner.Index]; {
+			owner.Index++
 		}
 		member := &api.Instance{Spec: pool.Spec.Instance}
 		member.Metadata, member.Spec.HostType = api.Metadata{Name: name, Labels: pool.Metadata.Labels, Owner: &owner}, hostTypes[sent]

@@ -124,6 +124,8 @@ func (p *provisioner) nameNext(i *api.Instance) reconcile.Result {
 		return reconcile.Again()
 	case lack == nil:
 		return reconcile.Pause()
+	case lack.awaitsOthers:
+		return reconcile.Waiting("AwaitingMembers", "its pool takes all its hosts or none, and not all its members exist and could use one yet").Brief()
 	case lack.allTried && i.Status.Host == nil:
 		return stall(i)
 	case lack.allTried:

@@ -22,6 +22,9 @@ func (p *provisioner) deployment(ctx context.Context, i *api.Instance) (d backen
 	if i.Spec.Image != nil {
 		d.Image, d.RootDevice = *i.Spec.Image, i.Status.Install.RootDevice
 	}
+	if pool := resource.PoolOf(i); pool != nil {
+		d.Pool, d.Index = pool.Name, resource.MemberIndex(i)
+	}
 	userData, networkData, err := p.ownData(ctx, i)
 	if d.UserData, d.NetworkData = string(userData), networkData; err == nil && networkData == nil {
 		d.NetworkData, err = p.networkData(i)

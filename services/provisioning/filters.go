@@ -9,20 +9,35 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const obstacleTried = "failed this instance"
+const (
+	obstacleTried = "failed this instance"
+	// obstacleTooFew is said of a host that a pool's member could use, if there were enough for the others.
+	obstacleTooFew = "free"
+)
 
 // demand is what an instance asks of a host.
 type demand struct {
 	Tenant, HostType string
 	Selector         map[string]string
+	// Architecture is the image's, if it has one.
+	Architecture string
 	// Interfaces has one name for each attachment. Empty is any.
 	Interfaces []string
 	// Tried has the hosts on which the instance's deploy has failed.
 	Tried []string
+
+	// The scheduler adds the rest for a pool's member. Pool is the group's uid, and
+	// First is true until the pool has let the member take its first host.
+	Pool  string
+	First bool
+	group *group
 }
 
 func demandOf(i *api.Instance) demand {
 	d := demand{Tenant: i.Metadata.Tenant, HostType: i.Spec.HostType, Selector: i.Spec.HostSelector}
+	if i.Spec.Image != nil {
+		d.Architecture = i.Spec.Image.Architecture
+	}
 	for _, attachment := range i.Spec.NetworkAttachments {
 		d.Interfaces = append(d.Interfaces, attachment.Interface)
 	}
@@ -32,16 +47,22 @@ func demandOf(i *api.Instance) demand {
 	return d
 }
 
+// isOf reports whether this is still the instance's demand. The fields that it leaves out cannot change.
+func (d demand) isOf(i *api.Instance) bool {
+	now := demandOf(i)
+	return slices.Equal(d.Tried, now.Tried) && slices.Equal(d.Interfaces, now.Interfaces) && d.Architecture == now.Architecture
+}
+
 // key is the same for equal demands.
 func (d demand) key() string {
-	encoded, _ := json.Marshal(d) // it has only strings
+	encoded, _ := json.Marshal(d) // it has only plain values
 	return string(encoded)
 }
 
 // filters keep a host from some demands; resource.Obstacle has those that keep it
 // from all. Each says why, in words that follow a count, or lets the host pass with
-// "". The scheduler asks again only when the host changes.
-var filters = []func(demand, *api.Host) string{bySelector, byInterfaces, byEarlierFailure}
+// "". The scheduler asks again only when the host or the pool changes.
+var filters = []func(demand, *api.Host) string{bySelector, byReservation, byPlacement, byArchitecture, byInterfaces, byEarlierFailure}
 
 func (d demand) mismatch(h *api.Host) string {
 	for _, filter := range filters {
@@ -55,6 +76,33 @@ func (d demand) mismatch(h *api.Host) string {
 func bySelector(d demand, h *api.Host) string {
 	if h.Status.HostType != d.HostType || !resource.Matches(d.Selector, h.Metadata.Labels) {
 		return "not matching the selector"
+	}
+	return ""
+}
+
+func byReservation(d demand, h *api.Host) string {
+	if tenant := resource.ReservedFor(h); tenant != "" && tenant != d.Tenant {
+		return resource.ObstacleReserved
+	}
+	return ""
+}
+
+func byPlacement(d demand, h *api.Host) string {
+	placement := d.group.placement()
+	for _, label := range []string{placement.Together, placement.Spread} {
+		if label != "" && h.Metadata.Labels[label] == "" {
+			return "without the label " + label
+		}
+	}
+	if placement.Together != "" && d.group.site != "" && h.Metadata.Labels[placement.Together] != d.group.site {
+		return "with another " + placement.Together + " than the pool's"
+	}
+	return ""
+}
+
+func byArchitecture(d demand, h *api.Host) string {
+	if !resource.Runs(resource.ArchitectureOf(h), d.Architecture) {
+		return "of another architecture"
 	}
 	return ""
 }

@@ -2,9 +2,11 @@ package provisioning
 
 import (
 	"cmp"
+	"iter"
 
 	"github.com/google/btree"
 
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -16,10 +18,12 @@ const treeDegree = 16
 type freeHosts struct {
 	byName map[string]*api.Host
 	listed *btree.BTreeG[listing]
+	// added counts the calls of add.
+	added int
 }
 
 type listing struct {
-	hostType, label, value string
+	hostType, reservedFor, label, value string
 	// failed is 1 for a host whose last error may be its own fault.
 	failed int
 	name   string
@@ -27,12 +31,12 @@ type listing struct {
 
 // offerOrder puts hosts that have failed last, and host-2 before host-10.
 func offerOrder(a, b listing) bool {
-	return cmp.Or(cmp.Compare(a.hostType, b.hostType), cmp.Compare(a.label, b.label), cmp.Compare(a.value, b.value),
-		a.failed-b.failed, len(a.name)-len(b.name), cmp.Compare(a.name, b.name)) < 0
+	return cmp.Or(cmp.Compare(a.hostType, b.hostType), cmp.Compare(a.reservedFor, b.reservedFor), cmp.Compare(a.label, b.label),
+		cmp.Compare(a.value, b.value), a.failed-b.failed, len(a.name)-len(b.name), cmp.Compare(a.name, b.name)) < 0
 }
 
 func listingsOf(h *api.Host) []listing {
-	l := listing{hostType: h.Status.HostType, name: h.Metadata.Name}
+	l := listing{hostType: h.Status.HostType, reservedFor: resource.ReservedFor(h), name: h.Metadata.Name}
 	if h.Status.LastError != nil && !lastErrorIs(h, reasonImageFailed) {
 		l.failed = 1
 	}
@@ -43,14 +47,15 @@ func listingsOf(h *api.Host) []listing {
 	return all
 }
 
-func (f freeHosts) add(h *api.Host) {
+func (f *freeHosts) add(h *api.Host) {
+	f.added++
 	f.byName[h.Metadata.Name] = h
 	for _, l := range listingsOf(h) {
 		f.listed.ReplaceOrInsert(l)
 	}
 }
 
-func (f freeHosts) remove(name string) {
+func (f *freeHosts) remove(name string) {
 	if h := f.byName[name]; h != nil {
 		delete(f.byName, name)
 		for _, l := range listingsOf(h) {
@@ -59,18 +64,28 @@ func (f freeHosts) remove(name string) {
 	}
 }
 
-// first gives the name of the best host for the demand, or "".
-func (f freeHosts) first(needs demand) (name string) {
-	from := listing{hostType: needs.HostType}
+// fitting yields the names of the hosts that fit the demand, best first: those that are
+// reserved for its tenant come before the rest. With a value, they also have that label.
+func (f *freeHosts) fitting(needs demand, label, value string) iter.Seq[string] {
+	from := listing{hostType: needs.HostType, reservedFor: needs.Tenant}
 	for from.label, from.value = range needs.Selector {
 		break // a host that fits has every one of them
 	}
-	f.listed.AscendGreaterOrEqual(from, func(l listing) bool {
-		under := l.hostType == from.hostType && l.label == from.label && l.value == from.value
-		if under && needs.mismatch(f.byName[l.name]) == "" {
-			name = l.name
+	if value != "" {
+		from.label, from.value = label, value
+	}
+	return func(yield func(string) bool) {
+		more := true
+		visit := func(l listing) bool {
+			under := l.hostType == from.hostType && l.reservedFor == from.reservedFor && l.label == from.label && l.value == from.value
+			if under && needs.mismatch(f.byName[l.name]) == "" {
+				more = yield(l.name)
+			}
+			return under && more
 		}
-		return under && name == ""
-	})
-	return name
+		if f.listed.AscendGreaterOrEqual(from, visit); more && from.reservedFor != "" {
+			from.reservedFor = ""
+			f.listed.AscendGreaterOrEqual(from, visit)
+		}
+	}
 }

@@ -33,8 +33,13 @@ func naming(i *api.Instance, host string) *api.Instance {
 	return &next
 }
 
+func unstartedScheduler() *scheduler {
+	nobody := func(_, _ string) {}
+	return newScheduler(schedulerSettings{obstacle: resource.Obstacle, wake: nobody, wakeHost: nobody, wakeReservation: nobody, gatherTimeout: time.Hour})
+}
+
 func startedScheduler() *scheduler {
-	s := newScheduler(resource.Obstacle, func(_, _ string) {})
+	s := unstartedScheduler()
 	s.start()
 	return s
 }
@@ -61,11 +66,11 @@ func TestGoodHostsAreOfferedFirstAndThenTheShortageIsExplained(t *testing.T) {
 		offers string
 		want   shortage
 	}{
-		"none at all":                 {nil, "", shortage{"0 of type small: there is no such host", false}},
-		"in order":                    {[]*api.Host{hostWith("h-1", failed), hostWith("h-10"), hostWith("h-2")}, "h-2 h-10 h-1", shortage{"3 of type small: 3 claimed", false}},
-		"obstacles are counted":       {[]*api.Host{hostWith("a", claimed), hostWith("named"), hostWith("c", critical)}, "", shortage{"3 of type small: 2 claimed, 1 Critical", false}},
-		"an untried host is awaited":  {[]*api.Host{hostWith("tried"), hostWith("b", claimed)}, "", shortage{"2 of type small: 1 claimed, 1 failed this instance", false}},
-		"an unfit one is not awaited": {[]*api.Host{hostWith("tried"), hostWith("b", critical)}, "", shortage{"2 of type small: 1 Critical, 1 failed this instance", true}},
+		"none at all":                 {nil, "", shortage{message: "0 of type small: there is no such host"}},
+		"in order":                    {[]*api.Host{hostWith("h-1", failed), hostWith("h-10"), hostWith("h-2")}, "h-2 h-10 h-1", shortage{message: "3 of type small: 3 claimed"}},
+		"obstacles are counted":       {[]*api.Host{hostWith("a", claimed), hostWith("named"), hostWith("c", critical)}, "", shortage{message: "3 of type small: 2 claimed, 1 Critical"}},
+		"an untried host is awaited":  {[]*api.Host{hostWith("tried"), hostWith("b", claimed)}, "", shortage{message: "2 of type small: 1 claimed, 1 failed this instance"}},
+		"an unfit one is not awaited": {[]*api.Host{hostWith("tried"), hostWith("b", critical)}, "", shortage{message: "2 of type small: 1 Critical, 1 failed this instance", allTried: true}},
 	} {
 		s := startedScheduler()
 		s.followInstance(nil, naming(wanting(99, nil), "named"))
@@ -99,7 +104,7 @@ func TestANewHostIsOfferedOnceHealthHasHadItsTime(t *testing.T) {
 }
 
 func TestTheOldestIsServedFirstWhateverItAsksForAndAfterARestart(t *testing.T) {
-	s := newScheduler(resource.Obstacle, func(_, _ string) {})
+	s := unstartedScheduler()
 	all := []*api.Instance{wanting(0, nil), wanting(1, map[string]string{"rack": "a"}), wanting(2, nil), wanting(3, nil)}
 	offers := func() (hosts []string) {
 		for _, i := range all[1:] {

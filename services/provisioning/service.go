@@ -19,6 +19,9 @@ type provisioner struct {
 	service.Env
 	instances *reconcile.Loop[*api.Instance]
 	hosts     *reconcile.Loop[*api.Host]
+	// marks and reservations write down what the scheduler has decided.
+	marks        *reconcile.Loop[*api.Host]
+	reservations *reconcile.Loop[*api.Reservation]
 	// asOwner is the log through which an instance changes its host.
 	asOwner *eventlog.Log
 
@@ -54,7 +57,6 @@ func newProvisioner(ctx context.Context, env service.Env) *provisioner {
 	}
 	p.instances = reconcile.New(reconcile.Spec[*api.Instance]{Log: env.Log, Logger: env.Logger, Plan: p.lifeCycle(), Writes: instanceWrites, Summarises: true})
 	p.hosts = reconcile.New(reconcile.Spec[*api.Host]{Log: env.Log, Logger: env.Logger, Plan: p.hostCare(), Writes: hostWrites})
-	p.scheduler = newScheduler(p.obstacle, p.instances.Wake)
 	p.wipes = &wipeBudget{provisioner: p, wipes: map[string][]time.Time{}}
 	p.deploys = newDeploySlots(env.Config.Provisioning.MaxDeploys, env.Config.Provisioning.MaxDeploysPerTenant, p.instances.Wake)
 	p.watcher = newWatcher(p)
@@ -63,8 +65,7 @@ func newProvisioner(ctx context.Context, env service.Env) *provisioner {
 
 	eventlog.Watch(ctx, env.Log, p.wipes.follow)
 	eventlog.Watch(ctx, env.Log, p.deploys.follow)
-	eventlog.Watch(ctx, env.Log, p.scheduler.followInstance)
-	eventlog.Watch(ctx, env.Log, p.scheduler.followHost)
+	p.newScheduling(ctx)
 	return p
 }
 
@@ -82,7 +83,7 @@ func Run(ctx context.Context, env service.Env) error {
 	running.Go(func() { p.surveyor.run(ctx) })
 	<-p.surveyor.tried
 	p.scheduler.start()
-	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.watcher.run, p.consoles.Run, p.runMaintenance, p.runEraser} {
+	for _, run := range []func(context.Context){p.instances.Run, p.hosts.Run, p.marks.Run, p.reservations.Run, p.watcher.run, p.consoles.Run, p.runMaintenance, p.runEraser} {
 		running.Go(func() { run(ctx) })
 	}
 	running.Wait()

@@ -79,6 +79,7 @@ var scenarios = []scenario{
 		{name: "shrink", do: resize(1), adds: wiped, removes: true},
 		{name: "delete", do: removePool, adds: wiped, removes: true},
 	}},
+	race("race", 16, 24), race("small-race", 2, 3), rolloutScenario, reservationScenario,
 	{name: "network", hosts: 1, acts: []act{
 		{name: "build", do: func(r *rig) { r.build(r.network()...) }},
 		{name: "expose", do: func(r *rig) { r.build(exposure()...) }},

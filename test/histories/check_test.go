@@ -79,7 +79,8 @@ func (m *model) compareCounts(instances map[string]*api.Instance, journal []*har
 		}
 	}
 	for uid, i := range instances {
-		c, asked := costs[uid], *cmp.Or(m.asked[uid], &work{deploys: 1, boots: 1}) // or a pool's member
+		ofMember := 1 + int(i.Spec.ReinstallTrigger) // only rollouts raise a member's
+		c, asked := costs[uid], *cmp.Or(m.asked[uid], &work{deploys: ofMember, boots: ofMember})
 		most := map[hardware.Kind]int{hardware.Deploy: asked.deploys, hardware.Boot: asked.boots}
 		if resource.Forced(i) {
 			most[hardware.Wipe] = 2 // its own may have gone unconfirmed, and then a recovery wipes again
@@ -117,7 +118,7 @@ func (r *run) tallyEvents(stored []events.Event) {
 	r.total.add("events", len(stored))
 	for _, event := range stored {
 		switch what := event.What(); what {
-		case events.HostAssigned, events.Provisioned, events.DeployFailed, events.RemediationRequested, events.Quarantined, events.Released:
+		case events.HostAssigned, events.Provisioned, events.DeployFailed, events.RemediationRequested, events.Quarantined, events.Released, events.Reserved:
 			r.total.add("events: "+string(what), 1)
 		}
 	}

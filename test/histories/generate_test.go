@@ -114,5 +114,6 @@ func generate(seed uint64) history {
 	for len(h.ops) < length {
 		add(pick(d, urn...))
 	}
+	h.addCapacity(seed)
 	return h
 }

@@ -104,6 +104,10 @@ func update(stored, asked api.Object) (api.Object, events.Code) {
 			return nil, events.CodeForbidden
 		}
 		return &api.Instance{Spec: next}, ""
+	case *api.InstancePool:
+		next := asked.Spec
+		next.Rollout.Trigger = max(next.Rollout.Trigger, stored.(*api.InstancePool).Spec.Rollout.Trigger)
+		return &api.InstancePool{Spec: next}, ""
 	case *api.Host:
 		was, next := stored.(*api.Host).Spec, asked.Spec
 		return &api.Host{Spec: api.HostSpec{Cordoned: cmp.Or(next.Cordoned, was.Cordoned), RecoverTrigger: max(next.RecoverTrigger, was.RecoverTrigger)}}, ""
@@ -120,7 +124,9 @@ func summary(o api.Object) string {
 			cmp.Or(s.RunStrategy, api.RunAlways), s.RestartTrigger, s.ReinstallTrigger, s.Image.URL, protected(o), s.AllowReplace, s.AutoExternalIP,
 			s.UserData+s.UserDataDigest != "", onBack(o))
 	case *api.InstancePool:
-		return fmt.Sprint(o.Spec.HostSets)
+		return fmt.Sprint(o.Spec.HostSets, clusterSummary(o.Spec))
+	case *api.Reservation:
+		return fmt.Sprint(o.Spec.Count, o.Spec.HostSelector)
 	case *api.Host:
 		return fmt.Sprintf("cordoned %t, recover %d", resource.IsSet(o.Spec.Cordoned), o.Spec.RecoverTrigger)
 	case *api.HealthPolicy:
@@ -143,6 +149,8 @@ type model struct {
 	forced   bool
 	// unbootable marks those whose systems could not start for a time.
 	unbootable map[string]bool
+	// limited marks the tenants that have a quota of hosts.
+	limited map[string]bool
 }
 
 // work is what was asked of one instance.
@@ -166,6 +174,9 @@ func (m *model) live(key resource.Key) *wish {
 // actions the rack had recorded before the request.
 func (m *model) follow(r request, outcome events.Outcome, journal int) error {
 	stored, got := m.wishes[r.key], answerOf(outcome)
+	if m.overQuota(r, got) {
+		return nil
+	}
 	want, next := decide(stored, r)
 	if got != want && stored != nil && stored.deleting {
 		stored = nil

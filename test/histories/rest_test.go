@@ -68,23 +68,19 @@ func (m *model) differences(log *eventlog.Log) (found []string) {
 			differs(entry.Object, m.judgeWish(w, entry.Object))
 		}
 	}
-	hosts, members := eventlog.List[*api.Host](log), map[string]int{}
+	hosts := eventlog.List[*api.Host](log)
 	owners, external := map[string]bool{}, 0
 	for _, i := range eventlog.List[*api.Instance](log) {
-		if owner := i.Metadata.Owner; owner != nil {
-			members[owner.UID]++
-		} else if m.wishes[resource.KeyOf(i)] == nil {
+		if i.Metadata.Owner == nil && m.wishes[resource.KeyOf(i)] == nil {
 			differs(i, "was not asked for")
 		}
 		if owners[i.Metadata.UID] = i.Status.Host != nil; i.Spec.AutoExternalIP {
 			external++
 		}
-		differs(i, m.judgeInstance(i, hosts))
+		differs(i, m.judgeInstance(i, withinReach(log, i, hosts), lacksMembers(log, i)))
 	}
 	for _, p := range eventlog.List[*api.InstancePool](log) {
-		if n := members[p.Metadata.UID]; n != p.Spec.HostSets[0].Replicas || p.Status.Wanted != n {
-			differs(p, fmt.Sprintf("has %d members", n))
-		}
+		differs(p, judgePool(log, p))
 	}
 	for _, h := range hosts {
 		free, used := h.Status.Phase == api.PhaseAvailable, h.Status.Phase == api.PhaseClaimed && owners[h.Status.Owner.UID]
@@ -128,7 +124,7 @@ func (m *model) hasBack(tenant string) bool {
 }
 
 // judgeInstance allows the goal, or a wait or failure that the history explains.
-func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
+func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host, poolIsShort bool) string {
 	status, reason := &i.Status, i.Status.Condition(api.ConditionReady).Reason
 	failures := status.Attempts.Failures
 	if i.Spec.ReinstallTrigger > status.Attempts.ReinstallTrigger {
@@ -155,11 +151,12 @@ func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host) string {
 			return fmt.Sprintf("is not at its goal: %+v", status.Conditions)
 		}
 	case status.Phase == api.PhaseFailed:
-		if len(failures) == 0 || i.Metadata.Owner != nil {
+		if len(failures) == 0 || i.Metadata.Owner != nil && (status.Install == nil || !status.Install.Reinstall) {
 			return "should not stay failed"
 		}
 	case status.Host != nil && m.unbootable[status.Host.Name] && (reason == "AwaitingLease" || reason == "Booting"):
 		// It stays in its firmware until somebody restarts it.
+	case reason == "AwaitingMembers" && poolIsShort:
 	case reason == "NoHostAvailable":
 		if slices.ContainsFunc(hosts, func(h *api.Host) bool {
 			return h.Status.Phase == api.PhaseAvailable && !resource.IsSet(h.Spec.Cordoned) && !tried(h.Metadata.Name)

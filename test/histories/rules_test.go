@@ -76,11 +76,13 @@ func (f *forgery) drop(kind string) {
 	f.Fabric = slices.DeleteFunc(slices.Clone(f.Fabric), func(thing fabric.Stamped) bool { return thing.Kind == kind })
 }
 
-// forgeries cover the rules that no planted fault reaches.
-var forgeries = []struct {
+type forged struct {
 	falsify func(*forgery)
 	words   expected
-}{
+}
+
+// forgeries cover the rules that no planted fault reaches.
+var forgeries = []forged{
 	{func(f *forgery) {
 		a := f.instance("a")
 		forge(f, "b", func(b *api.Instance) {
@@ -180,7 +182,7 @@ func TestEveryRuleOfTheCheckerCanFail(t *testing.T) {
 		require.NoError(t, err)
 		last[resource.KeyOf(o)] = event
 	}
-	for _, c := range forgeries {
+	for _, c := range slices.Concat(forgeries, capacityForgeries) {
 		f := &forgery{Evidence: sound, t: t, last: maps.Clone(last)}
 		c.falsify(f)
 		caught(t, f.Evidence, c.words)

@@ -59,7 +59,7 @@ func noticeSoon(c *config.Config) {
 func runHistory(t *testing.T, seed uint64, total *tally) {
 	h := generate(seed)
 	r := &run{t: t, total: total, changed: reconcile.NewSignal(), model: model{
-		wishes: map[resource.Key]*wish{}, asked: map[string]*work{}, troubled: map[string]bool{}, unbootable: map[string]bool{},
+		wishes: map[resource.Key]*wish{}, asked: map[string]*work{}, troubled: map[string]bool{}, unbootable: map[string]bool{}, limited: map[string]bool{},
 	}}
 	t.Cleanup(func() { r.report(seed, h) })
 	r.start(h)
@@ -109,6 +109,7 @@ func (r *run) start(h history) {
 	for _, host := range site.AwaitAll(admin, func(all map[string]*api.Host) bool { return len(all) == h.hosts }) {
 		r.wishes[resource.KeyOf(host)] = &wish{object: &api.Host{}, uid: host.Metadata.UID, generation: 1}
 	}
+	r.labelRacks()
 }
 
 func (r *run) note(format string, args ...any) {

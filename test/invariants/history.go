@@ -25,13 +25,14 @@ type history struct {
 	attachFirst bool
 	disks       *disks
 	spared      *spared
+	capacity    *capacity
 	*owners
 }
 
 func replay(e Evidence, v *violations) *history {
 	h := &history{
 		last: map[string]api.Object{}, named: map[resource.Key]api.Object{},
-		whole: map[string]bool{}, moving: map[string]bool{}, disks: newDisks(e.UnprovenWipes), spared: newSpared(), owners: newOwners(),
+		whole: map[string]bool{}, moving: map[string]bool{}, disks: newDisks(e.UnprovenWipes), spared: newSpared(), owners: newOwners(), capacity: newCapacity(),
 	}
 	repairs := newRepairs(e.Remediation)
 	for _, raw := range e.Events {
@@ -54,6 +55,7 @@ func replay(e Evidence, v *violations) *history {
 			h.attachFirst = h.attachFirst || now.Spec.AttachBeforeImaging
 		}
 		h.followHoldings(before, now, v)
+		h.followCapacity(before, now, v)
 		h.disks.follow(now, event.Time, v)
 		h.spared.follow(now, event.Time, v)
 	}

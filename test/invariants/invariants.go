@@ -70,6 +70,7 @@ func Violations(e Evidence) []Violation {
 	checkLosses(e, log, rack, &v)
 	checkGoals(e, log, rack, &v)
 	checkAccounts(e, log, &v)
+	checkCapacity(e, log, &v)
 	return v
 }
 

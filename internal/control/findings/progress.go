@@ -28,6 +28,7 @@ var remedies = map[string]string{
 	"BackendError":       "provisioning's log has the back end's answer",
 	"ConsentMissing":     "read what the setting gives up; to accept that, set it and restart provisioning",
 	"NoHostAvailable":    "add, uncordon or recover a host of that type",
+	"ReservationShort":   "add, uncordon or recover a host that fits it, or lower its count",
 	"WipeBudgetSpent":    "if the tenant's turnover is as it should be, raise its quota of instances or provisioning.maxWipesPerTenant",
 	"DetachFailed":       "mend the switch or the network manager",
 	"ManagerError":       "mend the switch or the network manager; networking's log has its answer",

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -18,7 +20,10 @@ var _ = describe(Descriptor[*api.InstancePool]{
 	Validate:     (*Review).instancePool,
 	Protected:    func(p *api.InstancePool) bool { return resource.IsSet(p.Spec.Instance.DeletionProtection) },
 	Columns: func(p *api.InstancePool) []Column {
-		return []Column{{"Wanted", strconv.Itoa(p.Status.Wanted)}, {"Ready", strconv.Itoa(p.Status.Ready)}, {"Waiting", strconv.Itoa(p.Status.Waiting)}}
+		return []Column{
+			{"Wanted", strconv.Itoa(p.Status.Wanted)}, {"Ready", strconv.Itoa(p.Status.Ready)}, {"Waiting", strconv.Itoa(p.Status.Waiting)},
+			{"Outdated", strconv.Itoa(p.Status.Outdated)}, {"Unhealthy", strconv.Itoa(p.Status.Unhealthy)},
+		}
 	},
 	SecretFields: []string{"spec.instance.userData", "spec.instance.networkData"},
 	Digests:      func(p *api.InstancePool) []string { return driveDigests(&p.Spec.Instance) },
@@ -49,10 +54,47 @@ func (r *Review) instancePool(next, stored *api.InstancePool) {
 			r.Add(problem.Item("spec.instance.networkAttachments", i)+".address", events.CodeInvalid, "members cannot share an address: leave it out")
 		}
 	}
+	r.noRescue("spec.instance", member, "members are rescued one at a time, each by its own spec")
+	if spec.Rollout.Trigger > was.Rollout.Trigger && !r.resolveImage("spec.instance.image", member.Image) {
+		return
+	}
 	r.instanceSpec("spec.instance", member, &was.Instance)
+	if !SameJSON(member.Image, was.Instance.Image) {
+		r.runsOn("spec.instance.image", member.Image, hostTypes...)
+	}
 	r.expiry(&spec.ExpiresAt, was.ExpiresAt)
 	r.notBoth(spec.ExpiresAt != nil, member.DeletionProtection)
 	r.takesEffect("spec.instance", member, &was.Instance)
+	r.placement(spec.Placement)
+	r.rollout(spec, was.Rollout)
+}
+
+func (r *Review) placement(p api.Placement) {
+	label := func(field, key string) {
+		if key != "" && len(content.IsLabelKey(key)) > 0 {
+			r.Add(field, events.CodeInvalid, "must be the key of a host's label, such as metalbus.io/rack")
+		}
+	}
+	label("spec.placement.together", p.Together)
+	label("spec.placement.spread", p.Spread)
+	if p.Spread != "" && p.Spread == p.Together {
+		r.Add("spec.placement.spread", events.CodeInvalid, "is the label that keeps the members together: name another, or leave one out")
+	}
+}
+
+func (r *Review) rollout(spec *api.InstancePoolSpec, was api.Rollout) {
+	rollout := &spec.Rollout
+	if r.Given.Object("spec")["rollout"] == nil {
+		*rollout = was
+		return
+	}
+	if most := rollout.MaxUnavailable; most != nil && most.Value == 0 {
+		r.Add("spec.rollout.maxUnavailable", events.CodeInvalid, "must be more than 0, since a member is down while it is reinstalled")
+	}
+	r.trigger("spec.rollout.trigger", &rollout.Trigger, was.Trigger)
+	if rollout.Target = was.Target; rollout.Trigger > was.Trigger {
+		rollout.Target = resource.InstallDigest(&spec.Instance)
+	}
 }
 
 func (r *Review) hostSets(sets []api.HostSet) (hostTypes []string) {
@@ -76,4 +118,19 @@ func (r *Review) hostSets(sets []api.HostSet) (hostTypes []string) {
 		r.between(field+".replicas", int64(set.Replicas), 0, maxReplicas)
 	}
 	return hostTypes
+}
+
+// LatestImage gives what a rollout would make of a pool's image: that of the Image of its
+// name as it is now. lookup gives nil if the tenant has no such Image.
+func LatestImage(pool *api.InstancePool, lookup func(tenant, name string) *api.CatalogImage) *api.Image {
+	image := pool.Spec.Instance.Image
+	if image == nil || image.Name == "" {
+		return image
+	}
+	for _, tenant := range []string{pool.Metadata.Tenant, api.Fleet} {
+		if found := lookup(tenant, image.Name); found != nil && !resource.Deleting(found) {
+			return new(pinned(found))
+		}
+	}
+	return image
 }

@@ -67,6 +67,8 @@ type Catalog interface {
 	// HostTypes are those that some host has, and Architectures counts the hosts of one by theirs.
 	HostTypes() []string
 	Architectures(hostType string) map[string]int
+	// InstancesByType counts the tenant's instances on each type of host.
+	InstancesByType(tenant string) map[string]int
 	// Find gives the first match by name, or nil.
 	Find(tenant string, kind api.Kind, match func(api.Object) bool) api.Object
 }

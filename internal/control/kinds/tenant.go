@@ -51,6 +51,13 @@ func (r *Review) tenant(next, stored *api.Tenant) {
 		r.Add("spec.storageBytes", events.CodeInvalid, "must be at least %d, which is 1 MiB; leave it out for the default", leastStorage)
 	}
 	r.between("spec.auditBytes", next.Spec.AuditBytes, 0, 1<<50)
+	if r.atMost("spec.hostQuota", len(next.Spec.HostQuota), MaxPairs) {
+		for _, hostType := range slices.Sorted(maps.Keys(next.Spec.HostQuota)) {
+			field := problem.Field("spec.hostQuota", hostType)
+			r.hostType(field, hostType)
+			r.between(field, int64(next.Spec.HostQuota[hostType]), 0, math.MaxInt32)
+		}
+	}
 	if !r.atMost("spec.quota", len(next.Spec.Quota), MaxPairs) {
 		return
 	}

@@ -42,10 +42,12 @@ func NetworkDataProblem(text string) string {
 }
 
 // Installed returns only the fields of spec that an install puts on the host.
-func Installed(spec *api.InstanceSpec) api.InstanceSpec {
-	return api.InstanceSpec{
-		Image: spec.Image, Template: spec.Template, TemplateParameters: spec.TemplateParameters, SSHKeys: spec.SSHKeys,
-		UserDataDigest: spec.UserDataDigest, UserDataSecret: spec.UserDataSecret,
-		NetworkDataDigest: spec.NetworkDataDigest, NetworkDataSecret: spec.NetworkDataSecret,
-	}
+func Installed(spec *api.InstanceSpec) api.InstanceSpec { return WithInstall(api.InstanceSpec{}, spec) }
+
+// WithInstall returns spec with those fields as they are in from.
+func WithInstall(spec api.InstanceSpec, from *api.InstanceSpec) api.InstanceSpec {
+	spec.Image, spec.Template, spec.TemplateParameters, spec.SSHKeys = from.Image, from.Template, from.TemplateParameters, from.SSHKeys
+	spec.UserDataDigest, spec.UserDataSecret = from.UserDataDigest, from.UserDataSecret
+	spec.NetworkDataDigest, spec.NetworkDataSecret = from.NetworkDataDigest, from.NetworkDataSecret
+	return spec
 }

@@ -30,6 +30,7 @@ const (
 	Verify   Operation = "verify"
 	Usage    Operation = "usage"
 	Logins   Operation = "logins"
+	Quota    Operation = "quota"
 	Act      Operation = "act"
 )
 
@@ -94,7 +95,9 @@ func All() []Route {
 		{ID: "streamAllEvents", Method: http.MethodGet, Path: "/v1/events", Operation: Stream, Query: streamQuery,
 			Summary: "Follow every tenant's events"},
 		{ID: "getCapacity", Method: http.MethodGet, Path: tenant + "/capacity", Operation: Capacity, Audience: Tenant,
-			Summary: "Count the free hosts of each type"},
+			Summary: "Count the hosts of each type that the tenant could get"},
+		{ID: "getQuota", Method: http.MethodGet, Path: tenant + "/quota", Operation: Quota, Audience: Tenant,
+			Summary: "Read the tenant's limits and its use of them"},
 		{ID: "listLogins", Method: http.MethodGet, Path: tenant + "/logins", Operation: Logins, Audience: Tenant, Role: api.RoleAdmin, Query: []string{"member"},
 			Summary: "List the credentials and tokens that still work"},
 		{ID: "listFindings", Method: http.MethodGet, Path: "/v1/findings", Operation: Findings,

@@ -180,6 +180,9 @@ type Deployment struct {
 	UserData string
 	// NetworkData is a JSON object, or empty.
 	NetworkData []byte
+	// Pool and Index go in the metadata of a pool's member.
+	Pool  string
+	Index int
 }
 
 // MetaData is the config drive's meta_data.json.
@@ -191,6 +194,9 @@ func (d Deployment) MetaData(owner api.Owner) map[string]any {
 			keys[strconv.Itoa(i)] = key
 		}
 		meta["public_keys"] = keys
+	}
+	if d.Pool != "" {
+		meta["meta"] = map[string]string{"pool": d.Pool, "index": strconv.Itoa(d.Index)}
 	}
 	return meta
 }

@@ -25,6 +25,8 @@ type Catalog struct {
 	newest map[group]uint64
 	// hosts counts by type, then architecture.
 	hosts map[string]map[string]int
+	// instances counts by their tenant and host type.
+	instances map[string]map[string]int
 }
 
 type item struct {
@@ -37,7 +39,7 @@ type group struct{ tenant, kind string }
 // New returns an empty catalog.
 func New() *Catalog {
 	const degree = 32
-	return &Catalog{counts: map[group]int{}, newest: map[group]uint64{}, hosts: map[string]map[string]int{}, items: btree.NewG(degree, func(a, b item) bool {
+	return &Catalog{counts: map[group]int{}, newest: map[group]uint64{}, hosts: map[string]map[string]int{}, instances: map[string]map[string]int{}, items: btree.NewG(degree, func(a, b item) bool {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Tenant, b.Tenant), strings.Compare(a.Name, b.Name)) < 0
 	})}
 }
@@ -82,8 +84,10 @@ func (c *Catalog) Put(o api.Object) {
 	defer c.mu.Unlock()
 	key := resource.KeyOf(o)
 	c.countHost(o, 1)
+	c.countInstance(o, 1)
 	if old, replaced := c.items.ReplaceOrInsert(item{key, o}); replaced {
 		c.countHost(old.object, -1)
+		c.countInstance(old.object, -1)
 	} else {
 		c.counts[group{key.Tenant, key.Kind}]++
 	}
@@ -95,6 +99,7 @@ func (c *Catalog) remove(key resource.Key) {
 	if old, found := c.items.Delete(item{Key: key}); found {
 		c.countHost(old.object, -1)
 		c.counts[group{key.Tenant, key.Kind}]--
+		c.countInstance(old.object, -1)
 	}
 }
 

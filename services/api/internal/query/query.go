@@ -88,8 +88,10 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 		return a.logins(ctx, tenant, q)
 	case events.QueryCapacity:
 		return a.capacity(tenant), nil
+	case events.QueryQuota:
+		return a.quota(tenant)
 	}
-	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, console, console-input, console-log, audit, verify, usage, findings, capacity, logins", problem.Shown(string(query)))
+	return refuse("", events.CodeInvalid, "%s is not a query; there are: get, list, replay, outcome, check, console, console-input, console-log, audit, verify, usage, findings, capacity, quota, logins", problem.Shown(string(query)))
 }
 
 func refuse(field string, code events.Code, format string, args ...any) (events.Answer, error) {

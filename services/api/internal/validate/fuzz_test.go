@@ -159,6 +159,10 @@ func (r trial) try(t *testing.T, mode uint8, data string) {
 	text, stored := encode(t, first.Object), r.aim.Kind.New()
 	require.NoError(t, json.Unmarshal([]byte(text), stored))
 	meta := stored.Head().Metadata
+	if reservation, ok := stored.(*api.Reservation); ok {
+		require.Equal(t, reservation.Spec.Tenant, meta.Owner.Name)
+		meta.Owner = nil
+	}
 	require.Equal(t, []any{r.aim.Tenant, r.aim.Name, "uid-h1", (*api.OwnerRef)(nil)}, []any{meta.Tenant, meta.Name, meta.UID, meta.Owner})
 	require.Equal(t, []bool{mode == deletes, false}, []bool{resource.Deleting(stored), resource.Forced(stored)})
 	for _, path := range kinds.For(stored).SecretFields {

@@ -22,17 +22,22 @@ type Limits interface {
 	DiskFull() bool
 }
 
+// QuotaOf gives the most resources of a kind that the tenant may have.
+func QuotaOf(limits Limits, tenant *api.Tenant, kind api.Kind) int {
+	for name, most := range tenant.Spec.Quota {
+		if strings.EqualFold(name, kind.Name) {
+			return most
+		}
+	}
+	return limits.Quota(tenant, kind)
+}
+
 func (r *review) quota() {
 	tenant, known := r.tenant()
 	if !known {
 		return
 	}
-	limit := r.limits.Quota(tenant, r.Kind)
-	for kind, most := range tenant.Spec.Quota {
-		if strings.EqualFold(kind, r.Kind.Name) {
-			limit = most
-		}
-	}
+	limit := QuotaOf(r.limits, tenant, r.Kind)
 	if has := r.Catalog.Count(r.Tenant, r.Kind); has >= limit {
 		r.Add("kind", events.CodeQuotaExceeded, "tenant %s has %d of kind %s and its quota is %d: delete one, or ask the operator to raise the Tenant's spec.quota.%[3]s",
 			r.Tenant, has, r.Kind.Name, limit)

@@ -142,7 +142,9 @@ func (r *review) owner(ref *api.OwnerRef) *api.OwnerRef {
 	case resource.Deleting(owner):
 		r.Add(field, events.CodeConflict, "%s %s is being deleted", api.KindOf(owner).Token(), ref.Name)
 	default:
-		return new(resource.RefOf(owner))
+		checked := resource.RefOf(owner)
+		checked.Index = max(ref.Index, 0)
+		return &checked
 	}
 	return nil
 }

@@ -122,6 +122,7 @@ func (r *review) apply() Decision {
 	}
 	if r.Stored == nil {
 		r.quota()
+		r.hostQuota(next)
 		next.Common().HeldBy = slices.Clone(r.kind.HeldBy)
 	}
 	return r.conclude(next)

@@ -99,6 +99,7 @@ var operations = map[routes.Operation]func(*server, *call) error{
 	routes.Audit:    (*server).audit,
 	routes.Verify:   (*server).verify,
 	routes.Usage:    (*server).usage,
+	routes.Quota:    (*server).quota,
 	routes.Stream:   (*server).stream,
 	routes.Apply:    (*server).apply,
 	routes.Delete:   (*server).delete,
@@ -146,7 +147,7 @@ func (s *server) dispatch(w http.ResponseWriter, r *http.Request, byMethod map[s
 
 func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 	parts := strings.Split(r.URL.Path, "/")
-	word, words := parts[2], []string{"audit", "usage", "events", "requests", "capacity", "findings", "logins", "whoami"}
+	word, words := parts[2], []string{"audit", "usage", "events", "requests", "capacity", "quota", "findings", "logins", "whoami"}
 	if word == "tenants" && len(parts) > 4 {
 		word = parts[4]
 	}

@@ -1,0 +1,182 @@
+package pools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
+)
+
+// rolloutKey is the annotation that says which rollout reinstalls a member. It is set
+// by the request for that reinstall, so no crash can part the two.
+const rolloutKey = "metalbus.io/rollout"
+
+func rolloutState(pool *api.InstancePool) api.RolloutState {
+	return cmp.Or(pool.Status.Rollout, &api.RolloutStatus{}).State
+}
+
+func noRolloutAsked(pool *api.InstancePool) bool {
+	return pool.Spec.Rollout.Trigger <= cmp.Or(pool.Status.Rollout, &api.RolloutStatus{}).Trigger
+}
+
+func takeUpRollout(_ context.Context, pool *api.InstancePool) reconcile.Result {
+	pool.Status.Rollout = &api.RolloutStatus{Trigger: pool.Spec.Rollout.Trigger, State: api.RolloutRunning, Generation: pool.Metadata.Generation}
+	return reconcile.Again()
+}
+
+func notRollingOut(pool *api.InstancePool) bool { return rolloutState(pool) != api.RolloutRunning }
+
+func maxUnavailable(pool *api.InstancePool) int {
+	return max(cmp.Or(pool.Spec.Rollout.MaxUnavailable, &api.CountOrPercent{}).Of(wanted(pool)), 1)
+}
+
+// rollOut asks for the next reinstalls. It decides on a current view, since one that
+// lacked its last requests would show fewer members down than there are.
+func (k *keeper) rollOut(ctx context.Context, pool *api.InstancePool) reconcile.Result {
+	if wait, current := k.catchUp(ctx, pool); !current {
+		return wait
+	}
+	status := pool.Status.Rollout
+	if resource.InstallDigest(&pool.Spec.Instance) != pool.Spec.Rollout.Target {
+		status.State, status.Message = api.RolloutSuperseded, "what members are to have was changed again"
+		return reconcile.Next()
+	}
+	plan := planRollout(k.members.Follow(k.loop.Reader(pool), pool.Metadata.UID), pool.Spec.Rollout, maxUnavailable(pool))
+	for _, member := range plan.next {
+		err := k.reinstall(ctx, member, pool)
+		if rejected, ok := errors.AsType[*client.RejectedError](err); ok {
+			plan.failure = rejected.Error()
+			break
+		} else if err != nil {
+			return refused(err)
+		}
+	}
+	switch {
+	case plan.failure != "":
+		status.State, status.Message, status.Generation = api.RolloutFailed, plan.failure, pool.Metadata.Generation
+	case plan.done:
+		status.State = api.RolloutDone
+	}
+	return reconcile.Next()
+}
+
+// reinstall leaves a member that has changed since it was chosen: that wakes the pool.
+func (k *keeper) reinstall(ctx context.Context, member *api.Instance, pool *api.InstancePool) error {
+	if err := k.CheckLease(); err != nil {
+		return err
+	}
+	meta := member.Metadata
+	next := &api.Instance{Spec: resource.WithInstall(member.Spec, &pool.Spec.Instance)}
+	next.Metadata = api.Metadata{Name: meta.Name, UID: meta.UID, Generation: meta.Generation, Labels: meta.Labels}
+	if next.Spec.ReinstallTrigger++; member.Status.Host != nil {
+		next.Metadata.Annotations = map[string]string{rolloutKey: strconv.FormatInt(pool.Spec.Rollout.Trigger, 10)}
+	}
+	_, err := k.client.For(meta.Tenant).Apply(ctx, next, client.WithSource(source))
+	if client.HasCode(err, events.CodeConflict) {
+		return nil
+	}
+	return err
+}
+
+// rolloutPlan is what a rollout does next.
+type rolloutPlan struct {
+	next    []*api.Instance
+	failure string
+	done    bool
+}
+
+// planRollout never has more than most members under way, and takes down none
+// that works while that many are down, whatever for.
+func planRollout(members []*api.Instance, rollout api.Rollout, most int) (plan rolloutPlan) {
+	slices.SortFunc(members, func(a, b *api.Instance) int { return resource.MemberIndex(b) - resource.MemberIndex(a) })
+	var hostless, broken, running, halted []*api.Instance
+	down, underWay, unproven := 0, 0, 0
+	for _, i := range members {
+		ours := i.Metadata.Annotations[rolloutKey] == strconv.FormatInt(rollout.Trigger, 10)
+		current, isHalted := resource.InstallDigest(&i.Spec) == rollout.Target, i.Spec.RunStrategy == api.RunHalted
+		if !works(i) && (i.Status.Host != nil || ours) {
+			down++
+		}
+		switch {
+		case ours && whyNotBack(i) != "":
+			return rolloutPlan{failure: i.Metadata.Name + ": " + whyNotBack(i)}
+		case ours && works(i):
+		case ours || current && reinstallUnderWay(i):
+			if underWay++; !isHalted {
+				unproven++
+			}
+		case current && !diskIsStale(i) || outOfReach(i):
+		case i.Status.Host == nil:
+			hostless = append(hostless, i)
+		case isHalted:
+			halted = append(halted, i)
+		case works(i):
+			running = append(running, i)
+		default:
+			broken = append(broken, i)
+		}
+	}
+	plan.done = underWay+len(hostless)+len(broken)+len(running)+len(halted) == 0
+	// A halted member cannot show that the new system starts, so the others must have.
+	if unproven+len(broken)+len(running) > 0 {
+		halted = nil
+	}
+	plan.next = hostless[:min(len(hostless), batch)]
+	for _, i := range slices.Concat(broken, running, halted) {
+		if underWay >= most || len(plan.next) >= batch || works(i) && down >= most {
+			continue
+		}
+		if plan.next, underWay = append(plan.next, i), underWay+1; works(i) {
+			down++
+		}
+	}
+	return plan
+}
+
+func reinstallAsked(i *api.Instance) bool {
+	return i.Status.Install != nil && i.Spec.ReinstallTrigger > i.Status.Attempts.ReinstallTrigger
+}
+
+func reinstallUnderWay(i *api.Instance) bool {
+	return reinstallAsked(i) || reinstalling(i) && i.Status.Install.State != api.InstallWritten && i.Status.Install.State != api.InstallFailed
+}
+
+// diskIsStale is true if a reinstall has not put there what the member's own spec says.
+func diskIsStale(i *api.Instance) bool {
+	install := i.Status.Install
+	templateFailed := i.Status.Phase == api.PhaseFailed && i.Status.Condition(api.ConditionTemplateApplied).Status == api.False
+	return install != nil && install.Outdated || reinstallAsked(i) || reinstalling(i) && (install.State != api.InstallWritten || templateFailed)
+}
+
+func works(i *api.Instance) bool {
+	return resource.AtGoal(i) && i.Status.ObservedGeneration == i.Metadata.Generation && !reinstallAsked(i)
+}
+
+// outOfReach members are passed over, and stay outdated. To wait for them would be to
+// erase a disk long after anybody expected it.
+func outOfReach(i *api.Instance) bool {
+	return resource.IsSet(i.Spec.DeletionProtection) || resource.InRescue(i) || resource.UnderMaintenance(i) || i.Status.HostUnavailable != ""
+}
+
+// whyNotBack is empty unless the member's reinstall has failed.
+func whyNotBack(i *api.Instance) string {
+	status := &i.Status
+	switch install := cmp.Or(status.Install, &api.Install{}); {
+	case reinstallAsked(i) || resource.InRescue(i):
+	case status.Phase == api.PhaseFailed:
+		return status.Condition(api.ConditionFailed).Message
+	case install.Outdated && !resource.IsSet(i.Spec.DeletionProtection):
+		return cmp.Or(status.Condition(api.ConditionReinstalled).Message, "its reinstall was called off")
+	case install.State == api.InstallWritten && status.LeaseWait == api.LeaseOverdue:
+		return fmt.Sprintf("its new system shows no sign of life on %s", status.Host.Name)
+	}
+	return ""
+}
