@@ -35,3 +35,22 @@ func TestTheOperatorsSecretsAreNotShared(t *testing.T) {
 	history, _ := s.replay("demo", events.Question{Kind: "secret"})
 	assert.Empty(t, history)
 }
+
+func TestOwnAndSharedNamesArePagedAsOneListInWhichTheTenantsWins(t *testing.T) {
+	s := newSite(t)
+	s.addTenant("other")
+	for _, address := range []string{"fleet.image.a", "demo.image.b", "fleet.image.c", "demo.image.c", "fleet.image.d", "other.image.e"} {
+		s.apply(address, `{"spec": {"url": "oci://registry.example/os"}}`)
+	}
+	var all []string
+	for q := (events.Question{Kind: "image", Limit: 1}); ; {
+		answer := s.ask("demo.list", q)
+		if all, q.Page = append(all, names(t, answer.Items)...), answer.Next; q.Page == "" {
+			break
+		}
+	}
+	assert.Equal(t, []string{"fleet/a", "demo/b", "demo/c", "fleet/d"}, all)
+
+	history, _ := s.replay("demo", events.Question{Kind: "image", Name: "a"})
+	assert.Empty(t, history)
+}
