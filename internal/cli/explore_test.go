@@ -88,14 +88,14 @@ func TestExplainNeedsNoServer(t *testing.T) {
 	for path, want := range map[string]string{
 		"":                          `(?m)^NATGateway +object`,
 		"instances":                 `(?s)^Instance \(object\).*a physical server.*\nspec +object`,
-		"instance.spec.image":       `(?m)^url +string, required +url is http`,
+		"instance.spec.image":       `(?m)^url +string +url is http`,
 		"INSTANCE.runstrategy":      `(?s)^Instance.spec.runStrategy \(string\).*Values: Always, Halted`,
 		"pool.hostSets[0].replicas": `^InstancePool.spec.hostSets.replicas \(integer, required\)`,
 		"host.metadata.labels":      `map of string`,
 	} {
 		assert.Regexp(t, want, nowhere.ok("explain "+path), path)
 	}
-	assert.Contains(t, nowhere.fails(exitUsage, "explain instance.spec.image.uri"), "there are: url, checksum")
+	assert.Contains(t, nowhere.fails(exitUsage, "explain instance.spec.image.uri"), "there are: name, tenant, url, checksum")
 	assert.Contains(t, nowhere.fails(exitUsage, "explain instance.hostType.x"), "has no fields")
 	assert.Equal(t, nowhere.ok("version"), nowhere.ok("--version"))
 }

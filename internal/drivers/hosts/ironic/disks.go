@@ -40,16 +40,13 @@ func (d *Driver) disks(ctx context.Context, n *node) ([]disk, error) {
 // rootDevice gives the hint that a first install needs if each reinstall is to hit
 // the same disk, and refuses a reinstall that might not. Without a hint the agent takes
 // the smallest disk, and among equals the one that the kernel happened to find first.
-func (d *Driver) rootDevice(ctx context.Context, n *node, reinstall bool) (_ hint, err error) {
+func (d *Driver) rootDevice(ctx context.Context, n *node, reinstall bool) (hint, error) {
 	if n.fake() || filled(n.InstanceInfo[rootDeviceKey]) || filled(n.Properties[rootDeviceKey]) {
 		return nil, nil
 	}
-	var disks []disk
-	// With either of these, the agent chooses among other disks than were inspected.
-	if len(n.RAID) == 0 && n.unerasable() == "" {
-		if disks, err = d.disks(ctx, n); err != nil {
-			return nil, err
-		}
+	disks, err := d.candidates(ctx, n)
+	if err != nil {
+		return nil, err
 	}
 	switch count, choices := len(disks), smallest(disks); {
 	// The agent's choice says nothing of where someone else has put a system.

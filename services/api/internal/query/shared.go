@@ -18,7 +18,10 @@ func (a *Answerer) read(key resource.Key) (*eventlog.Entry, error) {
 		return own, nil
 	}
 	fleets := a.Log.Peek(resource.Key{Tenant: api.Fleet, Kind: key.Kind, Name: key.Name})
-	if !fleets.Exists() || !kinds.For(fleets.Object).SharedWith(fleets.Object, key.Tenant) {
+	if !fleets.Exists() {
+		return own, nil
+	}
+	if kind := kinds.For(fleets.Object); !kind.SharedWith(fleets.Object, key.Tenant) && !kind.SharedThrough(a.Catalog, fleets.Object, key.Tenant) {
 		return own, nil
 	}
 	// Decoding makes a copy, and drops any field of a later release, which Redact could not judge.
