@@ -32,6 +32,10 @@ func (t *Trail) Collect(ctx context.Context, through uint64) error {
 	if t.collected.Load() >= through {
 		return nil
 	}
+	// Mostly the accounting service has, in a process of its own, and no write is needed.
+	if head, err := t.Head(ctx); err != nil || head.Log == t.Log.ID() && head.Through >= through {
+		return err
+	}
 	err := t.Append(ctx, nil)
 	switch {
 	case t.collected.Load() >= through:

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/metalbus/metalbus/events"
 )
 
 const (
+	missing      = "entries %d to %d are missing"
 	mostProblems = 20
 	// stretchBytes is how much of the trail one query reads.
 	stretchBytes = 32 << 20
@@ -20,6 +22,8 @@ type Chain struct {
 	Seq uint64
 	// Expired is the last entry that the trail itself says has expired.
 	Expired uint64
+	// Gaps has the last missing entry of each problem that is a gap.
+	Gaps map[string]uint64
 	// Expect is a hash that is still to be met.
 	Expect string
 	anchor Head
@@ -29,6 +33,17 @@ func (c *Chain) report(format string, args ...any) {
 	if len(c.Problems) < mostProblems {
 		c.Problems = append(c.Problems, fmt.Sprintf(format, args...))
 	}
+}
+
+func (c *Chain) gap(through uint64) {
+	if len(c.Problems) >= mostProblems {
+		return
+	}
+	if c.Gaps == nil {
+		c.Gaps = map[string]uint64{}
+	}
+	c.report(missing, c.Last+1, through)
+	c.Gaps[c.Problems[len(c.Problems)-1]] = through
 }
 
 // Follow checks the next message. After a fault it goes on from what it found.
@@ -45,7 +60,7 @@ func (c *Chain) Follow(b Batch) {
 		hash := string(bytes.TrimSuffix(line[at+len(hashMember):], []byte("\"}\n")))
 		switch {
 		case number > c.Last+1:
-			c.report("entries %d to %d are missing", c.Last+1, number-1)
+			c.gap(number - 1)
 		case number <= c.Last:
 			c.report("entry %d comes after entry %d", number, c.Last)
 		case hash != hashOf(c.Hash, line[:at]):
@@ -59,6 +74,8 @@ func (c *Chain) Follow(b Batch) {
 		if TypeOf(line) == events.AuditExpired {
 			if e := Decode(line); e != nil {
 				c.Expired = max(c.Expired, e.Through)
+				// An expiry may have overtaken this check, or the backup that it reads.
+				c.Problems = slices.DeleteFunc(c.Problems, func(problem string) bool { return c.Gaps[problem] != 0 && c.Gaps[problem] <= c.Expired })
 			}
 		}
 	}
@@ -91,7 +108,7 @@ func (t *Trail) Check(ctx context.Context, c *Chain, visit func(Batch) error) (*
 		whole.report("entries %d to %d are missing, and had not expired", c.Expired+1, c.First-1)
 	}
 	if c.anchor.Number > c.Last {
-		whole.report("entries %d to %d are missing", c.Last+1, c.anchor.Number)
+		whole.report(missing, c.Last+1, c.anchor.Number)
 	} else if info.State.LastSeq > c.Seq {
 		whole.report("the entries after %d are missing", c.Last)
 	}

@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"testing"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/store/audit"
+	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 func (w *world) stream() jetstream.Stream {
@@ -112,4 +115,29 @@ func TestAChainThatIsWrittenAnewDiffersFromTheAnchorAndFromAHashKeptOutside(t *t
 	assert.Contains(t, fmt.Sprint(expecting()), "no entry has the hash")
 	require.NoError(t, w.trail.Anchor(t.Context(), head))
 	assert.Contains(t, fmt.Sprint(w.problems()), "entry 5 is not the one that the event log remembers")
+}
+
+func TestAnExpiryThatOvertakesACheckIsNoDamage(t *testing.T) {
+	w, _ := fiveEntries(t)
+	var chain audit.Chain
+	_, err := w.trail.Check(t.Context(), &chain, func(audit.Batch) error { return audit.ErrEnough })
+	require.NoError(t, err)
+	require.NoError(t, w.trail.Expire(t.Context(), 4))
+	found, err := w.trail.Verify(t.Context(), &chain)
+	require.NoError(t, err)
+	assert.Empty(t, found.Problems)
+	assert.Len(t, w.find(events.AuditFilter{}), 3)
+}
+
+func TestALogThatHasGoneBackIsCollectedFromItsNewEnd(t *testing.T) {
+	w, head := fiveEntries(t)
+	all := w.stored()
+	head.Through += 1000
+	ahead, err := json.Marshal(head)
+	require.NoError(t, err)
+	all[len(all)-1].Header.Set("Metalbus-Head", string(ahead))
+	w.rewrite(all)
+	w.trail = w.open(w.Log)
+	logtest.Create(t, w.Log, "acme", "web", &api.Instance{})
+	assert.Equal(t, []string{events.AuditRestored, "instance.created"}, types(w.find(events.AuditFilter{}))[5:])
 }
