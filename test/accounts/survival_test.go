@@ -60,7 +60,7 @@ func TestAnEarlierReleasesRunningInstanceIsBilledFromItsStart(t *testing.T) {
 	others := slices.DeleteFunc(daemon.Services(), func(name string) bool { return name == service.API || name == service.Accounting })
 	s := site.Start(t, dev.Options{Dir: dir, Hosts: 1, Without: others, Configure: func(c *config.Config) { c.Retention = api.Duration(200 * 365 * 24 * time.Hour) }})
 	web, usage := site.Get[*api.Instance](s.User, "web"), s.Usage()
-	at := slices.IndexFunc(usage.Lines, func(l events.UsageLine) bool { return l.Kind == "instance" })
+	at := slices.IndexFunc(usage.Lines, func(l events.UsageLine) bool { return l.UID == web.Metadata.UID })
 	require.NotEqual(t, -1, at)
 	assigned := web.Status.Condition(api.ConditionHostAssigned).LastTransitionTime.Truncate(time.Millisecond)
 	assert.Equal(t, []any{"web", web.Status.Host.Name, assigned, usage.To}, []any{usage.Lines[at].Name, usage.Lines[at].Host, usage.Lines[at].From, usage.Lines[at].To})
