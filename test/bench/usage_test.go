@@ -26,7 +26,7 @@ const (
 	month = 30 * 24 * time.Hour
 	// Each host passes to a new instance once in instanceLife. Each such pass is a write
 	// of its own, but long before the month that is asked for, hostsAWrite share one.
-	instanceLife = 10 * 24 * time.Hour
+	instanceLife = month
 	hostsAWrite  = 50
 )
 
@@ -106,7 +106,7 @@ func writeTrail(b *testing.B, d *dev.Dev, start, end time.Time) {
 			require.NoError(b, books.Follow(ctx))
 			require.NoError(b, books.CheckpointIfDue(ctx))
 		}
-		if end.Sub(now) < month+instanceLife {
+		if end.Sub(now) < month+month/3 {
 			count = 1
 		}
 		pass(n, count)

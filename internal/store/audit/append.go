@@ -115,7 +115,7 @@ func (t *Trail) collect(ctx context.Context, e *end) error {
 		}
 		return err
 	}
-	err = scan{js: t.JS, stream: eventlog.Stream, headersOnly: true}.run(ctx, e.Through, info.State.LastSeq, func(m message) error {
+	err = t.notes.run(ctx, e.Through, info.State.LastSeq, func(m message) error {
 		note := m.header.Get(eventlog.NoteHeader)
 		if note == "" {
 			return nil

@@ -36,7 +36,7 @@ func (t *Trail) Read(ctx context.Context, after uint64, visit func(Batch) error)
 	if after > info.State.LastSeq {
 		return ErrWentBack
 	}
-	return scan{js: t.JS, stream: Stream}.run(ctx, after, info.State.LastSeq, func(m message) error {
+	return t.entries.run(ctx, after, info.State.LastSeq, func(m message) error {
 		return visit(Batch{Seq: m.seq, Head: headOf(m.header), previous: m.header.Get(previousHeader), data: m.data})
 	})
 }
@@ -58,7 +58,7 @@ func (t *Trail) seek(ctx context.Context, reached func(Head) bool) (seq uint64, 
 	}
 	for low, high := max(info.State.FirstSeq, 1), info.State.LastSeq; low <= high; {
 		middle := low + (high-low)/2
-		switch m, err := (scan{js: t.JS, stream: Stream}).next(ctx, middle-1); {
+		switch m, err := t.entries.next(ctx, middle-1); {
 		case err != nil:
 			return 0, head, err
 		case m == nil || reached(headOf(m.header)):
@@ -92,9 +92,5 @@ func (t *Trail) Expire(ctx context.Context, checkpoint uint64) error {
 	}
 	ctx, cancel := quorum.Bound(ctx)
 	defer cancel()
-	stream, err := t.JS.Stream(ctx, Stream)
-	if err != nil {
-		return err
-	}
-	return t.Log.Around(Subject, func() error { return stream.Purge(ctx, jetstream.WithPurgeSequence(through+1)) })
+	return t.Log.Around(Subject, func() error { return t.entries.stream.Purge(ctx, jetstream.WithPurgeSequence(through+1)) })
 }

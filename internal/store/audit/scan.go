@@ -32,10 +32,11 @@ type message struct {
 // scan reads a stream in order. A consumer gives the speed. It may be on a copy
 // that is behind, or fall silent, so only the leader says that nothing is left.
 type scan struct {
-	js          jetstream.JetStream
-	stream      string
+	stream      jetstream.Stream
 	headersOnly bool
 }
+
+func (s scan) name() string { return s.stream.CachedInfo().Config.Name }
 
 // run visits the messages after one sequence, up to another.
 func (s scan) run(ctx context.Context, after, through uint64, visit func(message) error) error {
@@ -61,16 +62,12 @@ func (s scan) run(ctx context.Context, after, through uint64, visit func(message
 func (s scan) next(ctx context.Context, after uint64) (*message, error) {
 	ctx, cancel := quorum.Bound(ctx)
 	defer cancel()
-	stream, err := s.js.Stream(ctx, s.stream)
-	var msg *jetstream.RawStreamMsg
-	if err == nil {
-		msg, err = stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(">"))
-	}
+	msg, err := s.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(">"))
 	switch {
 	case errors.Is(err, jetstream.ErrMsgNotFound):
 		return nil, nil
 	case err != nil:
-		return nil, fmt.Errorf("read the stream %s after %d: %w", s.stream, after, err)
+		return nil, fmt.Errorf("read the stream %s after %d: %w", s.name(), after, err)
 	}
 	return &message{seq: msg.Sequence, stored: msg.Time, header: msg.Header, data: msg.Data}, nil
 }
@@ -79,14 +76,14 @@ func (s scan) next(ctx context.Context, after uint64) (*message, error) {
 func (s scan) consume(ctx context.Context, after, through uint64, visit func(message) error) (uint64, error) {
 	call, cancel := quorum.Bound(ctx)
 	defer cancel()
-	consumer, err := s.js.CreateConsumer(call, s.stream, jetstream.ConsumerConfig{
+	consumer, err := s.stream.CreateConsumer(call, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1, HeadersOnly: s.headersOnly,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
 	})
 	if err != nil {
-		return after, fmt.Errorf("read the stream %s: %w", s.stream, err)
+		return after, fmt.Errorf("read the stream %s: %w", s.name(), err)
 	}
-	defer s.js.DeleteConsumer(ctx, s.stream, consumer.CachedInfo().Name) //nolint:errcheck // else it goes by itself
+	defer s.stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) //nolint:errcheck // else it goes by itself
 	most := uint64(fetchMessages)
 	if s.headersOnly {
 		most = fetchHeaders

@@ -71,6 +71,8 @@ type Options struct {
 // Trail is one process's handle on the trail. It is safe for concurrent use.
 type Trail struct {
 	Options
+	// entries reads the trail, and notes the log.
+	entries, notes scan
 	// turn is held while appending.
 	turn chan struct{}
 	// collected is a sequence of the log up to which no note is left to enter.
@@ -84,11 +86,17 @@ func Open(ctx context.Context, opts Options) (*Trail, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	t := &Trail{Options: opts, turn: make(chan struct{}, 1)}
+	t := &Trail{Options: opts, notes: scan{headersOnly: true}, turn: make(chan struct{}, 1)}
 	info, err := t.info(ctx)
 	if err == nil && t.Replicas > 0 && info.Config.Replicas != t.Replicas {
 		info.Config.Replicas = t.Replicas
 		_, err = t.JS.UpdateStream(ctx, info.Config)
+	}
+	if err == nil {
+		t.entries.stream, err = t.JS.Stream(ctx, Stream)
+	}
+	if err == nil {
+		t.notes.stream, err = t.JS.Stream(ctx, eventlog.Stream)
 	}
 	if err == nil {
 		err = t.heedRollback(ctx)
@@ -158,11 +166,7 @@ func (t *Trail) readEnd(ctx context.Context) (*end, error) {
 	}
 	e := &end{now: earlier(t.Now(), info.TimeStamp)}
 	if info.State.Msgs > 0 {
-		stream, err := t.JS.Stream(ctx, Stream)
-		if err != nil {
-			return nil, err
-		}
-		last, err := quorum.Last(ctx, t.JS, stream, Subject)
+		last, err := quorum.Last(ctx, t.JS, t.entries.stream, Subject)
 		if err != nil {
 			return nil, err
 		}
