@@ -3,7 +3,6 @@ package accounts
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
@@ -56,7 +55,8 @@ func TestThreeCommandsSayWhoHadAHostWhoDeletedAndWhatProvesTheWipe(t *testing.T)
 
 	had := metalbus(t, s, "audit", "--host", host, "--type", "host.claimed", "--since", thatDay.Format(time.RFC3339Nano), "--until", thatDay.Add(time.Nanosecond).Format(time.RFC3339Nano))
 	assert.Regexp(t, `^\S+ \S+  host.claimed +demo/web on `+host+` .*\n$`, had)
-	assert.Regexp(t, `^\S+ \S+  instance.deleting +demo/web on `+host+` +`+cmp.Or(deleter.AuthID, service.API)+`\n$`, metalbus(t, s, "audit", "instance", "web", "--type", "instance.deleting"))
+	require.Regexp(t, "^demo/", deleter.AuthID)
+	assert.Regexp(t, `^\S+ \S+  instance.deleting +demo/web on `+host+` +`+deleter.AuthID+`\n$`, metalbus(t, s, "audit", "instance", "web", "--type", "instance.deleting"))
 	var wipe events.AuditEntry
 	require.NoError(t, json.Unmarshal([]byte(metalbus(t, s, "audit", "instance", "web", "--type", "host.wiped", "-o", "json")), &wipe))
 	assert.Equal(t, web.Metadata.UID, wipe.Wipe.Owner.UID)
