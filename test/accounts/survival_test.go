@@ -59,6 +59,7 @@ func TestAnEarlierReleasesRunningInstanceIsBilledFromItsStart(t *testing.T) {
 	require.NoError(t, os.CopyFS(dir, archive))
 	others := slices.DeleteFunc(daemon.Services(), func(name string) bool { return name == service.API || name == service.Accounting })
 	s := site.Start(t, dev.Options{Dir: dir, Hosts: 1, Without: others, Configure: func(c *config.Config) { c.Retention = api.Duration(200 * 365 * 24 * time.Hour) }})
+	defer s.Close() // the fixture has no rack to check the invariants against
 	web, usage := site.Get[*api.Instance](s.User, "web"), s.Usage()
 	at := slices.IndexFunc(usage.Lines, func(l events.UsageLine) bool { return l.UID == web.Metadata.UID })
 	require.NotEqual(t, -1, at)
