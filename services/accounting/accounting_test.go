@@ -134,6 +134,27 @@ func TestHoursAreExactAcrossMonthsReplacementsAndRestarts(t *testing.T) {
 	}
 }
 
+func TestAReservationCountsTheHostsThatItHoldsUntilItExpires(t *testing.T) {
+	w := newWorld(t)
+	w.round()
+	gpus := &api.Reservation{Spec: api.ReservationSpec{Tenant: "acme", HostType: "gpu", Count: 4, ExpiresAt: new(at("2020-01-05"))}}
+	gpus.Metadata.Owner = new(resource.RefOf(w.acme))
+	logtest.Create(t, w.Log, api.Fleet, "gpus", gpus)
+	for _, step := range []struct {
+		day         string
+		held, inUse int
+	}{{"2020-01-02", 3, 0}, {"2020-01-03", 4, 1}} {
+		w.set(step.day)
+		logtest.Edit(t, w.Log, api.Fleet, "gpus", func(r *api.Reservation) { r.Status.Held, r.Status.InUse = step.held, step.inUse })
+	}
+	w.set("2020-02")
+	w.round()
+	assert.Equal(t, []events.UsageTotal{
+		{Tenant: "acme", TenantUID: w.acme.Metadata.UID, Kind: "reservation", HostType: "gpu", Hours: 3*24 + 4*48, IdleHours: 3*24 + 3*48},
+	}, w.usage("2020-01", "2020-02").Totals)
+	assert.Len(t, w.find(events.AuditFilter{Type: "usage"}), 3)
+}
+
 func TestWhatRanBeforeAnUpgradeCountsFromItsOwnStart(t *testing.T) {
 	w := newWorld(t)
 	w.set("2019-12-31")

@@ -14,7 +14,7 @@ import (
 
 // HoldingKinds are those of which Holding can give anything.
 func HoldingKinds() []api.Kind {
-	return []api.Kind{api.KindOf(&api.Host{}), api.KindOf(&api.Instance{}), api.KindOf(&api.ExternalIP{})}
+	return []api.Kind{api.KindOf(&api.Host{}), api.KindOf(&api.Instance{}), api.KindOf(&api.ExternalIP{}), api.KindOf(&api.Reservation{})}
 }
 
 // Holding gives the entry that begins what a resource now holds, or nil. A
@@ -43,6 +43,14 @@ func (t *Trail) Holding(stored *eventlog.Entry) *events.AuditEntry {
 	case *api.Instance:
 		if o.Status.Host != nil && o.Status.Leaving == "" && !resource.Deleting(o) {
 			return metered(o.Status.Condition(api.ConditionHostAssigned).LastTransitionTime, events.Meter{HostType: o.Spec.HostType, Count: 1})
+		}
+	case *api.Reservation:
+		if held := o.Status.Held; held > 0 && !resource.Deleting(o) {
+			expiresAt := *cmp.Or(o.Spec.ExpiresAt, &time.Time{})
+			e := metered(time.Time{}, events.Meter{HostType: o.Spec.HostType, Count: held, Idle: held - o.Status.InUse, ExpiresAt: expiresAt})
+			// It is the operator's resource, and the usage of the Tenant that owns it.
+			e.Tenant, e.TenantUID = o.Spec.Tenant, cmp.Or(o.Metadata.Owner, &api.OwnerRef{}).UID
+			return e
 		}
 	case *api.ExternalIP:
 		if o.Status.Address != "" {
