@@ -4,6 +4,146 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   labels:
+    app.kubernetes.io/component: accounting
+    app.kubernetes.io/instance: metalbus
+    app.kubernetes.io/managed-by: metalbus
+    app.kubernetes.io/name: metalbus
+  name: metalbus-accounting
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/component: accounting
+    app.kubernetes.io/instance: metalbus
+    app.kubernetes.io/managed-by: metalbus
+    app.kubernetes.io/name: metalbus
+  name: metalbus-accounting
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: accounting
+      app.kubernetes.io/instance: metalbus
+      app.kubernetes.io/name: metalbus
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+    type: RollingUpdate
+  template:
+    metadata:
+      annotations:
+        prometheus.io/port: "9750"
+        prometheus.io/scrape: "true"
+      labels:
+        app.kubernetes.io/component: accounting
+        app.kubernetes.io/instance: metalbus
+        app.kubernetes.io/name: metalbus
+    spec:
+      automountServiceAccountToken: false
+      containers:
+      - args:
+        - serve
+        - accounting
+        - --config
+        - /etc/metalbus/config/metalbus.yaml
+        command:
+        - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
+        image: localhost/metalbus:dev
+        imagePullPolicy: IfNotPresent
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /healthz
+            port: http
+          periodSeconds: 10
+          timeoutSeconds: 5
+        name: accounting
+        ports:
+        - containerPort: 9750
+          name: http
+          protocol: TCP
+        readinessProbe:
+          failureThreshold: 20
+          httpGet:
+            path: /readyz
+            port: http
+          periodSeconds: 2
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 50m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          privileged: false
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /etc/metalbus/config
+          name: config
+          readOnly: true
+        - mountPath: /etc/metalbus/key
+          name: key
+          readOnly: true
+        - mountPath: /etc/metalbus/tls
+          name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
+          readOnly: true
+      dnsPolicy: ClusterFirst
+      enableServiceLinks: false
+      hostNetwork: false
+      securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: metalbus-accounting
+      volumes:
+      - configMap:
+          items:
+          - key: metalbus.yaml
+            path: metalbus.yaml
+          name: metalbus
+        name: config
+      - name: key
+        secret:
+          defaultMode: 288
+          items:
+          - key: metalbus.key
+            path: metalbus.key
+          secretName: metalbus
+      - name: tls
+        secret:
+          defaultMode: 288
+          items:
+          - key: ca.pem
+            path: ca.pem
+          secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
     app.kubernetes.io/component: api
     app.kubernetes.io/instance: metalbus
     app.kubernetes.io/managed-by: metalbus
@@ -291,6 +431,146 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       serviceAccountName: metalbus-health-watcher
+      volumes:
+      - configMap:
+          items:
+          - key: metalbus.yaml
+            path: metalbus.yaml
+          name: metalbus
+        name: config
+      - name: key
+        secret:
+          defaultMode: 288
+          items:
+          - key: metalbus.key
+            path: metalbus.key
+          secretName: metalbus
+      - name: tls
+        secret:
+          defaultMode: 288
+          items:
+          - key: ca.pem
+            path: ca.pem
+          secretName: metalbus
+      - emptyDir: {}
+        name: state
+      - configMap:
+          name: metalbus-mark
+          optional: true
+        name: mark
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: inventory
+    app.kubernetes.io/instance: metalbus
+    app.kubernetes.io/managed-by: metalbus
+    app.kubernetes.io/name: metalbus
+  name: metalbus-inventory
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/component: inventory
+    app.kubernetes.io/instance: metalbus
+    app.kubernetes.io/managed-by: metalbus
+    app.kubernetes.io/name: metalbus
+  name: metalbus-inventory
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: inventory
+      app.kubernetes.io/instance: metalbus
+      app.kubernetes.io/name: metalbus
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+    type: RollingUpdate
+  template:
+    metadata:
+      annotations:
+        prometheus.io/port: "9750"
+        prometheus.io/scrape: "true"
+      labels:
+        app.kubernetes.io/component: inventory
+        app.kubernetes.io/instance: metalbus
+        app.kubernetes.io/name: metalbus
+    spec:
+      automountServiceAccountToken: false
+      containers:
+      - args:
+        - serve
+        - inventory
+        - --config
+        - /etc/metalbus/config/metalbus.yaml
+        command:
+        - /metalbus
+        env:
+        - name: STATE_DIRECTORY
+          value: /var/lib/metalbus
+        image: localhost/metalbus:dev
+        imagePullPolicy: IfNotPresent
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /healthz
+            port: http
+          periodSeconds: 10
+          timeoutSeconds: 5
+        name: inventory
+        ports:
+        - containerPort: 9750
+          name: http
+          protocol: TCP
+        readinessProbe:
+          failureThreshold: 20
+          httpGet:
+            path: /readyz
+            port: http
+          periodSeconds: 2
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 50m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          privileged: false
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /etc/metalbus/config
+          name: config
+          readOnly: true
+        - mountPath: /etc/metalbus/key
+          name: key
+          readOnly: true
+        - mountPath: /etc/metalbus/tls
+          name: tls
+          readOnly: true
+        - mountPath: /var/lib/metalbus
+          name: state
+          readOnly: false
+        - mountPath: /etc/metalbus/mark
+          name: mark
+          readOnly: true
+      dnsPolicy: ClusterFirst
+      enableServiceLinks: false
+      hostNetwork: false
+      securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: metalbus-inventory
       volumes:
       - configMap:
           items:
