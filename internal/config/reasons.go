@@ -20,7 +20,7 @@ var stepReasons = strings.Fields(`
 	NoPool NoSegmentFree NotAttached NotEmpty NotQuarantined NotSupported NotTakenUp OutsideNetwork Overlap PoolFull PowerFailed
 	PoweredOff PoweringOff PoweringOn Protected QuotaExceeded Recovering Reinstalling RemovingDefaults RemovingExternalAddress
 	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested ReservationShort RollingOut RolloutStopped RunningTemplate Scaling Scheduled SecretInvalid SecretMissing
-	RescueFailed RescueRefused Rescuing Unrescuing
+	InRescue RescueFailed RescueRefused Rescuing Unrescuing
 	SharedNetworkInUse ShuttingDown StreamsUnavailable SubnetFull TakenByAnother TemplateNotAllowed UndoingTemplate UnknownManager WaitingForAddress
 	WaitingForHost WipeBudgetSpent WipeFailed Wiped Wiping WritingImage WrongNetwork`)
 

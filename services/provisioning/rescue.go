@@ -34,8 +34,12 @@ func (p *provisioner) rescue(report step) func(*api.Instance) []step {
 	}
 	var (
 		begin   = off(step{Name: "prepare rescue", Run: p.prepareRescue})
-		booting = []step{report, lost, interrupt, {Name: "boot rescue system", Run: p.bootRescue}}
-		running = []step{report, lost, interrupt, {Name: "attach rescue system", Done: p.isAttached, Run: p.attachRunning}, forget, declare}
+		running = []step{
+			report, lost, interrupt,
+			{Name: "boot rescue system", Condition: api.ConditionPowerSynced, Done: rescueBooted, Run: p.bootRescue},
+			{Name: "attach rescue system", Done: p.isAttached, Run: p.attachRunning},
+			forget, declare,
+		}
 		failed  = off(attach, forget, step{Name: "report failed rescue", Run: reportRescueFailure})
 		stopped = off(attach, step{Name: "set power", Condition: api.ConditionPowerSynced, Done: p.powerMatches, Run: p.setPower}, forget, declare)
 		end     = off(attach, step{Name: "prepare end of rescue", Run: prepareUnrescue})
@@ -43,9 +47,7 @@ func (p *provisioner) rescue(report step) func(*api.Instance) []step {
 	)
 	return func(i *api.Instance) []step {
 		switch r := i.Status.Rescue; {
-		case r.State == api.RescueBooting:
-			return booting
-		case r.State == api.RescueRunning:
+		case r.State == api.RescueBooting, r.State == api.RescueRunning:
 			return running
 		case r.State == api.RescueEnding:
 			return ending
@@ -155,6 +157,8 @@ func (p *provisioner) prepareRescue(ctx context.Context, i *api.Instance) reconc
 	return rescuing().After(0)
 }
 
+func rescueBooted(i *api.Instance) bool { return i.Status.Rescue.State == api.RescueRunning }
+
 func (p *provisioner) bootRescue(ctx context.Context, i *api.Instance) reconcile.Result {
 	id := i.Status.Host.ExternalID
 	want, err := p.rescueOf(i)
@@ -180,8 +184,7 @@ func (p *provisioner) bootRescue(ctx context.Context, i *api.Instance) reconcile
 	}
 	p.surveyor.confirmPower(id, api.PowerOn)
 	i.Status.Rescue.State, i.Status.Power = api.RescueRunning, api.PowerOn
-	resource.SetCondition(i, api.Condition{Type: api.ConditionPowerSynced, Status: api.True, Reason: "PoweredOn", Message: "the host is on"})
-	return reconcile.Again().As(events.PoweredOn)
+	return reconcile.Done("PoweredOn", "the host is on").As(events.PoweredOn)
 }
 
 // noteRescueError shows the operator the back end's own text, or takes it back.

@@ -35,7 +35,7 @@ func aimed(route routes.Route, tenant, name, key string) (line, body string) {
 
 func TestEveryRouteIsDescribedAndAnswersSo(t *testing.T) {
 	t.Parallel()
-	s := site.Start(t, dev.Options{Hosts: 1})
+	s := site.Start(t, dev.Options{Hosts: 1, Consoles: true})
 	operator := callerOf(t, s.Operator)
 	s.Up(site.Instance("default"))
 	operator.must(http.StatusCreated, "PUT /v1/tenants/demo/secrets/default", `{"spec": {"data": {"k": "v"}}}`, "Idempotency-Key: first")
@@ -62,6 +62,9 @@ func TestEveryRouteIsDescribedAndAnswersSo(t *testing.T) {
 		assert.Less(t, got.status, http.StatusInternalServerError, "%s: %s", route.ID, got.body)
 		worked[route.Operation] = worked[route.Operation] || got.status == http.StatusOK
 	}
+	const console = "POST /v1/tenants/demo/instances/default/console"
+	session := decode[events.Console](t, operator.must(http.StatusOK, console, "").body).Session
+	worked[routes.ConsoleInput] = operator.call(console+"/input", `{"session": "`+session+`", "input": "a"}`).status == http.StatusOK
 	for operation, did := range worked {
 		assert.True(t, did, "no call of %s succeeded, so its answer went unchecked", operation)
 	}
@@ -123,7 +126,7 @@ func TestAReadOnlyTokenChangesNothingOnAnyRoute(t *testing.T) {
 	s := site.Start(t, dev.Options{Hosts: 1})
 	reader := granted(t, s, token.Grant{Tenant: api.Fleet, ReadOnly: true})
 	for _, route := range routes.All() {
-		if route.Method != http.MethodGet {
+		if route.Method != http.MethodGet && route.Operation != routes.Console { // which only watches
 			line, body := aimed(route, dev.Tenant, "host-1", "")
 			assert.Contains(t, reader.must(http.StatusForbidden, line, body).body, "read-only", route.ID)
 		}
