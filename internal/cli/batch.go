@@ -37,13 +37,13 @@ func (b *batch) addFlags(cmd *cobra.Command, goal string) {
 type accepted struct {
 	target
 	outcome events.Outcome
-	// power is true if only an instance's power was asked for.
-	power bool
+	// power is true if only an instance's power was asked for, and inspection if a host's inspection was.
+	power, inspection bool
 }
 
 func (a accepted) goal() client.Goal {
 	goal := client.GoalOf(a.outcome)
-	goal.Power = a.power
+	goal.Power, goal.Inspection = a.power, a.inspection
 	return goal
 }
 

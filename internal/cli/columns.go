@@ -34,6 +34,11 @@ func obstacle(o api.Object) (title, text string) {
 		if notice := cmp.Or(host.Status.Quarantine, host.Status.Unavailable); notice != nil {
 			return "Out of use", cmp.Or(notice.Message, notice.Reason)
 		}
+		for _, step := range []string{api.ConditionRetired, api.ConditionEnrolled} {
+			if c := status.Condition(step); c.Status == api.False {
+				return "Waiting", explain(c)
+			}
+		}
 		return "", ""
 	}
 	reinstall := status.Condition(api.ConditionReinstalled)

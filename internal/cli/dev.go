@@ -58,6 +58,7 @@ A restart on the same DIR finds everything as it was.`,
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Dir, "dir", defaultDir, "`DIR` that holds all state")
 	flags.IntVar(&opts.Hosts, "hosts", 0, "the rack has `N` hosts (default as before, or 8)")
+	flags.IntVar(&opts.Spares, "spare", 0, "the rack also has `N` servers that are not enrolled; see sim spreadsheet")
 	flags.BoolVar(&opts.Instant, "instant", false, "remove the simulated hardware's delays")
 	flags.BoolVar(&noPackets, "no-packets", false, "simulate the networks too, without namespaces")
 	flags.StringVar(&opts.IronicURL, "ironic", "", "enrol the rack in the Ironic at `URL`, and use only those nodes")

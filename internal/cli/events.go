@@ -105,7 +105,7 @@ func detail(what events.What, o api.Object) string {
 			return "by " + kinds.Owner(o.Status.Owner)
 		case events.Reserved:
 			return "for " + resource.ReservedFor(o)
-		case events.Wiped:
+		case events.Wiped, events.Retired:
 			return resource.Evidence(o)
 		case events.HardwareChanged:
 			return hardwareDifferences(o)

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,9 +28,19 @@ func hostAction(action hostaction.Action) *cobra.Command {
 		Use: action.Verb + " NAME...", Short: action.Summary, Args: cobra.MinimumNArgs(1), ValidArgsFunction: namesOf(math.MaxInt, hostKind),
 		Example: "  metalbus host " + action.Verb + " host-1 --context .metalbus/operator.json",
 	}
-	var names []string
+	var (
+		names []string
+		wait  batch
+	)
+	if goal := map[string]string{"inspect": "the host is inspected", "retire": "the host is retired"}[action.Verb]; goal != "" {
+		wait.addFlags(cmd, goal)
+	}
 	return clientCommand(cmd, func(args []string) error { names = args; return nil }, func(ctx context.Context, s *session) error {
-		var problems []error
+		var (
+			problems []error
+			asked    []accepted
+			start    = time.Now()
+		)
 		for _, name := range names {
 			if !s.operator() {
 				return refusal(hostKind, name, events.CodeForbidden, "hosts are the operator's: use its context, such as --context %s/operator.json", defaultDir)
@@ -39,8 +51,15 @@ func hostAction(action hostaction.Action) *cobra.Command {
 			}
 			if problems = append(problems, err); err == nil {
 				fmt.Fprintln(s.out, done.label, action.Result)
+				done.inspection = action.Verb == "inspect"
+				asked = append(asked, done)
 			}
 		}
-		return errors.Join(problems...)
+		if err := errors.Join(problems...); err != nil || !wait.wait {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(wait.timeout, defaultWait))
+		defer cancel()
+		return awaitGoals(ctx, s.out, start, asked)
 	})
 }

@@ -21,6 +21,7 @@ func simCommand() *cobra.Command {
 			"These commands need its operator.json, which is " + operatorContext + " by default.",
 	}
 	cmd.AddCommand(simHealthCommand(), simPartCommand(), simFailCommand(), simShowCommand(), simOccupyCommand(), simExecCommand())
+	cmd.AddCommand(simSpreadsheetCommand(), simPasswordCommand(), simStartCommand())
 	for _, child := range cmd.Commands() {
 		child.ValidArgsFunction = simHostNames
 	}

@@ -22,7 +22,8 @@ var stepReasons = strings.Fields(`
 	RepairRequested RequestFailed RequestRejected RequestUnanswered Requested ReservationShort RollingOut RolloutStopped RunningTemplate Scaling Scheduled SecretInvalid SecretMissing
 	InRescue RescueFailed RescueRefused Rescuing Unrescuing
 	SharedNetworkInUse ShuttingDown StreamsUnavailable SubnetFull TakenByAnother TemplateNotAllowed UndoingTemplate UnknownManager WaitingForAddress
-	WaitingForHost WipeBudgetSpent WipeFailed Wiped Wiping WritingImage WrongNetwork`)
+	WaitingForHost WipeBudgetSpent WipeFailed Wiped Wiping WritingImage WrongNetwork
+	Inspecting InspectionFailed`)
 
 // IsStepReason reports whether janitor.expected can time a step by the reason.
 func IsStepReason(reason string) bool {

@@ -10,9 +10,9 @@ import (
 	"github.com/metalbus/metalbus/internal/sim/ironicapi"
 )
 
-// Hosts gives the hosts' names, in order.
+// Hosts gives the names of the hosts that the rack has enrolled, in order.
 func (r *Rack) Hosts() (names []string) {
-	for _, m := range r.Machines() {
+	for _, m := range r.enrolled() {
 		names = append(names, m.Name)
 	}
 	return names

@@ -28,6 +28,9 @@ func (r *Rack) registerControl(mux *http.ServeMux) {
 	obey(mux, control.SetPart, func(p control.Part) error { return r.SetPart(p.Host, p.Part, p.State) })
 	obey(mux, control.Fail, func(f control.Fault) error { return r.Fail(f.Host, f.Fault) })
 	obey(mux, control.Occupy, r.Occupy)
+	answer(mux, control.Spreadsheet, func(none) (string, error) { return r.Spreadsheet() })
+	obey(mux, control.SetPassword, func(p control.Password) error { return r.SetPassword(p.Host, p.Password) })
+	obey(mux, control.PressPower, r.PressPower)
 	obey(mux, control.EmptyIronic, func(none) error { return r.EmptyIronic() })
 
 	obey(mux, control.EnsureNetwork, locked(r, r.hardware.EnsureNetwork))

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -34,6 +35,8 @@ type Options struct {
 	Dir string
 	// Hosts is defaultHosts for a new rack if 0. A rack can grow, but never shrinks.
 	Hosts int
+	// Spares is how many more machines it has, which are not enrolled.
+	Spares int
 	// Instant ends every transition before its call is answered. Otherwise each
 	// step of one takes Step, a second by default.
 	Instant bool
@@ -85,8 +88,8 @@ type identity struct {
 
 // Start runs a rack until ctx ends or Close is called.
 func Start(ctx context.Context, o Options) (_ *Rack, err error) {
-	if o.Hosts < 0 || o.Hosts > hardware.MaxMachines {
-		return nil, fmt.Errorf("a simulated rack has 1 to %d hosts, not %d", hardware.MaxMachines, o.Hosts)
+	if o.Hosts < 0 || o.Spares < 0 || max(o.Hosts, o.Spares, o.Hosts+o.Spares) > hardware.MaxMachines {
+		return nil, fmt.Errorf("a simulated rack has 1 to %d hosts, not %d", hardware.MaxMachines, o.Hosts+o.Spares)
 	}
 	o.Logger = cmp.Or(o.Logger, zap.NewNop())
 	r := &Rack{ExternalCIDR: cabling.ExternalCIDR}
@@ -107,10 +110,10 @@ func Start(ctx context.Context, o Options) (_ *Rack, err error) {
 	r.ironic.Register(mux)
 	redfish.BMC{DB: r.db, Rack: r.hardware}.Register(mux)
 	r.registerControl(mux)
-	server.Handler = r.traffic.watch(mux)
+	server.Handler = r.askPassword(r.traffic.watch(mux))
 	go func() { _ = server.Serve(r.listener) }() // it ends with Close
 	if o.IronicURL != "" {
-		if err := r.nodes.In(ctx, o.IronicURL, r.Machines()); err != nil {
+		if err := r.nodes.In(ctx, o.IronicURL, r.enrolled()); err != nil {
 			return nil, err
 		}
 	}
@@ -154,7 +157,9 @@ func (r *Rack) build(ctx context.Context, o Options) error {
 	r.nodes = enrol.Rack{ID: self.ID, BMC: r.URL}
 	return r.db.Update(func() error {
 		r.db.Put("rack", "identity", self)
-		r.hardware.Grow(cmp.Or(o.Hosts, len(r.hardware.Machines()), defaultHosts))
+		spares := r.hardware.Spares()
+		r.hardware.Grow(spares + cmp.Or(o.Hosts, len(r.hardware.Machines())-spares, defaultHosts))
+		r.hardware.GrowSpares(o.Spares)
 		if err := r.cable(ctx, o); err != nil {
 			return err
 		}
@@ -179,15 +184,18 @@ func (r *Rack) openIronic(o Options, self *identity) (err error) {
 	}
 	r.ironic, err = ironicapi.Open(ironicapi.Options{
 		DB: r.db, Rack: r.hardware, Logger: o.Logger, Step: step, MaxVersion: o.MaxVersion, User: o.User, Password: o.Password,
+		BMCPort: strconv.Itoa(r.listener.Addr().(*net.TCPAddr).Port),
 	})
 	if err != nil || o.IronicURL != "" {
 		return err
 	}
 	for _, m := range r.hardware.Machines()[self.Enrolled:] {
+		if self.Enrolled++; m.Spare {
+			continue
+		}
 		if err := r.ironic.Enrol(r.nodes.Node(m), r.nodes.Ports(m, m.Name)); err != nil {
 			return fmt.Errorf("enrol %s: %w", m.Name, err)
 		}
-		self.Enrolled++
 	}
 	return nil
 }

@@ -80,8 +80,12 @@ const (
 type Enrolment struct {
 	// Found is true if the back end had the server already.
 	Found bool `json:"found,omitempty"`
-	// Digest stands for the BMC, its login and the ports that it was last given.
-	Digest string `json:"digest,omitempty"`
+	// As is the spec.enrol that was taken up.
+	As Enrol `json:"as,omitempty"`
+	// Digest stands for the BMC's address and the ports that it was last given, and
+	// LoginDigest for the login.
+	Digest      string `json:"digest,omitempty"`
+	LoginDigest string `json:"loginDigest,omitempty"`
 }
 
 // Inspection is about the inspections that Metalbus runs.

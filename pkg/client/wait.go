@@ -22,6 +22,8 @@ type Goal struct {
 	Deleted bool
 	// Power waits only for an instance's power, whatever becomes of a reinstall.
 	Power bool
+	// Inspection waits for the inspection that a host's spec asks for.
+	Inspection bool
 }
 
 // GoalOf returns what an accepted request asked for.
@@ -35,7 +37,7 @@ func GoalOf(outcome events.Outcome) Goal {
 
 // Reached judges the resource that now has the goal's name, or nil if there is
 // none. It gives a FailedError if the goal is out of reach. A host, which is
-// never Ready, is at its goal once it has the generation and its maintenance is as asked.
+// never Ready, is at its goal once its enrolment, maintenance and retirement are as asked.
 func (g Goal) Reached(o api.Object) (bool, error) {
 	gone := o == nil || o.Common().Phase == api.PhaseDeleted || g.UID != "" && o.Head().Metadata.UID != g.UID
 	if g.Deleted {
@@ -46,7 +48,7 @@ func (g Goal) Reached(o api.Object) (bool, error) {
 	}
 	meta, status := o.Head().Metadata, o.Common()
 	if host, isHost := o.(*api.Host); isHost {
-		return meta.Generation >= g.Generation && maintainedAsAsked(host), nil
+		return g.hostReached(host)
 	}
 	instance, isInstance := o.(*api.Instance)
 	switch {

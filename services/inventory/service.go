@@ -11,7 +11,7 @@ import (
 )
 
 // loops each run until ctx ends.
-var loops = []func(context.Context, service.Env){}
+var loops = []func(context.Context, service.Env){runRegistrar, keepHardware}
 
 // Run runs the service until ctx ends.
 func Run(ctx context.Context, env service.Env) error {

@@ -29,7 +29,7 @@ func echoed(h *api.Host) bool { return resource.Echoed(h) && wiredOf(h).Mode == 
 func wanted(h *api.Host) (api.Wiring, bool) {
 	asked, phase := askedOf(h), h.Status.Phase
 	taken := resource.Unavailable(h, resource.ReasonTaken)
-	if resource.Disputed(h) || h.Status.Adopting || asked.Mode == api.WiringKept || taken && resource.OnSubnets(asked.Mode) {
+	if resource.Leaving(h) || resource.Disputed(h) || h.Status.Adopting || asked.Mode == api.WiringKept || taken && resource.OnSubnets(asked.Mode) {
 		return asked, false
 	}
 	// A host that is being recovered may run a tenant's system until the recovery asks for a wiring.

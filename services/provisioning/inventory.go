@@ -204,7 +204,9 @@ func (inv *inventory) describe(h *api.Host, found backend.Host, interfaces []api
 		inv.noteUse(&h.Status, found)
 	}
 	// Networking needs every port that it may have attached, to detach it.
-	if offTenantNetworks(h) || modeOf(h) == api.WiringKept || modeOf(h) == api.WiringIsolated && resource.Echoed(h) && len(interfaces) > 0 {
+	// A server that is being enrolled has had none attached, and may be waiting for its cabling to be put right.
+	neverAttached := modeOf(h) == api.WiringKept || h.Status.Stage == api.StageToErase
+	if offTenantNetworks(h) || neverAttached || modeOf(h) == api.WiringIsolated && resource.Echoed(h) && len(interfaces) > 0 {
 		h.Status.Interfaces = interfaces
 	} else {
 		h.Status.Interfaces = withNewCards(h.Status.Interfaces, interfaces)

@@ -25,15 +25,17 @@ func (p *provisioner) hostCare() func(*api.Host) []hostStep {
 	watch := []hostStep{
 		resume,
 		{Name: "check owner", Done: p.ownerNamesHost, Run: p.checkOwner},
-		{Name: "take up recovery", Condition: api.ConditionRecovered, Done: noRecoveryAsked, Run: takeUpRecovery},
+		{Name: "take up recovery", Condition: api.ConditionRecovered, Done: noRecoveryToTakeUp, Run: takeUpRecovery},
 	}
-	// A recovery takes a host that is quarantined, or free and not known to be
-	// erased, through the same confirmations as a deletion.
+	// A recovery takes a host that no instance holds through the same confirmations
+	// as a deletion: one that is quarantined, or to which the eraser has given a chore.
 	recovery := []hostStep{
 		p.recoveryStep("stop stray host", notStray, p.stopStray),
+		p.recoveryStep("inspect uncabled host", noBlindInspection, p.inspect),
 		p.recoveryStep("detach host", detachAsked, p.askDetach),
-		p.recoveryStep("begin wipe", wipeBegun, beginOwnWipe),
-		p.recoveryStep("wipe host", wipeConfirmed, p.wipeToRecover),
+		p.recoveryStep("inspect host", noInspectionNow, p.inspectWired),
+		p.recoveryStep("begin wipe", p.noWipeToBegin, beginOwnWipe),
+		p.recoveryStep("wipe host", noWipeRunning, p.wipeToRecover),
 		p.recoveryStep("release host", nil, p.releaseRecovered),
 	}
 	return func(h *api.Host) []hostStep {
@@ -77,16 +79,30 @@ func (p *provisioner) checkOwner(ctx context.Context, h *api.Host) reconcile.Res
 
 func noRecoveryAsked(h *api.Host) bool { return h.Spec.RecoverTrigger <= h.Status.RecoverTrigger }
 
+func noRecoveryToTakeUp(h *api.Host) bool { return noRecoveryAsked(h) || resource.HasMaintenance(h) }
+
 func takeUpRecovery(_ context.Context, h *api.Host) reconcile.Result {
 	h.Status.RecoverTrigger = h.Spec.RecoverTrigger
 	if h.Status.Phase == api.PhaseUnavailable && resource.Unavailable(h, resource.ReasonMissing) && offTenantNetworks(h) {
 		return reconcile.Next().As(remove(h))
+	}
+	if h.Status.Stage == api.StageToAdopt && h.Status.Owner == nil && h.Status.Quarantine == nil {
+		return forgoAdoption(h)
 	}
 	if h.Status.Phase != api.PhaseQuarantined {
 		return reconcile.Waiting("NotQuarantined", "the host is %s, and only a quarantined one is recovered", h.Status.Phase)
 	}
 	beginRecovery(h)
 	return reconcile.Waiting("Recovering", "the host will be wiped").After(0)
+}
+
+// forgoAdoption hands a host to the eraser. One that the back end had already is
+// again treated as any that was found there.
+func forgoAdoption(h *api.Host) reconcile.Result {
+	if h.Status.Stage = api.StageToErase; h.Status.Enrolment.Found {
+		h.Status.Stage = ""
+	}
+	return reconcile.Done("NotAdopted", "the host no longer awaits adoption")
 }
 
 func beginRecovery(h *api.Host) {
@@ -131,8 +147,20 @@ func (p *provisioner) recoveryRefused(h *api.Host, err error) reconcile.Result {
 
 func wipeConfirmed(h *api.Host) bool { return h.Status.Wipe == api.WipeConfirmed }
 
-func wipeBegun(h *api.Host) bool {
-	return wipeConfirmed(h) || h.Status.Wipe != "" && offTenantNetworks(h)
+func noWipeRunning(h *api.Host) bool { return h.Status.Wipe != api.WipeRunning }
+
+// noWipeToBegin looks for a cause in the very record that the wipe would be saved
+// against. A host that was only to be inspected has none, nor one whose retirement is called off.
+func (p *provisioner) noWipeToBegin(h *api.Host) bool {
+	if h.Status.Wipe != "" {
+		return wipeConfirmed(h) || offTenantNetworks(h)
+	}
+	due := asksErase(h) || resource.LacksErasure(h, p.Hosts.AcceptsUnprovenWipe())
+	return h.Status.Quarantine == nil && (!due || resource.AwaitsAdoption(h))
+}
+
+func awaitProvisioningNetwork() reconcile.Result {
+	return reconcile.Waiting("Detaching", "the ports are being moved to the provisioning network")
 }
 
 func detachAsked(h *api.Host) bool {
@@ -149,7 +177,7 @@ func (p *provisioner) askDetach(ctx context.Context, h *api.Host, stamp api.Owne
 
 func beginOwnWipe(_ context.Context, h *api.Host, _ api.Owner) reconcile.Result {
 	if beginWipe(h) != nil {
-		return reconcile.Waiting("Detaching", "the ports are being moved to the provisioning network")
+		return awaitProvisioningNetwork()
 	}
 	return reconcile.Next()
 }
@@ -163,11 +191,14 @@ func (p *provisioner) wipeToRecover(ctx context.Context, h *api.Host, stamp api.
 	var failure *backend.Failure
 	switch {
 	case errors.As(err, &failure):
-		return recoveryFailed(h, failure)
+		return recoveryFailed(h, reasonWipeFailed, "the wipe of a recovery failed: ", failure)
 	case err != nil:
 		return p.blocked(h, h.Status.ExternalID, "wipe the host", err)
 	case erased == nil:
 		return reconcile.Waiting("Wiping", "the host is being wiped")
+	}
+	if last := h.Status.LastWipe; last != nil && len(erased.Steps) == 0 && h.Status.Quarantine == nil && !h.Status.Used {
+		erased = &last.Erasure // a back end that cannot wipe a free host has left it as the last wipe did
 	}
 	return reconcile.Next().As(confirmWipe(h, *erased))
 }
@@ -177,22 +208,26 @@ func (p *provisioner) releaseRecovered(ctx context.Context, h *api.Host, stamp a
 		return p.recoveryRefused(h, err)
 	}
 	h.Status.Quarantine, h.Status.LastError, h.Status.Unavailable = nil, nil, nil
+	if !wipeConfirmed(h) {
+		return reconcile.Done("Released", "the host is free, and needed no wipe").As(free(h))
+	}
+	h.Status.Stage = ""
 	return reconcile.Done("Wiped", "the host is wiped and free%s", evidenceText(h)).As(free(h))
 }
 
-func recoveryFailed(h *api.Host, failure *backend.Failure) reconcile.Result {
-	h.Status.LastError = notice(reasonWipeFailed, failure.Detail)
-	h.Status.Quarantine = notice(reasonWipeFailed, "the wipe of a recovery failed: "+failure.Detail)
-	askWiring(h, api.WiringIsolated, nil)
+func recoveryFailed(h *api.Host, reason, lead string, failure *backend.Failure) reconcile.Result {
+	h.Status.LastError = notice(reason, failure.Detail)
+	h.Status.Quarantine = notice(reason, lead+failure.Detail)
+	forceWiring(h, api.WiringIsolated, nil)
 	if failure.Stray {
 		return reconcile.Again()
 	}
-	return reconcile.Waiting(reasonWipeFailed, "%s", failure.Cause).As(free(h))
+	return reconcile.Waiting(reason, "%s", failure.Cause).As(free(h))
 }
 
 // notStray is false once recoveryFailed has isolated a host whose agent never called back.
 func notStray(h *api.Host) bool {
-	return h.Status.Wipe != api.WipeRunning || modeOf(h) != api.WiringIsolated || h.Status.Quarantine == nil
+	return modeOf(h) != api.WiringIsolated || !askedByRecovery(h) || h.Status.Quarantine == nil
 }
 
 func (p *provisioner) stopStray(ctx context.Context, h *api.Host, stamp api.Owner) reconcile.Result {
@@ -200,7 +235,7 @@ func (p *provisioner) stopStray(ctx context.Context, h *api.Host, stamp api.Owne
 	if err != nil && !p.cannotPowerOff(h, err) {
 		return wait
 	}
-	return reconcile.Waiting(reasonWipeFailed, "the host's agent never called back; check that it can boot from the network").As(free(h))
+	return reconcile.Waiting(h.Status.Quarantine.Reason, "the host's agent never reported; check that it can boot from the network").As(free(h))
 }
 
 // dropVanished ends the record of a host that the back end has lost, once it is

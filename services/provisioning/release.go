@@ -129,7 +129,8 @@ func beginWipe(h *api.Host) error {
 func confirmWipe(h *api.Host, erased api.Erasure) events.What {
 	if h.Status.Wipe != api.WipeConfirmed {
 		h.Status.Wipe, h.Status.Used = api.WipeConfirmed, false
-		h.Status.LastWipe = &api.Wipe{Owner: *h.Status.Owner, FinishedAt: resource.Now(), Erasure: erased}
+		h.Status.LastWipe = &api.Wipe{Owner: *h.Status.Owner, FinishedAt: resource.Now(), Final: resource.IsSet(h.Spec.Retired), Erasure: erased}
+		inspectAfterUse(h)
 	}
 	return events.Wiped
 }

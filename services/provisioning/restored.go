@@ -128,6 +128,10 @@ func (p *provisioner) evidenceOn(h *api.Host, found *backend.Host) evidence {
 func (e evidence) disagreement(now time.Time) string {
 	h, i, found := e.host, e.instance, e.found
 	switch {
+	case resource.Leaving(h):
+		return ""
+	case h.Status.Owner == nil && (resource.NewToBackend(h) && h.Spec.Enrol == api.EnrolErase || resource.IsSet(h.Spec.Retired)):
+		return "it was to be erased, for its enrolment or retirement, when the backup was made"
 	case resource.Recovering(h) || !noRecoveryAsked(h):
 		return "it was being recovered when the backup was made"
 	case h.Status.Owner == nil && offTenantNetworks(h):

@@ -23,15 +23,15 @@ var (
 	// ownerWrites are what the owner of a host changes in it.
 	ownerWrites = eventlog.Writes{Fields: []string{
 		"status.owner", "status.wiring", "status.wipe", "status.lastWipe", "status.used", "status.unavailable", "status.quarantine", "status.lastError",
-		"status.adopting",
+		"status.adopting", "status.inspection.due",
 	}}
 	// hostWrites are those of a host's own steps.
 	hostWrites = ownerWrites.And(eventlog.Writes{
-		Fields:     []string{"metadata.deletion", "status.recoverTrigger", "status.resumeTrigger"},
-		Conditions: []string{api.ConditionRecovered, api.ConditionResumed},
+		Fields:     []string{"metadata.deletion", "status.recoverTrigger", "status.resumeTrigger", "status.stage", "status.inspection"},
+		Conditions: []string{api.ConditionRecovered, api.ConditionResumed, api.ConditionInspected},
 	})
 	blameWrites     = eventlog.Writes{Fields: []string{"status.quarantine"}}
-	eraserWrites    = eventlog.Writes{Fields: []string{"status.owner", "status.wiring.owner", "status.lastError"}, Conditions: []string{api.ConditionRecovered}}
+	eraserWrites    = eventlog.Writes{Fields: []string{"status.owner", "status.wiring.owner", "status.lastError", "status.inspection.due"}, Conditions: []string{api.ConditionRecovered}}
 	inventoryWrites = eventlog.Writes{Fields: []string{
 		"metadata", "status.backend", "status.externalID", "status.hostType", "status.interfaces", "status.inspectedAt",
 		"status.used", "status.lastWipe", "status.unavailable", "status.quarantine",

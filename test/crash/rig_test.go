@@ -43,7 +43,7 @@ func startRig(t *testing.T, d driver, s scenario) *rig {
 	dir, err := os.MkdirTemp("", "crash")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	r.options = dev.Options{Dir: dir, Hosts: s.hosts, Without: daemon.Services(), Configure: r.configure}
+	r.options = dev.Options{Dir: dir, Hosts: s.hosts, Spares: s.spares, Without: daemon.Services(), Configure: r.configure}
 	for _, equip := range d.equip {
 		equip(r)
 	}

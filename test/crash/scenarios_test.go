@@ -19,6 +19,8 @@ import (
 type scenario struct {
 	name  string
 	hosts int
+	// spares are in the rack, and not in the back end.
+	spares int
 	// sweeps makes health be read often.
 	sweeps bool
 	// setUp runs once for a site, without faults.
@@ -72,7 +74,7 @@ var scenarios = []scenario{
 		{name: "replace", do: replace, adds: deployed},
 		{name: "recover", do: recoverHost, adds: wiped, removes: true},
 	}},
-	adoption, maintenance, handingBack,
+	enrolment, adoption, maintenance, handingBack,
 	{name: "pool", hosts: 2, acts: []act{
 		{name: "create", do: resize(1), adds: deployed},
 		{name: "grow", do: resize(2), adds: deployed},

@@ -23,6 +23,8 @@ type disks struct {
 	deploys map[tenure][]span
 	// systems has what the log knows of each tenure's installs.
 	systems map[tenure]system
+	// used has the uids of the hosts that have had an instance or a wipe.
+	used map[string]bool
 }
 
 type span struct{ from, to time.Time }
@@ -37,7 +39,7 @@ type system struct {
 func newDisks(consent bool) *disks {
 	return &disks{
 		consent: consent, instances: map[string]*api.Instance{}, hosts: map[string]*api.Host{},
-		wipes: map[string][]span{}, deploys: map[tenure][]span{}, systems: map[tenure]system{},
+		wipes: map[string][]span{}, deploys: map[tenure][]span{}, systems: map[tenure]system{}, used: map[string]bool{},
 	}
 }
 
@@ -101,14 +103,15 @@ func (d *disks) followInstance(i *api.Instance, at time.Time, v *violations) {
 	d.systems[key] = s
 }
 
-// meansWipe includes a recovery, for which a host claims itself.
-func meansWipe(h *api.Host) bool {
-	return h.Status.Wipe == api.WipeRunning || h.Status.Wipe == "" && ownerUID(h) == h.Metadata.UID
-}
+// meansWipe leaves out a host that has only claimed itself, which it does for an inspection too.
+func meansWipe(h *api.Host) bool { return h.Status.Wipe == api.WipeRunning }
 
 func (d *disks) followHost(now *api.Host, at time.Time, v *violations) {
 	name, owner := now.Metadata.Name, ownerUID(now)
 	before, known := d.hosts[name]
+	if owner != "" && owner != now.Metadata.UID || now.Status.LastWipe != nil {
+		d.used[now.Metadata.UID] = true
+	}
 	if meansWipe(now) {
 		d.wipes[name] = opened(d.wipes[name], at)
 	}
@@ -143,8 +146,17 @@ func (d *disks) lackOfCause(h *api.Host) string {
 	if owner == h.Metadata.UID {
 		last := cmp.Or(h.Status.LastWipe, &api.Wipe{})
 		proven := len(last.Steps) > 0 && !last.Unproven || last.Unproven && d.consent
-		if h.Status.RecoverTrigger == 0 && (proven || h.Status.Quarantine != nil) {
+		switch found := h.Status.Enrolment == nil || h.Status.Enrolment.Found; {
+		case h.Status.Quarantine != nil && h.Status.RecoverTrigger > 0:
+			return ""
+		case h.Status.Quarantine != nil:
 			return "though nobody asked to recover it"
+		case h.Spec.Enrol == api.EnrolAdopt && h.Status.RecoverTrigger == 0 && !d.used[h.Metadata.UID]:
+			return "though it is to be adopted"
+		case resource.IsSet(h.Spec.Retired), h.Status.Stage == api.StageToErase && !found:
+			return ""
+		case proven || h.Status.LastWipe == nil && !h.Status.Used:
+			return "though nobody asked for that, and no evidence is lacking"
 		}
 		return ""
 	}
@@ -166,6 +178,10 @@ func (d *disks) lackOfCause(h *api.Host) string {
 // what a tenant's system finds on the disks against the operator's consent.
 func (r *rack) checkDisks(a *hardware.Action, stamp api.Owner, v *violations) {
 	host, known := find[*api.Host](r.log, api.Fleet, a.Host)
+	// Only a host's own record claims it, so another's has enrolled the machine a second time.
+	if known && a.Kind == hardware.Wipe && stamp.Tenant == api.Fleet && stamp.Name != a.Host {
+		v.add(9, "%s was erased as the host %s (action %d)", a.Host, stamp.Name, a.Seq)
+	}
 	if !known || stamp.UID == "" {
 		return
 	}

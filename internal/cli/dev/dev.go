@@ -31,7 +31,9 @@ const Tenant = "demo"
 type Options struct {
 	Dir string
 	// Hosts is the rack's size. Zero is as before, or sim's default.
-	Hosts   int
+	Hosts int
+	// Spares is how many more servers the rack has, which are not enrolled.
+	Spares  int
 	Instant bool
 	// Packets needs a process that netns.Isolate has returned to.
 	Packets bool
@@ -56,6 +58,9 @@ type Options struct {
 func (o Options) Validate() error {
 	if o.Dir == "" {
 		return errors.New("--dir: must not be empty")
+	}
+	if o.Spares < 0 {
+		return errors.New("--spare: must not be negative")
 	}
 	if !slices.Contains([]string{"", "bridge", "ovs"}, o.Switch) {
 		return fmt.Errorf("--switch: %q is unknown (there are: bridge, ovs)", o.Switch)
@@ -152,7 +157,7 @@ func (d *Dev) startRack(ctx context.Context) (err error) {
 	rack, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, stop)()
 	d.Rack, err = sim.Start(rack, sim.Options{
-		Dir: filepath.Join(d.Dir, "rack"), Hosts: d.opts.Hosts, Instant: d.opts.Instant,
+		Dir: filepath.Join(d.Dir, "rack"), Hosts: d.opts.Hosts, Spares: d.opts.Spares, Instant: d.opts.Instant,
 		Packets: d.opts.Packets, Switch: d.opts.Switch, IronicURL: d.opts.IronicURL, Logger: d.opts.Logger.Named("rack"),
 	})
 	if err != nil {

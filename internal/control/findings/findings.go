@@ -112,8 +112,8 @@ func Of(o api.Object) (all []events.Finding) {
 	var other *events.Finding
 	switch o := o.(type) {
 	case *api.Host:
-		progress, other = cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), progress), unhealthy(o)
-		all = ofHardware(o)
+		progress = cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), blockedEnrolment(o), progress, uninspected(o))
+		other, all = unhealthy(o), ofHardware(o)
 	case *api.Instance:
 		other = failedReinstall(o)
 	case *api.HealthPolicy:

@@ -26,6 +26,8 @@ func All() []Action {
 		{"accept", "Take a host's changed hardware or cabling as it is, and offer the host again", "is accepted as it is", raiseAcceptTrigger},
 		{"recover", "Wipe a quarantined host and make it available, or drop the record of one that is gone", "is being recovered", raiseRecoverTrigger},
 		{"resume", "Act on the record of a host that a restore left disputed", "is being resumed", raiseResumeTrigger},
+		{"inspect", "Have the back end inspect a host, as soon as it is free", "is to be inspected", raiseInspectTrigger},
+		{"retire", "Erase a host once its tenant has left, and remove it from the back end; its record stays", "is to be retired", retire},
 	}
 }
 
@@ -45,7 +47,7 @@ func raiseRecoverTrigger(host *api.Host) (map[string]any, error) {
 		return nil, refusal("it is disputed since a restore: `metalbus host resume` comes first")
 	}
 	gone := host.Status.Owner == nil && resource.Unavailable(host, resource.ReasonMissing)
-	if host.Status.Quarantine == nil && !gone {
+	if host.Status.Quarantine == nil && !gone && (host.Status.Stage != api.StageToAdopt || host.Status.Owner != nil) {
 		return nil, refusal("it is %s, not quarantined, so there is nothing to recover", host.Status.Phase)
 	}
 	return map[string]any{"recoverTrigger": max(host.Spec.RecoverTrigger, host.Status.RecoverTrigger) + 1}, nil

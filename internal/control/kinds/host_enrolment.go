@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -30,6 +31,12 @@ func (r *Review) enrolment(next *api.HostSpec, stored *api.Host) {
 		next.Ports = was.Ports
 	} else {
 		r.hostPorts(next.Ports)
+	}
+	// An inspection may leave a node with no port to boot from, so one of Metalbus's own has it stated.
+	registers := stored.Status.ExternalID == "" || stored.Status.Enrolment != nil && !stored.Status.Enrolment.Found
+	if registers && len(next.Ports) > 0 && !slices.ContainsFunc(next.Ports, func(p api.HostPort) bool { return p.Provisioning }) {
+		next.Ports = slices.Clone(next.Ports)
+		next.Ports[0].Provisioning = true
 	}
 	if len(content.IsLabelValue(next.HostType)) > 0 {
 		r.Add("spec.hostType", events.CodeInvalid, "must be at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end")
@@ -134,7 +141,7 @@ func (r *Review) hostDeletion(h *api.Host) {
 	if h == nil || resource.Deleting(h) || h.Status.Stage == api.StageRetired {
 		return
 	}
-	if s := &h.Status; !resource.NewToBackend(h) || s.Owner != nil || s.Wiring != nil {
+	if s := &h.Status; !resource.NewToBackend(h) || s.Owner != nil || s.Wiring != nil || s.Quarantine != nil {
 		r.Add("kind", events.CodeForbidden, "a host in the fleet cannot be deleted: cordon it, or retire it first")
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// ReasonInspectionFailed is why a host is quarantined that could not be inspected.
+const ReasonInspectionFailed = "InspectionFailed"
+
 // NewToBackend is true of a host that Metalbus is adding to the back end, and that
 // has been neither erased nor adopted yet. Its disks may hold anything.
 func NewToBackend(h *api.Host) bool {
@@ -26,7 +29,8 @@ func NewToBackend(h *api.Host) bool {
 // AwaitsAdoption is true of a host that must be left running as it is. That holds
 // from the request on, before the inventory service has seen it.
 func AwaitsAdoption(h *api.Host) bool {
-	return h.Status.Stage == api.StageToAdopt || h.Spec.Enrol == api.EnrolAdopt && h.Status.Enrolment == nil && h.Status.Stage == ""
+	e := h.Status.Enrolment
+	return h.Status.Stage == api.StageToAdopt || h.Spec.Enrol == api.EnrolAdopt && (e == nil || e.As != api.EnrolAdopt)
 }
 
 // Enrolling is true until a host's enrolment is complete.
@@ -40,7 +44,7 @@ func Leaving(h *api.Host) bool {
 // FinallyErased is true of a free host that has been wiped for its retirement.
 func FinallyErased(h *api.Host) bool {
 	s := &h.Status
-	return s.Owner == nil && s.Quarantine == nil && !s.Used && s.LastWipe != nil && s.LastWipe.Final
+	return s.Owner == nil && s.Quarantine == nil && !s.Used && !InspectionDue(h) && s.LastWipe != nil && s.LastWipe.Final
 }
 
 // InspectionOf gives a copy of the host's status.inspection, which may be empty.
@@ -52,6 +56,12 @@ func InspectionOf(h *api.Host) api.Inspection {
 func InspectionDue(h *api.Host) bool {
 	last := InspectionOf(h)
 	return last.Due || h.Spec.InspectTrigger > last.Trigger
+}
+
+// AskInspection makes an inspection due.
+func AskInspection(h *api.Host) {
+	next := InspectionOf(h)
+	next.Due, h.Status.Inspection = true, &next
 }
 
 // BMCSecretRefs gives the user name and the password of the host's BMC, if it has
@@ -70,6 +80,11 @@ func WithStatedPorts(found []api.Interface, stated []api.HostPort) []api.Interfa
 		return found
 	}
 	ports := slices.Clone(found)
+	for _, says := range stated {
+		if !slices.ContainsFunc(found, func(p api.Interface) bool { return p.MAC == says.MAC }) {
+			ports = append(ports, api.Interface{MAC: says.MAC, Name: "enx" + strings.ReplaceAll(says.MAC, ":", "")})
+		}
+	}
 	marksBoot := slices.ContainsFunc(stated, func(p api.HostPort) bool { return p.Provisioning })
 	for i := range ports {
 		port, says := &ports[i], api.HostPort{}

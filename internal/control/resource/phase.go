@@ -78,9 +78,9 @@ func hostPhase(h *api.Host) api.Phase {
 		return api.PhaseMaintenance
 	case s.Owner != nil && s.Wipe != "":
 		return api.PhaseWiping
-	case s.Owner != nil:
+	case s.Owner != nil && !Recovering(h):
 		return api.PhaseClaimed
-	case s.Quarantine != nil:
+	case s.Quarantine != nil && s.Owner == nil:
 		return api.PhaseQuarantined
 	case s.Unavailable != nil:
 		return api.PhaseUnavailable

@@ -25,6 +25,10 @@ type Machine struct {
 	Health  string `json:"health,omitempty"`
 	BMCLost bool   `json:"bmcLost,omitempty"`
 	Fault   Fault  `json:"fault,omitempty"`
+	// Spare is true of a machine that the rack did not enrol.
+	Spare bool `json:"spare,omitempty"`
+	// Password is the BMC's, if it asks for one.
+	Password string `json:"password,omitempty"`
 	// BootOverride is the Redfish Boot object, as far as it was set.
 	BootOverride map[string]string `json:"bootOverride,omitempty"`
 	// Deploys counts the attempts that Ironic did not refuse, Wipes the cleanings

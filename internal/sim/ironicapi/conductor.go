@@ -84,7 +84,7 @@ func (s *Server) settle(n *row, state string) {
 func (s *Server) fail(n *row, state, format string, args ...any) {
 	target := n.Fields["target_provision_state"]
 	s.settle(n, state)
-	if state == deployFailed || state == cleanFailed {
+	if state == deployFailed || state == cleanFailed || state == inspectFailed {
 		s.set(n, record{"target_provision_state": target})
 	}
 	s.complain(n, format, args...)
@@ -108,6 +108,8 @@ const (
 	// MidDeploy rests in wait call-back, and MidWipe in clean wait.
 	MidDeploy Stage = "deploy"
 	MidWipe   Stage = "wipe"
+	// MidInspection rests in inspect wait.
+	MidInspection Stage = "inspection"
 	// MidPower has the node locked, with target_power_state set.
 	MidPower Stage = "power"
 )

@@ -1,6 +1,7 @@
 package ironicapi
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ func (s *Server) set(n *row, changes record) { s.nodes.set(n, changes, s.now()) 
 func (s *Server) createNode(c *call) (any, error) {
 	fields, err := s.nodes.newFields(c)
 	if err != nil {
+		return nil, err
+	}
+	if err := fitInterfaces(nil, fields); err != nil {
 		return nil, err
 	}
 	fields["provision_state"] = enroll
@@ -68,7 +72,7 @@ func (s *Server) patchNode(c *call, n *row) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkNodeChanges(n, changes); err != nil {
+	if err := cmp.Or(fitInterfaces(n.Fields, changes), checkNodeChanges(n, changes)); err != nil {
 		return nil, err
 	}
 	if err := s.nodes.checkUnique(changes, n); err != nil {

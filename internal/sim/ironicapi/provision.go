@@ -40,11 +40,12 @@ var (
 	undeployable = []string{active, deployWait, deployFailed, errored, rescued, rescueWait, rescueFailed, unrescueFailed}
 
 	verbs = map[string]verb{
-		"manage":   {4, []string{adoptFailed, enroll, available, cleanFailed}, (*Server).manage},
+		"manage":   {4, []string{adoptFailed, enroll, available, cleanFailed, inspectFailed}, (*Server).manage},
 		"adopt":    {17, []string{manageable, adoptFailed}, (*Server).adopt},
 		"provide":  {4, []string{manageable}, (*Server).provide},
 		"clean":    {15, []string{manageable}, (*Server).cleanByHand},
-		"abort":    {13, []string{deployWait, rescueWait, cleanWait}, (*Server).abort},
+		"abort":    {13, []string{deployWait, rescueWait, cleanWait, inspectWait}, (*Server).abort},
+		"inspect":  {6, []string{manageable, inspectFailed}, (*Server).inspect},
 		"active":   {1, deployable, (*Server).deploy},
 		"deploy":   {73, deployable, (*Server).deploy},
 		"rebuild":  {1, []string{active, deployFailed, errored}, (*Server).deploy},
@@ -131,6 +132,9 @@ func (s *Server) cleanByHand(_ *call, n *row, args record) error {
 func (s *Server) abort(c *call, n *row, _ record) error {
 	if n.state() == deployWait && c.version < 110 {
 		return errNotAcceptable
+	}
+	if n.state() == inspectWait {
+		return s.abortInspection(c, n)
 	}
 	if n.state() == rescueWait { // the power stays as it is
 		n.Steps, n.stepTimer = nil, nil

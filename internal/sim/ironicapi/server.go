@@ -33,6 +33,8 @@ type Options struct {
 	MaxVersion int
 	// User, if set, turns on HTTP basic authentication.
 	User, Password string
+	// BMCPort is the one on which the machines' Redfish service listens.
+	BMCPort string
 }
 
 // Server is an Ironic: API, conductor and database.
@@ -103,6 +105,7 @@ func (s *Server) routes() []route {
 	fields := []string{"fields"}
 	return []route{
 		{"GET /v1/drivers", 1, []string{"type", "detail"}, ok, s.listDrivers},
+		{"GET /v1/drivers/{name}", 1, nil, ok, s.showDriver},
 		{"GET /v1/nodes", 1, nodeSchema.listArgs(), ok, s.lister(s.nodes, false)},
 		{"GET /v1/nodes/detail", 1, nodeSchema.listArgs(), ok, s.lister(s.nodes, true)},
 		{"POST /v1/nodes", 1, nil, created, s.createNode},
@@ -210,10 +213,6 @@ func (c *call) arguments(keys ...string) (record, error) {
 }
 
 func (c *call) link(path string) string { return "http://" + c.Host + "/v1/" + path }
-
-func (s *Server) listDrivers(*call) (any, error) {
-	return record{"drivers": []record{{"name": hardwareType, "hosts": []string{conductor}, "type": "dynamic"}}}, nil
-}
 
 // now never gives the same time twice, so that every change shows.
 func (s *Server) now() string {

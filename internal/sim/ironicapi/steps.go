@@ -21,22 +21,25 @@ type step struct {
 }
 
 var steps = map[string]step{
-	"verify":          {state: verifying, run: (*Server).verify},
-	"take over":       {state: adopting, run: (*Server).takeOver},
-	"start deploying": {state: deploying, stage: Deploying, run: (*Server).startDeploying},
-	"write image":     {state: deployWait, stage: MidDeploy, waits: true, run: (*Server).writeImage},
-	"end deploying":   {state: deploying, run: (*Server).endDeploying},
-	"tear down":       {state: deleting, run: (*Server).tearDown},
-	"start cleaning":  {state: cleaning, run: (*Server).startCleaning},
-	"erase":           {state: cleanWait, stage: MidWipe, waits: true, run: (*Server).erase},
-	"end cleaning":    {state: cleaning, run: (*Server).endCleaning},
-	"start rescuing":  {state: rescuing, run: (*Server).startRescuing},
-	"finish rescuing": {state: rescueWait, stage: MidRescue, waits: true, run: (*Server).finishRescuing},
-	"unrescue":        {state: unrescuing, run: (*Server).bootDisk},
-	powerOn:           {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, powerOn) }},
-	powerOff:          {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, powerOff) }},
-	softPowerOff:      {stage: MidPower, run: (*Server).shutDown},
-	"reboot":          {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, "rebooting") }},
+	"verify":           {state: verifying, run: (*Server).verify},
+	"take over":        {state: adopting, run: (*Server).takeOver},
+	"start deploying":  {state: deploying, stage: Deploying, run: (*Server).startDeploying},
+	"write image":      {state: deployWait, stage: MidDeploy, waits: true, run: (*Server).writeImage},
+	"end deploying":    {state: deploying, run: (*Server).endDeploying},
+	"start inspecting": {state: inspecting, run: (*Server).startInspecting},
+	"take inventory":   {state: inspectWait, stage: MidInspection, waits: true, run: (*Server).takeInventory},
+	"end inspecting":   {state: inspecting, run: (*Server).endInspecting},
+	"tear down":        {state: deleting, run: (*Server).tearDown},
+	"start cleaning":   {state: cleaning, run: (*Server).startCleaning},
+	"erase":            {state: cleanWait, stage: MidWipe, waits: true, run: (*Server).erase},
+	"end cleaning":     {state: cleaning, run: (*Server).endCleaning},
+	"start rescuing":   {state: rescuing, run: (*Server).startRescuing},
+	"finish rescuing":  {state: rescueWait, stage: MidRescue, waits: true, run: (*Server).finishRescuing},
+	"unrescue":         {state: unrescuing, run: (*Server).bootDisk},
+	powerOn:            {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, powerOn) }},
+	powerOff:           {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, powerOff) }},
+	softPowerOff:       {stage: MidPower, run: (*Server).shutDown},
+	"reboot":           {stage: MidPower, run: func(s *Server, n *row) string { return s.switchPower(n, "rebooting") }},
 }
 
 func powerState(on bool) string {
@@ -57,8 +60,8 @@ func (s *Server) run(n *row, next hardware.Software) error {
 }
 
 func (s *Server) verify(n *row) string {
-	if m := s.linked(n); m != nil && m.BMCLost {
-		s.fail(n, enroll, "Failed to get power state for node %s. Error: %v", n.uuid(), hardware.ErrBMCLost)
+	if text := s.loginError(n); text != "" {
+		s.fail(n, enroll, "Failed to get power state for node %s. Error: %s", n.uuid(), text)
 	} else {
 		s.settle(n, manageable)
 	}
@@ -109,7 +112,7 @@ func (s *Server) callsBack(n *row) bool {
 	switch {
 	case m != nil && m.Fault == hardware.FailPXE && m.Running != hardware.Agent:
 		return false
-	case m == nil || m.CallBack() != nil:
+	case m == nil || m.CallBack() != nil || n.state() == inspectWait:
 		return true
 	}
 	s.remember(n, "agent_url", "https://"+m.Name+":9999")

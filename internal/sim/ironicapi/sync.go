@@ -1,6 +1,7 @@
 package ironicapi
 
 import (
+	"fmt"
 	"path"
 	"time"
 
@@ -43,8 +44,11 @@ func systemID(n *row) string {
 	return path.Base(n.Fields.object("driver_info").text("redfish_system_id"))
 }
 
-// linked gives the machine that n's redfish_system_id names, or nil.
+// linked gives the machine that n's redfish_system_id or ipmi_port names, or nil.
 func (s *Server) linked(n *row) *hardware.Machine {
+	if n.Fields.text("driver") == "ipmi" {
+		return s.opts.Rack.AtIPMIPort(fmt.Sprint(n.Fields.object("driver_info")["ipmi_port"]))
+	}
 	m, _ := s.opts.Rack.Machine(systemID(n))
 	return m
 }
@@ -86,13 +90,13 @@ func (s *Server) observe(n *row) bool {
 		return false
 	}
 	m := s.linked(n)
-	if m != nil && !m.BMCLost && n.Fields["fault"] == powerFailure {
+	if m != nil && !cutOff(n, m) && n.Fields["fault"] == powerFailure {
 		s.set(n, inService())
 	}
 	switch {
 	case n.Fields.flag("maintenance"):
 		return false
-	case m != nil && m.BMCLost:
+	case m != nil && cutOff(n, m):
 		cause := "During sync_power_state, max retries exceeded for node " + n.uuid() + ". Switching node to maintenance mode. Error: " + hardware.ErrBMCLost.Error()
 		s.set(n, record{"maintenance": true, "fault": powerFailure, "maintenance_reason": cause, "last_error": cause, "power_state": nil})
 		return false

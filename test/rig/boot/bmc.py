@@ -15,6 +15,7 @@ POST /rig/host-N with a JSON object changes the hardware:
   health  "OK", "Warning" or "Critical"
   pxe     false makes the firmware fail to boot from the network, and go on to the disk
   swap    true makes the kernel find the disks in the other order
+  disks   1 takes the second disk out
 """
 import contextlib
 import fcntl
@@ -38,7 +39,7 @@ Answer = tuple[int, Document | None]
 ROOT = "/redfish/v1"
 RESETS = ["On", "ForceOn", "ForceOff", "ForceRestart", "GracefulShutdown"]
 KNOBS: dict[str, tuple[object, ...]] = {  # the first value is the usual one
-    "health": ("OK", "Warning", "Critical"), "pxe": (True, False), "swap": (False, True),
+    "health": ("OK", "Warning", "Critical"), "pxe": (True, False), "swap": (False, True), "disks": (2, 1),
 }
 TUNSETIFF, TUNSETCARRIER = 0x400454CA, 0x400454E2
 TAP_FLAGS = 0x0002 | 0x1000 | 0x4000  # IFF_TAP, IFF_NO_PI, IFF_VNET_HDR
@@ -105,7 +106,7 @@ class Machine:
             command += ["-netdev", f"tap,id=net{i},fd={tap}", "-device",
                         f"virtio-net-pci,netdev=net{i},mac=52:54:00:00:{self.number:02x}:{i:02x}"
                         + (f",bootindex={net}" if i == 0 and self.knobs["pxe"] else ",romfile=")]
-        for i in (1, 0) if self.knobs["swap"] else (0, 1):
+        for i in (0,) if self.knobs["disks"] == 1 else (1, 0) if self.knobs["swap"] else (0, 1):
             command += ["-drive", f"if=none,id=disk{i},format=raw,cache=unsafe,file={self.dir}/disk{i}.raw", "-device",
                         f"virtio-blk-pci,drive=disk{i},serial=disk{i}" + ("" if i else f",bootindex={disk}")]
         return command

@@ -23,7 +23,9 @@ type Driver interface {
 	Name() string
 	Consent
 	Inventory
+	Enroller
 	Claims
+	Inspector
 	Installer
 	Power
 	Wiper

@@ -16,7 +16,8 @@ type Enroller interface {
 	// Register adds a server once for each r.Host, and gives its ID. Nobody but
 	// r.Host can claim it until it has been wiped.
 	Register(ctx context.Context, r Registration) (id string, err error)
-	// Amend gives a host the BMC and the ports of r, as far as its state allows.
+	// Amend gives a host the BMC and the ports of r. One that Register did not make for
+	// r.Host gets at most the password.
 	Amend(ctx context.Context, id string, r Registration) error
 	// Verify is done once the back end has logged in to a registered host's BMC. An
 	// attempt that failed gives one *Refusal, and the next call tries again.
@@ -37,8 +38,6 @@ type Inspector interface {
 type Inspected struct {
 	// Disks are named as in an api.Erasure.
 	Disks []string
-	// SameAs names another server of the back end that has the card which this one booted from.
-	SameAs string
 }
 
 // BMC is a host's BMC with its login. Printing it shows only the address.
@@ -54,7 +53,9 @@ type Registration struct {
 	Host api.Owner
 	Type string
 	BMC  BMC
-	// Ports has at least one that is marked Provisioning.
+	// Revision changes with the login, and tells nothing about it.
+	Revision string
+	// Ports may be empty if the BMC tells them.
 	Ports []api.HostPort
 	// Running is true for a server that is to be adopted.
 	Running bool
@@ -63,8 +64,8 @@ type Registration struct {
 // Server is enough of a host to tell whether a new one is the same machine.
 type Server struct {
 	ID, Name, EnrolledFor string
-	// BMC is empty if the back end's address for it is not understood.
-	BMC   resource.BMCAddress
+	// BMCs are its BMC's addresses, as the back end spells them. A Port may be empty.
+	BMCs  []resource.BMCAddress
 	Ports []api.Interface
 }
 

@@ -98,7 +98,7 @@ type silence struct {
 // overdue is true once the node has waited for its agent for longer than the
 // settings allow. It counts on our clock, from when this process first saw the wait.
 func (d *Driver) overdue(n *node) bool {
-	if n.State != stateDeployWait && n.State != stateRescueWait && n.State != stateCleanWait {
+	if n.State != stateDeployWait && n.State != stateRescueWait && n.State != stateCleanWait && n.State != stateInspectWait {
 		d.silences.Delete(n.UUID)
 		return false
 	}

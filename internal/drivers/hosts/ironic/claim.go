@@ -22,10 +22,12 @@ func (d *Driver) Claim(ctx context.Context, id string, owner api.Owner) (err err
 	if why := d.unusable(n); why != "" {
 		return fmt.Errorf("node %s is among those %s: %w", id, why, backend.ErrNotOurs)
 	}
-	if d.free(n) {
+	// A node that was made for a Host stays manageable until that Host has had it erased.
+	awaited := func() bool { return n.enrolledFor() == owner.UID && n.State == stateManageable && !n.Maintenance }
+	if d.free(n) || awaited() && n.stamp() == nil && !n.foreign() {
 		// With cleaning on, an undeploy by someone else does not free the tenant's data.
 		n, err = d.occupy(ctx, n, &stamp{Owner: owner, AutomatedClean: n.AutomatedClean, Pristine: true}, set(cleaningPath, true))
-		if err != nil || n.usable() {
+		if err != nil || n.usable() || awaited() {
 			return err
 		}
 	}
@@ -61,6 +63,11 @@ func (d *Driver) Release(ctx context.Context, id string, owner api.Owner) (err e
 	}
 	if s != nil && (s.unused() || n.unreached(s)) && !n.foreign() {
 		if n, err = d.undoDeploy(ctx, n, s); err != nil {
+			return err
+		}
+	}
+	if s != nil && s.Inspect != nil && !n.foreign() {
+		if n, err = d.undoInspection(ctx, n, s); err != nil {
 			return err
 		}
 	}

@@ -29,6 +29,8 @@ type Driver struct {
 	// powerAsked has the last power request for each node. Losing it only
 	// costs the report of one failed attempt.
 	powerAsked sync.Map
+	// verifyAsked has the nodes whose BMC Ironic was asked to check. Losing it only costs one more attempt.
+	verifyAsked sync.Map
 	// patching has a *sync.Mutex for each node. Ironic saves extra as a whole, so of
 	// two patches at once, one could undo the other.
 	patching sync.Map

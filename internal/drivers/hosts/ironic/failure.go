@@ -120,7 +120,7 @@ func (d *Driver) errorText(ctx context.Context, n *node) string {
 	if n.LastError != "" {
 		return n.LastError
 	}
-	if n.State == stateError || strings.HasSuffix(n.State, " failed") {
+	if n.State == stateError || n.State == stateEnroll || strings.HasSuffix(n.State, " failed") {
 		entries, _ := d.history(ctx, n) // without it the failure only lacks its detail
 		for _, entry := range entries {
 			if entry.Severity == "ERROR" {

@@ -77,7 +77,7 @@ func (d *Driver) host(n *node) backend.Host {
 		ID: n.UUID, Name: strings.TrimSuffix(n.Name, d.suffix), Type: n.ResourceClass, Facts: n.facts(), InspectedAt: n.inspectedAt(),
 		Selected: d.filter.selects(n), Idle: n.State == stateAvailable, State: n.State,
 		Maintenance: n.Maintenance, BMCLost: n.bmcLost(), Foreign: n.foreign(),
-		Used: n.Internal.Deployed != "", Unusable: d.unusable(n),
+		Used: n.Internal.Deployed != "", Unusable: d.unusable(n), EnrolledFor: n.enrolledFor(),
 	}
 	for power, word := range powerStates {
 		if n.Power == word {

@@ -20,7 +20,8 @@ const (
 	healthFields = "health,maintenance,fault"
 	hostFields   = "properties,inspection_finished_at,instance_uuid,provision_state,provision_updated_at,power_state,target_power_state,reservation," +
 		"maintenance,maintenance_reason,fault,deploy_interface,network_interface,driver_internal_info"
-	actionFields = "instance_info,driver_info,raid_config,clean_step,automated_clean,protected,last_error,console_interface,console_enabled"
+	actionFields = "instance_info,driver_info,raid_config,clean_step,automated_clean,protected,last_error,console_interface,console_enabled," +
+		"driver,boot_interface,inspect_interface"
 )
 
 // node is an Ironic node. Ironic's nulls read as zero values.
@@ -50,6 +51,8 @@ type node struct {
 	DriverInfo        map[string]json.RawMessage `json:"driver_info"`
 	Internal          internalInfo               `json:"driver_internal_info"`
 	DeployInterface   string                     `json:"deploy_interface"`
+	BootInterface     string                     `json:"boot_interface"`
+	InspectInterface  string                     `json:"inspect_interface"`
 	NetworkInterface  string                     `json:"network_interface"`
 	ConsoleInterface  string                     `json:"console_interface"`
 	ConsoleEnabled    bool                       `json:"console_enabled"`

@@ -23,6 +23,10 @@ type port struct {
 	Group string                     `json:"portgroup_uuid"`
 	PXE   bool                       `json:"pxe_enabled"`
 	Link  map[string]json.RawMessage `json:"local_link_connection"`
+	Extra struct {
+		// Stated is set on a port that was made from a Host's spec.
+		Stated *api.HostPort `json:"metalbus"`
+	} `json:"extra"`
 }
 
 func (p port) id() string { return p.UUID }
@@ -75,7 +79,9 @@ func interfaces(nodeName string, ports []port, groupNames map[string]string) []a
 		i := api.Interface{MAC: strings.ToLower(p.MAC), Provisioning: p.PXE}
 		i.Name = cmp.Or(localName(nodeName, p.Name), nameByMAC(i.MAC))
 		i.Bond = cmp.Or(localName(nodeName, groupNames[p.Group]), p.Group)
-		i.SwitchID, _ = scalar(p.Link["switch_id"])
+		if i.SwitchID, _ = scalar(p.Link["switch_id"]); i.SwitchID == noSwitchID {
+			i.SwitchID = ""
+		}
 		i.SwitchName, _ = scalar(p.Link["switch_info"])
 		i.SwitchPort, _ = scalar(p.Link["port_id"])
 		uses[i.Name]++

@@ -19,15 +19,17 @@ import (
 
 // Each call uses the microversion that brought the newest thing that it needs.
 const (
-	versionPower      = "1.1"
-	versionVerbs      = "1.15" // clean
-	versionPortGroups = "1.24"
-	versionSoftPower  = "1.27"
-	versionDeploy     = "1.69" // deploy_steps
-	versionHistory    = "1.78"
-	versionInventory  = "1.81"
-	versionPortNames  = "1.88"
-	versionHealth     = "1.109"
+	versionPower           = "1.1"
+	versionVerbs           = "1.15" // clean
+	versionPortGroups      = "1.24"
+	versionSoftPower       = "1.27"
+	versionDriverDetails   = "1.30"
+	versionAbortInspection = "1.41"
+	versionDeploy          = "1.69" // deploy_steps
+	versionHistory         = "1.78"
+	versionInventory       = "1.81"
+	versionPortNames       = "1.88"
+	versionHealth          = "1.109"
 )
 
 const pageSize = "1000"

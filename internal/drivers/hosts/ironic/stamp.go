@@ -29,9 +29,10 @@ type stamp struct {
 	// Inherited is the instance_uuid that the node had when it was adopted.
 	Inherited string `json:"inherited,omitempty"`
 	// Swapping is true between the two patches that change instance_uuid.
-	Swapping bool  `json:"swapping,omitempty"`
-	Deploy   *mark `json:"deploy,omitempty"`
-	Wipe     *mark `json:"wipe,omitempty"`
+	Swapping bool            `json:"swapping,omitempty"`
+	Deploy   *mark           `json:"deploy,omitempty"`
+	Wipe     *mark           `json:"wipe,omitempty"`
+	Inspect  *inspectionMark `json:"inspect,omitempty"`
 	// Check is the last dry run of a reinstall.
 	Check *check `json:"check,omitempty"`
 	// NodeHint is the root device hint that the node's properties had at the first install.

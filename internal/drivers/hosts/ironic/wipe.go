@@ -43,7 +43,7 @@ var undeployable = []string{stateActive, stateDeployFailed, stateError, "rescue"
 // unmarkedSteps are taken before the wipe's mark is written. In these states a mark
 // could not show later that the erase ran, or Ironic refuses the patch.
 var unmarkedSteps = map[string]wipeStep{
-	stateAvailable: wipeManage, stateCleanFailed: wipeManage, "inspect failed": wipeManage, "adopt failed": wipeManage,
+	stateAvailable: wipeManage, stateCleanFailed: wipeManage, stateInspectFailed: wipeManage, "adopt failed": wipeManage,
 	stateDeployWait: wipeUndeploy, "rescue wait": wipeUndeploy, "service wait": wipeUndeploy,
 	stateDeployHold: wipeAbort, "service hold": wipeAbort,
 }

@@ -36,6 +36,8 @@ type draft struct {
 	marks marks
 	// hold and probe stand for the annotations holdKey and probeKey.
 	hold, probe bool
+	// inspect, if set, is the new value of the annotation inspectKey.
+	inspect *string
 	// signature is written unless it is empty.
 	signature string
 	// drop has the prefixes of the Secrets to delete, and create the Secrets to
@@ -57,6 +59,9 @@ func (t *draft) patch() []byte {
 	}
 	if t.signature != "" {
 		annotations[signatureKey] = t.signature
+	}
+	if t.inspect != nil {
+		annotations[inspectKey] = *t.inspect
 	}
 	if t.hold {
 		annotations[holdKey] = hardOff

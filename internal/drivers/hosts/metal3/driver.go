@@ -27,7 +27,9 @@ var (
 type Driver struct {
 	client dynamic.Interface
 	// namespace is empty for all.
-	namespace     string
+	namespace string
+	// home is where new hosts are made.
+	home          string
 	filter        labels.Selector
 	typeLabel     string
 	accept        Accept
@@ -54,7 +56,7 @@ func New(settings Settings, logger *zap.Logger) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{client: client, namespace: client.Namespace, filter: filter, typeLabel: settings.typeLabel(), accept: settings.Accept}
+	d := &Driver{client: client, namespace: client.Namespace, home: client.Namespace, filter: filter, typeLabel: settings.typeLabel(), accept: settings.Accept}
 	d.deployTimeout = cmp.Or(time.Duration(settings.DeployTimeout), defaultDeployTimeout)
 	if settings.AllNamespaces {
 		d.namespace = ""

@@ -33,10 +33,12 @@ type bareMetalHost struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		controls
-		BootMAC               string `json:"bootMACAddress"`
-		DisablePowerOff       bool   `json:"disablePowerOff"`
-		ExternallyProvisioned bool   `json:"externallyProvisioned"`
-		RAID                  raid   `json:"raid"`
+		BMC                   bmcSpec `json:"bmc"`
+		BootMAC               string  `json:"bootMACAddress"`
+		InspectionMode        string  `json:"inspectionMode"`
+		DisablePowerOff       bool    `json:"disablePowerOff"`
+		ExternallyProvisioned bool    `json:"externallyProvisioned"`
+		RAID                  raid    `json:"raid"`
 	} `json:"spec"`
 	Status struct {
 		OperationalStatus string `json:"operationalStatus"`
@@ -56,6 +58,10 @@ type bareMetalHost struct {
 			// RootHints are those in force: the spec's, or else Metal3's default.
 			RootHints *rootHints `json:"rootDeviceHints"`
 		} `json:"provisioning"`
+		// Tried names the Secret with which Metal3 last logged in to the BMC.
+		Tried struct {
+			Credentials secretRef `json:"credentials"`
+		} `json:"triedCredentials"`
 		// History has the last time that Metal3 did each kind of work on the host.
 		History map[string]struct {
 			Start time.Time `json:"start"`
@@ -176,7 +182,7 @@ func (h *bareMetalHost) unusable(found *hardware) string {
 		return "that Cluster API has marked unhealthy"
 	case h.stamp() == nil && h.marks().Unclean:
 		return "not cleaned since the last claim, says the annotation " + marksKey
-	case h.available() && len(found.interfaces(h.Spec.BootMAC)) == 0:
+	case h.available() && h.Annotations[enrolledKey] == "" && len(found.interfaces(h.Spec.BootMAC)) == 0:
 		return "of which no NIC is known"
 	}
 	return ""

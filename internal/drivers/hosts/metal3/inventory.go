@@ -62,7 +62,7 @@ func (d *Driver) Busy(ctx context.Context, last map[string]string) (_ map[string
 		if h == nil || h.Status.ErrorCount+h.Status.FailCount > 0 || h.maintenance() != nil {
 			continue
 		}
-		if state := h.state(); state == stateProvisioning || state == stateDeprovisioning {
+		if state := h.state(); state == stateProvisioning || state == stateDeprovisioning || state == stateInspecting {
 			busy[id] = state
 		}
 	}
@@ -135,7 +135,7 @@ func (d *Driver) describe(h *bareMetalHost, found *hardware) backend.Host {
 		ID: h.id(), Name: h.Name, Type: h.Labels[d.typeLabel], Facts: found.facts(h), InspectedAt: h.inspectedAt(found),
 		Selected: d.filter.Matches(labels.Set(h.Labels)), Idle: h.available() && !h.inUse() && flaw+unusable == "", Unusable: unusable, State: cmp.Or(h.state(), "new"),
 		Maintenance: h.maintenance() != nil, BMCLost: h.handsOff() == "" && h.bmcLost(), Stamp: h.stamp(), Foreign: h.othersMark() != "",
-		Used: !h.provisioningBegan().IsZero(), Signature: h.Annotations[signatureKey],
+		Used: !h.provisioningBegan().IsZero(), Signature: h.Annotations[signatureKey], EnrolledFor: h.Annotations[enrolledKey],
 	}
 	if host.Stamp != nil {
 		m := h.marks()

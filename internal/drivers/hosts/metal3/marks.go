@@ -40,6 +40,7 @@ type marks struct {
 	Secrets []string `json:"secrets,omitempty"`
 	Deploy  *run     `json:"deploy,omitempty"`
 	Wipe    *run     `json:"wipe,omitempty"`
+	Inspect *run     `json:"inspect,omitempty"`
 	// Written is the last image that reached the disk, until a wipe.
 	Written *image `json:"written,omitempty"`
 	// Unclean is true while the disks may hold data that a deprovisioning would
@@ -47,7 +48,7 @@ type marks struct {
 	Unclean bool `json:"unclean,omitempty"`
 }
 
-// run is one deploy or wipe.
+// run is one deploy, wipe or inspection.
 type run struct {
 	Number int64 `json:"number"`
 	// Imaging is true once the run has set spec.image.

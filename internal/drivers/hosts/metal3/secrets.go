@@ -29,8 +29,8 @@ const (
 )
 
 type secret struct {
-	name, key string
-	value     []byte
+	name string
+	data map[string][]byte
 }
 
 // ownersPrefix starts the name of every Secret of one claim, and of no other.
@@ -53,7 +53,7 @@ func (t *draft) setConfigDrive(want backend.Deployment) {
 	// These too replace Metal3's defaults, which describe the host.
 	maps.Copy(metadata, map[string]any{"local-hostname": owner.Name, "local_hostname": owner.Name, "metal3-name": owner.Name, "metal3-namespace": owner.Tenant})
 	add := func(suffix, key string, value []byte) *secretRef {
-		t.create = append(t.create, secret{name: prefix + suffix, key: key, value: value})
+		t.create = append(t.create, secret{name: prefix + suffix, data: map[string][]byte{key: value}})
 		return &secretRef{Name: prefix + suffix}
 	}
 	t.spec.UserData = add(userDataSuffix, "userData", []byte(want.UserData))
@@ -78,9 +78,11 @@ func (t *draft) dropSecretsOf(owner api.Owner) {
 
 func (d *Driver) createSecrets(ctx context.Context, h *bareMetalHost, secrets []secret) error {
 	for _, s := range secrets {
-		object := &unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": "v1", "kind": "Secret", "data": map[string]any{s.key: base64.StdEncoding.EncodeToString(s.value)},
-		}}
+		data := map[string]any{}
+		for key, value := range s.data {
+			data[key] = base64.StdEncoding.EncodeToString(value)
+		}
+		object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "data": data}}
 		object.SetName(s.name)
 		object.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "metalbus"})
 		// The Secrets of a host that is deleted go with it.

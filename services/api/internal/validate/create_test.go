@@ -81,6 +81,10 @@ func TestNewSpecIsRefusedForExactlyItsBadFields(t *testing.T) {
 		{"natgateway", "virtualNetwork: net, externalIP: b", "spec.virtualNetwork Conflict"},
 
 		{"host", "cordoned: true", "spec.enrol Required"},
+		{"host", "enrol: wipe", "spec.enrol Invalid, spec.hostType Required, spec.bmc Required"},
+		{"host", `enrol: erase, hostType: a, bmc: {address: "ipmi://a", caBundle: b}`, "spec.bmc.credentialsSecret Required, spec.bmc.caBundle Invalid, spec.ports Required"},
+		{"host", `enrol: erase, hostType: a, bmc: {address: a, credentialsSecret: b}, ports: [{mac: "02-00-00-00-00-0A"}, {mac: "0200.0000.000a", switch: c}, {mac: "ff:ff:ff:ff:ff:ff"}]`,
+			"spec.ports[1].mac Invalid, spec.ports[1].switchPort Required, spec.ports[2].mac Invalid, spec.bmc.address Invalid"},
 		{"tenant", "quota: {instance: 0, Subnet: 5}", ""},
 		{"tenant", "quota: {instances: 1, Host: 1, Subnet: -1, natgateway: 1, NATGateway: 2}",
 			"spec.quota.instances UnknownField, spec.quota.Host UnknownField, spec.quota.Subnet Invalid, spec.quota.natgateway Invalid"},

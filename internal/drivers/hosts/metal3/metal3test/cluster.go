@@ -113,7 +113,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: metalbus}
 rules:
-  - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, list, watch, patch]}
+  - {apiGroups: [metal3.io], resources: [baremetalhosts], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [metal3.io], resources: [hardwaredata], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}`)
 	c.create(c.in(roles.WithResource("rolebindings")), `

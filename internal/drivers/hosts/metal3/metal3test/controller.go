@@ -91,6 +91,13 @@ func (h *Host) step(ctx context.Context, o *object) (next, error) {
 		return h.write(), nil
 	}
 	switch {
+	case *state == "" && o.Spec.BMC.Credentials != "", *state == "registering":
+		return h.register(ctx, o)
+	case *state == "inspecting":
+		return h.inspect(ctx, o)
+	case *state == "available" && metav1.HasAnnotation(o.ObjectMeta, inspectKey) && o.Annotations[inspectKey] == "":
+		*state = "inspecting"
+		s.begin("inspect")
 	case *state == "":
 		*state, s.Provisioning.ID, s.OperationalStatus = "available", h.NodeID, "OK"
 		s.begin("register")

@@ -22,11 +22,17 @@ spec:
               x-kubernetes-validations:
                 - rule: self.online || !has(self.disablePowerOff) || !self.disablePowerOff
                   message: a host whose power-off is disabled must be online
+                - rule: "!has(oldSelf.bootMACAddress) || has(self.bootMACAddress) && self.bootMACAddress == oldSelf.bootMACAddress"
+                  message: bootMACAddress can not be changed once it is set
               properties:
                 online: {type: boolean}
                 disablePowerOff: {type: boolean}
                 externallyProvisioned: {type: boolean}
-                bootMACAddress: {type: string, pattern: "^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$"}
+                bmc:
+                  type: object
+                  required: [address, credentialsName]
+                  properties: {address: {type: string}, credentialsName: {type: string}, disableCertificateVerification: {type: boolean}}
+                bootMACAddress: {maxLength: 17, type: string, pattern: "^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$"}
                 automatedCleaningMode: {type: string, enum: [metadata, disabled], default: metadata}
                 preprovisioningNetworkDataName: {type: string}
                 rootDeviceHints: {type: object, properties: {deviceName: {type: string}, serialNumber: {type: string}, wwn: {type: string}}}

@@ -71,7 +71,10 @@ type Host struct {
 	lastError           string
 	cleans, maintenance bool
 
-	onBoot, onPowerOff func()
+	// password is the BMC's, for a host that Rack has added.
+	password string
+
+	onBoot, onPowerOff, onInspection func()
 }
 
 // Enrol adds an available host of the type "small". The first of its interfaces
@@ -86,16 +89,7 @@ func (c *Cluster) Enrol(name string, interfaces ...api.Interface) *Host {
 			SwitchName: "leaf1", SwitchPort: fmt.Sprintf("%s-p%d", name, n),
 		})
 	}
-	var nics []string
-	for _, i := range h.Interfaces {
-		// Inspection lists a dual-stack NIC twice.
-		for _, ip := range []string{"172.22.0.9", "fd00::9"} {
-			nics = append(nics, fmt.Sprintf(`{name: %q, mac: %q, ip: %q, pxe: true, lldp: {switchSystemName: %q, portID: %q}}`,
-				i.Name, strings.ToUpper(i.MAC), ip, i.SwitchName, i.SwitchPort))
-		}
-	}
-	c.create(c.in(hardwareResource), fmt.Sprintf(`{apiVersion: metal3.io/v1alpha1, kind: HardwareData, metadata: {name: %s}, `+
-		`spec: {hardware: {cpu: {arch: x86_64, count: 8}, ramMebibytes: 4096, nics: [%s]}}}`, name, strings.Join(nics, ", ")))
+	c.create(c.in(hardwareResource), h.hardwareData())
 	c.hosts.Store(name, h)
 	c.create(c.in(hostResource), fmt.Sprintf(`{apiVersion: metal3.io/v1alpha1, kind: BareMetalHost, `+
 		`metadata: {name: %s, labels: {metalbus.io/host-type: small, %s: %[1]s}}, `+

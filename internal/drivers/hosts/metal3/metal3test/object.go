@@ -22,7 +22,10 @@ type object struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Online      bool       `json:"online"`
+		Online bool `json:"online"`
+		BMC    struct {
+			Credentials string `json:"credentialsName"`
+		} `json:"bmc,omitzero"`
 		Image       *Image     `json:"image,omitempty"`
 		Cleaning    string     `json:"automatedCleaningMode,omitempty"`
 		UserData    *reference `json:"userData,omitempty"`
@@ -65,6 +68,9 @@ type Status struct {
 		Image     Image             `json:"image"`
 		RootHints map[string]string `json:"rootDeviceHints,omitempty"`
 	} `json:"provisioning"`
+	Tried struct {
+		Credentials reference `json:"credentials"`
+	} `json:"triedCredentials,omitzero"`
 	History    map[string]period  `json:"operationHistory,omitempty"`
 	Hardware   any                `json:"hardware,omitempty"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
