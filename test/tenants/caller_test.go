@@ -203,7 +203,7 @@ func (d *description) check(response *http.Response, body []byte) error {
 	defer d.mu.Unlock()
 	contentType := response.Header.Get("Content-Type")
 	schema, err := d.compiler.Compile("urn:openapi" + at + "/content/" + segment(contentType) + "/schema")
-	if err != nil || contentType == "text/event-stream" {
+	if err != nil || strings.HasPrefix(contentType, "text/") {
 		return err
 	}
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(body))

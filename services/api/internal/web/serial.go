@@ -12,7 +12,7 @@ import (
 func (s *server) consoleLog(c *call) error {
 	answer, err := s.ask(c, events.QueryConsoleLog, events.Question{Name: c.PathValue("name")})
 	if err == nil {
-		begin(c.w, http.StatusOK, "text/plain; charset=utf-8")
+		begin(c.w, http.StatusOK, "text/plain")
 		_, _ = c.w.Write(answer.Console.Output) // fails only for a reader who has left
 	}
 	return err
