@@ -107,7 +107,8 @@ func (r *sshRun) arguments(i *api.Instance, now time.Time) ([]string, error) {
 		user, alias = api.RescueUser, fmt.Sprintf("%s-rescue-%d", alias, orZero(status.Rescue).Serial)
 	}
 	args := []string{"-o", "HostKeyAlias=" + alias}
-	if ready := status.Condition(api.ConditionReady); ready.Status == api.True && now.Sub(ready.LastTransitionTime) < startingFor {
+	if ready := status.Condition(api.ConditionReady); ready.Status == api.True && now.Sub(ready.LastTransitionTime) < startingFor ||
+		status.Phase == api.PhaseRescue && now.Sub(ready.LastUpdateTime) < startingFor {
 		args = append(args, "-o", "ConnectionAttempts=60")
 	}
 	if user = cmp.Or(r.user, user); user != "" {

@@ -97,7 +97,7 @@ func (p *provisioner) lifeCycle() func(*api.Instance) []step {
 		{Name: "shut down for maintenance", Done: restsForMaintenance, Run: p.shutDownForMaintenance},
 		{Name: "await restore", Run: awaitRestore},
 	}
-	adoption, rescue := p.adoption(), p.rescue(report)
+	adoption, rescue := p.adoption(), p.rescue(report, heedProtection, keepHost)
 
 	return func(i *api.Instance) []step {
 		leave := giveBack

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
@@ -17,15 +18,15 @@ const reasonRescueFailed = "RescueFailed"
 
 // rescue returns the function that picks the steps of an instance with status.rescue.
 // Whatever interrupts a rescue leads to RescueOff, from where the spec decides anew.
-func (p *provisioner) rescue(report step) func(*api.Instance) []step {
-	lost := step{Name: "await lost host", Done: hostNotLost, Run: dropLostRescue}
+// The steps in first begin each table.
+func (p *provisioner) rescue(first ...step) func(*api.Instance) []step {
+	first = append(first, step{Name: "await lost host", Done: hostNotLost, Run: dropLostRescue})
 	interrupt := step{Name: "interrupt rescue", Done: p.rescueGoesOn, Run: p.interruptRescue}
 	attach := step{Name: "attach", Done: p.isAttached, Run: p.attach}
 	forget := step{Name: "forget unused force", Done: noForceLeftOver, Run: forgetForce}
 	declare := step{Name: "declare ready", Condition: api.ConditionReady, Run: declareReady}
 	off := func(then ...step) []step {
 		return append([]step{
-			report, lost,
 			{Name: "forget failed rescue", Done: noRescueToRepeat, Run: forgetRescueFailure},
 			{Name: "cut off rescue", Done: p.noRescueAtLarge, Run: p.cutOffRescue, Aside: true},
 			{Name: "restart", Condition: api.ConditionPowerSynced, Done: noRestartAsked, Run: p.restart},
@@ -35,7 +36,7 @@ func (p *provisioner) rescue(report step) func(*api.Instance) []step {
 	var (
 		begin   = off(step{Name: "prepare rescue", Run: p.prepareRescue})
 		running = []step{
-			report, lost, interrupt,
+			interrupt,
 			{Name: "boot rescue system", Condition: api.ConditionPowerSynced, Done: rescueBooted, Run: p.bootRescue},
 			{Name: "attach rescue system", Done: p.isAttached, Run: p.attachRunning},
 			forget, declare,
@@ -43,9 +44,9 @@ func (p *provisioner) rescue(report step) func(*api.Instance) []step {
 		failed  = off(attach, forget, step{Name: "report failed rescue", Run: reportRescueFailure})
 		stopped = off(attach, step{Name: "set power", Condition: api.ConditionPowerSynced, Done: p.powerMatches, Run: p.setPower}, forget, declare)
 		end     = off(attach, step{Name: "prepare end of rescue", Run: prepareUnrescue})
-		ending  = []step{report, lost, attach, {Name: "end rescue", Run: p.unrescue}}
+		ending  = []step{attach, {Name: "end rescue", Run: p.unrescue}}
 	)
-	return func(i *api.Instance) []step {
+	pick := func(i *api.Instance) []step {
 		switch r := i.Status.Rescue; {
 		case r.State == api.RescueBooting, r.State == api.RescueRunning:
 			return running
@@ -61,6 +62,7 @@ func (p *provisioner) rescue(report step) func(*api.Instance) []step {
 		}
 		return end
 	}
+	return func(i *api.Instance) []step { return slices.Concat(first, pick(i)) }
 }
 
 func wantsRescue(i *api.Instance) bool {

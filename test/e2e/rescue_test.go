@@ -122,6 +122,9 @@ func TestRescueThatTheBackEndCannotDoLeavesTheSystemRunning(t *testing.T) {
 	actions := len(s.Rack.Journal())
 	require.ErrorContains(t, failureOf(s, keyed(inRescue)), "has not set this host up")
 	assert.Contains(t, site.Get[*api.Host](s.Admin, "host-1").Status.LastError.Message, "does not support rescue")
+	findings, _, err := s.Admin.Client.Findings(s.Ctx())
+	require.NoError(t, err)
+	assert.True(t, slices.ContainsFunc(findings, func(f events.Finding) bool { return f.Reason == "RescueRefused" }), findings)
 	assert.Empty(t, s.Up(keyed(outOfRescue)).Status.Condition(api.ConditionRescued).Status)
 
 	mistyped := func(spec *api.InstanceSpec) { spec.ReinstallTrigger, spec.Image.URL = 1, "http://127.0.0.1:9/broken.qcow2" }

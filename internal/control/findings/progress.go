@@ -25,6 +25,7 @@ var remedies = map[string]string{
 	resource.ReasonAltered:     seeTheHost,
 
 	"PowerFailed":        "read the host's lastError, and check its BMC",
+	"RescueFailed":       "read the host's lastError, and check the rescue ramdisk and that the host can boot from the network",
 	"BackendError":       "provisioning's log has the back end's answer",
 	"ConsentMissing":     "read what the setting gives up; to accept that, set it and restart provisioning",
 	"NoHostAvailable":    "add, uncordon or recover a host of that type",
@@ -56,6 +57,7 @@ func stuck(o api.Object) *events.Finding {
 		step = owned
 	}
 	_, class := o.(*api.NetworkClass)
+	rescued := status.Condition(api.ConditionRescued)
 	var f *events.Finding
 	switch remedy := remedies[step.Reason]; {
 	case deleting && inTheWay[step.Reason] != "":
@@ -68,6 +70,8 @@ func stuck(o api.Object) *events.Finding {
 		f = ofCondition(step, "it waits: "+step.Message, remedy)
 	case step.Status == api.False && class:
 		f = ofCondition(step, "it is not ready: "+step.Message, "make the class and the configuration's networkManagers agree")
+	case !deleting && rescued.Status == api.False:
+		f = ofCondition(rescued, "its tenant cannot rescue it: "+rescued.Message, "read the host's lastError; docs/rescue.md says what a rescue needs")
 	case overdue.Status != api.True:
 		return nil
 	case overdue.Reason == step.Reason && step.Message != "":
