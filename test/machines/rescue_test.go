@@ -51,7 +51,7 @@ func TestABrokenBootShowsOnTheConsoleAndIsMendedFromARescueSystem(t *testing.T) 
 		typed := r.must("site", "sh", "-c", `printf '\r~.\recho $((6*7))typed\r' | "$0" tenant console web-1`, "../rig/boot/rig")
 		assert.Contains(r.t, typed, "~.: not found", "ipmitool took it for its escape")
 		assert.Contains(r.t, typed, "42typed")
-		assert.NotRegexp(r.t, `ironic_python_agent|agent_token|172\.22\.0\.`, consoleLog())
+		assert.NotRegexp(r.t, `rescue_ramdisk|the ramdisk starts|Starting heartbeater`, consoleLog())
 	})
 	require.True(t, r.step("the system boots", func() {
 		r.must("tenant", "unrescue", "web-1", "--wait")
