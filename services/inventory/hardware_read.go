@@ -17,6 +17,8 @@ import (
 )
 
 const (
+	// resultPatience is how long a back end may fail to give a result before the operator is told.
+	resultPatience = time.Minute
 	bmcReadTimeout = 3 * time.Minute
 	// bmcRetryPause is long, since a BMC locks an account after a few wrong passwords.
 	bmcRetryPause = 15 * time.Minute
@@ -44,6 +46,10 @@ func (k *hardwareKeeper) readInspection(ctx context.Context, h *api.Host) reconc
 		if ours {
 			setUnreadable(h, "it was inspected, but the back end keeps no result, so a change of its hardware would go unnoticed")
 		}
+	case err != nil && ours && time.Since(resource.InspectionOf(h).FinishedAt) > resultPatience:
+		const message = "the back end does not give the result of its inspection, so it gets no instance; inventory's log has the answer"
+		setUnreadable(h, message)
+		return reconcile.Retry(err, resource.ReasonBackendError, message)
 	case err != nil:
 		return reconcile.Error(fmt.Errorf("read the inspection's result: %w", err))
 	default:

@@ -119,10 +119,14 @@ func (d *Dev) awaitLeases(ctx context.Context) {
 	}
 }
 
-// isKnown includes a host's first health, which would otherwise come as a
+// isKnown includes a host's hardware and first health, which would otherwise come as a
 // change after all was said to be ready.
 func (d *Dev) isKnown(host api.Object) bool {
 	if host == nil {
+		return false
+	}
+	if h := host.(*api.Host); d.runs(service.Inventory) && h.Status.Phase == api.PhaseAvailable && !h.Status.InspectedAt.IsZero() &&
+		h.Metadata.Labels[resource.FactPrefix+"firmware"] == "" {
 		return false
 	}
 	return !d.runs(service.HealthWatcher) || resource.Deleted(host) || host.Common().Condition(api.ConditionHealthy).Status != ""
