@@ -38,6 +38,8 @@ var everyScenario = []string{"instance", "reinstall", "power", "rescue", "mistyp
 
 var drivers = []driver{
 	{name: "simulated", scenarios: everyScenario, own: ".", sampled: everyScenario},
+	{name: "capacity", scenarios: []string{"small-race", "rollout", "reservation"}, own: ".", sampled: []string{"small-race", "rollout", "reservation"}},
+	{name: "large", scenarios: []string{"race"}, own: "^log host"}, // its first writes to hosts are the winner's claims
 	{name: "flat", equip: equip{withFlat}, scenarios: []string{"instance", "reinstall"}, own: "^flat|^log host", sampled: []string{"reinstall"}},
 	{name: "netris", equip: equip{withNetris}, scenarios: []string{"instance", "reinstall", "network"}, own: "^netris", sampled: []string{"instance"}},
 	{name: "jobs", equip: equip{withJobs}, scenarios: []string{"instance", "reinstall", "network"}, own: "^awx|^record jobs", sampled: []string{"instance"}},
