@@ -11,6 +11,7 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -29,7 +30,16 @@ func noRolloutAsked(pool *api.InstancePool) bool {
 
 func takeUpRollout(_ context.Context, pool *api.InstancePool) reconcile.Result {
 	pool.Status.Rollout = &api.RolloutStatus{Trigger: pool.Spec.Rollout.Trigger, State: api.RolloutRunning, Generation: pool.Metadata.Generation}
+	resource.RemoveCondition(pool, api.ConditionReady) // so that its time is no earlier than this rollout
+	resource.SetCondition(pool, api.Condition{Type: api.ConditionReady, Status: api.False, Reason: "RollingOut", Message: "the rollout begins"})
 	return reconcile.Again()
+}
+
+// restoredSince is true if the rollout has come back with a backup. The tenant may
+// have stopped it since, or protected a member.
+func (k *keeper) restoredSince(pool *api.InstancePool) bool {
+	restore := records.Restores(k.Log).Get(records.RestoreKey)
+	return restore != nil && restore.ChosenAt.After(pool.Status.Condition(api.ConditionReady).LastUpdateTime)
 }
 
 func notRollingOut(pool *api.InstancePool) bool { return rolloutState(pool) != api.RolloutRunning }
@@ -49,7 +59,10 @@ func (k *keeper) rollOut(ctx context.Context, pool *api.InstancePool) reconcile.
 		status.State, status.Message = api.RolloutSuperseded, "what members are to have was changed again"
 		return reconcile.Next()
 	}
-	plan := planRollout(k.members.Follow(k.loop.Reader(pool), pool.Metadata.UID), pool.Spec.Rollout, maxUnavailable(pool))
+	plan := rolloutPlan{failure: "Metalbus was restored while it ran"}
+	if !k.restoredSince(pool) {
+		plan = planRollout(k.members.Follow(k.loop.Reader(pool), pool.Metadata.UID), pool.Spec.Rollout, maxUnavailable(pool))
+	}
 	for _, member := range plan.next {
 		err := k.reinstall(ctx, member, pool)
 		if rejected, ok := errors.AsType[*client.RejectedError](err); ok {

@@ -145,7 +145,7 @@ func (s *scheduler) explain(q *queue) *shortage {
 		parts = []string{"there is no such host" + s.otherTypes()}
 	}
 	coming := 0
-	for _, passing := range []string{resource.ObstacleClaimed, resource.ObstacleNew, resource.ObstacleUnerased, resource.ObstacleKept, obstacleTooFew} {
+	for _, passing := range []string{resource.ObstacleClaimed, resource.ObstacleNew, resource.ObstacleUnerased, resource.ObstacleInspection, resource.ObstacleKept, obstacleTooFew} {
 		coming += counts[passing]
 	}
 	return &shortage{

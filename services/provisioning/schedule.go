@@ -176,7 +176,7 @@ func (s *scheduler) followHost(old, now *api.Host) {
 func (s *scheduler) candidateOf(h *api.Host) candidate {
 	unowned := *h
 	unowned.Status.Owner = nil
-	passing := []string{"", resource.ObstacleNew, resource.ObstacleUnerased}
+	passing := []string{"", resource.ObstacleNew, resource.ObstacleUnerased, resource.ObstacleInspection}
 	return candidate{Host: h, obstacle: s.obstacle(h), sound: slices.Contains(passing, s.obstacle(&unowned))}
 }
 

@@ -45,12 +45,13 @@ func (r *holding) matches(h *api.Host) bool {
 	return h != nil && h.Status.HostType == r.Spec.HostType && resource.Matches(r.Spec.HostSelector, h.Metadata.Labels)
 }
 
-// suits is false for a host that is broken, or that another tenant has.
+// suits is false for a host that is broken, or that another tenant has. One that is
+// inspected between two instances is neither.
 func (r *holding) suits(c candidate) bool {
 	if !r.active || !r.matches(c.Host) {
 		return false
 	}
-	return c.obstacle == "" || c.sound && c.Status.Owner != nil && c.Status.Owner.Tenant == r.Spec.Tenant
+	return c.obstacle == "" || c.obstacle == resource.ObstacleInspection || c.sound && c.Status.Owner != nil && c.Status.Owner.Tenant == r.Spec.Tenant
 }
 
 func (r *holding) marks(h *api.Host) bool {

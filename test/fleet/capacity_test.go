@@ -13,7 +13,9 @@ import (
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/cli/dev"
 	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
+	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 	"github.com/metalbus/metalbus/test/site"
@@ -174,4 +176,25 @@ func TestAnEditThatFollowsTheTriggerIsNotRolledOutThoughBothAreSeenAtOnce(t *tes
 		return p.Status.Rollout != nil && p.Status.Rollout.State == api.RolloutSuperseded
 	})
 	assert.Zero(t, site.Get[*api.Instance](s.User, "workers-1").Spec.ReinstallTrigger)
+}
+
+func TestARolloutThatComesBackWithARestoreErasesNoMore(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 2, Without: []string{"pools"}})
+	stop := s.Serve("pools")
+	s.Reach(s.Apply(pool(2)))
+	require.NoError(t, s.Rack.Fail(site.Get[*api.Instance](s.User, "workers-2").Status.Host.Name, hardware.FailBoot))
+	next := pool(2, func(spec *api.InstanceSpec) { spec.Image.URL += ".next" })
+	next.Spec.Rollout.Trigger = 1
+	outcome := s.Apply(next)
+	site.Await(s.User, "workers-2", func(i *api.Instance) bool {
+		return i.Status.Install.Reinstall && i.Status.Install.State == api.InstallWritten
+	})
+	stop()
+	require.NoError(t, records.Restores(s.Daemon.Log).Update(s.Ctx(), records.RestoreKey, func(*records.Restore) (*records.Restore, error) {
+		return &records.Restore{ChosenAt: time.Now(), Reviewed: true}, nil
+	}))
+	s.Serve("pools")
+	_, err := s.Client.Wait(s.Ctx(), client.GoalOf(outcome))
+	require.ErrorContains(t, err, "was restored while it ran")
+	assert.Zero(t, site.Get[*api.Instance](s.User, "workers-1").Spec.ReinstallTrigger, "nor has a system that does not start let it go on")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -44,6 +45,15 @@ func (h *history) addCapacity(seed uint64) {
 			h.ops = slices.Insert(h.ops, d.IntN(len(h.ops)), operation{s.name, text, do})
 		}
 	}
+	// Later on hosts are scarce, so one pool is made while there are some, and is rolled out amid the first faults.
+	first := pick(d, tenants...)
+	only := map[string]api.InstancePoolSpec{first: shapes[first]}
+	text, do := d.cluster(only, false)
+	opening := []operation{{"cluster", text, do}, {"rest", "until all is as the model says", (*run).rest}}
+	text, do = d.cluster(only, true)
+	h.ops = slices.Insert(h.ops, d.IntN(5), operation{"rollout", text, do})
+	text, do = applyOrDelete(resource.KeyFor[*api.InstancePool](first, cluster), nil, true)
+	h.ops = slices.Concat(opening, slices.Insert(h.ops, 15+d.IntN(10), operation{"cluster", text, do}))
 }
 
 func TestFixedSeedsHaveWholePoolsAndBothPlacements(t *testing.T) {
@@ -83,7 +93,7 @@ func (d dice) quota() (string, func(*run)) {
 
 // cluster edits the image too, which only a rollout may put on a member.
 func (d dice) cluster(shapes map[string]api.InstancePoolSpec, rollOut bool) (string, func(*run)) {
-	tenant, most := pick(d, tenants...), 1+d.IntN(2)
+	tenant, most := pick(d, slices.Sorted(maps.Keys(shapes))...), 1+d.IntN(2)
 	key, spec, image := resource.KeyFor[*api.InstancePool](tenant, cluster), shapes[tenant], site.Image
 	image.URL += fmt.Sprint(".", d.IntN(100))
 	spec.HostSets = []api.HostSet{{HostType: hardware.ResourceClass, Replicas: 2 + d.IntN(2)}}
@@ -149,7 +159,7 @@ func poolOf(log *eventlog.Log, i *api.Instance) *api.InstancePool {
 // withinReach gives the hosts that reservations, waiting pools and its own pool leave to the instance.
 func withinReach(log *eventlog.Log, i *api.Instance, hosts []*api.Host) []*api.Host {
 	var spec api.InstancePoolSpec
-	var uid, pools string
+	var uid, home string
 	needed, racks := 1, map[string][]*api.Host{}
 	if p := poolOf(log, i); p != nil {
 		spec, uid = p.Spec, p.Metadata.UID
@@ -157,20 +167,20 @@ func withinReach(log *eventlog.Log, i *api.Instance, hosts []*api.Host) []*api.H
 		for _, member := range membersOf(log, uid) {
 			if member.Status.Host != nil && spec.Placement.Together != "" {
 				h, _ := eventlog.Get[*api.Host](log, api.Fleet, member.Status.Host.Name)
-				pools = h.Metadata.Labels[rack]
+				home = h.Metadata.Labels[rack]
 			} else if member.Status.Attempts.Serial == 0 {
 				waiting++
 			}
 		}
 		if spec.AllOrNone && i.Status.Attempts.Serial == 0 {
 			needed = waiting
-		} else if spec.Placement.Together != "" && pools == "" {
+		} else if spec.Placement.Together != "" && home == "" {
 			needed = spec.HostSets[0].Replicas // with fewer it may wait for a larger rack
 		}
 	}
 	for _, h := range hosts {
 		reserved, kept, at := resource.ReservedFor(h), cmp.Or(h.Status.KeptFor, &api.Owner{UID: uid}).UID, h.Metadata.Labels[spec.Placement.Together]
-		if resource.Obstacle(h) == "" && (reserved == "" || reserved == i.Metadata.Tenant) && kept == uid && (pools == "" || at == pools) {
+		if resource.Obstacle(h) == "" && (reserved == "" || reserved == i.Metadata.Tenant) && kept == uid && (home == "" || at == home) {
 			racks[at] = append(racks[at], h)
 		}
 	}

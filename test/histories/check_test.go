@@ -116,6 +116,11 @@ func (m *model) compareCounts(instances map[string]*api.Instance, journal []*har
 // tallyEvents shows how deep the histories went.
 func (r *run) tallyEvents(stored []events.Event) {
 	r.total.add("events", len(stored))
+	for _, i := range r.lastStates(stored) {
+		if i.Metadata.Owner != nil {
+			r.total.add("members' reinstalls by rollouts", int(i.Spec.ReinstallTrigger))
+		}
+	}
 	for _, event := range stored {
 		switch what := event.What(); what {
 		case events.HostAssigned, events.Provisioned, events.DeployFailed, events.RemediationRequested, events.Quarantined, events.Released, events.Reserved:
