@@ -18,10 +18,11 @@ import (
 
 const (
 	// Of each flood, floodBurst entries are stored singly, and one more each floodInterval.
+	// So a program that signs in every minute takes a small part of its tenant's budget.
 	floodBurst    = 20
-	floodInterval = 5 * time.Minute
+	floodInterval = 30 * time.Minute
 	// The pause before a summary doubles, so a short flood shows soon and a long one costs little.
-	firstPause, longestPause = 2 * time.Second, 15 * time.Minute
+	firstPause, longestPause = 2 * time.Second, floodInterval
 
 	maxNameBytes, maxMessageBytes = 256, 1024
 )
