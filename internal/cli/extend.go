@@ -29,8 +29,8 @@ func extendCommand() *cobra.Command {
 	var e extendRun
 	return clientCommand(&cobra.Command{
 		Use:   "extend [KIND] NAME DURATION",
-		Short: "Put off the expiry of an instance or a pool",
-		Long:  "Add DURATION to the expiresAt of an instance or a pool, or to now if that has passed.\nKIND is needed only if both have the name.",
+		Short: "Put off the expiry of an instance, a pool or a reservation",
+		Long:  "Add DURATION to the expiresAt of an instance, a pool or a reservation, or to now if that has passed.\nKIND is needed only if several have the name.",
 		Example: `  metalbus extend web-1 8h
   metalbus extend instancepool workers 90m`,
 		Args: cobra.RangeArgs(2, 3), ValidArgsFunction: namesOf(1, expiringKinds()...),
@@ -81,6 +81,9 @@ func (e *extendRun) run(ctx context.Context, s *session) error {
 func (e *extendRun) find(ctx context.Context, s *session) (target, error) {
 	var found []target
 	for _, kind := range e.kinds {
+		if kind.Fleet && !s.operator() && len(e.kinds) > 1 {
+			continue // a tenant reads its reservations, and cannot extend them
+		}
 		t, _, err := s.get(ctx, kind, e.name)
 		if err == nil {
 			found = append(found, t)

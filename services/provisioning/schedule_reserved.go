@@ -59,7 +59,7 @@ func (r *holding) marks(h *api.Host) bool {
 }
 
 func (r *holding) count(h *api.Host, n int) {
-	if r.particular() && r.matches(h) {
+	if r.particular() && r.matches(h) && !resource.Leaving(h) { // a retired host's record keeps its labels
 		r.matching += n
 	}
 	if r.marks(h) {

@@ -59,6 +59,18 @@ func TestParticularHostsAreTakenFromAReservationThatCanDoWithAny(t *testing.T) {
 	assert.Equal(t, [][]string{{"a1"}, {"b1"}}, [][]string{w.reservedFor("other"), w.reservedFor("demo")})
 }
 
+func TestAReservationOfParticularHostsLacksABrokenOneButNotARetiredOrInspectedOne(t *testing.T) {
+	w := newWorld(t, 0, 3)
+	w.reserve("demo", "these", rackB)
+	w.editHost("b1", critical)
+	w.editHost("b2", func(h *api.Host) { h.Status.Stage = api.StageRetired })
+	w.s.obstacle = func(*api.Host) string { return resource.ObstacleInspection }
+	w.editHost("b3", func(*api.Host) {})
+	w.rest()
+	counts, _, _ := w.s.standing(w.reservations["these"])
+	assert.Equal(t, tally{matching: 2, marked: 1}, counts)
+}
+
 func TestATenantUsesItsReservedHostsFirstAlsoForAWholeRack(t *testing.T) {
 	w := newWorld(t, 2, 4)
 	w.reserve("demo", "r", rackB)
