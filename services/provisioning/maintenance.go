@@ -59,12 +59,13 @@ func showMaintenance(i *api.Instance) {
 }
 
 // heldForMaintenance lets an instance go on that had begun to leave its host, and
-// one that moves to another, which needs nothing of this one.
+// one that moves to another, which needs nothing of this one. The end of a rescue
+// is seen out too, since the back end starts the host for it.
 func heldForMaintenance(i *api.Instance) bool {
 	if resource.InProgress(i.Status.Maintenance) {
 		return i.Status.Leaving != api.LeavingReplaced
 	}
-	return resource.UnderMaintenance(i) && !leaving(i)
+	return resource.UnderMaintenance(i) && !leaving(i) && (i.Status.Rescue == nil || i.Status.Rescue.State != api.RescueEnding)
 }
 
 func restsForMaintenance(i *api.Instance) bool { return resource.InProgress(i.Status.Maintenance) }

@@ -60,6 +60,7 @@ func (m *maintainer) end(ctx context.Context, h *api.Host) reconcile.Result {
 			return wait
 		}
 		h.Status.MaintainedAt = resource.Now()
+		resource.AskInspection(h)
 	}
 	h.Status.Maintenance = nil
 	resource.RemoveCondition(h, api.ConditionMaintenance)

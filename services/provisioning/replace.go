@@ -43,7 +43,7 @@ func wantsReplacement(i *api.Instance) bool {
 	case resource.ReplaceAsked(i):
 		return noImageBeingWritten(i)
 	}
-	return repairAsked(i, api.StrategyReplace) && i.Status.HostUnavailable != resource.ReasonMaintenance
+	return repairAsked(i, api.StrategyReplace) && i.Status.HostUnavailable != resource.ReasonMaintenance && !resource.InRescue(i)
 }
 
 func noProtectedReplacement(i *api.Instance) bool { return !resource.ReplaceAsked(i) || mayReplace(i) }

@@ -118,6 +118,27 @@ func TestAnOrphanIsAdoptedBackOnlyByItsOwnTenant(t *testing.T) {
 	assert.Equal(t, [3]int{1, 2, 0}, counts(s, "host-1"))
 }
 
+func TestAServerThatIsNewToIronicIsAdoptedAsItRunsAndInspectedOnceItIsFree(t *testing.T) {
+	s := withSpares(t, 1)
+	require.NoError(t, s.Rack.PressPower("host-2"))
+	s.Enrol("host-2", func(spec *api.HostSpec) { spec.Enrol = api.EnrolAdopt })
+	before, operator := journalOf(s, "host-2"), s.Admin.For(dev.Tenant)
+
+	// After a failure it awaits adoption as before.
+	operator.Apply(site.Adoption("db", "host-2", halted))
+	s.Down(site.Await(s.User, "db", site.In[*api.Instance](api.PhaseFailed)))
+	assert.Equal(t, api.StageToAdopt, site.Get[*api.Host](s.Admin, "host-2").Status.Stage)
+
+	operator.Up(site.Adoption("db", "host-2"))
+	site.Await(s.Admin, "host-2", func(h *api.Host) bool { return h.Status.Stage == "" })
+	require.Equal(t, before, journalOf(s, "host-2"))
+
+	s.Down(s.Up(s.Edited("db", protect(false))))
+	free := site.Await(s.Admin, "host-2", offered)
+	assert.Positive(t, free.Status.Inspection.Serial)
+	assert.Positive(t, s.Show("host-2").Wipes)
+}
+
 func TestOnlyTheOperatorChoosesASubnetsVLAN(t *testing.T) {
 	s := start(t, dev.Options{Hosts: 1})
 	old := site.Named("old", &api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: "default", IPv4CIDR: "10.0.64.0/24", VLAN: 120}})

@@ -85,6 +85,7 @@ func TestNoHostInMaintenanceIsGivenOutOrErased(t *testing.T) {
 
 	s.Admin.Restore("host-1")
 	assert.Equal(t, "host-1", s.Reach(next).(*api.Instance).Status.Host.Name)
+	assert.Positive(t, site.Get[*api.Host](s.Admin, "host-1").Status.Inspection.Serial, "the repair may have changed its parts")
 	assert.Equal(t, [2][3]int{{2, 2, 1}, {}}, [2][3]int{counts(s, "host-1"), counts(s, "host-2")})
 }
 

@@ -21,7 +21,12 @@ import (
 	"github.com/metalbus/metalbus/test/site"
 )
 
-const firstMAC = "52:54:00:00:01:00"
+const (
+	firstMAC    = "52:54:00:00:01:00"
+	hostToAdopt = `[{kind: Secret, metadata: {name: bmc, tenant: fleet}, spec: {data: {username: admin, password: secret}}},
+ {kind: Host, metadata: {name: host-1}, spec: {enrol: adopt, hostType: small, ports: [{mac: "` + firstMAC + `", switchPort: swp1a}],
+  bmc: {address: "redfish+http://127.0.0.1:8000/redfish/v1/Systems/host-1", credentialsSecret: bmc}}}]`
+)
 
 func TestARunningMachineIsAdoptedWithItsConnectionOpen(t *testing.T) {
 	t.Parallel()
@@ -51,14 +56,16 @@ func TestARunningMachineIsAdoptedWithItsConnectionOpen(t *testing.T) {
 		require.Equal(r.t, "Orphaned", r.host().Status.Quarantine.Reason)
 		adopt()
 	}))
-	require.True(t, r.step("it is adopted when Ironic has lost it too", func() {
+	require.True(t, r.step("it is enrolled and adopted when Ironic has lost it too", func() {
 		r.eraseStore(func() {
 			r.ironic("PATCH", "", `[{"op": "add", "path": "/protected", "value": false}]`)
 			r.ironic("PUT", "/maintenance", `{}`)
 			r.ironic("DELETE", "", "")
-			r.enrolToAdopt()
 		})
+		r.env = append(r.env, "RIG_BOOT_ENROL=no")
 		r.must("metalbus", site.Binary(r.t))
+		require.NoError(r.t, os.WriteFile(r.path("host.yaml"), []byte(hostToAdopt), 0o600))
+		r.must("operator", "apply", "--wait", "-f", r.path("host.yaml"))
 		adopt()
 	}))
 	r.step("a deletion erases both disks", func() {
@@ -73,16 +80,6 @@ func TestARunningMachineIsAdoptedWithItsConnectionOpen(t *testing.T) {
 // ironic makes a call about the node, once that is not locked.
 func (r *rig) ironic(method, path, body string) {
 	r.await("Ironic to take "+method+" "+path, func() bool { _, err := r.try("api", method, "nodes/"+host+path, body); return err == nil })
-}
-
-func (r *rig) enrolToAdopt() {
-	out := r.must("api", "POST", "nodes", `{"name": "host-1", "driver": "redfish", "resource_class": "small",
-		"driver_info": {"redfish_address": "http://127.0.0.1:8000", "redfish_system_id": "/redfish/v1/Systems/host-1"},
-		"properties": {"cpu_arch": "x86_64", "capabilities": "boot_mode:bios"}}`)
-	_, id, _ := strings.Cut(out, `"uuid": "`)
-	r.must("api", "POST", "ports", `{"node_uuid": "`+id[:36]+`", "name": "host-1-eth0", "address": "`+firstMAC+`", "local_link_connection": {"switch_id": "52:54:00:ff:00:01", "port_id": "swp1a"}}`)
-	r.ironic("PUT", "/states/provision", `{"target": "manage"}`)
-	r.await("manageable", func() bool { return strings.Contains(r.must("api", "GET", "nodes/host-1?fields=provision_state"), "manageable") })
 }
 
 // deployByHand leaves the machine running on the provisioning network, as Ironic alone does.
