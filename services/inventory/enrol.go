@@ -3,6 +3,7 @@ package inventory
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
@@ -25,7 +26,7 @@ func beginEnrolment(_ context.Context, h *api.Host) reconcile.Result {
 
 func (r *registrar) register(ctx context.Context, h *api.Host) reconcile.Result {
 	// That the other has gone from the back end later is no leave to erase the server.
-	if e := h.Status.Enrolment; e != nil && e.Found && e.Digest == identityDigest(h) {
+	if e := h.Status.Enrolment; e != nil && e.Found && e.Digest == resource.IdentityDigest(h) {
 		h.Status.ObservedGeneration = h.Metadata.Generation
 		return reconcile.Pause()
 	}
@@ -108,7 +109,7 @@ func noteAdoption(_ context.Context, h *api.Host) reconcile.Result {
 
 func (r *registrar) backendIsCurrent(h *api.Host) bool {
 	e := h.Status.Enrolment
-	return h.Spec.BMC == nil || e.Digest == identityDigest(h) && e.LoginDigest == r.loginDigest(h)
+	return h.Spec.BMC == nil || e.Digest == resource.IdentityDigest(h) && e.LoginDigest == r.loginDigest(h)
 }
 
 // amend passes on a new password, address or port. What the BMC itself refuses never
@@ -124,6 +125,9 @@ func (r *registrar) amend(ctx context.Context, h *api.Host) reconcile.Result {
 			known, err := r.census.reserve(ctx, wanted, seen)
 			if err != nil {
 				return reconcile.Result{}, err
+			}
+			if known == "" && isAnotherServer(h, seen) {
+				known = "the BMC lists none of this host's MAC addresses"
 			}
 			if known != "" {
 				return reconcile.Result{}, &backend.Refusal{Reason: backend.ReasonDuplicate, Message: known + ", so the change is not passed on"}
@@ -143,6 +147,13 @@ func (r *registrar) amend(ctx context.Context, h *api.Host) reconcile.Result {
 		}
 		return reconcile.Again(), nil
 	})
+}
+
+// isAnotherServer catches a mistyped address, by which the next wipe would reboot a stranger.
+func isAnotherServer(h *api.Host, seen []string) bool {
+	ports := resource.WithStatedPorts(h.Status.Interfaces, h.Spec.Ports)
+	listed := func(port api.Interface) bool { return slices.Contains(seen, port.MAC) }
+	return !resource.NewToBackend(h) && len(seen) > 0 && len(ports) > 0 && !slices.ContainsFunc(ports, listed)
 }
 
 func nothingToReport(h *api.Host) bool {

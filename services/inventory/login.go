@@ -2,7 +2,6 @@ package inventory
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,15 +23,6 @@ const (
 	probeTimeout = 20 * time.Second
 )
 
-func digestOf(parts ...any) string {
-	text, _ := json.Marshal(parts) // they are plain data
-	sum := sha256.Sum256(text)
-	return fmt.Sprintf("%x", sum[:12])
-}
-
-// identityDigest stands for what tells the server from others.
-func identityDigest(h *api.Host) string { return digestOf(h.Spec.BMC.Address, h.Spec.Ports) }
-
 // loginDigest is made of the Secret's keyed digests, so nobody can guess a password from it.
 func (r *registrar) loginDigest(h *api.Host) string {
 	bmc := h.Spec.BMC
@@ -40,7 +30,7 @@ func (r *registrar) loginDigest(h *api.Host) string {
 	if secret, ok := eventlog.Follow[*api.Secret](r.loop.Reader(h), api.Fleet, bmc.CredentialsSecret); ok {
 		keys = secret.Spec.DataDigests
 	}
-	return digestOf(keys[api.BMCUsernameKey], keys[api.BMCPasswordKey], bmc.CABundle, bmc.Insecure)
+	return resource.Digest(keys[api.BMCUsernameKey], keys[api.BMCPasswordKey], bmc.CABundle, bmc.Insecure)
 }
 
 // refusal holds back the next attempt, until the time has come or the operator has changed something.
@@ -55,7 +45,7 @@ type refusal struct {
 // the digests to record once the back end knows that login.
 func (r *registrar) withBMC(ctx context.Context, h *api.Host, doing string, step func(bmc backend.BMC, told api.Enrolment) (reconcile.Result, error)) reconcile.Result {
 	// The digests come first: a Secret that changes meanwhile is then passed on again.
-	told := api.Enrolment{Digest: identityDigest(h), LoginDigest: r.loginDigest(h)}
+	told := api.Enrolment{Digest: resource.IdentityDigest(h), LoginDigest: r.loginDigest(h)}
 	if stored, ok := r.refusals.Load(h.Metadata.UID); ok {
 		switch last := stored.(refusal); {
 		case last.generation != h.Metadata.Generation || last.loginDigest != told.LoginDigest:

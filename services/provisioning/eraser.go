@@ -31,15 +31,17 @@ const (
 // asksErase is true while the operator's enrolment or retirement still lacks its wipe.
 func asksErase(h *api.Host) bool {
 	s := &h.Status
-	return s.Stage == api.StageToErase || resource.IsSet(h.Spec.Retired) && (s.Used || s.LastWipe == nil || !s.LastWipe.Final)
+	return resource.ErasesToEnrol(h) || resource.IsSet(h.Spec.Retired) && (s.Used || s.LastWipe == nil || !s.LastWipe.Final)
 }
+
+func notToBeErasedYet(h *api.Host) bool { return resource.Enrolling(h) && !resource.ErasesToEnrol(h) }
 
 // choreOf gives what an ownerless host waits for.
 func (p *provisioner) choreOf(h *api.Host) chore {
 	s := &h.Status
 	atRest := s.Owner == nil && s.Quarantine == nil && s.Unavailable == nil && !resource.HasMaintenance(h)
 	switch {
-	case !atRest || resource.Leaving(h) || resource.AwaitsAdoption(h) || resource.Enrolling(h) && s.Stage != api.StageToErase:
+	case !atRest || resource.Leaving(h) || notToBeErasedYet(h):
 		return noChore
 	case asksErase(h):
 		return eraseAsked

@@ -20,7 +20,7 @@ const reasonInspecting = "Inspecting"
 func noInspectionNow(h *api.Host) bool {
 	s := &h.Status
 	wipeFirst := s.Quarantine != nil && (s.Stage != api.StageToErase || resource.IsSet(h.Spec.Retired))
-	return !resource.InspectionDue(h) || s.Wipe != "" || wipeFirst || resource.AwaitsAdoption(h)
+	return !resource.InspectionDue(h) || s.Wipe != "" || wipeFirst || s.Quarantine == nil && notToBeErasedYet(h)
 }
 
 // noBlindInspection is false of a new server whose cables nobody has stated. Its ports

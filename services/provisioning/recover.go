@@ -79,7 +79,11 @@ func (p *provisioner) checkOwner(ctx context.Context, h *api.Host) reconcile.Res
 
 func noRecoveryAsked(h *api.Host) bool { return h.Spec.RecoverTrigger <= h.Status.RecoverTrigger }
 
-func noRecoveryToTakeUp(h *api.Host) bool { return noRecoveryAsked(h) || resource.HasMaintenance(h) }
+// noRecoveryToTakeUp lets one wait for the end of a maintenance, and for a new host's corrected address to reach the back end.
+func noRecoveryToTakeUp(h *api.Host) bool {
+	uncorrected := h.Status.Stage == api.StageToErase && !resource.ErasesToEnrol(h) && h.Status.Unavailable == nil
+	return noRecoveryAsked(h) || resource.HasMaintenance(h) || uncorrected
+}
 
 func takeUpRecovery(_ context.Context, h *api.Host) reconcile.Result {
 	h.Status.RecoverTrigger = h.Spec.RecoverTrigger
@@ -156,7 +160,7 @@ func (p *provisioner) noWipeToBegin(h *api.Host) bool {
 		return wipeConfirmed(h) || offTenantNetworks(h)
 	}
 	due := asksErase(h) || resource.LacksErasure(h, p.Hosts.AcceptsUnprovenWipe())
-	return h.Status.Quarantine == nil && (!due || resource.AwaitsAdoption(h))
+	return h.Status.Quarantine == nil && (!due || notToBeErasedYet(h))
 }
 
 func awaitProvisioningNetwork() reconcile.Result {

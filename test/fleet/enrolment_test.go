@@ -248,3 +248,22 @@ func TestARetirementWaitsForTheTenantAndKeepsTheProof(t *testing.T) {
 	assert.Nil(t, site.Get[*api.Instance](s.User, "next").Status.Host)
 	assert.False(t, slices.Contains(s.Admin.Milestones(h), events.Vanished))
 }
+
+func TestAnAddressThatIsTakenBackOrMistypedErasesNoServer(t *testing.T) {
+	s := withSpares(t, 3)
+	s.Enrol("host-2")
+	s.Admin.Apply(site.BMCLogin("host-3", s.Machine("host-3").Password), site.BMCLogin("host-4", s.Machine("host-4").Password))
+	s.Admin.Apply(site.Named("host-2", &api.Host{Spec: api.HostSpec{BMC: s.Spare("host-4").Spec.BMC}}))
+	refused := site.Await(s.Admin, "host-2", enrolmentSays("Duplicate"))
+	assert.Contains(t, string(s.Ironic("GET", "nodes/"+refused.Status.ExternalID, "")), "Systems/host-2")
+
+	// The correction cannot be passed on, since its Secret is missing.
+	reached, release := s.Rack.Hold("host-3", ironicapi.MidInspection)
+	s.Admin.Apply(s.Spare("host-3"))
+	<-reached
+	s.Admin.Apply(s.Spare("host-3", func(spec *api.HostSpec) { spec.BMC.Address, spec.BMC.CredentialsSecret = "ipmi://127.0.0.1:6000", "later" }))
+	release()
+	site.Await(s.Admin, "host-3", func(h *api.Host) bool { return h.Status.Owner == nil && enrolmentSays("SecretMissing")(h) })
+	assert.Zero(t, s.Show("host-3").Wipes)
+	assert.Empty(t, journalOf(s, "host-4"))
+}

@@ -2,6 +2,9 @@ package resource
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"net"
 	"slices"
 	"strings"
@@ -35,6 +38,23 @@ func AwaitsAdoption(h *api.Host) bool {
 
 // Enrolling is true until a host's enrolment is complete.
 func Enrolling(h *api.Host) bool { return NewToBackend(h) || AwaitsAdoption(h) }
+
+// Digest is a short stand-in for plain data.
+func Digest(parts ...any) string {
+	text, _ := json.Marshal(parts) // it cannot fail on such
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:12])
+}
+
+// IdentityDigest stands for what tells a host with a spec.bmc from other servers.
+func IdentityDigest(h *api.Host) string { return Digest(h.Spec.BMC.Address, h.Spec.Ports) }
+
+// ErasesToEnrol is true of a new server that is to be erased. It is false while the
+// back end has yet to hear of a corrected address or port: the old one may be another server's.
+func ErasesToEnrol(h *api.Host) bool {
+	s := &h.Status
+	return s.Stage == api.StageToErase && s.Enrolment.Digest == IdentityDigest(h) && !AwaitsAdoption(h)
+}
 
 // Leaving is true of a host that is being taken out of the back end, or has been.
 func Leaving(h *api.Host) bool {

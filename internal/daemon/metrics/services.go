@@ -38,8 +38,11 @@ var (
 		api.PhasePending, api.PhaseProvisioning, api.PhaseReady, api.PhaseStopping, api.PhaseStopped, api.PhaseStarting,
 		api.PhaseRescue, api.PhaseUnavailable, api.PhaseFailed, api.PhaseDeleting,
 	}
-	hostPhases = []api.Phase{api.PhaseAvailable, api.PhaseClaimed, api.PhaseWiping, api.PhaseRecovering, api.PhaseMaintenance, api.PhaseQuarantined, api.PhaseUnavailable}
-	healths    = []string{"OK", "Warning", "Critical", unknownHealth}
+	hostPhases = []api.Phase{
+		api.PhaseEnrolling, api.PhaseInspecting, api.PhaseAvailable, api.PhaseClaimed, api.PhaseWiping, api.PhaseRecovering, api.PhaseMaintenance,
+		api.PhaseQuarantined, api.PhaseUnavailable, api.PhaseRetiring, api.PhaseRetired,
+	}
+	healths = []string{"OK", "Warning", "Critical", unknownHealth}
 )
 
 const unknownHealth = "Unknown"

@@ -14,6 +14,7 @@ const phaseTones = {
   Pending: "waiting", Provisioning: "busy", Ready: "good", Stopped: "off", Failed: "bad", Deleting: "busy", Deleted: "off",
   Starting: "busy", Stopping: "busy", Rescue: "waiting",
   Available: "free", Claimed: "used", Wiping: "busy", Recovering: "busy", Maintenance: "off", Quarantined: "bad", Unavailable: "off",
+  Enrolling: "busy", Inspecting: "busy", Retiring: "busy", Retired: "off",
 };
 
 /** @param {string} word @returns {Status} */
