@@ -45,7 +45,7 @@ func Open(ctx context.Context, c config.NATS, logger *zap.Logger) (_ *Bus, err e
 	b := &Bus{URL: strings.Join(c.URLs, ",")}
 	switch {
 	case c.Embedded():
-		if b.embedded, err = startEmbedded(c, logger); err == nil {
+		if b.embedded, err = startEmbedded(c, logger, toServe); err == nil {
 			b.Keys, b.URL = b.embedded.keys, LocalURL(b.embedded.config.Listen)
 		}
 	case c.HasKey():

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/config/certfile"
 	"github.com/metalbus/metalbus/internal/identity/account"
 )
 
@@ -24,9 +25,16 @@ var ErrCannotListen = errors.New("nats.listen: cannot listen")
 
 var errStoreInUse = errors.New("another process uses")
 
+const (
+	lockFile = "lock"
+	// markerFile names the key that the store is encrypted with.
+	markerFile = "operator"
+)
+
 // embedded is a server in this process, and the only user of its store.
 type embedded struct {
 	config  config.NATS
+	purpose purpose
 	logger  *zap.Logger
 	lock    *flock.Flock
 	keys    *account.Keys
@@ -42,21 +50,33 @@ type run struct {
 // InProcessConn implements nats.InProcessConnProvider.
 func (e *embedded) InProcessConn() (net.Conn, error) { return e.current.Load().InProcessConn() }
 
-func startEmbedded(c config.NATS, logger *zap.Logger) (*embedded, error) {
+// purpose is what a store is opened for. One whose key is being rotated opens only for that.
+type purpose int
+
+const (
+	toServe purpose = iota
+	toCopy
+	// toFill does not sync each message: the rotation syncs the files once they are whole.
+	toFill
+)
+
+func startEmbedded(c config.NATS, logger *zap.Logger, why purpose) (*embedded, error) {
 	if err := checkListener(c); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(c.StoreDir, 0o700); err != nil {
 		return nil, fmt.Errorf("nats.storeDir: %w", err)
 	}
-	e := &embedded{config: c, logger: logger, lock: flock.New(filepath.Join(c.StoreDir, "lock"))}
+	e := &embedded{config: c, purpose: why, logger: logger, lock: flock.New(filepath.Join(c.StoreDir, lockFile))}
 	if locked, err := e.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("nats.storeDir: %w", err)
 	} else if !locked {
 		return nil, fmt.Errorf("nats.storeDir: %w %s; to join it, name its address in nats.urls", errStoreInUse, c.StoreDir)
 	}
 	var err error
-	if disk, _ := e.disk(); disk.Free < disk.reserve()/2 {
+	if why == toServe && !missing(filepath.Join(c.StoreDir, rotatingDir)) {
+		err = ErrRotating
+	} else if disk, _ := e.disk(); disk.Free < disk.reserve()/2 {
 		err = os.RemoveAll(filepath.Join(c.StoreDir, reserveFile))
 	}
 	if err == nil {
@@ -75,7 +95,7 @@ func startEmbedded(c config.NATS, logger *zap.Logger) (*embedded, error) {
 // keysOfStore makes the key of a new store. It refuses any other key for an
 // old one, which would look empty under another key's accounts.
 func keysOfStore(c config.NATS) (*account.Keys, error) {
-	marker := filepath.Join(c.StoreDir, "operator")
+	marker := filepath.Join(c.StoreDir, markerFile)
 	owner, err := os.ReadFile(marker)
 	fresh := errors.Is(err, fs.ErrNotExist)
 	if err != nil && !fresh {
@@ -118,6 +138,16 @@ func (e *embedded) start() error {
 	opts := &server.Options{NoSigs: true}
 	if err := opts.ProcessConfigString(text); err != nil {
 		return fmt.Errorf("configure the embedded NATS server: %w", err)
+	}
+	if c.TLSCertFile != "" {
+		pair, err := certfile.Open(c.TLSCertFile, c.TLSKeyFile)
+		if err != nil {
+			return fmt.Errorf("nats.tlsCertFile, nats.tlsKeyFile: %w", err)
+		}
+		opts.TLSConfig.Certificates, opts.TLSConfig.GetCertificate = nil, pair.Get
+	}
+	if e.purpose == toFill {
+		opts.SyncAlways = false
 	}
 	if opts.Port == 0 {
 		opts.Port = server.RANDOM_PORT

@@ -51,6 +51,10 @@ func (b *Bus) Complaints(ctx context.Context, servers int) (map[string]string, e
 
 // askAll fails only if no server answers.
 func askAll[T any](ctx context.Context, b *Bus, topic string, take func(T) (enough bool)) error {
+	return ask(ctx, b, topic, nil, take)
+}
+
+func ask[T any](ctx context.Context, b *Bus, topic string, question []byte, take func(T) (enough bool)) error {
 	ctx, cancel := context.WithTimeout(ctx, answerPatience)
 	defer cancel()
 	answers, err := b.system.SubscribeSync(b.system.NewInbox())
@@ -58,7 +62,7 @@ func askAll[T any](ctx context.Context, b *Bus, topic string, take func(T) (enou
 		return err
 	}
 	defer answers.Unsubscribe() //nolint:errcheck // fails only on a connection that is closed
-	if err := b.system.PublishRequest("$SYS.REQ.SERVER.PING."+topic, answers.Subject, nil); err != nil {
+	if err := b.system.PublishRequest("$SYS.REQ.SERVER.PING."+topic, answers.Subject, question); err != nil {
 		return err
 	}
 	for first := true; ; first = false {

@@ -52,7 +52,7 @@ func Command() *cobra.Command {
 		demoCommand(), devCommand(), serveCommand(), initCommand(), tenantCommand(), memberCommand(),
 
 		// Operations.
-		backupCommand(), restoreCommand(), storeCommand(), versionCommand(),
+		backupCommand(), restoreCommand(), keyCommand(), storeCommand(), versionCommand(),
 
 		// Kubernetes.
 		kubeCommand(),

@@ -63,7 +63,7 @@ func renewCertificate(cmd *cobra.Command, opts install.Options) error {
 	if err := install.Renew(opts.Dir, opts.TLSNames); err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s and %s in %s, signed by %s. The NATS server reads them when it starts.\n",
+	fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s and %s in %s, signed by %s. An embedded server shows them from its next connection on; reload an outside one.\n",
 		install.CertFile, install.CertKeyFile, opts.Dir, install.CAFile)
 	return nil
 }

@@ -176,6 +176,7 @@ nobody is let into another's tenant by mistake.`,
 	}
 	i.addTenantFlags(cmd)
 	asked := cmd.Flags().StringToInt("quota", nil, "the most resources of a kind, as `KIND=N`; may be repeated")
+	hostQuota := cmd.Flags().StringToInt("host-quota", nil, "the most instances on a type of host, as `TYPE=N`; may be repeated")
 	storage := cmd.Flags().String("storage", "", "the `SIZE` that its resources and their history may take, such as 64MiB")
 	return operatorCommand(cmd, func(ctx context.Context, r *tenantRun) error {
 		bytes, err := humanize.ParseBytes(cmp.Or(*storage, "0"))
@@ -199,7 +200,8 @@ nobody is let into another's tenant by mistake.`,
 			if stored != nil {
 				return nil, taken
 			}
-			return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: r.name}}, Spec: api.TenantSpec{Quota: quota, StorageBytes: int64(bytes)}}, nil
+			spec := api.TenantSpec{Quota: quota, HostQuota: *hostQuota, StorageBytes: int64(bytes)}
+			return &api.Tenant{Header: api.Header{Metadata: api.Metadata{Name: r.name}}, Spec: spec}, nil
 		})
 		if err != nil {
 			return err

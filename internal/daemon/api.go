@@ -9,6 +9,7 @@ import (
 
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/config/certfile"
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/services/api"
 )
@@ -45,12 +46,12 @@ func listenForAPI(settings config.APIListener) (_ net.Listener, url string, err 
 	if settings.TLSCertFile == "" {
 		return listener, "http://" + listener.Addr().String(), nil
 	}
-	pair, err := tls.LoadX509KeyPair(settings.TLSCertFile, settings.TLSKeyFile)
+	pair, err := certfile.Open(settings.TLSCertFile, settings.TLSKeyFile)
 	if err != nil {
 		listener.Close()
 		return nil, "", fmt.Errorf("api.http.tlsCertFile, api.http.tlsKeyFile: %w", err)
 	}
 	// Over HTTP/1.1 a browser has only six connections for all its streams.
-	secure := &tls.Config{Certificates: []tls.Certificate{pair}, NextProtos: []string{"h2", "http/1.1"}}
+	secure := &tls.Config{GetCertificate: pair.Get, NextProtos: []string{"h2", "http/1.1"}}
 	return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
 }

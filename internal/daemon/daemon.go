@@ -25,6 +25,7 @@ import (
 	"github.com/metalbus/metalbus/internal/daemon/metrics"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/identity/member"
+	"github.com/metalbus/metalbus/internal/identity/token"
 	"github.com/metalbus/metalbus/internal/store/audit"
 	"github.com/metalbus/metalbus/internal/store/doctor"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -199,6 +200,9 @@ func (d *Daemon) Close() {
 func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) {
 	c, js := d.opts.Config.NATS, d.Bus.JS
 	if d.Log == nil {
+		if err := d.Bus.CheckNotRotating(ctx); err != nil {
+			return err
+		}
 		if err := look.run(ctx); err != nil {
 			return err
 		}
@@ -213,6 +217,11 @@ func (d *Daemon) openStores(ctx context.Context, look *examination) (err error) 
 	})
 	if err != nil {
 		return err
+	}
+	if keys := d.Bus.Keys; keys != nil {
+		if err := (token.Store{Log: d.Log, Audit: d.Audit}).FollowKey(ctx, keys.ShortID()); err != nil {
+			return err
+		}
 	}
 	d.leases, err = lease.Open(ctx, js, lease.Options{
 		TTL: c.Lease(), Replicas: c.Replicas, Identity: d.opts.LeaseIdentity, Logger: d.opts.Logger, Stuck: d.Bus.Stuck,

@@ -110,6 +110,9 @@ func (s *site) intercept(around func(subject string, write func() error) error) 
 func (s *site) addTenant(name string) {
 	logtest.Create(s.t, s.Log, api.Fleet, name, &api.Tenant{})
 	logtest.Await(s.t, s.Log, api.Fleet, name, func(t *api.Tenant) bool { return t.Status.Phase == api.PhaseReady })
+	for _, first := range []string{"admin", "viewer"} {
+		logtest.Await(s.t, s.Log, name, first, func(m *api.Member) bool { return m.Status.Phase == api.PhaseReady })
+	}
 }
 
 // finish ends a deletion as the janitor would.

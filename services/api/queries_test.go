@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -194,7 +195,8 @@ func TestEvictionExpiresOnlyCursorsThatWouldMissAnEvent(t *testing.T) {
 
 	first := s.ask("demo.replay", events.Question{Limit: 1})
 	kept, _ := s.replay("demo", events.Question{Cursor: first.Cursor})
-	assert.Len(t, kept, 2+2+1000, "a replay of all that is kept pages across old gaps")
+	kept = slices.DeleteFunc(kept, func(e events.Event) bool { return e.Kind() == "member" })
+	assert.Len(t, kept, 3+2+1000, "a replay of all that is kept pages across old gaps")
 }
 
 func TestCheckGivesTheOutcomeAndChangesNothing(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 // The files of an installation's folder.
 const (
 	ConfigFile   = "metalbus.yaml"
-	ServerFile   = "nats-server.conf"
+	ServerFile   = account.ServerFile
 	OperatorFile = "operator.json"
 )
 

@@ -91,6 +91,11 @@ func (k *Keys) Account(roster member.Roster, number int) (Account, error) {
 	return k.closedAccount(name, number), checkTenant(name)
 }
 
+// Closed gives the account with that id, letting nobody in. It gives false for the services' and the system's.
+func (k *Keys) Closed(id string) (Account, bool) {
+	return Account{identity: identity{id: id}, name: "closed"}, id != k.services().id && id != k.system().id
+}
+
 // ID is the account's public key.
 func (a Account) ID() string { return a.id }
 

@@ -89,6 +89,9 @@ func (k *Keys) services() identity { return k.identity(nkeys.PrefixByteAccount, 
 // OperatorID names the installation, and tells nothing of its secret.
 func (k *Keys) OperatorID() string { return k.operator().id }
 
+// ShortID tells one key from another in a file's name or a message.
+func (k *Keys) ShortID() string { return hex.EncodeToString(k.derive("id")[:4]) }
+
 // ServicesID names the account that holds the streams.
 func (k *Keys) ServicesID() string { return k.services().id }
 

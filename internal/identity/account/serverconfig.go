@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
@@ -66,4 +67,28 @@ func (k *Keys) ServerConfig(place ServerPlace) (string, error) {
 // quote writes a string for nats-server, which lacks most of Go's escapes.
 func quote(text string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
+}
+
+// ServerFile is the name under which an installation's folder has ServerConfig's text.
+const ServerFile = "nats-server.conf"
+
+// keyedLines match what a server's configuration has from the key.
+var keyedLines = []*regexp.Regexp{
+	regexp.MustCompile(`(?m)^STORE_KEY: .*$`), regexp.MustCompile(`(?m)^operator: .*$`),
+	regexp.MustCompile(`(?m)^system_account: .*$`), regexp.MustCompile(`(?m)^resolver_preload \{[^}]*\}`),
+}
+
+// Rekey gives a configuration of any key these keys, and keeps the rest of it.
+func (k *Keys) Rekey(text string) (string, error) {
+	ours, err := k.ServerConfig(ServerPlace{})
+	if err != nil {
+		return "", err
+	}
+	for _, line := range keyedLines {
+		if !line.MatchString(text) {
+			return "", errors.New("it lacks STORE_KEY, operator, system_account or resolver_preload as `metalbus init` wrote them")
+		}
+		text = line.ReplaceAllLiteralString(text, line.FindString(ours))
+	}
+	return text, nil
 }

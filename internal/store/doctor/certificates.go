@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/config/certfile"
 )
 
 // certificates judges the configured ones, and those that an outside server
@@ -20,12 +21,15 @@ func certificates(c *config.Config, conn *nats.Conn) (all findings) {
 			all = judgeChain("the certificate of NATS", slices.Concat(state.PeerCertificates, slices.Concat(state.VerifiedChains...)), time.Now())
 		}
 	}
-	for _, file := range [][2]string{{"nats.tlsCertFile", c.NATS.TLSCertFile}, {"api.http.tlsCertFile", c.API.HTTP.TLSCertFile}} {
+	for _, file := range [][3]string{{"nats.tlsCertFile", c.NATS.TLSCertFile, c.NATS.TLSKeyFile}, {"api.http.tlsCertFile", c.API.HTTP.TLSCertFile, c.API.HTTP.TLSKeyFile}} {
 		if file[1] == "" {
 			continue
 		}
 		chain, err := readChain(file[1])
-		all.addFailure(err, file[0], "put the certificate back before the next start")
+		if err == nil && file[2] != "" {
+			_, err = certfile.Open(file[1], file[2])
+		}
+		all.addFailure(err, file[0], "put the certificate and its key back: until then the last pair is served, and the next start fails")
 		all = append(all, judgeChain("the certificate in "+file[0], chain, time.Now())...)
 	}
 	return all
@@ -54,6 +58,6 @@ func judgeChain(subject string, chain []*x509.Certificate, now time.Time) (all f
 		severity = critical
 	}
 	all.addIf(left < notice, severity, "CertificateExpiring", subject, "it is valid until "+first.NotAfter.UTC().Format(time.RFC3339),
-		"renew it, with `metalbus init --renew` if that made it, and restart what serves it")
+		"renew it, with `metalbus init --renew` if that made it, and reload an outside NATS server")
 	return all
 }
