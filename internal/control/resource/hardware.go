@@ -2,10 +2,10 @@ package resource
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
@@ -33,15 +33,15 @@ func HardwareHeld(h *api.Host) bool {
 	return check != nil && (len(check.Changes) > 0 || len(check.Miscabled) > 0 && check.Inspection > 0)
 }
 
-var notInLabelValue = regexp.MustCompile(`[^A-Za-z0-9._]+`)
+var trademarks = strings.NewReplacer("(R)", "", "(TM)", "")
 
-// LabelValue makes a fact fit to be a label's value: "Dell Inc." is Dell-Inc.
+// LabelValue makes a fact fit to be a label's value: "Dell Inc." is Dell-Inc. One
+// that is fit stays as it is. Each survey calls it for every host, so it uses no pattern.
 func LabelValue(fact string) string {
-	if len(content.IsLabelValue(fact)) == 0 {
-		return fact
-	}
-	fact = strings.NewReplacer("(R)", "", "(TM)", "").Replace(fact)
-	fact = strings.Trim(notInLabelValue.ReplaceAllString(fact, "-"), "-._")
+	words := strings.FieldsFunc(trademarks.Replace(fact), func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-._", r)
+	})
+	fact = strings.Trim(strings.Join(words, "-"), "-._")
 	return strings.TrimRight(fact[:min(len(fact), content.LabelValueMaxLength)], "-._")
 }
 
