@@ -15,6 +15,7 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/drivers"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/pkg/client"
@@ -37,6 +38,7 @@ func logIn(t *testing.T, dir string, c config.NATS) {
 	b, err := bus.Open(t.Context(), c, zap.NewNop())
 	require.NoError(t, err)
 	defer b.Close()
+	require.NoError(t, b.OpenAccounts(t.Context(), member.First(member.Fleet()))) // as each start of the services does
 	operator, err := client.LoadContext(filepath.Join(dir, install.OperatorFile))
 	require.NoError(t, err)
 	assert.Equal(t, []string{url, "fleet"}, []string{operator.URL, operator.Tenant})

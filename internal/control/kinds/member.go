@@ -40,6 +40,10 @@ func (r *Review) member(next, stored *api.Member) {
 	r.signIn(spec)
 
 	r.trigger("spec.revokeTrigger", &spec.RevokeTrigger, was.RevokeTrigger)
+	// Whoever signed in by the old address or group must not stay in.
+	if was.Email != "" && !strings.EqualFold(was.Email, spec.Email) || was.Group != "" && was.Group != spec.Group {
+		spec.RevokeTrigger = max(spec.RevokeTrigger, was.RevokeTrigger+1)
+	}
 	if !r.atMost("spec.revoked", len(spec.Revoked), maxRevokedUsers) {
 		return
 	}

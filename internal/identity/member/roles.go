@@ -64,7 +64,5 @@ func forbidden(format string, args ...any) error {
 // admin who has just shown that it can log in.
 func LocksOut(c Caller, stored, next *api.Member) bool {
 	was, is := stored.Spec, next.Spec
-	signsInOtherwise := c.Type == events.AuthAppUser && (was.Email != is.Email || was.Group != is.Group)
-	return c.UID == stored.Metadata.UID &&
-		(next.Metadata.Deletion != nil || was.Role != is.Role || was.RevokeTrigger != is.RevokeTrigger || signsInOtherwise)
+	return c.UID == stored.Metadata.UID && (next.Metadata.Deletion != nil || was.Role != is.Role || was.RevokeTrigger != is.RevokeTrigger)
 }

@@ -1,0 +1,17 @@
+package token
+
+import (
+	"time"
+
+	"github.com/metalbus/metalbus/pkg/api"
+)
+
+// Session finds what a sign-in through the identity provider gave, by its id, as
+// far as the view knows. The member is nil unless it still works.
+func (s Store) Session(id string) (Info, *api.Member) {
+	r := s.records().Get(id)
+	if r == nil || !r.Session {
+		return Info{}, nil
+	}
+	return r.Info, r.opens(s.members(), time.Now())
+}
