@@ -15,8 +15,8 @@ import (
 	"github.com/metalbus/metalbus/internal/bus"
 	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
-	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/drivers"
+	"github.com/metalbus/metalbus/internal/identity/member"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
 	"github.com/metalbus/metalbus/pkg/client"
 )
