@@ -199,7 +199,7 @@ func (s *signer) sign(ctx context.Context) (signed bool, failure error) {
 		s.edited.Store(true)
 	}
 	for h := range s.candidates {
-		if h.Status.Unavailable != nil || h.Status.Quarantine != nil {
+		if h.Status.Unavailable != nil || h.Status.Quarantine != nil || resource.Leaving(h) || resource.NewToBackend(h) && h.Status.Owner == nil {
 			continue
 		}
 		switch err := s.signOn(ctx, h); {

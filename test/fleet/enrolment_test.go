@@ -229,6 +229,8 @@ func TestAFailedInspectionErasesNothingAndEndsWithTheHostOff(t *testing.T) {
 func TestARetirementWaitsForTheTenantAndKeepsTheProof(t *testing.T) {
 	s := withSpares(t, 0)
 	web := s.Up(site.Instance("web"))
+	require.NoError(t, s.Rack.SetHealth("Critical", "host-1"))
+	site.Await(s.Admin, "host-1", func(h *api.Host) bool { return h.Status.Health == "Critical" })
 	asked := s.Admin.Apply(site.Retirement("host-1"))
 	h := site.Await(s.Admin, "host-1", site.Says[*api.Host](api.ConditionRetired, "AwaitingTenant"))
 	_, err := s.Admin.Client.Delete(s.Ctx(), api.KindOf(h), "host-1", events.DeletionRequest{})

@@ -112,6 +112,9 @@ func Of(o api.Object) (all []events.Finding) {
 	var other *events.Finding
 	switch o := o.(type) {
 	case *api.Host:
+		if o.Status.Stage == api.StageRetired {
+			return nil // whatever was wrong with it has left with it
+		}
 		progress = cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), blockedEnrolment(o), progress, uninspected(o))
 		other, all = unhealthy(o), ofHardware(o)
 	case *api.Instance:

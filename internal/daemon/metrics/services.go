@@ -63,7 +63,7 @@ func (m *Metrics) Fleet(ctx context.Context, log *eventlog.Log) {
 		}
 		for _, h := range eventlog.List[*api.Host](log) {
 			health := h.Status.Health
-			if !slices.Contains(healths, health) {
+			if !slices.Contains(healths, health) || h.Status.Phase == api.PhaseRetired {
 				health = unknownHealth
 			}
 			s.add(hostsGauge, 1, string(h.Status.Phase), health)
