@@ -122,6 +122,19 @@ func TestNobodyLocksThemselvesOutAndTheKeyAlwaysMakesAnOperator(t *testing.T) {
 	assert.Equal(t, events.Auth{AuthID: "key", AuthType: events.AuthSystem}, second.History(site.Named("second", &api.Member{}))[0].Auth)
 }
 
+func TestOnlyAnAdminRevokesATenantsLogins(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	editor := hire(t, s, api.Fleet, "noc", api.RoleEditor)
+	user := "UAADCABKR6CXR32JX25VM7SIVJBQV7RNFEFXZCO5TCZJL7IZ4CQKD2I6"
+	for _, spec := range []api.TenantSpec{{RevokeTrigger: 1}, {RevokedUsers: []string{user}}} {
+		_, err := editor.nats.Client.Apply(s.Ctx(), site.Named(dev.Tenant, &api.Tenant{Spec: spec}))
+		assert.ErrorContains(t, err, "needs an admin")
+	}
+	s.Admin.Apply(site.Named(dev.Tenant, &api.Tenant{Spec: api.TenantSpec{RevokedUsers: []string{user}}}))
+	editor.nats.Apply(site.Named(dev.Tenant, &api.Tenant{Spec: api.TenantSpec{Quota: map[string]int{"Instance": 3}}}))
+}
+
 func TestWhatAServiceAsksForByItselfNamesItAndItsCause(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})

@@ -3,6 +3,7 @@ package requests
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/metalbus/metalbus/events"
@@ -42,18 +43,32 @@ func (h *Handler) forbidden(caller member.Caller, request validate.Request) prob
 	if h.Stamped && caller == (member.Caller{}) && !request.Operator && least == api.RoleAdmin {
 		return problem.Of("kind", events.CodeForbidden, "this needs an admin, and the request does not say who sent it: send it again")
 	}
-	if refusal, refused := errors.AsType[events.FieldError](member.Directory{Log: h.Log}.Allow(caller, request.Tenant, least)); refused {
+	return h.demand(caller, request.Tenant, least)
+}
+
+func (h *Handler) demand(caller member.Caller, tenant string, least api.Role) problem.List {
+	if refusal, refused := errors.AsType[events.FieldError](member.Directory{Log: h.Log}.Allow(caller, tenant, least)); refused {
 		return problem.List{refusal}
 	}
 	return nil
 }
 
-// keepCallerIn refuses a decision that would lock the caller out.
-func keepCallerIn(caller member.Caller, stored api.Object, decision validate.Decision) validate.Decision {
-	was, existed := stored.(*api.Member)
-	if next, isMember := decision.Object.(*api.Member); existed && isMember && member.LocksOut(caller, was, next) {
-		return validate.Decision{Problems: problem.Of("metadata.name", events.CodeForbidden,
-			"you are logged in as member %s, and this would lock you out: have another admin do it", caller.Name)}
+// guardLogins refuses a decision that ends logins, if they are not the caller's to end.
+func (h *Handler) guardLogins(caller member.Caller, stored api.Object, decision validate.Decision) validate.Decision {
+	var problems problem.List
+	switch next := decision.Object.(type) {
+	case *api.Member:
+		if was, existed := stored.(*api.Member); existed && member.LocksOut(caller, was, next) {
+			problems.Add("metadata.name", events.CodeForbidden, "you are logged in as member %s, and this would lock you out: have another admin do it", caller.Name)
+		}
+	case *api.Tenant:
+		// An editor may change the rest of a Tenant.
+		if was, existed := stored.(*api.Tenant); existed && (was.Spec.RevokeTrigger != next.Spec.RevokeTrigger || !slices.Equal(was.Spec.RevokedUsers, next.Spec.RevokedUsers)) {
+			problems = h.demand(caller, api.Fleet, api.RoleAdmin)
+		}
+	}
+	if len(problems) > 0 {
+		return validate.Decision{Problems: problems}
 	}
 	return decision
 }

@@ -112,7 +112,7 @@ func (h *Handler) Check(ctx context.Context, tenant, kind, name string, data []b
 		if decision, err = h.decide(ctx, validate.Request{Target: target, Data: data}, prev, "", readOnly); err != nil {
 			return events.Outcome{}, err
 		}
-		decision = keepCallerIn(member.CallerOf(ctx), prev.Object, decision)
+		decision = h.guardLogins(member.CallerOf(ctx), prev.Object, decision)
 	}
 	return withDecision(events.Outcome{Kind: envelope.Echo(strings.ToLower(kind)), Name: envelope.Echo(name)}, decision), nil
 }

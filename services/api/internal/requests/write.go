@@ -61,7 +61,7 @@ func (h *Handler) decideFor(ctx context.Context, caller member.Caller, request v
 		return validate.Decision{Problems: problems}, nil
 	}
 	decision, err := h.decide(ctx, request, prev, uid, false)
-	return keepCallerIn(caller, prev.Object, decision), err
+	return h.guardLogins(caller, prev.Object, decision), err
 }
 
 func (h *Handler) decide(ctx context.Context, request validate.Request, prev *eventlog.Entry, uid string, blind bool) (validate.Decision, error) {
