@@ -142,6 +142,32 @@ func TestPastItsAuditBudgetATenantCanOnlyDelete(t *testing.T) {
 	}
 }
 
+func TestAFullAuditBudgetCostsATenantNoDiskAndNoWayIn(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	web := site.Instance("web", func(spec *api.InstanceSpec) { spec.ExpiresAt = new(time.Now().Add(2 * time.Hour)) })
+	pool := site.Named("pool", &api.InstancePool{Spec: api.InstancePoolSpec{
+		HostSets: []api.HostSet{{HostType: web.Spec.HostType, Replicas: 1}}, Instance: api.InstanceSpec{Template: "noop"},
+	}})
+	s.Up(web)
+	s.Apply(pool)
+	s.Admin.Apply(site.Named(dev.Tenant, &api.Tenant{Spec: api.TenantSpec{AuditBytes: 32 << 10}}))
+	var err error
+	for n := 0; err == nil; n++ {
+		require.Less(t, n, 500)
+		web.Metadata.Labels = map[string]string{"n": fmt.Sprint(n, strings.Repeat("x", 50))}
+		_, err = s.Client.Apply(s.Ctx(), web)
+	}
+	require.True(t, client.HasCode(err, events.CodeQuotaExceeded), "%v", err)
+
+	web.Spec.ExpiresAt = new(web.Spec.ExpiresAt.Add(time.Hour))
+	s.Apply(web)
+	web.Spec.ExpiresAt, pool.Spec.HostSets[0].Replicas = nil, 0
+	s.Apply(web)
+	s.Apply(pool)
+	s.Apply(site.Named("successor", &api.Member{Spec: api.MemberSpec{Role: api.RoleAdmin}}))
+}
+
 func TestTheTrailAndUsageOverHTTP(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 1})

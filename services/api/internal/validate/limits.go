@@ -55,7 +55,7 @@ func (r *review) room(next api.Object) {
 	if r.kind.Protected(r.Stored) && !r.kind.Protected(next) && growth <= int64(len("false")-len("true")) {
 		return
 	}
-	r.auditRoom(tenant)
+	r.auditRoom(tenant, next)
 	switch used, budget := r.limits.Storage(tenant); {
 	case !r.request.Operator && r.limits.DiskFull():
 		r.Add("data", events.CodeQuotaExceeded, "the installation's disk is full: until the operator has made room, only deletions are taken")
