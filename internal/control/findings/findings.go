@@ -69,7 +69,7 @@ func doubts(log *eventlog.Log) (all []events.Finding) {
 		all = append(all, events.Finding{
 			Subject: "the store", Reason: records.ReasonRestored, Severity: events.SeverityCritical, Since: revival.Since,
 			Problem: revival.Problem,
-			Advice:  "repeat those revocations with `metalbus tenant revoke`, and then accept the store",
+			Advice:  "repeat those revocations with `metalbus member remove`, `member revoke` or `tenant revoke`, and then accept the store",
 			Action:  "metalbus store accept " + records.ReasonRestored,
 		})
 	}

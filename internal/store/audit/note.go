@@ -29,6 +29,7 @@ func (t *Trail) Note(service string, what events.What, prev, next *eventlog.Entr
 		was, _ := prev.Object.(*api.Host)
 		entries = append(entries, t.careOf(was, host)...)
 	} else {
+		entries = append(entries, t.revocationOf(prev.Object, next.Object)...)
 		for i := range entries {
 			attribute(&entries[i], next.Cause)
 		}
