@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
+	"github.com/metalbus/metalbus/internal/cli/login"
 	"github.com/metalbus/metalbus/pkg/client"
 )
 
@@ -29,8 +30,8 @@ func contextPath(cmd *cobra.Command, fallback string) string {
 
 // connect logs in with settings that came from the file at path.
 func connect(settings client.Context, path string, options ...nats.Option) (*client.Client, error) {
-	c, err := client.Connect(settings, options...)
-	if err != nil && !errors.Is(err, nats.ErrAuthorization) {
+	c, err := login.Connect(settings, options...)
+	if err != nil && !errors.Is(err, nats.ErrAuthorization) && errors.Is(err, client.ErrUnreachable) {
 		err = fmt.Errorf("%w\nis the server of %s running?", err, path)
 	}
 	return c, err
@@ -39,7 +40,7 @@ func connect(settings client.Context, path string, options ...nats.Option) (*cli
 func loadContext(path string) (client.Context, error) {
 	c, err := client.LoadContext(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return c, usageError("there is no context file %s: start `metalbus dev` in this folder, or name a file with --%s or %s",
+		return c, usageError("there is no context file %s: start `metalbus dev` in this folder, sign in with `metalbus login`, or name a file with --%s or %s",
 			path, contextFlag, contextVariable)
 	}
 	if err != nil {

@@ -40,7 +40,7 @@ func Command() *cobra.Command {
 	root.PersistentFlags().String(contextFlag, "", "context `FILE` (default $"+contextVariable+", else "+defaultContext+")")
 	root.AddCommand(
 		// The client.
-		applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
+		loginCommand(), applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
 		createCommand(), sshCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(), replaceCommand(),
 		consoleCommand(), rescueCommand(), unrescueCommand(),
 		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), quotaCommand(), rolloutCommand(), hostCommand(), doctorCommand(),

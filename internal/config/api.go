@@ -12,7 +12,8 @@ import (
 
 // API configures the api service.
 type API struct {
-	HTTP APIListener `json:"http"`
+	HTTP   APIListener `json:"http"`
+	SignOn SignOn      `json:"signOn"`
 	// DefaultQuota is the most resources of a kind for a tenant whose own quota
 	// does not list it. Without it each kind has a default of its own.
 	DefaultQuota *int `json:"defaultQuota,omitempty"`

@@ -21,6 +21,7 @@ func Default() *Config {
 		},
 		API: API{
 			HTTP:                APIListener{Streams: 256, Wait: api.Duration(15 * time.Second)},
+			SignOn:              defaultSignOn,
 			DefaultStorageBytes: 16 << 20,
 			DefaultNetwork:      netip.MustParsePrefix("10.0.0.0/16"),
 			DefaultSubnet:       netip.MustParsePrefix("10.0.0.0/18"),

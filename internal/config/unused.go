@@ -19,6 +19,7 @@ func (c *Config) ValidateFile(dir string) error {
 	problems.Refuse(!c.NATS.Embedded() && c.NATS.StoreDir != "" && c.NATS.StoreDir != filepath.Join(dir, defaults.NATS.StoreDir),
 		"nats.storeDir: is for the embedded server, and nats.urls names an outside one")
 	problems.Refuse(c.API.HTTP.Listen == "" && c.API.HTTP.TLSCertFile != "", "api.http.tlsCertFile: has no use without api.http.listen")
+	problems.Refuse(c.API.HTTP.Listen == "" && c.API.SignOn.Issuer != "", "api.signOn: has no use without api.http.listen")
 	problems.Refuse(!c.Kubernetes.DiscoverManagers && c.Kubernetes.KubeconfigFile+c.Kubernetes.Namespace != "",
 		"kubernetes: kubeconfigFile and namespace have no use without discoverManagers; a driver has its own in its settings")
 	problems.Refuse(c.Jobs.Driver.Driver == "" && !reflect.DeepEqual(c.Jobs, defaults.Jobs), "jobs.driver: is needed with the other keys of jobs")

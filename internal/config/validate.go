@@ -17,6 +17,7 @@ func (c *Config) Validate() error {
 		c.NATS.validate(),
 		c.HTTP.validate(),
 		c.API.HTTP.validate(),
+		c.API.SignOn.validate(c.NATS),
 		positive("retention", c.Retention),
 		c.API.validate(),
 		positive("provisioning.maxDeploys", c.Provisioning.MaxDeploys),

@@ -120,7 +120,9 @@ func (i *issuer) admit(ctx context.Context, by asker, grant *token.Grant) (store
 		if err != nil {
 			return store, err
 		}
-		grant.Expires = signing.Sooner(grant.Expires, expires)
+		if !i.outlivesAsker(by, *grant) {
+			grant.Expires = signing.Sooner(grant.Expires, expires)
+		}
 	}
 	return token.Store{Log: i.env.Log, Audit: i.env.Audit, By: by.Caller}, nil
 }

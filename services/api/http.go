@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/services/api/internal/console"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
+	"github.com/metalbus/metalbus/services/api/internal/signon"
 	"github.com/metalbus/metalbus/services/api/internal/web"
 )
 
@@ -42,11 +43,15 @@ func RunHTTP(ctx context.Context, env service.Env, listener net.Listener) error 
 	if err != nil {
 		return err
 	}
+	signOn, err := signon.New(ctx, env)
+	if err != nil {
+		return err
+	}
 	settings := env.Config.API.HTTP
 	server := &http.Server{
 		Handler: web.New(ctx, web.Options{
 			NATS: conn, JetStream: js, Log: env.Log, Requests: &requests.Handler{SecretStore: env.SecretStore, JetStream: js},
-			Console: console.Handler(), Streams: settings.Streams, Patience: time.Duration(settings.Wait), Audit: env.Audit,
+			Console: console.Handler(), Streams: settings.Streams, Patience: time.Duration(settings.Wait), Audit: env.Audit, SignOn: signOn,
 		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, WriteTimeout: transferTimeout, IdleTimeout: idleTimeout,

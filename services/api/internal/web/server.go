@@ -24,6 +24,7 @@ import (
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/api/internal/requests"
+	"github.com/metalbus/metalbus/services/api/internal/signon"
 )
 
 // mostCalls bounds what one tenant has in progress, beside its streams.
@@ -43,6 +44,8 @@ type Options struct {
 	// Patience is how long a request waits for its outcome.
 	Patience time.Duration
 	Audit    *audit.Trail
+	// SignOn is nil without an identity provider.
+	SignOn *signon.Service
 }
 
 type server struct {
@@ -82,6 +85,7 @@ func New(ctx context.Context, opts Options) http.Handler {
 	for path, byMethod := range byPath {
 		mux.Handle(path, answering(func(w http.ResponseWriter, r *http.Request) error { return s.dispatch(w, r, byMethod) }))
 	}
+	mux.Handle(routes.SignOnPath, signOn(opts.SignOn))
 	mux.Handle("/v1/", answering(unknownRoute))
 	mux.Handle("/", withProblems(opts.Console))
 	return mux

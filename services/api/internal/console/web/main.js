@@ -1,12 +1,15 @@
 // Signs in, and then hands the page to the shell.
 
 import { Api, Problem } from "./data/api.js";
+import { backFromProvider, beginSignOn, endSignOn, finishSignOn, signOnOffered } from "./data/signon.js";
 import { signInPage } from "./pages/signin.js";
 import { openShell } from "./shell.js";
 import { restoreTheme } from "./ui/theme.js";
 
 // The token lasts as long as the tab.
 const tokenKey = "metalbus.token";
+// This has the token too if single sign-on gave it.
+const signedOnKey = "metalbus.signedOn";
 
 let session = new AbortController();
 
@@ -17,16 +20,37 @@ function endSession() {
 
 /** @param {string} [why] */
 function signOut(why) {
+  const signedOn = sessionStorage.getItem(signedOnKey);
+  if (signedOn !== null) endSignOn(signedOn);
+  sessionStorage.removeItem(signedOnKey);
   sessionStorage.removeItem(tokenKey);
   askForToken(why);
 }
 
-/** @param {string} [why] @param {() => void} [retry] */
-function askForToken(why, retry) {
+/** @param {string} [why] @param {() => void} [retry] @param {string[]} [tenants] */
+function askForToken(why, retry, tenants) {
   endSession();
   document.title = "Sign in · Metalbus";
-  document.body.replaceChildren(signInPage({ why, retry, signIn }));
+  document.body.replaceChildren(signInPage({ why, retry, signIn, tenants, offered: signOnOffered(), signOn }));
   document.querySelector("input")?.focus();
+}
+
+/** @param {unknown} error */
+function showProblem(error) {
+  if (!(error instanceof Problem)) throw error;
+  askForToken(error.message);
+}
+
+/** @param {string} [tenant] */
+function signOn(tenant) {
+  beginSignOn(tenant).catch(showProblem);
+}
+
+/** @param {{token?: string, tenants?: string[]}} answer */
+function signedOn({ token, tenants }) {
+  if (token === undefined) return askForToken(undefined, undefined, tenants);
+  sessionStorage.setItem(signedOnKey, token);
+  signIn(token);
 }
 
 /** @param {string} token */
@@ -35,7 +59,8 @@ async function signIn(token) {
   endSession();
   const { signal } = session;
   sessionStorage.setItem(tokenKey, token);
-  const api = new Api(token, signal, () => signOut("The token is not valid, or has been revoked."));
+  const api = new Api(token, signal, () => signOut(
+    token === sessionStorage.getItem(signedOnKey) ? "Your sign-in has expired, or has been revoked." : "The token is not valid, or has been revoked."));
   try {
     openShell({ api, who: await api.whoami(), signal, signOut: () => signOut() });
   } catch (error) {
@@ -58,5 +83,6 @@ addEventListener("hashchange", () => {
 
 restoreTheme();
 const token = takeLinkedToken() ?? sessionStorage.getItem(tokenKey);
-if (token === null) askForToken();
+if (backFromProvider()) finishSignOn().then(signedOn, showProblem);
+else if (token === null) askForToken();
 else signIn(token);
