@@ -172,7 +172,7 @@ func (s *Service) natsURL(httpHost string) string {
 	}
 	host, _, _ := net.SplitHostPort(n.Listen) // validated with the configuration
 	// The configuration may leave the port to chance.
-	own, _ := url.Parse(s.env.NATS.Opts.Url)
+	own, _ := url.Parse(s.env.NATS.Opts.Servers[0]) // the connection was made with it
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = (&url.URL{Host: httpHost}).Hostname()
 	}
