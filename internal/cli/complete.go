@@ -9,7 +9,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
-	"github.com/metalbus/metalbus/internal/cli/login"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/pkg/client"
 )
@@ -111,7 +110,7 @@ func askQuietly(cmd *cobra.Command, fallbackContext string, ask func(context.Con
 	answer := make(chan []string, 1)
 	go func() {
 		defer close(answer)
-		c, err := login.Connect(settings, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+		c, err := client.Connect(settings, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 		if err == nil {
 			defer c.Close()
 			answer <- ask(ctx, &session{client: c, tenant: tenant})

@@ -154,6 +154,7 @@ func Connect(c client.Context, options ...nats.Option) (*client.Client, error) {
 		return nil, err
 	}
 	renewing := func(o *nats.Options) error {
+		o.AsyncErrorCB = report
 		read := o.UserJWT
 		o.UserJWT = func() (string, error) {
 			// An error here means trying again. After a refusal NATS is to refuse too, which ends the command.
@@ -169,4 +170,13 @@ func Connect(c client.Context, options ...nats.Option) (*client.Client, error) {
 		err = fmt.Errorf("%w\nsign in again with `metalbus login`", err)
 	}
 	return connected, err
+}
+
+// report is the library's own handler, but silent about an expiry, which a renewal follows.
+func report(_ *nats.Conn, _ *nats.Subscription, err error) {
+	if errors.Is(err, nats.ErrAuthorization) {
+		fmt.Fprintln(os.Stderr, "nats: the login has expired or been revoked: sign in again with `metalbus login`")
+	} else if !errors.Is(err, nats.ErrAuthExpired) {
+		fmt.Fprintln(os.Stderr, err)
+	}
 }
