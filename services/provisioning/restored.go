@@ -151,6 +151,9 @@ func (e evidence) disagreement(now time.Time) string {
 	case found.Power != "" && found.Power != i.Status.Power:
 		return fmt.Sprintf("it is %s, and was %s when the backup was made", word(found.Power), word(i.Status.Power))
 	}
+	if resource.InMaintenance(h) && !resource.InProgress(i.Status.Maintenance) {
+		return "its maintenance is due, unless that was done or called off after the backup"
+	}
 	for _, at := range e.expiries {
 		if at != nil && at.Before(now) {
 			return "its instance has expired, unless it was extended after the backup"

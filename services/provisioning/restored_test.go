@@ -25,6 +25,9 @@ func agreeingEvidence() evidence {
 
 func TestRestoredHostIsDisputedUnlessItsRecordStillHolds(t *testing.T) {
 	now := time.Now()
+	maintain := func(e *evidence, in time.Duration) {
+		e.host.Spec.Maintenance = &api.Maintenance{StartsAt: new(now.Add(in))}
+	}
 	giveUp := func(e *evidence, mode api.WiringMode) {
 		e.host.Status.Owner, e.instance, e.host.Status.Wiring.Mode, e.host.Status.Quarantine = nil, nil, mode, &api.Notice{}
 	}
@@ -38,6 +41,8 @@ func TestRestoredHostIsDisputedUnlessItsRecordStillHolds(t *testing.T) {
 		"still isolated":      {func(e *evidence) { giveUp(e, api.WiringIsolated) }, ""},
 		"free":                {func(e *evidence) { e.host.Status, e.found.Stamp = api.HostStatus{}, nil }, ""},
 		"expired":             {func(e *evidence) { e.expiries = []*time.Time{nil, new(now.Add(-time.Hour))} }, "expired"},
+		"maintenance later":   {func(e *evidence) { maintain(e, time.Hour) }, ""},
+		"maintenance due":     {func(e *evidence) { maintain(e, -time.Hour) }, "maintenance is due"},
 		"vanished":            {func(e *evidence) { e.found = nil }, "no longer has it"},
 		"foreign":             {func(e *evidence) { e.found.Foreign = true }, "someone else"},
 		"released":            {func(e *evidence) { e.found.Stamp = nil }, "no stamp"},
