@@ -23,7 +23,7 @@ func TestImportChangesOnlyWhatTheFileHasChanged(t *testing.T) {
 
 	assert.Equal(t, "[1/2] host a created\n[2/2] host b created\n2 hosts: 2 created\n", operator.ok(line+" --insecure", twoServers))
 	assert.Equal(t, api.HostSpec{
-		Enrol: api.EnrolErase, HostType: "small", Ports: []api.HostPort{{MAC: "52:54:00:00:00:01"}},
+		Enrol: api.EnrolErase, HostType: "small", Ports: []api.HostPort{{MAC: "52:54:00:00:00:01", Provisioning: true}},
 		BMC: &api.BMC{Address: "redfish://127.0.0.1:1", CredentialsSecret: "bmc-a", Insecure: true},
 	}, fetched[api.Host](operator, "host a").Spec)
 

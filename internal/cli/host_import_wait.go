@@ -104,8 +104,8 @@ func (e *enrolments) count(patient bool, say func(string)) (counts map[string]in
 			counts["deleted"]++
 			continue
 		}
-		problems := findings.Of(h)
-		if before := e.mending[name]; before != nil && patient && len(problems) > 0 && slices.Equal(problems, findings.Of(before)) {
+		problems := obstacles(h)
+		if before := e.mending[name]; before != nil && patient && len(problems) > 0 && slices.Equal(problems, obstacles(before)) {
 			counts["being tried again"]++
 			open++
 			continue
@@ -127,8 +127,15 @@ func (e *enrolments) count(patient bool, say func(string)) (counts map[string]in
 	return counts, open, stuck
 }
 
+// obstacles leaves out the wait for adoption, which is the goal of an import with --adopt.
+func obstacles(h *api.Host) []events.Finding {
+	return slices.DeleteFunc(findings.Of(h), func(f events.Finding) bool { return f.Reason == "AwaitingAdoption" })
+}
+
 func enrolmentStep(h *api.Host) (step string, settled bool) {
 	switch s := &h.Status; {
+	case s.ExternalID != "" && h.Spec.BMC != nil && !resource.Leaving(h) && (s.Enrolment == nil || s.Enrolment.Digest != resource.IdentityDigest(h)):
+		return "verifying", false
 	case s.Stage == api.StageToAdopt:
 		return "awaiting adoption", true
 	case s.Phase == api.PhaseEnrolling && s.Stage != api.StageToErase:
