@@ -128,7 +128,7 @@ func (m *maintainer) awaitRest(ctx context.Context, h *api.Host) reconcile.Resul
 
 func (m *maintainer) start(ctx context.Context, h *api.Host) reconcile.Result {
 	text := "the host is left alone until it is restored"
-	if h.Status.Owner == nil && (h.Status.Quarantine != nil || h.Status.Unavailable != nil) {
+	if h.Status.Owner == nil && (h.Status.Quarantine != nil || h.Status.Unavailable != nil || resource.Enrolling(h)) {
 		text += "; it has no instance and was not shut down, so it may be running"
 	}
 	if wait, told := m.tellBackend(ctx, h, true); !told {
