@@ -77,7 +77,7 @@ func (k *keeper) report(ctx context.Context, pool *api.InstancePool) reconcile.R
 	case rolloutStopped(pool):
 		return reconcile.Stalled("RolloutStopped", "%s; the rollout has stopped, and a raised spec.rollout.trigger starts another: %s", counts(pool), status.Rollout.Message)
 	case rolloutState(pool) == api.RolloutRunning:
-		return reconcile.Waiting("RollingOut", "%s; another is reinstalled whenever fewer than %d are down", counts(pool), maxUnavailable(pool))
+		return reconcile.Waiting("RollingOut", "%s; the rollout goes on while fewer are down, for any cause, than its maxUnavailable of %d", counts(pool), maxUnavailable(pool))
 	case staying > status.Wanted:
 		return reconcile.Waiting("MembersProtected", "deletionProtection keeps %s too many: set that to false on those that may go", memberCount(staying-status.Wanted))
 	case len(failed) > 0:

@@ -3,6 +3,7 @@ package pools
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,9 +17,14 @@ import (
 	"github.com/metalbus/metalbus/pkg/client"
 )
 
-// rolloutKey is the annotation that says which rollout reinstalls a member. It is set
-// by the request for that reinstall, so no crash can part the two.
-const rolloutKey = "metalbus.io/rollout"
+const (
+	// rolloutKey is the annotation that says which rollout reinstalls a member. It is set
+	// by the request for that reinstall, so no crash can part the two.
+	rolloutKey = "metalbus.io/rollout"
+	// passedKey says which rollout has passed a member over. Without it, one that is still
+	// running would erase a disk as soon as it had been mended in a rescue.
+	passedKey = "metalbus.io/rollout-passed"
+)
 
 func rolloutState(pool *api.InstancePool) api.RolloutState {
 	return cmp.Or(pool.Status.Rollout, &api.RolloutStatus{}).State
@@ -63,14 +69,14 @@ func (k *keeper) rollOut(ctx context.Context, pool *api.InstancePool) reconcile.
 	if !k.restoredSince(pool) {
 		plan = planRollout(k.members.Follow(k.loop.Reader(pool), pool.Metadata.UID), pool.Spec.Rollout, maxUnavailable(pool))
 	}
-	for _, member := range plan.next {
-		err := k.reinstall(ctx, member, pool)
-		if rejected, ok := errors.AsType[*client.RejectedError](err); ok {
-			plan.failure = rejected.Error()
-			break
-		} else if err != nil {
-			return refused(err)
-		}
+	err := k.each(ctx, plan.passed, pool, k.passOver)
+	if err == nil {
+		err = k.each(ctx, plan.next, pool, k.reinstall)
+	}
+	if rejected, ok := errors.AsType[*client.RejectedError](err); ok {
+		plan.failure = rejected.Error()
+	} else if err != nil {
+		return refused(err)
 	}
 	switch {
 	case plan.failure != "":
@@ -81,11 +87,28 @@ func (k *keeper) rollOut(ctx context.Context, pool *api.InstancePool) reconcile.
 	return reconcile.Next()
 }
 
-// reinstall leaves a member that has changed since it was chosen: that wakes the pool.
-func (k *keeper) reinstall(ctx context.Context, member *api.Instance, pool *api.InstancePool) error {
-	if err := k.CheckLease(); err != nil {
-		return err
+// each leaves a member that has changed or gone since it was chosen: that wakes the pool.
+func (k *keeper) each(ctx context.Context, members []*api.Instance, pool *api.InstancePool, request func(context.Context, *api.Instance, *api.InstancePool) error) error {
+	for _, member := range members {
+		if err := k.CheckLease(); err != nil {
+			return err
+		}
+		if err := request(ctx, member, pool); err != nil && !client.HasCode(err, events.CodeConflict) {
+			return err
+		}
 	}
+	return nil
+}
+
+func (k *keeper) passOver(ctx context.Context, member *api.Instance, pool *api.InstancePool) error {
+	meta := member.Metadata
+	mark := map[string]string{passedKey: strconv.FormatInt(pool.Spec.Rollout.Trigger, 10)}
+	data, _ := json.Marshal(map[string]any{"metadata": map[string]any{"uid": meta.UID, "annotations": mark}}) // it holds only text
+	_, err := k.client.For(meta.Tenant).ApplyJSON(ctx, api.KindOf(member), meta.Name, data, client.WithSource(source))
+	return err
+}
+
+func (k *keeper) reinstall(ctx context.Context, member *api.Instance, pool *api.InstancePool) error {
 	meta := member.Metadata
 	next := &api.Instance{Spec: resource.WithInstall(member.Spec, &pool.Spec.Instance)}
 	next.Metadata = api.Metadata{Name: meta.Name, UID: meta.UID, Generation: meta.Generation, Labels: meta.Labels}
@@ -93,17 +116,14 @@ func (k *keeper) reinstall(ctx context.Context, member *api.Instance, pool *api.
 		next.Metadata.Annotations = map[string]string{rolloutKey: strconv.FormatInt(pool.Spec.Rollout.Trigger, 10)}
 	}
 	_, err := k.client.For(meta.Tenant).Apply(ctx, next, client.WithSource(source))
-	if client.HasCode(err, events.CodeConflict) {
-		return nil
-	}
 	return err
 }
 
 // rolloutPlan is what a rollout does next.
 type rolloutPlan struct {
-	next    []*api.Instance
-	failure string
-	done    bool
+	next, passed []*api.Instance
+	failure      string
+	done         bool
 }
 
 // planRollout never has more than most members under way, and takes down none
@@ -112,8 +132,9 @@ func planRollout(members []*api.Instance, rollout api.Rollout, most int) (plan r
 	slices.SortFunc(members, func(a, b *api.Instance) int { return resource.MemberIndex(b) - resource.MemberIndex(a) })
 	var hostless, broken, running, halted []*api.Instance
 	down, underWay, unproven := 0, 0, 0
+	trigger := strconv.FormatInt(rollout.Trigger, 10)
 	for _, i := range members {
-		ours := i.Metadata.Annotations[rolloutKey] == strconv.FormatInt(rollout.Trigger, 10)
+		ours := i.Metadata.Annotations[rolloutKey] == trigger
 		current, isHalted := resource.InstallDigest(&i.Spec) == rollout.Target, i.Spec.RunStrategy == api.RunHalted
 		if !works(i) && (i.Status.Host != nil || ours) {
 			down++
@@ -126,7 +147,9 @@ func planRollout(members []*api.Instance, rollout api.Rollout, most int) (plan r
 			if underWay++; !isHalted {
 				unproven++
 			}
-		case current && !diskIsStale(i) || outOfReach(i):
+		case current && !diskIsStale(i) || i.Metadata.Annotations[passedKey] == trigger:
+		case outOfReach(i):
+			plan.passed = append(plan.passed, i)
 		case i.Status.Host == nil:
 			hostless = append(hostless, i)
 		case isHalted:
@@ -137,7 +160,10 @@ func planRollout(members []*api.Instance, rollout api.Rollout, most int) (plan r
 			broken = append(broken, i)
 		}
 	}
-	plan.done = underWay+len(hostless)+len(broken)+len(running)+len(halted) == 0
+	if underWay+len(hostless)+len(broken)+len(running)+len(halted) == 0 {
+		return rolloutPlan{done: true}
+	}
+	plan.passed = plan.passed[:min(len(plan.passed), batch)]
 	// A halted member cannot show that the new system starts, so the others must have.
 	if unproven+len(broken)+len(running) > 0 {
 		halted = nil

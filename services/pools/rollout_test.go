@@ -33,6 +33,7 @@ var traits = map[string]func(*api.Instance){
 	"halted":    func(i *api.Instance) { i.Spec.RunStrategy, i.Status.Phase = api.RunHalted, api.PhaseStopped },
 	"hostless":  func(i *api.Instance) { i.Status.Phase, i.Status.Host, i.Status.Install = api.PhasePending, nil, nil },
 	"protected": func(i *api.Instance) { i.Spec.DeletionProtection = new(true) },
+	"passed":    func(i *api.Instance) { i.Metadata.Annotations = map[string]string{passedKey: "2"} },
 	"rescue":    func(i *api.Instance) { i.Spec.Rescue, i.Status.Phase = new(true), api.PhaseFailed },
 	"maintained": func(i *api.Instance) {
 		i.Status.Phase, i.Status.Maintenance = api.PhaseUnavailable, &api.MaintenanceStatus{State: api.MaintenanceInProgress}
@@ -64,6 +65,7 @@ func TestWhomARolloutReinstallsNext(t *testing.T) {
 		"until the running are back":                  {"done+down halted", 2, ""},
 		"and then follow":                             {"done halted", 2, "b"},
 		"those out of reach are passed over":          {"done new protected rescue maintained", 9, "done"},
+		"and stay so when they are back":              {"passed old", 2, "b"},
 	} {
 		var members []*api.Instance
 		for n, word := range strings.Fields(c.members) {

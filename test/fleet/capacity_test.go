@@ -163,6 +163,21 @@ func TestARolloutWithABadImageHarmsAtMostMaxUnavailableAndTheNextMendsThem(t *te
 	site.Await(s.User, "workers", func(p *api.InstancePool) bool { return p.Status.Unhealthy == 1 })
 }
 
+func TestARolloutNeverErasesAMemberThatItFoundInRescue(t *testing.T) {
+	s := start(t, dev.Options{Hosts: 2})
+	s.Reach(s.Apply(pool(2)))
+	s.Up(s.Edited("workers-2", func(spec *api.InstanceSpec) { spec.Rescue, spec.RescueKeys = new(true), []string{site.SSHKey} }))
+	next := pool(2, func(spec *api.InstanceSpec) { spec.Image.URL += ".next" })
+	next.Spec.Rollout.Trigger = 1
+	outcome := s.Apply(next)
+	site.Await(s.User, "workers", func(p *api.InstancePool) bool {
+		return strings.Contains(p.Status.Condition(api.ConditionReady).Message, "maxUnavailable")
+	})
+	s.Apply(s.Edited("workers-2", func(spec *api.InstanceSpec) { spec.Rescue = new(false) }))
+	assert.Equal(t, 1, s.Reach(outcome).(*api.InstancePool).Status.Outdated)
+	assert.Zero(t, site.Get[*api.Instance](s.User, "workers-2").Spec.ReinstallTrigger)
+}
+
 func TestAnEditThatFollowsTheTriggerIsNotRolledOutThoughBothAreSeenAtOnce(t *testing.T) {
 	s := start(t, dev.Options{Hosts: 1, Without: []string{"pools"}})
 	stop := s.Serve("pools")

@@ -55,7 +55,7 @@ func (r *Review) instancePool(next, stored *api.InstancePool) {
 		}
 	}
 	r.noRescue("spec.instance", member, "members are rescued one at a time, each by its own spec")
-	if spec.Rollout.Trigger > was.Rollout.Trigger && !r.resolveImage("spec.instance.image", member.Image) {
+	if spec.Rollout.Trigger > was.Rollout.Trigger && !r.imageToRollOut(member.Image, was.Instance.Image) {
 		return
 	}
 	r.instanceSpec("spec.instance", member, &was.Instance)
@@ -67,6 +67,16 @@ func (r *Review) instancePool(next, stored *api.InstancePool) {
 	r.takesEffect("spec.instance", member, &was.Instance)
 	r.placement(spec.Placement)
 	r.rollout(spec, was.Rollout)
+}
+
+// imageToRollOut agrees with LatestImage: a pool whose Image has gone keeps what it recorded.
+func (r *Review) imageToRollOut(image, was *api.Image) (found bool) {
+	const path = "spec.instance.image"
+	if image != nil && was != nil && was.Name != "" && *image == (api.Image{Name: was.Name}) && r.imageNamed(was.Name) == nil {
+		r.Warnings.Add(path+".name", events.CodeDeprecated, "the Image %s has been deleted, so the one that the pool recorded is written", was.Name)
+		*image = *was
+	}
+	return r.resolveImage(path, image)
 }
 
 func (r *Review) placement(p api.Placement) {
