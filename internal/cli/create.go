@@ -132,6 +132,9 @@ func (c *createRun) run(ctx context.Context, s *session) error {
 		return err
 	}
 	fmt.Fprint(s.err, c.system.note)
+	if spec := &c.instance.Spec; spec.AutoExternalIP && len(spec.SSHKeys) == 0 && spec.UserData == "" {
+		fmt.Fprintln(s.err, "warning: without --ssh-key or --user-data, only an account that the image brings can log in")
+	}
 	if len(group) > 0 {
 		first := applyRun{batch: batch{timeout: c.timeout}, documents: group, dryRun: c.dryRun}
 		if err := first.run(ctx, &session{streams: streams{out: s.err, err: s.err}, client: s.client, tenant: s.tenant}); err != nil {

@@ -31,10 +31,30 @@ func TestCreatePublicTakesAnImageByNameAndOpensOnlySSH(t *testing.T) {
 	assert.Equal(t, []string{"default", "public-ssh"}, made.NetworkAttachments[0].SecurityGroups)
 	assert.Equal(t, []api.Rule{{Protocol: "tcp", PortFrom: 22, PortTo: 22}}, fetched[api.SecurityGroup](demo, "securitygroup public-ssh").Spec.Ingress)
 
-	demo.ok("create instance b --type small --image debian --public")
+	_, stderr = demo.start("create instance b --type small --image debian --public").end(0)
+	assert.Contains(t, stderr, "without --ssh-key")
 	demo.ok("apply -f -", "kind: SecurityGroup\nmetadata: {name: public-ssh}\nspec: {virtualNetwork: default}")
 	assert.Contains(t, demo.fails(exitRejected, "create instance c --type small --image debian --public"), "port 22")
 	assert.Contains(t, demo.fails(exitRejected, "create instance c --type small --image debian --subnet absent"), "absent")
+}
+
+func TestFormatGoesOnlyWithAnImagesURL(t *testing.T) {
+	_, demo, _ := newConsoles(t)
+	const line = "create instance a --type small --image "
+	assert.Contains(t, demo.fails(exitUsage, line+"debian --format raw"), "--format needs --image with a URL")
+	assert.Contains(t, demo.fails(exitRejected, line+"https://images.example/a.img --format zip"), "spec.image.format")
+	demo.ok(line + "https://images.example/a.img --format raw")
+	assert.Equal(t, "raw", fetched[api.Instance](demo, "instance a").Spec.Image.Format)
+}
+
+func TestARolloutWritesTheRecordedImageIfTheImageWasDeleted(t *testing.T) {
+	_, demo, operator := newConsoles(t)
+	operator.ok("apply -f -", debianImage)
+	demo.ok("apply -f -", "kind: InstancePool\nmetadata: {name: p}\nspec: {hostSets: [{hostType: small, replicas: 0}], instance: {image: {name: debian}}}")
+	operator.ok("delete image debian")
+	_, stderr := demo.start("rollout p").end(0)
+	assert.Contains(t, stderr, "has been deleted")
+	assert.Equal(t, "oci://registry.example/debian:13", fetched[api.InstancePool](demo, "instancepool p").Spec.Instance.Image.URL)
 }
 
 func TestATenantsImageHidesTheOperatorsAndMayFollowItsUserInAManifest(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"strings"
 	"sync/atomic"
 
@@ -167,18 +166,13 @@ func (inv *inventory) newHost(found backend.Host) *api.Host {
 	return h
 }
 
-var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
-
 // hostName is the back end's name where that is a free DNS label. Any other is
 // made one, with a digest of the id so that it cannot collide.
 func hostName(found backend.Host, taken map[string]bool) string {
 	if resource.IsName(found.Name) && !taken[found.Name] {
 		return found.Name
 	}
-	stem := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(found.Name), "-"), "-")
-	if stem = strings.TrimRight(stem[:min(len(stem), 50)], "-"); stem == "" {
-		stem = "host"
-	}
+	stem := cmp.Or(resource.NameLike(found.Name, 50), "host")
 	for sum := sha256.Sum256([]byte(found.ID)); ; sum = sha256.Sum256(sum[:]) {
 		if name := fmt.Sprintf("%s-%x", stem, sum[:4]); !taken[name] {
 			return name

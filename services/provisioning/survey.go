@@ -125,7 +125,7 @@ func (s *surveyor) compare(ctx context.Context, known *inventory, hosts []backen
 
 func (s *surveyor) report(ctx context.Context, known *inventory, hosts []backend.Host, interfaces map[string][]api.Interface) error {
 	if s.surveys%surveysPerExamination == 0 {
-		s.examined = backend.Examine(ctx, s.Hosts)
+		s.examined = backend.Examine(ctx, s.Hosts, s.namedRoots())
 	}
 	s.surveys, s.outage = s.surveys+1, nil
 	all := append([]events.Finding{}, s.examined...)

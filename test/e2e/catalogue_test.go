@@ -37,6 +37,22 @@ func TestTheRootDiskIsTheInstancesOrTheHostsOrTheTypesAndStaysSo(t *testing.T) {
 	require.Equal(t, a, drive(), "a tenant's choice must not outlast it")
 }
 
+func TestATypeThatIsNoDNSLabelHasAHostTypeToo(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	const hostType = "Baremetal.small"
+	s.Admin.Apply(site.Named("host-1", &api.Host{Spec: api.HostSpec{HostType: hostType}}))
+	site.Await(s.Admin, "host-1", func(h *api.Host) bool { return h.Status.HostType == hostType })
+	root := &api.RootDevice{Serial: hardware.Drives[1]}
+	s.Admin.Reach(s.Admin.Apply(site.Named("baremetal-small", &api.HostType{Spec: api.HostTypeSpec{RootDevice: root}})))
+
+	up := s.Up(site.Instance("web", func(spec *api.InstanceSpec) { spec.HostType = hostType }))
+	assert.Equal(t, root, up.Status.Install.RootDevice)
+	slip := s.Apply(site.Instance("slip", func(spec *api.InstanceSpec) { spec.HostType = "baremetal-small" }))
+	require.Len(t, slip.Warnings, 1)
+	assert.Contains(t, slip.Warnings[0].Message, "there are: "+hostType)
+}
+
 func TestATenantsChoiceOfDiskCostsNoHost(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 2})

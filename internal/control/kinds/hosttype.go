@@ -97,7 +97,19 @@ func (r *Review) hostRootDevice(next **api.RootDevice, stored *api.RootDevice) {
 
 // warnOfUnknownType does not refuse, since hosts of the type may yet be enrolled.
 func (r *Review) warnOfUnknownType(field, hostType string) {
-	types := slices.Concat(r.Catalog.HostTypes(), r.Catalog.Names(api.Fleet, api.KindOf(&api.HostType{})))
+	// The name of a HostType that describes hosts need not be their type.
+	types, described := r.Catalog.HostTypes(), map[string]bool{}
+	if slices.Contains(types, hostType) {
+		return
+	}
+	for _, t := range types {
+		described[resource.HostTypeName(t)] = true
+	}
+	for _, name := range r.Catalog.Names(api.Fleet, api.KindOf(&api.HostType{})) {
+		if !described[name] {
+			types = append(types, name)
+		}
+	}
 	if len(types) > 0 && !slices.Contains(types, hostType) {
 		r.Warnings.Add(field, events.CodeNotFound, "there is no host of the type %s (%s)", problem.Shown(hostType), thereAre(types))
 	}
@@ -111,7 +123,7 @@ func (r *Review) runsOn(path string, image *api.Image, hostTypes ...string) {
 	}
 	for _, name := range hostTypes {
 		has := slices.Sorted(maps.Keys(r.Catalog.Architectures(name)))
-		if t, known := r.Catalog.Lookup(resource.KeyFor[*api.HostType](api.Fleet, name)).(*api.HostType); known && t.Spec.Architecture != "" {
+		if t, known := r.Catalog.Lookup(resource.KeyFor[*api.HostType](api.Fleet, resource.HostTypeName(name))).(*api.HostType); known && t.Spec.Architecture != "" {
 			has = []string{t.Spec.Architecture}
 		}
 		if len(has) > 0 && !slices.ContainsFunc(has, func(host string) bool { return resource.Runs(host, image.Architecture) }) {

@@ -12,13 +12,14 @@ import (
 
 // Examiner knows what can be wrong with its back end.
 type Examiner interface {
-	Examine(ctx context.Context) []events.Finding
+	// namedRoots has the ids of the hosts whose root disk a rootDevice names.
+	Examine(ctx context.Context, namedRoots map[string]bool) []events.Finding
 }
 
 // Examine finds nothing unless d is an Examiner.
-func Examine(ctx context.Context, d Driver) []events.Finding {
+func Examine(ctx context.Context, d Driver, namedRoots map[string]bool) []events.Finding {
 	if e, ok := d.(Examiner); ok {
-		return e.Examine(ctx)
+		return e.Examine(ctx, namedRoots)
 	}
 	return nil
 }

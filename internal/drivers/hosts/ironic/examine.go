@@ -20,7 +20,7 @@ const examined = "Ironic"
 
 // Examine says what is wrong with Ironic's version, its authentication and its
 // free nodes. It makes a few small calls and one list.
-func (d *Driver) Examine(ctx context.Context) (findings []events.Finding) {
+func (d *Driver) Examine(ctx context.Context, namedRoots map[string]bool) (findings []events.Finding) {
 	add := func(reason string, severity events.Severity, problem, advice string) []events.Finding {
 		findings = append(findings, events.Finding{Subject: examined, Reason: reason, Severity: severity, Problem: problem, Advice: advice})
 		return findings
@@ -55,14 +55,14 @@ func (d *Driver) Examine(ctx context.Context) (findings []events.Finding) {
 	var blind []string
 	for _, n := range nodes {
 		findings = append(findings, n.cleaningFindings()...)
-		if !n.fake() && !filled(n.Properties[rootDeviceKey]) && n.InspectedAt == "" {
+		if !n.fake() && !filled(n.Properties[rootDeviceKey]) && n.InspectedAt == "" && !namedRoots[n.UUID] {
 			blind = append(blind, cmp.Or(n.Name, n.UUID))
 		}
 	}
 	if len(blind) > 0 {
 		add("RootDiskUnknown", warning,
 			fmt.Sprintf("nodes that were never inspected and have no root device hint cannot be reinstalled: %s (%d in all)", strings.Join(blind[:min(len(blind), 5)], ", "), len(blind)),
-			"give each a hint with `baremetal node set NODE --property root_device='{\"serial\": \"…\"}'`, or inspect it while it is free")
+			"give each Host a rootDevice with a serial, or its node a hint with `baremetal node set NODE --property root_device='{\"serial\": \"…\"}'`, or inspect it while it is free")
 	}
 	return findings
 }

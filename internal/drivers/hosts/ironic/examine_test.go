@@ -25,7 +25,7 @@ func TestAnIronicWithRealHostsAndNoAuthenticationIsAFindingOnLoopbackToo(t *test
 		})
 		found := map[string]events.Severity{}
 		settings := ironic.Settings{URL: url, Nodes: everyNode, Username: "metalbus", PasswordFile: writeFile(t, "secret")}
-		for _, f := range newDriver(t, settings).Examine(t.Context()) {
+		for _, f := range newDriver(t, settings).Examine(t.Context(), nil) {
 			found[f.Reason] = f.Severity
 		}
 		return found
@@ -33,4 +33,20 @@ func TestAnIronicWithRealHostsAndNoAuthenticationIsAFindingOnLoopbackToo(t *test
 	require.Empty(t, examine(sim.Options{}, "fake-hardware"))
 	require.Empty(t, examine(sim.Options{User: "metalbus", Password: "secret"}, "redfish"))
 	require.Equal(t, map[string]events.Severity{"IronicUnauthenticated": events.SeverityCritical}, examine(sim.Options{}, "redfish"))
+}
+
+func TestARootDiskThatARootDeviceNamesIsNotUnknown(t *testing.T) {
+	url := backendtest.Proxy(t, newSimBed(t, sim.Options{Instant: true, Hosts: 1}).url, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.Contains(r.URL.RawQuery, "inspection_finished_at") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write([]byte(`{"nodes": [{"uuid": "u1", "driver": "fake-hardware", "deploy_interface": "direct"}]}`))
+	})
+	d := newDriver(t, ironic.Settings{URL: url, Nodes: everyNode})
+	found := d.Examine(t.Context(), nil)
+	require.Len(t, found, 1)
+	require.Equal(t, "RootDiskUnknown", found[0].Reason)
+	require.Empty(t, d.Examine(t.Context(), map[string]bool{"u1": true}))
 }
