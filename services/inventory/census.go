@@ -34,6 +34,8 @@ type census struct {
 	known         *machines
 	// madeFor has the id of each server that was registered for a Host, by its uid.
 	madeFor map[string]string
+	// servers has the back end's, by id.
+	servers map[string]*machine
 	// reserved has, by uid, the hosts that were found to be new and may not be in the back end yet.
 	reserved map[string]*machine
 }
@@ -76,13 +78,13 @@ func (c *census) read(ctx context.Context) error {
 			waiting[m.uid], all = m, append(all, m)
 		}
 	}
-	c.reserved, c.madeFor = waiting, map[string]string{}
+	c.reserved, c.madeFor, c.servers = waiting, map[string]string{}, map[string]*machine{}
 	for _, s := range servers {
 		m := &machine{uid: s.EnrolledFor, title: fmt.Sprintf("%s in the back end", strings.TrimSpace(s.Name+" ("+s.ID+")")), bmcs: s.BMCs, ports: s.Ports}
 		if h := recorded[s.ID]; h != nil {
 			m.uid, m.title = h.Metadata.UID, "host "+h.Metadata.Name
 		}
-		c.madeFor[s.EnrolledFor], all = s.ID, append(all, m)
+		c.madeFor[s.EnrolledFor], c.servers[s.ID], all = s.ID, m, append(all, m)
 	}
 	resolve(ctx, all)
 	c.known = newMachines()
@@ -129,6 +131,21 @@ func (c *census) serverFor(ctx context.Context, h *api.Host) (string, error) {
 	}
 	defer c.mu.Unlock()
 	return c.madeFor[h.Metadata.UID], nil
+}
+
+// hasBMC reports whether the back end reaches the server with that id through the BMC.
+func (c *census) hasBMC(ctx context.Context, id string, address resource.BMCAddress) (bool, error) {
+	m := &machine{bmcs: []resource.BMCAddress{address}}
+	resolve(ctx, []*machine{m})
+	if err := c.lock(ctx); err != nil {
+		return false, err
+	}
+	defer c.mu.Unlock()
+	only := newMachines()
+	if server := c.servers[id]; server != nil {
+		only.add(server)
+	}
+	return only.find(m) != "", nil
 }
 
 // resolve gives each BMC that is known by name its IP addresses too.

@@ -133,6 +133,17 @@ func (r *registrar) amend(ctx context.Context, h *api.Host) reconcile.Result {
 				return reconcile.Result{}, &backend.Refusal{Reason: backend.ReasonDuplicate, Message: known + ", so the change is not passed on"}
 			}
 		}
+		if e.Found && e.Digest != told.Digest && isAnotherServer(h, seen) {
+			// A BMC may list only the cards on the board, so its address has to differ too.
+			same, err := r.census.hasBMC(ctx, h.Status.ExternalID, bmc.BMCAddress)
+			if err == nil && !same {
+				err = &backend.Refusal{Reason: backend.ReasonRefused, Message: "it is another server's BMC: the back end has another for this host, " +
+					"and it lists none of this host's MAC addresses; apply this host's own spec.bmc, and enrol that server under another name"}
+			}
+			if err != nil {
+				return reconcile.Result{}, err
+			}
+		}
 		// A found host's first login may be a mistake that nothing can check, so it replaces only one that fails.
 		if !e.Found || e.LoginDigest != "" && e.LoginDigest != told.LoginDigest || resource.Unavailable(h, resource.ReasonBMCLost) {
 			if err := r.CheckLease(); err != nil {

@@ -160,6 +160,24 @@ func TestAServerThatIsKnownAlreadyIsNeverTouchedByAnEnrolment(t *testing.T) {
 	assert.Equal(t, 1, s.Show("host-2").Wipes)
 }
 
+func TestANewServerUnderTheNameOfAFoundHostIsNotTakenForIt(t *testing.T) {
+	s := withSpares(t, 1)
+	noPorts := func(spec *api.HostSpec) { spec.Ports = nil }
+	s.Admin.Apply(site.BMCLogin("host-2", s.Machine("host-2").Password), site.Named("host-1", s.Spare("host-2", noPorts)))
+	h := site.Await(s.Admin, "host-1", func(h *api.Host) bool { return h.Status.Condition(api.ConditionEnrolled).Status != "" })
+	assert.Contains(t, h.Status.Condition(api.ConditionEnrolled).Message, "another server's BMC")
+	s.Admin.Apply(site.BMCLogin("host-1", "any"), s.Spare("host-1", noPorts))
+	site.Await(s.Admin, "host-1", enrolmentSays("AlreadyKnown"))
+}
+
+func TestAdoptNeverBecomesEraseNotEvenWhileTheEnrolmentIsStuck(t *testing.T) {
+	s := withSpares(t, 1)
+	s.Admin.Apply(site.BMCLogin("host-2", "wrong"), s.Spare("host-2", func(spec *api.HostSpec) { spec.Enrol = api.EnrolAdopt }))
+	site.Await(s.Admin, "host-2", enrolmentSays("WrongPassword"))
+	_, err := s.Admin.Client.Apply(s.Ctx(), s.Spare("host-2"))
+	assert.True(t, client.HasCode(err, events.CodeImmutable), "%v", err)
+}
+
 func TestAServerThatIsToBeAdoptedIsLeftRunningUntilTheOperatorSaysOtherwise(t *testing.T) {
 	s := withSpares(t, 2)
 	toAdopt := func(spec *api.HostSpec) { spec.Enrol = api.EnrolAdopt }
@@ -263,7 +281,9 @@ func TestAnAddressThatIsTakenBackOrMistypedErasesNoServer(t *testing.T) {
 	reached, release := s.Rack.Hold("host-3", ironicapi.MidInspection)
 	s.Admin.Apply(s.Spare("host-3"))
 	<-reached
-	s.Admin.Apply(s.Spare("host-3", func(spec *api.HostSpec) { spec.BMC.Address, spec.BMC.CredentialsSecret = "ipmi://127.0.0.1:6000", "later" }))
+	s.Admin.Apply(s.Spare("host-3", func(spec *api.HostSpec) {
+		spec.BMC.Address, spec.BMC.CredentialsSecret = "ipmi://127.0.0.1:6000", "later"
+	}))
 	release()
 	site.Await(s.Admin, "host-3", func(h *api.Host) bool { return h.Status.Owner == nil && enrolmentSays("SecretMissing")(h) })
 	assert.Zero(t, s.Show("host-3").Wipes)

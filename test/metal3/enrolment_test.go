@@ -50,6 +50,7 @@ func TestAServerIsEnrolledUsedAndRetiredOnMetal3(t *testing.T) {
 	r.Admin.Apply(server("host-1", api.EnrolAdopt, mac))
 	says("RegistrationRefused")
 	assert.False(t, r.host.Exists())
+	r.Admin.Down(server("host-1", api.EnrolAdopt, mac))
 
 	r.Admin.Apply(server("host-1", api.EnrolErase, mac))
 	says("WrongPassword")

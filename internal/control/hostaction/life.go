@@ -21,6 +21,9 @@ func retire(host *api.Host) (map[string]any, error) {
 	if s.Stage == api.StageRegistering || s.Stage == api.StageVerifying {
 		return nil, refusal("it has not joined the fleet: `metalbus delete host %s` withdraws it, and erases nothing", host.Metadata.Name)
 	}
+	if resource.AwaitsAdoption(host) && s.Owner == nil {
+		return nil, refusal("it awaits adoption, and may run a system: `metalbus host recover %s` erases it, and then it can be retired", host.Metadata.Name)
+	}
 	q := s.Quarantine
 	if q != nil && s.Owner == nil && q.Reason != resource.ReasonOrphaned && q.Reason != resource.ReasonDuplicate && !resource.Disputed(host) && !resource.HasMaintenance(host) {
 		fields["recoverTrigger"] = max(host.Spec.RecoverTrigger, s.RecoverTrigger) + 1

@@ -53,7 +53,11 @@ func (r *Review) enrolment(next *api.HostSpec, stored *api.Host) {
 	case next.Enrol != "":
 		oneOf(r, "spec.enrol", next.Enrol, api.EnrolErase, api.EnrolAdopt)
 	}
-	if was.Enrol == api.EnrolAdopt && next.Enrol == api.EnrolErase && stored.Status.ExternalID != "" {
+	switch {
+	case was.Enrol != api.EnrolAdopt || next.Enrol != api.EnrolErase:
+	case stored.Status.ExternalID == "":
+		r.Add("spec.enrol", events.CodeImmutable, "is adopt, so the server may run a system; to erase it all the same, delete %s and create it again", r.Target)
+	default:
 		r.Add("spec.enrol", events.CodeImmutable, "the back end has this server already, so enrolling does not erase it; `metalbus host recover %s` erases one that awaits adoption", r.Name)
 	}
 	if r.Stored == nil {
