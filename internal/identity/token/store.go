@@ -177,6 +177,10 @@ func (s Store) record(ctx context.Context, entryType string, r *record) error {
 	if !r.Expires.IsZero() {
 		entry.Message += ", until " + r.Expires.UTC().Format(time.RFC3339)
 	}
+	// This names the person. The entry of the sign-in may only be counted, as one of a flood.
+	if r.Session {
+		entry.Message += ", for the " + r.Note
+	}
 	return s.Audit.Record(ctx, entry)
 }
 
