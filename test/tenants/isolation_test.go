@@ -3,6 +3,7 @@ package tenants
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -188,7 +189,6 @@ func (n neighbours) queries(t *testing.T) {
 		want     events.Code
 	}{
 		{events.QueryGet, events.Question{Kind: "instance", Name: "db"}, events.CodeNotFound},
-		{events.QueryGet, events.Question{Kind: "tenant", Name: "bravo"}, events.CodeNotFound},
 		{events.QueryList, events.Question{Kind: "host"}, events.CodeForbidden},
 		{events.QueryList, events.Question{Kind: "instance", AllTenants: true}, events.CodeForbidden},
 		{events.QueryReplay, events.Question{AllTenants: true}, events.CodeForbidden},
@@ -204,6 +204,13 @@ func (n neighbours) queries(t *testing.T) {
 		assert.Contains(t, string(reply.Data), `"code":"`+string(c.want), "%s", body)
 		assert.NotContains(t, string(reply.Data), "bravo")
 	}
+
+	aboutTenant := func(name string) string {
+		reply, err := conn.Request(events.QuerySubject("alpha", events.QueryGet), []byte(`{"kind": "tenant", "name": "`+name+`"}`), site.Patience)
+		require.NoError(t, err)
+		return strings.ReplaceAll(string(reply.Data), name, "NAME")
+	}
+	assert.Equal(t, aboutTenant("nobody"), aboutTenant("bravo"), "another tenant looks like one that does not exist")
 }
 
 func (n neighbours) commands(t *testing.T) {
@@ -219,7 +226,7 @@ func (n neighbours) commands(t *testing.T) {
 	for _, line := range []string{
 		"get instances --tenant bravo", "get instance db", "describe instance db", "events instance db --tenant bravo",
 		"delete instance db", "delete instance db --tenant bravo", "delete instance web --force", "extend instance db 1h", "scale pool db 0",
-		"get hosts", "get tenants", "get networkclasses", "get externalippools", "get healthpolicies", "describe host host-1", "events host",
+		"get hosts", "get tenant bravo", "get networkclasses", "get externalippools", "get healthpolicies", "describe host host-1", "events host",
 		"delete tenant bravo", "host cordon host-1", "host uncordon host-1", "host recover host-1", "host resume host-1",
 		"tenant create charlie", "tenant credentials bravo", "tenant revoke bravo", "doctor", "sim show host-1",
 	} {
@@ -227,7 +234,7 @@ func (n neighbours) commands(t *testing.T) {
 	}
 	refused(instance, "apply -f -")
 	refused(tenant, "apply -f -")
-	assert.NotRegexp(t, "bravo|demo", alpha.run("events -o json")+alpha.run("get instances -o yaml")+alpha.run("describe instance web"))
+	assert.NotRegexp(t, "bravo|demo", alpha.run("get tenants")+alpha.run("events -o json")+alpha.run("get instances -o yaml")+alpha.run("describe instance web"))
 
 	// A context file is only a claim: the credentials decide.
 	for _, claimed := range []string{"bravo", api.Fleet} {
