@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/routes"
 	"github.com/metalbus/metalbus/internal/identity/account"
@@ -23,8 +25,23 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// mostPerPerson keeps one person from using up all the tenant's logins.
-const mostPerPerson = 50
+const (
+	// mostPerPerson keeps one person from using up all the tenant's logins.
+	mostPerPerson = 50
+	// Their rate keeps them from using up its part of the audit trail.
+	signInBurst, signInPause = 60, 5 * time.Minute
+	pacedPeople              = 10_000
+)
+
+func (s *Service) withinRate(who person, m *api.Member) bool {
+	key := m.Metadata.UID + " " + who.subject
+	pace, known := s.paces.Get(key)
+	if !known {
+		pace = rate.NewLimiter(rate.Every(signInPause), signInBurst)
+		s.paces.Add(key, pace)
+	}
+	return pace.(*rate.Limiter).Allow()
+}
 
 func noteOf(who person) string { return "sign-in of " + who.String() }
 
@@ -35,6 +52,9 @@ func (s *Service) store(by member.Caller) token.Store {
 // admit records that the person signs in as m, with the login of that id, and has add make it.
 func (s *Service) admit(ctx context.Context, c Call, who person, m *api.Member, id string, add func(token.Store, token.Grant) error) error {
 	me, grant := member.As(m, events.AuthAppUser), token.Grant{Tenant: m.Metadata.Tenant, Member: m.Metadata.Name, Note: noteOf(who)}
+	if !s.withinRate(who, m) {
+		return refusal(events.CodeQuotaExceeded, "%s signs in too often: try again in five minutes", who)
+	}
 	store := s.store(me)
 	logins, err := store.Logins(ctx, grant.Tenant, grant.Member)
 	if err != nil {

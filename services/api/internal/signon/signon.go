@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nkeys"
 	"go.uber.org/zap"
+	"k8s.io/utils/lru"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
@@ -31,6 +32,8 @@ type Service struct {
 	env      service.Env
 	provider *provider
 	members  *eventlog.Index[*api.Member]
+	// paces has a *rate.Limiter for each person of a member.
+	paces *lru.Cache
 	// failing is true from a fault of the provider to its next answer.
 	failing atomic.Bool
 }
@@ -44,7 +47,7 @@ func New(ctx context.Context, env service.Env) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{env: env, provider: p, members: eventlog.NewIndex(ctx, env.Log, termsOf)}, nil
+	return &Service{env: env, provider: p, members: eventlog.NewIndex(ctx, env.Log, termsOf), paces: lru.New(pacedPeople)}, nil
 }
 
 // Call is one step, from anybody.

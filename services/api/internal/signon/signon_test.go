@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/utils/lru"
 
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -46,6 +47,15 @@ func TestClaimsLeadToTheOwnMemberOrTheHighestGroup(t *testing.T) {
 		}
 		assert.Equal(t, want, got, text)
 	}
+}
+
+func TestOnePersonsSignInsSlowOnlyThatPerson(t *testing.T) {
+	s, group := &Service{paces: lru.New(pacedPeople)}, &api.Member{}
+	for range signInBurst {
+		require.True(t, s.withinRate(person{subject: "ann"}, group))
+	}
+	assert.False(t, s.withinRate(person{subject: "ann"}, group))
+	assert.True(t, s.withinRate(person{subject: "bob"}, group))
 }
 
 func TestAnyPersonFitsTheNoteOfALogin(t *testing.T) {
