@@ -27,7 +27,7 @@ func consoleCommand() *cobra.Command {
 		Short: "Use an instance's serial console, or read its log",
 		Long: `Connect to an instance's serial console, which needs neither its network nor a system
 that boots. Ctrl-] ends the session. A viewer can watch but not type. Input from a
-pipe is typed too, and the session then ends once the console has fallen silent.
+pipe is typed once the console is connected, and the session ends when it falls silent.
 
 --log prints what is kept of the output: the last 256 KiB, for at most 30 days.`,
 		Example: "  metalbus console web-1\n  metalbus console web-1 --log | tail",

@@ -29,6 +29,9 @@ type attachment struct {
 	session atomic.Value // of string
 	// inputEnded is true once a pipe has been typed to its end.
 	inputEnded atomic.Bool
+	// connected ends when the console first is. Unlike a person, a pipe cannot see that, so it waits.
+	connected    context.Context
+	setConnected context.CancelFunc
 
 	mu      sync.Mutex
 	noticed string
@@ -41,6 +44,8 @@ func attach(ctx context.Context, s streams, ask askConsole) error {
 		return err
 	}
 	a.session.Store(first.Session)
+	a.connected, a.setConnected = context.WithCancel(ctx)
+	defer a.setConnected()
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
@@ -54,6 +59,7 @@ func attach(ctx context.Context, s streams, ask askConsole) error {
 		defer func() { _ = term.Restore(int(file.Fd()), before) }() // nothing more can be done
 		defer fmt.Fprint(s.err, "\r\n")
 		a.notice("Ctrl-] ends the session")
+		a.setConnected()
 	}
 	session, end := context.WithCancelCause(ctx)
 	defer end(nil)
@@ -88,6 +94,9 @@ func (a *attachment) show(ctx context.Context, answer events.Console) (err error
 		if _, err := a.out.Write(answer.Output); err != nil {
 			return err
 		}
+		if answer.Offline == "" {
+			a.setConnected()
+		}
 		switch {
 		case answer.Offline != "" && answer.Offline != offline:
 			a.notice(answer.Offline)
@@ -116,6 +125,7 @@ func (a *attachment) typeInput(ctx context.Context) error {
 	for sequence, mayType := int64(1), true; ; sequence++ {
 		input, ended := nextInput(keys)
 		if input != "" && mayType {
+			<-a.connected.Done()
 			answer, err := a.ask(ctx, events.QueryConsoleInput, events.ConsoleCall{Session: a.id(), Input: input, Sequence: sequence})
 			switch {
 			case client.HasCode(err, events.CodeForbidden):

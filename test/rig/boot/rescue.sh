@@ -21,7 +21,9 @@ cat >$layer/usr/sbin/ironic-python-agent <<'END'
 [ -e /etc/.rescued ] || exit
 busybox killall -q udhcpc
 for module in /button/*; do insmod "$module"; done
-{ dd if=/dev/input/event0 of=/dev/null count=1 status=none && sync && { umount -a -r -t ext4,vfat; poweroff; }; } &
+for keys in /dev/input/event*; do # one is the power button, and nobody presses the others
+	{ dd if="$keys" of=/dev/null count=1 status=none && sync && { umount -a -r -t ext4,vfat; poweroff; }; } &
+done
 echo 'sshd:x:990:65534::/run/sshd:/usr/sbin/nologin' >>/etc/passwd
 mkdir -p /dev/pts && mount -t devpts pts /dev/pts
 busybox hostname rescue
