@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -22,6 +24,8 @@ const (
 	// These bound the open sessions, so that one member cannot use up its tenant's.
 	perMember, perTenant = 16, 64
 	idleLimit            = 30 * time.Second
+	// Each session is in the audit trail, whose budget a viewer must not use up.
+	openBurst, openInterval = 1000, time.Minute
 	// callTimeout is below the time after which the Go client repeats a call.
 	callTimeout = consolelog.LiveWait + 2*time.Second
 )
@@ -81,6 +85,13 @@ func (t *Terminals) admit(s *session) error {
 	}
 	if ofMember >= perMember || ofTenant >= perTenant {
 		return refuse("", events.CodeTooManyRequests, "a member may have %d consoles open, and a tenant %d: close one", perMember, perTenant)
+	}
+	maps.DeleteFunc(t.paces, func(_ string, pace *rate.Limiter) bool { return pace.Tokens() >= openBurst })
+	if t.paces[s.caller.UID] == nil {
+		t.paces[s.caller.UID] = rate.NewLimiter(rate.Every(openInterval), openBurst)
+	}
+	if !t.paces[s.caller.UID].Allow() {
+		return refuse("", events.CodeTooManyRequests, "a member may open %d consoles, and then one a minute: wait, and keep a session open for as long as you need it", openBurst)
 	}
 	t.sessions[s.id] = s
 	return nil

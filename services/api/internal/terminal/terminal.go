@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/kinds"
@@ -29,11 +30,12 @@ type Terminals struct {
 
 	mu       sync.Mutex
 	sessions map[string]*session
+	paces    map[string]*rate.Limiter // by a member's uid
 }
 
 // New returns Terminals whose sessions end only while Run runs.
 func New(env service.Env, js jetstream.JetStream) *Terminals {
-	return &Terminals{env: env, js: js, sessions: map[string]*session{}}
+	return &Terminals{env: env, js: js, sessions: map[string]*session{}, paces: map[string]*rate.Limiter{}}
 }
 
 func refuse(field string, code events.Code, format string, args ...any) error {
