@@ -37,7 +37,8 @@ func TestAReinstallNeedsNoNewURLAndCleansNothing(t *testing.T) {
 		want.Serial++
 		c.finish(c.deployThis(want))
 		c.counts(int(want.Serial), 0)
-		require.Equal(t, metal3test.Image(want.Image), c.Status().Provisioning.Image)
+		image := metal3test.Image{URL: want.Image.URL, Checksum: want.Image.Checksum, ChecksumType: want.Image.ChecksumType, Format: want.Image.Format}
+		require.Equal(t, image, c.Status().Provisioning.Image)
 		require.Equal(t, want.UserData, c.Machine().Drive["userData"])
 		require.Equal(t, string(want.NetworkData), c.Machine().Drive["networkData"])
 		require.Len(t, c.bed.Secrets(), 3)
