@@ -42,23 +42,16 @@ func (c *rolloutRun) parse(args []string) error {
 }
 
 func (c *rolloutRun) run(ctx context.Context, s *session) error {
-	t, err := s.find(ctx, poolKind, c.name)
-	if err != nil {
-		return err
-	}
-	_, err = c.batch.run(ctx, s.out, 1, func(ctx context.Context, _ int) (accepted, error) {
-		return edit(ctx, t, func(pool *api.InstancePool) (map[string]any, error) {
-			rollout := pool.Spec.Rollout
-			if rollout.Trigger++; c.maxUnavailable != nil {
-				rollout.MaxUnavailable = c.maxUnavailable
-			}
-			fields := map[string]any{"rollout": rollout}
-			if member := pool.Spec.Instance; member.Image != nil && member.Image.Name != "" {
-				member.Image = &api.Image{Name: member.Image.Name} // as the catalogue has it now
-				fields["instance"] = member
-			}
-			return fields, nil
-		})
+	return c.editPool(ctx, s, c.name, func(pool *api.InstancePool) (map[string]any, error) {
+		rollout := pool.Spec.Rollout
+		if rollout.Trigger++; c.maxUnavailable != nil {
+			rollout.MaxUnavailable = c.maxUnavailable
+		}
+		fields := map[string]any{"rollout": rollout}
+		if member := pool.Spec.Instance; member.Image != nil && member.Image.Name != "" {
+			member.Image = &api.Image{Name: member.Image.Name} // as the catalogue has it now
+			fields["instance"] = member
+		}
+		return fields, nil
 	})
-	return err
 }

@@ -70,16 +70,19 @@ func (c *scaleRun) parse(args []string) error {
 }
 
 func (c *scaleRun) run(ctx context.Context, s *session) error {
-	t, err := s.find(ctx, poolKind, c.name)
+	return c.editPool(ctx, s, c.name, func(pool *api.InstancePool) (map[string]any, error) {
+		sets, err := resize(pool.Spec.HostSets, c.sizes)
+		return map[string]any{"hostSets": sets}, err
+	})
+}
+
+// editPool changes one pool, as a batch of one request.
+func (b *batch) editPool(ctx context.Context, s *session, name string, change func(*api.InstancePool) (map[string]any, error)) error {
+	t, err := s.find(ctx, poolKind, name)
 	if err != nil {
 		return err
 	}
-	_, err = c.batch.run(ctx, s.out, 1, func(ctx context.Context, _ int) (accepted, error) {
-		return edit(ctx, t, func(pool *api.InstancePool) (map[string]any, error) {
-			sets, err := resize(pool.Spec.HostSets, c.sizes)
-			return map[string]any{"hostSets": sets}, err
-		})
-	})
+	_, err = b.run(ctx, s.out, 1, func(ctx context.Context, _ int) (accepted, error) { return edit(ctx, t, change) })
 	return err
 }
 

@@ -53,11 +53,17 @@ func (p person) run(line string) string {
 	return output
 }
 
-// issue runs a tenant command, and returns whoever holds the context that it names.
+// issue is holder for a tenant command.
 func (p person) issue(line string) person {
 	p.t.Helper()
+	return p.holder("tenant " + line)
+}
+
+// holder runs a command, and returns whoever holds the context that it names.
+func (p person) holder(line string) person {
+	p.t.Helper()
 	p.dir = p.t.TempDir()
-	_, rest, _ := strings.Cut(p.run("tenant "+line), "Context:")
+	_, rest, _ := strings.Cut(p.run(line), "Context:")
 	p.file = strings.Fields(rest)[0]
 	return p
 }

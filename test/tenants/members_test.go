@@ -24,10 +24,7 @@ import (
 // give runs `member credentials`, and returns whoever holds them.
 func (p person) give(line string) person {
 	p.t.Helper()
-	p.dir = p.t.TempDir()
-	_, rest, _ := strings.Cut(p.run("member credentials "+line), "Context:")
-	p.file = strings.Fields(rest)[0]
-	return p
+	return p.holder("member credentials " + line)
 }
 
 func TestTenantsAdminAddsListsAndRemovesAMemberWithoutTheOperator(t *testing.T) {

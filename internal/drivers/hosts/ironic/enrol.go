@@ -34,10 +34,7 @@ func (d *Driver) Servers(ctx context.Context) (_ []backend.Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	byNode := map[string][]port{}
-	for _, p := range ports {
-		byNode[p.Node] = append(byNode[p.Node], p)
-	}
+	byNode := portsByNode(ports)
 	servers := make([]backend.Server, len(nodes))
 	for i, n := range nodes {
 		servers[i] = backend.Server{ID: n.UUID, Name: n.Name, EnrolledFor: n.enrolledFor(), BMCs: n.bmcs(), Ports: interfaces(n.Name, byNode[n.UUID], nil)}

@@ -49,15 +49,20 @@ func (d *Driver) Interfaces(ctx context.Context) (_ map[string][]api.Interface, 
 	if err != nil {
 		return nil, err
 	}
-	byNode := map[string][]port{}
-	for _, p := range ports {
-		byNode[p.Node] = append(byNode[p.Node], p)
-	}
+	byNode := portsByNode(ports)
 	all := make(map[string][]api.Interface, len(nodes))
 	for _, n := range nodes {
 		all[n.UUID] = interfaces(n.Name, byNode[n.UUID], groupNames)
 	}
 	return all, nil
+}
+
+func portsByNode(ports []port) map[string][]port {
+	byNode := map[string][]port{}
+	for _, p := range ports {
+		byNode[p.Node] = append(byNode[p.Node], p)
+	}
+	return byNode
 }
 
 func (d *Driver) groupNames(ctx context.Context, ports []port) (map[string]string, error) {
