@@ -127,7 +127,9 @@ func TestRescueThatTheBackEndCannotDoLeavesTheSystemRunning(t *testing.T) {
 	assert.True(t, slices.ContainsFunc(findings, func(f events.Finding) bool { return f.Reason == "RescueRefused" }), findings)
 	assert.Empty(t, s.Up(keyed(outOfRescue)).Status.Condition(api.ConditionRescued).Status)
 
-	mistyped := func(spec *api.InstanceSpec) { spec.ReinstallTrigger, spec.Image.URL = 1, "http://127.0.0.1:9/broken.qcow2" }
+	mistyped := func(spec *api.InstanceSpec) {
+		spec.ReinstallTrigger, spec.Image.URL = 1, "http://127.0.0.1:9/broken.qcow2"
+	}
 	require.ErrorContains(t, failureOf(s, keyed(mistyped)), "old system is kept")
 	require.ErrorContains(t, failureOf(s, keyed(mistyped, inRescue)), "the last reinstall failed")
 	assert.Len(t, s.Rack.Journal(), actions)
