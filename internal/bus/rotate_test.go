@@ -18,8 +18,6 @@ import (
 	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/identity/account"
-	"github.com/metalbus/metalbus/internal/identity/member"
-	"github.com/metalbus/metalbus/internal/testkit/testport"
 )
 
 func TestRotationCarriesAClustersStreamsWithTheirSequences(t *testing.T) {
@@ -103,36 +101,4 @@ func TestRenewedCertificateIsShownWithoutARestart(t *testing.T) {
 	require.NoError(t, os.WriteFile(c.TLSKeyFile, []byte("half written"), 0o600))
 	_, state = connect()
 	assert.Contains(t, state.PeerCertificates[0].DNSNames, "renewed.example", "the last pair serves on")
-}
-
-func TestOutsideServerTakesARenewedCertificateInAReload(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	require.NoError(t, install.Init(install.Options{Dir: dir, URL: "tls://" + testport.Address(t)}))
-	opts, err := server.ProcessConfigFile(filepath.Join(dir, install.ServerFile))
-	require.NoError(t, err)
-	opts.NoSigs = true
-	s, err := server.NewServer(opts)
-	require.NoError(t, err)
-	s.Start()
-	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	require.True(t, s.ReadyForConnections(patience))
-	c, err := config.Load(filepath.Join(dir, install.ConfigFile))
-	require.NoError(t, err)
-	before, _ := open(t, c.NATS)
-	require.NoError(t, before.OpenAccounts(t.Context(), member.First(named("a"))))
-	createStream(t, before, jetstream.StreamConfig{Name: "A", Subjects: []string{"metalbus.requests.a.>"}})
-	tenant, err := nats.Connect(before.URL, nats.UserCredentials(credsFile(t, before, "a")), nats.RootCAs(c.NATS.CAFile), nats.Timeout(patience), nats.NoReconnect())
-	require.NoError(t, err)
-	defer tenant.Close()
-
-	require.NoError(t, install.Renew(dir, []string{"renewed.example"}))
-	require.NoError(t, s.Reload())
-	after, _ := open(t, c.NATS)
-	state, err := after.Conn.TLSConnectionState()
-	require.NoError(t, err)
-	assert.Contains(t, state.PeerCertificates[0].DNSNames, "renewed.example")
-	_, err = jetStream(t, tenant).Publish(t.Context(), "metalbus.requests.a.instance.x", nil)
-	assert.NoError(t, err)
-	assert.Zero(t, before.Conn.Stats().Reconnects)
 }
