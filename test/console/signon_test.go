@@ -43,7 +43,7 @@ func TestAPersonSignsInThroughTheProviderUntilTheirMemberIsRemoved(t *testing.T)
 	s := site.Start(t, dev.Options{Hosts: 1, Configure: func(c *config.Config) {
 		c.API.SignOn.Issuer, c.API.SignOn.ClientID = idp.URL, provider.ClientID
 	}})
-	home := s.Dev.Tenant.HTTPURL + "/"
+	home := s.Tenant.HTTPURL + "/"
 	idp.Register(home)
 	idp.Set("ann", provider.Person{Groups: []string{"ops"}})
 	b := newTab(t)

@@ -41,7 +41,7 @@ func openOffice(t *testing.T, secret string, credentialsLifetime time.Duration) 
 			require.NoError(t, os.WriteFile(settings.ClientSecretFile, []byte(secret+"\n"), 0o600))
 		}
 	}})
-	o.web = callerOf(t, o.Dev.Tenant).with("")
+	o.web = callerOf(t, o.Tenant).with("")
 	o.idp.Register(o.web.url + "/")
 	return o
 }
@@ -141,8 +141,8 @@ func TestSignOnGivesNothingForABadTokenOrAnUnverifiedEmail(t *testing.T) {
 	assert.Contains(t, o.trail(dev.Tenant, events.AuditSignedIn), events.AuthAppUser+" demo/ann: ann@example.com by single sign-on from 127.0.0.1")
 	o.step(http.StatusOK, routes.SignOnEnd, routes.SignOnCall{Token: ann.token})
 	ann.must(http.StatusUnauthorized, whoami, "")
-	o.step(http.StatusOK, routes.SignOnEnd, routes.SignOnCall{Token: o.Dev.Tenant.Token})
-	o.web.with(o.Dev.Tenant.Token).must(http.StatusOK, whoami, "")
+	o.step(http.StatusOK, routes.SignOnEnd, routes.SignOnCall{Token: o.Tenant.Token})
+	o.web.with(o.Tenant.Token).must(http.StatusOK, whoami, "")
 
 	ann = o.console("ann", "")
 	o.idp.Close()
