@@ -86,7 +86,7 @@ func TestSchemaAdditionsPassAndBreaksAreReported(t *testing.T) {
 		"new bound":          {`"checksum":{`, `"checksum":{"maxLength":9,`, "Image.checksum: no longer"},
 		"text becomes enum":  {`"checksum":{`, `"checksum":{"enum":["a"],`, "Image.checksum: no longer"},
 		"removed value":      {`"Always",`, ``, "no longer may be Always"},
-		"newly required one": {`"required":["subnet"`, `"required":["address","subnet"`, "NetworkAttachment: newly requires address"},
+		"newly required one": {`"required":["subnet"`, `"required":["address","subnet"`, "AttachmentStatus: newly requires address"},
 	})
 	checkSchema(t, "events/instance.status.json", map[string]change{
 		"new event":     {`"io.metalbus.instance.wiped"`, `"io.metalbus.instance.wiped","io.metalbus.instance.moved"`, ""},
