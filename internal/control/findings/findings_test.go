@@ -79,3 +79,13 @@ func TestTenantsThatShareANetworkWithoutConsentAreFound(t *testing.T) {
 	assert.Equal(t, "TenantsUnisolated", found[0].Reason)
 	assert.Empty(t, Source{Log: log, UnisolatedTenants: true}.List(t.Context()))
 }
+
+func TestNoCommandThatErasesIsOfferedForAnOrphan(t *testing.T) {
+	actionFor := func(reason string) string {
+		found := Of(&api.Host{Header: api.Header{Metadata: api.Metadata{Name: "h"}}, Status: api.HostStatus{Quarantine: &api.Notice{Reason: reason}}})
+		assert.Len(t, found, 1)
+		return found[0].Action
+	}
+	assert.Empty(t, actionFor("Orphaned"))
+	assert.Equal(t, "metalbus host recover h", actionFor("Replaced"))
+}

@@ -85,7 +85,8 @@ func quarantined(h *api.Host) *events.Finding {
 	f.Problem, f.Advice, f.Action = "quarantined: "+n.Message, "mend the cause; then a recovery wipes and frees it", hostCommand("recover", h)
 	if n.Reason == resource.ReasonOrphaned {
 		f.Problem = "orphaned, and " + f.Problem
-		f.Advice = "a tenant's system may still run on it: restore the event log, adopt it with `metalbus host adopt`, or save its data and have a recovery wipe it"
+		// Only the operator knows whose it is, so no command is offered: the one at hand would erase it.
+		f.Advice, f.Action = "a tenant's system may still run on it: restore the event log, adopt it with `metalbus host adopt`, or save its data and wipe it with `metalbus host recover`", ""
 	}
 	return f
 }
