@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
@@ -173,7 +174,9 @@ func Transient(err error) bool {
 		}
 	}
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.Code == http.StatusServiceUnavailable
+		// A cluster that is still forming cannot place a new stream. Only the text tells that from a lack of room.
+		forming := refusal.ErrorCode == jetstream.ErrorCode(server.JSClusterNoPeersErrF) && strings.Contains(refusal.Description, "peer offline")
+		return forming || refusal.Code == http.StatusServiceUnavailable
 	}
 	dial, ok := errors.AsType[*net.OpError](err)
 	return ok && dial.Op == "dial"

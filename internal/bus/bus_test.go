@@ -222,3 +222,11 @@ func TestPlainServerWorksAndSaysOnceThatTenantsAreNotIsolated(t *testing.T) {
 	require.Equal(t, 1, logs.Len())
 	assert.Contains(t, logs.All()[0].Message, "not isolated")
 }
+
+func TestAClusterThatLacksAServerIsWaitedForAndOneThatLacksRoomIsNot(t *testing.T) {
+	unplaced := func(why string) error {
+		return &jetstream.APIError{Code: 400, ErrorCode: 10005, Description: "no suitable peers for placement, " + why}
+	}
+	assert.True(t, bus.Transient(unplaced("peer offline")))
+	assert.False(t, bus.Transient(unplaced("insufficient storage")))
+}

@@ -26,7 +26,7 @@ func TestNATSCLIWorksWithATenantsCredentials(t *testing.T) {
 
 	nats("pub", "metalbus.requests.a.instance.x", "{}")
 	assert.Contains(t, nats("req", "metalbus.requests.a.instance.x", "{}"), `"seq":2`)
-	assert.Contains(t, nats("req", "--raw", "metalbus.query.a.list", "{}"), "metalbus.query.a.list")
+	assert.Regexp(t, `^metalbus\.query\.a\.by:user:a:admin:[^.]+\.list\n`, nats("req", "--raw", "metalbus.query.a.list", "{}"))
 
 	heard := make(chan string, 1)
 	go func() { heard <- nats("sub", "--count", "1", "metalbus.status.a.>") }()
