@@ -187,7 +187,7 @@ func TestAChangeOfConfigurationRollsThePodsThatMountIt(t *testing.T) {
 	assert.NotEqual(t, first, second)
 
 	k.edit(kubeclient.Secrets, "ironic", "stringData: {password: two}")
-	k.writes(patches("health-watcher", "provisioning")...)
+	k.writes(patches("health-watcher", "inventory", "provisioning")...)
 	assert.NotEqual(t, second, template())
 
 	k.edit(kubeclient.Secrets, "metalbus", "{metadata: {labels: {a: b}}, stringData: {server.pem: renewed}}")
