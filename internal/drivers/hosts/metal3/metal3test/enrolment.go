@@ -116,5 +116,5 @@ func (h *Host) hardwareData() string {
 		}
 	}
 	return fmt.Sprintf(`{apiVersion: metal3.io/v1alpha1, kind: HardwareData, metadata: {name: %s}, `+
-		`spec: {hardware: {cpu: {arch: x86_64, count: 8}, ramMebibytes: 4096, nics: [%s]}}}`, h.Name, strings.Join(nics, ", "))
+		`spec: {hardware: {cpu: {arch: x86_64, count: 8}, ramMebibytes: 4096, firmware: {bios: {version: "1.0"}}, nics: [%s]}}}`, h.Name, strings.Join(nics, ", "))
 }
