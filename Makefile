@@ -5,9 +5,10 @@ TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GENERATED := schemas deploy docs/reference pkg/api/kinds_list.go
+FAULT_TESTS := $(addprefix github.com/metalbus/metalbus/test/,cluster crash histories ops)
 ARCH ?= $(shell go env GOARCH)
 
-.PHONY: help build dist image test test-real install-real lint lint-console generate check-generated check-api record-api
+.PHONY: help build dist image test test-faults test-real install-real lint lint-console generate check-generated check-api record-api
 .PHONY: lab test-pods test-machine test-machines lint-python
 .PHONY: soak soak-steps soak-histories soak-damage soak-tenants soak-cluster soak-input bench
 
@@ -24,8 +25,11 @@ image: ## Build the OCI image dist/metalbus-image.tar, without Docker (ARCH=amd6
 	CGO_ENABLED=0 GOWORK=off GOOS=linux GOARCH=$(ARCH) go build -o bin/linux-$(ARCH)/metalbus ./cmd/metalbus
 	go run ./cmd/ociimage -binary bin/linux-$(ARCH)/metalbus -out dist/metalbus-image.tar
 
-test: ## Run the tests that need only Go
-	test/rig/go-test $(RACE) -count 1 -timeout 20m -- work
+test: ## Run the tests that need only Go, except those of test-faults
+	test/rig/go-test $(RACE) -count 1 -timeout 20m -- $(filter-out $(FAULT_TESTS),$(shell go list work))
+
+test-faults: ## Run a sample of the crashes, random histories, failing clusters and damaged stores
+	test/rig/go-test $(RACE) -count 1 -timeout 20m -- $(FAULT_TESTS)
 
 install-real: ## Install the real systems that test-real uses (Debian, root, micromamba)
 	test/rig/install
