@@ -47,6 +47,9 @@ type Provider struct {
 	spoil    func(*oidc.IDTokenClaims)
 }
 
+// endpoints guards a variable of zitadel's package, which each new provider writes and all read.
+var endpoints sync.RWMutex
+
 // Start runs a provider. With no secret, its client is a public one.
 func Start(t *testing.T, secret string) *Provider {
 	p := &Provider{t: t, people: map[string]Person{}, Server: httptest.NewUnstartedServer(nil)}
@@ -55,6 +58,8 @@ func Start(t *testing.T, secret string) *Provider {
 		registered = storage.WebClient(ClientID, secret)
 	}
 	p.store = &store{Storage: storage.NewStorageWithClients(users{p}, map[string]*storage.Client{ClientID: registered}), p: p}
+	endpoints.Lock()
+	defer endpoints.Unlock()
 	mux := http.NewServeMux()
 	mux.Handle("/", p.spoiling(exampleop.SetupServer("http://"+p.Listener.Addr().String(), p.store, slog.Default(), false)))
 	mux.HandleFunc("/favicon.ico", func(http.ResponseWriter, *http.Request) {}) // or a browser logs an error
@@ -81,6 +86,8 @@ func (p *Provider) Spoil(change func(*oidc.IDTokenClaims)) { p.locked(func() { p
 
 func (p *Provider) spoiling(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		endpoints.RLock()
+		defer endpoints.RUnlock()
 		var spoil func(*oidc.IDTokenClaims)
 		p.locked(func() { spoil = p.spoil })
 		made := httptest.NewRecorder()

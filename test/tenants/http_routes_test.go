@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,8 @@ func aimed(route routes.Route, tenant, name, key string) (line, body string) {
 	switch kind := route.Kind; route.Operation {
 	case routes.Apply:
 		body = `{"metadata": {"annotations": {"touched": "yes"}}}`
+	case routes.Usage:
+		path += "?from=" + time.Now().UTC().Format(time.DateOnly)
 	case routes.Request:
 		if kind.Name == "" {
 			kind = instanceKind
