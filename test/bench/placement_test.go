@@ -39,6 +39,7 @@ func BenchmarkPlacement(b *testing.B) {
 	}{
 		{"spread", api.InstancePoolSpec{Placement: api.Placement{Spread: rack}}},
 		// No simulated rack is large enough, so the members are together by a label that all hosts share.
+		{"together", api.InstancePoolSpec{Placement: api.Placement{Together: hostType}}},
 		{"whole-together-spread", api.InstancePoolSpec{AllOrNone: true, Placement: api.Placement{Together: hostType, Spread: rack}}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
