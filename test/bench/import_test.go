@@ -44,12 +44,13 @@ func timeImport(b *testing.B, rows int) (took importTimes) {
 	start, used, last := time.Now(), r.processor(), ""
 	require.NoError(b, cmd.Start())
 	for lines := bufio.NewScanner(out); lines.Scan(); {
-		if last = lines.Text(); last == fmt.Sprintf("%d hosts: %[1]d created", rows) {
+		if last = lines.Text(); strings.HasSuffix(last, fmt.Sprintf(" hosts: %d created", rows)) {
 			took.accepted = time.Since(start)
 		}
 	}
 	require.NoError(b, cmd.Wait(), "%s\n%s", last, &problems)
 	took.available, took.processor = time.Since(start), r.processor()-used
+	require.Positive(b, took.accepted, "the summary was not seen")
 	require.Regexp(b, fmt.Sprintf(`s  %d available$`, rows), last)
 	return took
 }
