@@ -77,10 +77,15 @@ func (v *Store) Put(ctx context.Context, user api.Owner, data []byte) (string, e
 
 // Get returns the data that any of the tenant's resources has under digest.
 func (v *Store) Get(ctx context.Context, tenant, digest string) ([]byte, error) {
+	return v.GetOwn(ctx, api.Owner{Tenant: tenant, UID: "*"}, digest)
+}
+
+// GetOwn is Get for one user. It spares NATS a search of all that the tenant has stored.
+func (v *Store) GetOwn(ctx context.Context, user api.Owner, digest string) ([]byte, error) {
 	if raw, err := hex.DecodeString(digest); err != nil || len(raw) != sha256.Size {
 		return nil, ErrNotFound
 	}
-	return v.read(ctx, subject(tenant, "*", digest))
+	return v.read(ctx, subject(user.Tenant, user.UID, digest))
 }
 
 // Digests lists what is stored for the user.
