@@ -20,7 +20,8 @@ func (p *ExternalIPPool) Common() *Status { return &p.Status.Status }
 
 // ExternalIPPoolSpec cannot change.
 type ExternalIPPoolSpec struct {
-	// CIDRs are its ranges, which overlap no other pool's.
+	// CIDRs are its ranges, which overlap no other pool's. An IPv4 range gives
+	// addresses, and an IPv6 range gives a /56 to each network that asks.
 	CIDRs []string `json:"cidrs"`
 	// NetworkClass is the operator's default class when it is empty.
 	NetworkClass string `json:"networkClass,omitempty"`
@@ -34,6 +35,9 @@ type ExternalIPPoolStatus struct {
 	Total        int    `json:"total"`
 	Allocated    int    `json:"allocated"`
 	Available    int    `json:"available"`
+	// IPv6Total and IPv6Allocated count the ranges that it has for networks.
+	IPv6Total     int `json:"ipv6Total,omitempty"`
+	IPv6Allocated int `json:"ipv6Allocated,omitempty"`
 }
 
 // ExternalIP is one address from a pool.

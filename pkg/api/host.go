@@ -120,6 +120,8 @@ type Interface struct {
 	Provisioning bool `json:"provisioning,omitempty"`
 	// Bond names the port group that the port is in.
 	Bond string `json:"bond,omitempty"`
+	// BondMode is that port group's, if the back end has one for it.
+	BondMode BondMode `json:"bondMode,omitempty"`
 	// SwitchID, SwitchName and SwitchPort say where the cable ends.
 	SwitchID   string `json:"switchID,omitempty"`
 	SwitchName string `json:"switchName,omitempty"`

@@ -47,11 +47,11 @@ type InstanceSpec struct {
 	NetworkDataDigest string `json:"networkDataDigest,omitempty"`
 	// NetworkDataSecret takes the network data from a Secret.
 	NetworkDataSecret *SecretKeyRef `json:"networkDataSecret,omitempty"`
-	// NetworkAttachments default to one on the subnet "default". Only their
-	// security groups can change.
+	// NetworkAttachments default to one on the subnet "default". They can be added
+	// and removed while the instance runs.
 	NetworkAttachments []NetworkAttachment `json:"networkAttachments,omitempty"`
 	// AutoExternalIP gives the instance an external address that is deleted
-	// with it. It cannot change.
+	// with it, or when this is turned off.
 	AutoExternalIP bool `json:"autoExternalIP,omitempty"`
 	// RunStrategy is Always by default. An update that omits it keeps it.
 	RunStrategy RunStrategy `json:"runStrategy,omitempty"`
@@ -105,20 +105,6 @@ type Image struct {
 	Architecture string `json:"architecture,omitempty"`
 	// User is the account that `metalbus ssh` logs in as.
 	User string `json:"user,omitempty"`
-}
-
-// NetworkAttachment puts one of the host's interfaces on a subnet.
-type NetworkAttachment struct {
-	// Subnet names one of the tenant's subnets.
-	Subnet string `json:"subnet"`
-	// Interface is needed when there are several attachments.
-	Interface string `json:"interface,omitempty"`
-	// Primary marks the attachment with the default route.
-	Primary bool `json:"primary,omitempty"`
-	// SecurityGroups say what may come in. With none, nothing may.
-	SecurityGroups []string `json:"securityGroups,omitempty"`
-	// Address asks for a given address of the subnet.
-	Address string `json:"address,omitempty"`
 }
 
 // RunStrategy is whether an instance should be powered on.

@@ -221,17 +221,3 @@ type InstanceWiring struct {
 	// Generation is that of the spec whose security groups are in force.
 	Generation int64 `json:"generation,omitempty"`
 }
-
-// AttachmentStatus is the state of one network attachment.
-type AttachmentStatus struct {
-	Subnet    string `json:"subnet"`
-	Interface string `json:"interface,omitempty"`
-	MAC       string `json:"mac,omitempty"`
-	Primary   bool   `json:"primary"`
-	// ReservedAddress is held for this attachment until the instance is deleted.
-	ReservedAddress string `json:"reservedAddress,omitempty"`
-	// Address is the one that the host has taken. ip-discovery writes it.
-	Address string `json:"address,omitempty"`
-	// Enforcement says where security groups apply: Port, Gateway, Edge or None.
-	Enforcement string `json:"enforcement,omitempty"`
-}

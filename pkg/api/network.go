@@ -12,6 +12,9 @@ const (
 	ConditionDriftFound = "DriftFound"
 )
 
+// IPv6Auto, as an ipv6CIDR, lets Metalbus pick the range.
+const IPv6Auto = "auto"
+
 // VirtualNetwork is a tenant's private, routed network.
 type VirtualNetwork struct {
 	Header
@@ -22,10 +25,13 @@ type VirtualNetwork struct {
 // Common implements Object.
 func (n *VirtualNetwork) Common() *Status { return &n.Status.Status }
 
-// VirtualNetworkSpec cannot change.
+// VirtualNetworkSpec cannot change, except that IPv6CIDR can be added.
 type VirtualNetworkSpec struct {
 	// IPv4CIDR is the range that holds its subnets, such as 10.10.0.0/16.
 	IPv4CIDR string `json:"ipv4CIDR"`
+	// IPv6CIDR is a private range such as fd00:10::/48, or auto for a range from the
+	// operator's pools, which is routed to and from the outside.
+	IPv6CIDR string `json:"ipv6CIDR,omitempty"`
 	// NetworkClass is the operator's default class when it is empty.
 	NetworkClass string `json:"networkClass,omitempty"`
 }
@@ -35,6 +41,10 @@ type VirtualNetworkStatus struct {
 	Status
 	// NetworkClass is the class that the network was made with.
 	NetworkClass string `json:"networkClass,omitempty"`
+	// IPv6CIDR is the network's IPv6 range.
+	IPv6CIDR string `json:"ipv6CIDR,omitempty"`
+	// IPv6Pool is the pool that a routed range is from.
+	IPv6Pool string `json:"ipv6Pool,omitempty"`
 }
 
 // Subnet is one segment of a network.
@@ -47,18 +57,21 @@ type Subnet struct {
 // Common implements Object.
 func (s *Subnet) Common() *Status { return &s.Status.Status }
 
-// SubnetSpec cannot change, except for DNSServers.
+// SubnetSpec cannot change, except for DNSServers, and that IPv6CIDR can be added.
 type SubnetSpec struct {
 	// VirtualNetwork names the network that it is part of.
 	VirtualNetwork string `json:"virtualNetwork"`
 	// IPv4CIDR lies inside the network's and overlaps no other subnet of it.
 	IPv4CIDR string `json:"ipv4CIDR"`
+	// IPv6CIDR is a /64 inside the network's IPv6 range, or auto for the first free one.
+	IPv6CIDR string `json:"ipv6CIDR,omitempty"`
 	// DHCP is true by default. Without it, addresses go on the config drive.
 	DHCP *bool `json:"dhcp,omitempty"`
 	// VLAN takes over one that servers are in already, so that they can be adopted
 	// where they are. Only the operator can set it. An update that omits it keeps it.
 	VLAN int `json:"vlan,omitempty"`
-	// DNSServers are the addresses of the resolvers that hosts are told to use.
+	// DNSServers are the addresses of the resolvers that hosts are told to use, in
+	// place of the network's own.
 	DNSServers []string `json:"dnsServers,omitempty"`
 }
 
@@ -67,6 +80,13 @@ type SubnetStatus struct {
 	Status
 	// Gateway is the subnet's first usable address.
 	Gateway string `json:"gateway,omitempty"`
+	// IPv6CIDR is the subnet's IPv6 range, and IPv6Gateway its first address.
+	IPv6CIDR    string `json:"ipv6CIDR,omitempty"`
+	IPv6Gateway string `json:"ipv6Gateway,omitempty"`
+	// DNSServers are the resolvers that hosts are told to use.
+	DNSServers []string `json:"dnsServers,omitempty"`
+	// Domain holds the names of the network's instances, if its manager has names.
+	Domain string `json:"domain,omitempty"`
 }
 
 // SecurityGroup is a stateful filter for network attachments.
@@ -99,8 +119,14 @@ type Rule struct {
 	PortFrom int `json:"portFrom,omitempty"`
 	// PortTo is the last destination port.
 	PortTo int `json:"portTo,omitempty"`
-	// CIDR is the other end. Empty is anywhere.
+	// CIDR is the other end, an IPv4 or IPv6 range. With neither this nor FromGroup it
+	// is anywhere.
 	CIDR string `json:"cidr,omitempty"`
+	// FromGroup makes the other end the members of a security group of the same
+	// network, which may be this one.
+	FromGroup string `json:"fromGroup,omitempty"`
+	// Description says what the rule is for.
+	Description string `json:"description,omitempty"`
 }
 
 // NetworkClass says which managers build a network.

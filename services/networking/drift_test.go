@@ -189,7 +189,7 @@ func TestRunningInstanceStaysAttachedAndEditableWhileItsSubnetFlaps(t *testing.T
 	because[*api.Subnet](w, "main", api.ConditionReady, reasonManagerError)
 	respecify(w, "ssh", func(g *api.SecurityGroup) { g.Spec.Ingress = nil })
 	ready[*api.SecurityGroup](w, "ssh")
-	assert.Empty(t, w.port("web", 0).Attachment.Ingress)
+	assert.Empty(t, w.port("web", 0).Untagged().Ingress)
 
 	w.fabric.fail("Wire")
 	because[*api.Host](w, "web", api.ConditionWired, reasonManagerError)

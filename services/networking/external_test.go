@@ -182,12 +182,12 @@ func TestEndpointIsClaimedAndSharedWithTheSubnetsHosts(t *testing.T) {
 	w.running("web", on("main"))
 	create(w, "vip", &api.ExternalIPAttachment{Spec: api.ExternalIPAttachmentSpec{ExternalIP: "a", Endpoint: &api.Endpoint{Subnet: "main", Address: "10.0.0.9"}}})
 	assert.Equal(t, "10.0.0.9", ready[*api.ExternalIPAttachment](w, "vip").Status.TargetAddress)
-	w.until(func() bool { return len(w.fabric.hosts["web"].Ports[0].Attachment.Shared) == 1 })
+	w.until(func() bool { return len(w.fabric.hosts["web"].Links[0].Untagged().Shared) == 1 })
 	w.hosted("picky", api.NetworkAttachment{Subnet: "main", Address: "10.0.0.9"})
 	because[*api.Instance](w, "picky", attachments, "AddressInUse")
 
 	remove[*api.ExternalIPAttachment](w, "vip")
-	w.until(func() bool { return len(w.fabric.hosts["web"].Ports[0].Attachment.Shared) == 0 })
+	w.until(func() bool { return len(w.fabric.hosts["web"].Links[0].Untagged().Shared) == 0 })
 	w.reservedAddress("picky")
 	assert.Empty(t, w.fabric.snapshot().translations)
 }

@@ -31,9 +31,9 @@ func noEquipment() equipment {
 // attachments lists those of all hosts but one.
 func (e equipment) attachments(except string) (all []*fabric.Attachment) {
 	for host, w := range e.hosts {
-		for _, port := range w.Ports {
-			if host != except && port.Attachment != nil {
-				all = append(all, port.Attachment)
+		for _, port := range w.Links {
+			if host != except && port.Untagged() != nil {
+				all = append(all, port.Untagged())
 			}
 		}
 	}
@@ -175,8 +175,8 @@ func (f *fake) RemoveSubnet(ctx context.Context, s fabric.Subnet) error {
 func (f *fake) Wire(ctx context.Context, w fabric.Wiring) error {
 	return f.call(ctx, "Wire", w.Host, func() error {
 		assert.GreaterOrEqual(f.t, w.Epoch, f.hosts[w.Host].Epoch, "an old wiring came late")
-		for _, port := range w.Ports {
-			a := port.Attachment
+		for _, port := range w.Links {
+			a := port.Untagged()
 			if a == nil {
 				continue
 			}

@@ -54,8 +54,8 @@ func TestEachModePutsThePortsInTheirPlaces(t *testing.T) {
 	assert.Equal(t, []string{"provisioning", "10.0.1.0/24", "isolated"}, places(w.fabric, "web"))
 	assert.True(t, w.move("web", api.WiringAttached).Status.IsTrue(attachments))
 	assert.Equal(t, []string{"10.0.0.0/24", "10.0.1.0/24", "isolated"}, places(w.fabric, "web"))
-	assert.False(t, w.port("web", 0).Attachment.Primary)
-	assert.True(t, w.port("web", 1).Attachment.Primary)
+	assert.False(t, w.port("web", 0).Untagged().Primary)
+	assert.True(t, w.port("web", 1).Untagged().Primary)
 	assert.False(t, w.move("web", api.WiringIsolated).Status.IsTrue(attachments))
 	assert.Equal(t, []string{"isolated", "isolated", "isolated"}, places(w.fabric, "web"))
 	w.destroy("web")
@@ -118,7 +118,7 @@ func TestNoPortIsSetWithoutTheLease(t *testing.T) {
 	w.leaseLost.Store(true)
 	w.ask("web", api.WiringProvisioning)
 	because[*api.Host](w, "web", api.ConditionWired, reasonManagerError)
-	assert.NotNil(t, w.port("web", 0).Attachment)
+	assert.NotNil(t, w.port("web", 0).Untagged())
 }
 
 func TestForcedDeletionQuarantinesAddressesUntilTheHostIsIsolated(t *testing.T) {
@@ -141,7 +141,7 @@ func TestForcedDeletionQuarantinesAddressesUntilTheHostIsIsolated(t *testing.T) 
 
 	mend()
 	assert.Equal(t, "10.0.9.2", w.reservedAddress("web"))
-	assert.Nil(t, w.port("web", 0).Attachment)
+	assert.Nil(t, w.port("web", 0).Untagged())
 }
 
 func TestHostThatLosesItsRecordKeepsItsSubnetClaimed(t *testing.T) {

@@ -97,12 +97,12 @@ func TestAddressSurvivesReinstallRestartAndChangeOfHost(t *testing.T) {
 	w.restart()
 	w.running("other", on("main"))
 	w.move("web", api.WiringAttached)
-	assert.Equal(t, address, w.port("web", 0).Attachment.Address.String())
+	assert.Equal(t, address, w.port("web", 0).Untagged().Address.String())
 
 	w.move("web", api.WiringIsolated)
 	w.assign("web", "spare")
 	i := w.move("web", api.WiringAttached)
-	assert.Equal(t, address, w.port("spare", 0).Attachment.Address.String())
+	assert.Equal(t, address, w.port("spare", 0).Untagged().Address.String())
 	assert.Equal(t, w.port("spare", 0).MAC, i.Status.NetworkAttachments[0].MAC)
 }
 
@@ -159,8 +159,8 @@ func TestGroupIsReadyOnlyOnceItsRulesAreInForce(t *testing.T) {
 	ready[*api.SecurityGroup](w, "web")
 	anywhere := netip.MustParsePrefix("0.0.0.0/0")
 	for _, host := range []string{"a", "b"} {
-		assert.Equal(t, []fabric.Rule{{Protocol: "tcp", PortFrom: 443, PortTo: 443, Peer: anywhere}}, w.port(host, 0).Attachment.Ingress)
-		assert.Equal(t, []fabric.Rule{{Protocol: "tcp", PortFrom: 53, PortTo: 53, Peer: anywhere}}, w.port(host, 0).Attachment.Egress)
+		assert.Equal(t, []fabric.Rule{{Protocol: "tcp", PortFrom: 443, PortTo: 443, Peer: anywhere}}, w.port(host, 0).Untagged().Ingress)
+		assert.Equal(t, []fabric.Rule{{Protocol: "tcp", PortFrom: 53, PortTo: 53, Peer: anywhere}}, w.port(host, 0).Untagged().Egress)
 	}
 }
 
@@ -173,7 +173,7 @@ func TestHostIsNotAttachedWithoutAllItsGroups(t *testing.T) {
 	assert.Len(t, w.fabric.snapshot().attachments("other"), 0)
 	w.group("later", 22)
 	w.told("web", handover)
-	assert.Len(t, w.port("web", 0).Attachment.Ingress, 1)
+	assert.Len(t, w.port("web", 0).Untagged().Ingress, 1)
 }
 
 func TestDroppedGroupStopsAtOnceEvenIfItsSuccessorIsMissing(t *testing.T) {
@@ -184,15 +184,15 @@ func TestDroppedGroupStopsAtOnceEvenIfItsSuccessorIsMissing(t *testing.T) {
 	because[*api.SecurityGroup](w, "old", api.ConditionReady, "InUse")
 
 	i := respecify(w, "web", func(i *api.Instance) { i.Spec.NetworkAttachments[0].SecurityGroups = []string{"new"} })
-	w.until(func() bool { return len(w.fabric.hosts["web"].Ports[0].Attachment.Ingress) == 0 })
+	w.until(func() bool { return len(w.fabric.hosts["web"].Links[0].Untagged().Ingress) == 0 })
 	because[*api.Instance](w, "web", attachments, "SecurityGroupNotFound")
 	assert.Less(t, current[*api.Instance](w, "web").Status.Wiring.Generation, i.Metadata.Generation)
-	assert.Equal(t, []fabric.Rule{toNowhere}, w.port("web", 0).Attachment.Egress, "the missing group may be what limits egress")
+	assert.Equal(t, []fabric.Rule{toNowhere}, w.port("web", 0).Untagged().Egress, "the missing group may be what limits egress")
 
 	w.group("new", 80, 443)
 	await(w, "web", func(now *api.Instance) bool { return now.Status.Wiring.Generation == i.Metadata.Generation })
-	assert.Len(t, w.port("web", 0).Attachment.Ingress, 2)
-	assert.Empty(t, w.port("web", 0).Attachment.Egress)
+	assert.Len(t, w.port("web", 0).Untagged().Ingress, 2)
+	assert.Empty(t, w.port("web", 0).Untagged().Egress)
 	deleted[*api.SecurityGroup](w, "old")
 }
 
@@ -215,9 +215,9 @@ func TestOneGroupReplacesAnotherInOneStep(t *testing.T) {
 	claiming.Lock()
 	defer claiming.Unlock()
 	respecify(w, "web", func(i *api.Instance) { i.Spec.NetworkAttachments[0].SecurityGroups = []string{"new"} })
-	w.until(func() bool { return len(w.fabric.hosts["web"].Ports[0].Attachment.Ingress) != 1 })
-	assert.Len(t, w.port("web", 0).Attachment.Ingress, 2)
-	assert.Empty(t, w.port("web", 0).Attachment.Egress)
+	w.until(func() bool { return len(w.fabric.hosts["web"].Links[0].Untagged().Ingress) != 1 })
+	assert.Len(t, w.port("web", 0).Untagged().Ingress, 2)
+	assert.Empty(t, w.port("web", 0).Untagged().Egress)
 }
 
 func TestNothingIsLetInWhileAHostIsImaged(t *testing.T) {
@@ -225,9 +225,9 @@ func TestNothingIsLetInWhileAHostIsImaged(t *testing.T) {
 	w.group("ssh", 22)
 	w.hosted("web", on("main"), on("main", "ssh"))
 	w.move("web", api.WiringImaging)
-	assert.Empty(t, w.port("web", 1).Attachment.Ingress)
+	assert.Empty(t, w.port("web", 1).Untagged().Ingress)
 	w.move("web", api.WiringAttached)
-	assert.Len(t, w.port("web", 1).Attachment.Ingress, 1)
+	assert.Len(t, w.port("web", 1).Untagged().Ingress, 1)
 }
 
 func TestChangedDNSServersReachThePorts(t *testing.T) {
@@ -235,7 +235,7 @@ func TestChangedDNSServersReachThePorts(t *testing.T) {
 	w.running("web", on("main"))
 	n := respecify(w, "main", func(n *api.Subnet) { n.Spec.DNSServers = []string{"10.0.0.53"} })
 	w.until(func() bool {
-		return len(w.fabric.subnets[uid(n)].DNS) == 1 && len(w.fabric.hosts["web"].Ports[0].Attachment.Subnet.DNS) == 1
+		return len(w.fabric.subnets[uid(n)].DNS) == 1 && len(w.fabric.hosts["web"].Links[0].Untagged().Subnet.DNS) == 1
 	})
 }
 
@@ -290,9 +290,9 @@ func TestGroupThatCameWithTheAddressIsKeptAndDroppedAcrossRestarts(t *testing.T)
 	deleted[*api.SecurityGroup](w, "ssh")
 	w.forget()
 	w.start()
-	w.until(func() bool { return w.fabric.hosts["web"].Ports != nil })
-	assert.Equal(t, address, w.port("web", 0).Attachment.Address.String())
-	assert.Len(t, w.port("web", 0).Attachment.Ingress, 1)
+	w.until(func() bool { return w.fabric.hosts["web"].Links != nil })
+	assert.Equal(t, address, w.port("web", 0).Untagged().Address.String())
+	assert.Len(t, w.port("web", 0).Untagged().Ingress, 1)
 	w.destroy("web")
 	deleted[*api.SecurityGroup](w, "web")
 }

@@ -63,7 +63,7 @@ func (s *networking) keepHost(ctx context.Context, h *api.Host) reconcile.Result
 	w := bareWiring(h, asked)
 	for slot, name := range asked.Interfaces {
 		if a, _, err := s.attachmentOf(h, i, slot); err == nil && interfaceIndex(h, name) >= 0 {
-			w.Ports[interfaceIndex(h, name)].Attachment = a
+			w.Links[interfaceIndex(h, name)].Attachments = []fabric.Attachment{*a}
 		}
 	}
 	if err := s.calls.Once(ctx, func(ctx context.Context) error { return keeper.Keep(ctx, w) }); err != nil {

@@ -16,7 +16,7 @@ import (
 
 func (f *fake) Keep(ctx context.Context, w fabric.Wiring) error {
 	return f.call(ctx, "Keep", w.Host, func() error {
-		assert.NotNil(f.t, w.Ports[0].Attachment)
+		assert.NotNil(f.t, w.Links[0].Untagged())
 		return nil
 	})
 }
@@ -67,7 +67,7 @@ func TestNoPortIsSetUntilTheHostsAreComparedAndNeverThoseOfAnothers(t *testing.T
 	}
 	store(w, records.Comparisons(w.Log), records.ComparisonKey, &records.Comparison{Answered: 1})
 	w.running("new", on("main"))
-	w.until(func() bool { return w.fabric.hosts["own"].Ports != nil })
+	w.until(func() bool { return w.fabric.hosts["own"].Links != nil })
 	assert.Len(t, w.fabric.snapshot().hosts, 2)
 	assert.NoError(t, w.take(leaseOf(disputed)))
 
@@ -122,7 +122,7 @@ func TestReplacedCardIsFollowedAndItsLeaseDropped(t *testing.T) {
 	require.NoError(t, w.take(leaseOf(w.running("web", on("main")))))
 	edit(w, "web", func(h *api.Host) { h.Status.Interfaces[0].MAC = mac })
 	await(w, "web", func(i *api.Instance) bool { return i.Status.NetworkAttachments[0].MAC == mac })
-	w.until(func() bool { port := w.fabric.hosts["web"].Ports[0]; return port.MAC == mac && port.Attachment != nil })
+	w.until(func() bool { port := w.fabric.hosts["web"].Links[0]; return port.MAC == mac && port.Untagged() != nil })
 	require.NoError(t, w.Log.Sync(t.Context()))
 	assert.Empty(t, records.Leases(w.Log).List())
 }

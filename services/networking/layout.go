@@ -27,7 +27,7 @@ func bareWiring(h *api.Host, asked api.Wiring) fabric.Wiring {
 	w := fabric.Wiring{Handover: api.Handover{Host: nameOf(h), Epoch: asked.Epoch}, HostID: h.Status.ExternalID}
 	imaged := asked.Mode == api.WiringProvisioning || asked.Mode == api.WiringImaging
 	for _, port := range h.Status.Interfaces {
-		w.Ports = append(w.Ports, fabric.Port{Interface: port, OnProvisioning: imaged && port.Provisioning})
+		w.Links = append(w.Links, fabric.Link{Interface: port, OnProvisioning: imaged && port.Provisioning})
 	}
 	return w
 }
@@ -125,8 +125,8 @@ func (s *networking) layOutAttachments(h *api.Host, asked api.Wiring, l layout) 
 		if n < 0 {
 			return l, refused("InterfaceMissing", "the host has no interface %q any more", name)
 		}
-		if port := &l.wiring.Ports[n]; !port.OnProvisioning {
-			port.Attachment = a
+		if port := &l.wiring.Links[n]; !port.OnProvisioning {
+			port.Attachments = []fabric.Attachment{*a}
 		}
 		complete = complete && all
 	}

@@ -327,14 +327,14 @@ func (w *world) reach(signal <-chan struct{}) {
 	}
 }
 
-func (w *world) port(host string, n int) fabric.Port { return w.fabric.snapshot().hosts[host].Ports[n] }
+func (w *world) port(host string, n int) fabric.Link { return w.fabric.snapshot().hosts[host].Links[n] }
 
 // places says where each of a host's ports is.
 func places(f *fake, host string) (all []string) {
-	for _, port := range f.snapshot().hosts[host].Ports {
+	for _, port := range f.snapshot().hosts[host].Links {
 		switch {
-		case port.Attachment != nil:
-			all = append(all, port.Attachment.Subnet.CIDR.String())
+		case port.Untagged() != nil:
+			all = append(all, port.Untagged().Subnet.CIDR.String())
 		case port.OnProvisioning:
 			all = append(all, "provisioning")
 		default:

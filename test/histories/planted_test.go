@@ -162,15 +162,15 @@ func TestCheckerCatchesADeployOnTheWrongHost(t *testing.T) {
 // miswirer changes each port before it is set.
 type miswirer struct {
 	*simnet.Driver
-	change func(*fabric.Port)
+	change func(*fabric.Link)
 }
 
 func (m miswirer) Wire(ctx context.Context, w fabric.Wiring) error {
-	ports := w.Ports
-	w.Ports = nil
+	ports := w.Links
+	w.Links = nil
 	for _, port := range ports {
 		m.change(&port)
-		w.Ports = append(w.Ports, port)
+		w.Links = append(w.Links, port)
 	}
 	return m.Driver.Wire(ctx, w)
 }
@@ -179,12 +179,12 @@ func replacingManager(wrap func(*simnet.Driver) fabric.Networks) func(*service.E
 	return func(env *service.Env) { env.Managers[0].Driver = wrap(env.Managers[0].Driver.(*simnet.Driver)) }
 }
 
-func miswiring(change func(*fabric.Port)) func(*service.Env) {
+func miswiring(change func(*fabric.Link)) func(*service.Env) {
 	return replacingManager(func(d *simnet.Driver) fabric.Networks { return miswirer{d, change} })
 }
 
 func TestCheckerCatchesAPortLeftOnTheProvisioningNetwork(t *testing.T) {
-	s := plant(t, 1, service.Networking, miswiring(func(p *fabric.Port) { p.OnProvisioning = p.Provisioning }))
+	s := plant(t, 1, service.Networking, miswiring(func(p *fabric.Link) { p.OnProvisioning = p.Provisioning }))
 	s.Up(site.Instance("web", func(spec *api.InstanceSpec) {
 		spec.NetworkAttachments = []api.NetworkAttachment{{Subnet: "default", Interface: "eth1"}}
 	}))
@@ -194,11 +194,12 @@ func TestCheckerCatchesAPortLeftOnTheProvisioningNetwork(t *testing.T) {
 func TestCheckerCatchesTwoTenantsOnOneSegment(t *testing.T) {
 	// A manager that knows subnets by their range takes two tenants' for one.
 	var byRange sync.Map
-	s := plant(t, 2, service.Networking, miswiring(func(p *fabric.Port) {
-		if p.Attachment != nil {
-			moved := *p.Attachment
+	s := plant(t, 2, service.Networking, miswiring(func(p *fabric.Link) {
+		if p.Untagged() != nil {
+			moved := *p.Untagged()
 			first, _ := byRange.LoadOrStore(moved.Subnet.CIDR, moved.Subnet)
-			moved.Subnet, p.Attachment = first.(fabric.Subnet), &moved
+			moved.Subnet = first.(fabric.Subnet)
+			p.Attachments = []fabric.Attachment{moved}
 		}
 	}))
 	s.Up(site.Instance("web"))

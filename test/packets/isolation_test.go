@@ -116,7 +116,7 @@ type slowGateway struct {
 }
 
 func (g slowGateway) Wire(ctx context.Context, w fabric.Wiring) error {
-	if a := w.Ports[0].Attachment; a != nil && a.Hostname == "overtaken" {
+	if a := w.Links[0].Untagged(); a != nil && a.Hostname == "overtaken" {
 		g.enter()
 		select {
 		case <-g.release:

@@ -26,14 +26,14 @@ func (m *Machine) places() []Place {
 
 // Wire sets all of a machine's ports or, if one cannot be set, none.
 func (r *Rack) Wire(w fabric.Wiring) error {
-	if len(w.Ports) == 0 {
+	if len(w.Links) == 0 {
 		return nil
 	}
-	m := r.byMAC[w.Ports[0].MAC]
+	m := r.byMAC[w.Links[0].MAC]
 	if m == nil {
-		return fmt.Errorf("%w: none has the MAC %s", ErrNoMachine, w.Ports[0].MAC)
+		return fmt.Errorf("%w: none has the MAC %s", ErrNoMachine, w.Links[0].MAC)
 	}
-	places, err := r.plan(m, w.Ports)
+	places, err := r.plan(m, w.Links)
 	if err != nil {
 		return err
 	}
@@ -57,18 +57,18 @@ func (r *Rack) Wire(w fabric.Wiring) error {
 	return nil
 }
 
-func (r *Rack) plan(m *Machine, ports []fabric.Port) ([]Place, error) {
+func (r *Rack) plan(m *Machine, ports []fabric.Link) ([]Place, error) {
 	places := make([]Place, len(m.Ports))
 	for _, want := range ports {
 		i := slices.IndexFunc(m.Ports, func(p Port) bool { return p.MAC == want.MAC })
 		if i < 0 {
 			return nil, fmt.Errorf("%s has no port with the MAC %s", m.Name, want.MAC)
 		}
-		if want.Attachment == nil {
+		if want.Untagged() == nil {
 			places[i] = Place{Provisioning: want.OnProvisioning}
 			continue
 		}
-		place := Place{Subnet: want.Attachment.Subnet.ID, Address: want.Attachment.Address}
+		place := Place{Subnet: want.Untagged().Subnet.ID, Address: want.Untagged().Address}
 		switch s := r.subnets[place.Subnet]; {
 		case s == nil:
 			return nil, fmt.Errorf("%s of %s: subnet %s does not exist", want.Name, m.Name, place.Subnet)

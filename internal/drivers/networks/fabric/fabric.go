@@ -89,6 +89,12 @@ type PacedLeaseReader interface {
 	LeaseInterval() time.Duration
 }
 
+// Namer is a manager that resolves each network's instances by name.
+type Namer interface {
+	// Resolvers gives what hosts are told to use on a subnet whose tenant has named none.
+	Resolvers(s Subnet) []netip.Addr
+}
+
 // Auditor lists what carries a Metalbus stamp, for comparison with the log.
 type Auditor interface {
 	Audit(ctx context.Context) ([]Stamped, error)
@@ -98,6 +104,12 @@ type Auditor interface {
 type Network struct {
 	ID   string
 	CIDR netip.Prefix
+	// CIDR6 is valid if the network has IPv6. Routed is true if the outside routes that
+	// range to it; any other never leaves the network.
+	CIDR6  netip.Prefix `json:",omitzero"`
+	Routed bool         `json:",omitzero"`
+	// Domain holds the names of its instances. Only a Namer is given one.
+	Domain string `json:",omitzero"`
 }
 
 // Subnet is a Subnet. ID is its uid.
@@ -106,7 +118,11 @@ type Subnet struct {
 	Network Network
 	CIDR    netip.Prefix
 	Gateway netip.Addr
-	DHCP    bool
+	// CIDR6 is a /64 if the subnet has IPv6.
+	CIDR6 netip.Prefix `json:",omitzero"`
+	// DHCP also stands for router advertisements and DHCPv6.
+	DHCP bool
+	// DNS are the resolvers that hosts are told to use.
 	DNS     []netip.Addr
 	Segment int
 	// Inherited is true if the operator has chosen Segment, so ports that carry no
@@ -114,45 +130,21 @@ type Subnet struct {
 	Inherited bool `json:",omitempty"`
 }
 
-// Wiring is where all the ports of one host belong.
-type Wiring struct {
-	api.Handover
-	// HostID is the host's id in the back end.
-	HostID string
-	Ports  []Port
+// Address6 gives the IPv6 address that goes with an IPv4 address of the subnet: it is
+// as far from the start of its range. It is not valid on a subnet without IPv6.
+func (s Subnet) Address6(address netip.Addr) netip.Addr {
+	if !s.CIDR6.IsValid() || !s.CIDR.Contains(address) {
+		return netip.Addr{}
+	}
+	six, four, start := s.CIDR6.Addr().As16(), address.As4(), s.CIDR.Addr().As4()
+	for i := range four {
+		six[12+i] = four[i] ^ start[i]
+	}
+	return netip.AddrFrom16(six)
 }
 
-// Port is on a subnet if Attachment is set, else on the provisioning network
-// if OnProvisioning is, and else isolated.
-type Port struct {
-	api.Interface
-	OnProvisioning bool
-	Attachment     *Attachment
-}
-
-// Attachment is a port's place on a subnet.
-type Attachment struct {
-	Subnet Subnet
-	// Address is not valid if the manager's traits say SiteAddresses.
-	Address netip.Addr
-	// Shared are endpoint addresses on the subnet, which any of its hosts may use.
-	Shared []netip.Addr
-	// Primary gets the default route.
-	Primary  bool
-	Hostname string
-	// Ingress is all that may come in. Egress is all that may go out, unless
-	// it is empty. Replies pass. A connection that the rules no longer allow stops.
-	Ingress, Egress []Rule
-}
-
-// Rule allows traffic from or to Peer.
-type Rule struct {
-	// Protocol is tcp, udp, icmp or all.
-	Protocol string
-	// PortFrom and PortTo are both 0 for any port.
-	PortFrom, PortTo uint16
-	Peer             netip.Prefix
-}
+// Gateway6 is not valid on a subnet without IPv6.
+func (s Subnet) Gateway6() netip.Addr { return s.Address6(s.Gateway) }
 
 // Traits is what a manager does at a port.
 type Traits struct {
@@ -166,6 +158,9 @@ type Traits struct {
 	HearsSystems bool
 	// KeepsConnections is true if RemoveTranslation cannot drop tracked connections.
 	KeepsConnections bool
+	// Bonds, Tags, IPv6 and PeerGroups are true if the manager takes links with a Bond,
+	// attachments that are Tagged, a CIDR6, and rules with a Group.
+	Bonds, Tags, IPv6, PeerGroups bool
 }
 
 // Enforcement is where security groups apply.

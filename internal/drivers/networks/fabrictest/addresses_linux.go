@@ -70,9 +70,9 @@ func aLeaseIsRecordedBeforeItIsGiven(w *rackWorld) {
 func aRenewalFollowsTheAttachment(w *rackWorld) {
 	a := w.tenant()
 	// Rules that allow next to nothing must not stop DHCP.
-	strict := func(n byte) fabric.Port {
+	strict := func(n byte) fabric.Link {
 		port := at(a, n)
-		port.Attachment.Egress = []fabric.Rule{tcp(80, 80, "10.0.0.0/24")}
+		port.Untagged().Egress = []fabric.Rule{tcp(80, 80, "10.0.0.0/24")}
 		return port
 	}
 	w.boot(h1, strict(10))

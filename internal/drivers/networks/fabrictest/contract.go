@@ -179,9 +179,9 @@ func auditListsEachStamp(w *world) {
 		want = append(want, "group "+id)
 	}
 	for _, wiring := range w.wirings {
-		for _, port := range wiring.Ports {
-			if port.Attachment != nil {
-				want = append(want, "port "+port.Attachment.Subnet.ID)
+		for _, port := range wiring.Links {
+			if port.Untagged() != nil {
+				want = append(want, "port "+port.Untagged().Subnet.ID)
 			}
 		}
 	}

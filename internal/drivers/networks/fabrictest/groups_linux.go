@@ -38,8 +38,8 @@ func adjacent(check groupCheck) func(*rackWorld) {
 	}
 }
 
-func sending(p fabric.Port, egress ...fabric.Rule) fabric.Port {
-	p.Attachment.Egress = egress
+func sending(p fabric.Link, egress ...fabric.Rule) fabric.Link {
+	p.Untagged().Egress = egress
 	return p
 }
 

@@ -166,7 +166,7 @@ func subnetsOfOneNetworkAreRouted(w *rackWorld) {
 func aHostPassedOnSeesNothingOfItsFormerNetwork(w *rackWorld) {
 	a, b := w.tenant(), w.tenant()
 	forwarded := w.forward(10, a, 10)
-	inA := []fabric.Port{at(a, 10, everything), secondary(at(w.subnet(a.Network, "10.0.1.0/24"), 10, everything))}
+	inA := []fabric.Link{at(a, 10, everything), secondary(at(w.subnet(a.Network, "10.0.1.0/24"), 10, everything))}
 	w.boot(h1, inA...)
 	w.boot(h2, at(a, 11, everything))
 	w.boot(h3, at(b, 11, everything))
@@ -211,7 +211,7 @@ func noPortJoinsWhileAnotherCannotLeave(w *rackWorld) {
 	w.addAddress(h1, "eth1", "10.0.0.10/24")
 
 	attach := w.planWiring(h1, isolated, at(a, 10, everything))
-	attach.Ports[0].SwitchPort = "miswritten"
+	attach.Links[0].SwitchPort = "miswritten"
 	require.ErrorContains(w, w.manager.(fabric.Ports).Wire(w.Context(), attach), "miswritten")
 	w.only(way(h3, h2, "10.0.0.11"), way(h1, h2, "10.0.0.11"))
 

@@ -70,7 +70,7 @@ type rackWorld struct {
 }
 
 // boot wires a host, powers it on, and waits until it has taken its leases.
-func (w *rackWorld) boot(host string, ports ...fabric.Port) {
+func (w *rackWorld) boot(host string, ports ...fabric.Link) {
 	w.Helper()
 	w.wire(host, ports...)
 	require.NoError(w, w.rack.PowerOn(host, nil))
@@ -79,8 +79,8 @@ func (w *rackWorld) boot(host string, ports ...fabric.Port) {
 
 func (w *rackWorld) awaitLeases(host string) {
 	w.Helper()
-	for _, port := range w.wirings[host].Ports {
-		a := port.Attachment
+	for _, port := range w.wirings[host].Links {
+		a := port.Untagged()
 		if a == nil {
 			continue
 		}

@@ -67,9 +67,9 @@ func aHostCannotBorrowAnotherSubnetsAddress(w *rackWorld) {
 func anyHostMayUseASharedAddress(w *rackWorld) {
 	a := w.tenant()
 	shared := nth(a.Gateway, 200)
-	sharing := func(n byte) fabric.Port {
+	sharing := func(n byte) fabric.Link {
 		port := at(a, n, tcp(80, 80, "0.0.0.0/0"))
-		port.Attachment.Shared = []netip.Addr{shared}
+		port.Untagged().Shared = []netip.Addr{shared}
 		return port
 	}
 	w.boot(h1, sharing(10))

@@ -147,36 +147,36 @@ func nth(base netip.Addr, n byte) netip.Addr {
 }
 
 // at is a primary attachment with the subnet's nth address.
-func at(s fabric.Subnet, n byte, ingress ...fabric.Rule) fabric.Port {
-	return fabric.Port{Attachment: &fabric.Attachment{Subnet: s, Address: nth(s.Gateway, n), Primary: true, Hostname: "web", Ingress: ingress}}
+func at(s fabric.Subnet, n byte, ingress ...fabric.Rule) fabric.Link {
+	return fabric.Link{Attachments: []fabric.Attachment{{Subnet: s, Address: nth(s.Gateway, n), Primary: true, Hostname: "web", Ingress: ingress}}}
 }
 
-func secondary(p fabric.Port) fabric.Port {
-	p.Attachment.Primary = false
+func secondary(p fabric.Link) fabric.Link {
+	p.Untagged().Primary = false
 	return p
 }
 
 var (
-	isolated       = fabric.Port{}
-	onProvisioning = fabric.Port{OnProvisioning: true}
+	isolated       = fabric.Link{}
+	onProvisioning = fabric.Link{OnProvisioning: true}
 )
 
 // planWiring describes a host's next hand-over. Ports that are left out are isolated.
-func (w *world) planWiring(host string, ports ...fabric.Port) fabric.Wiring {
+func (w *world) planWiring(host string, ports ...fabric.Link) fabric.Wiring {
 	wiring := fabric.Wiring{
 		Handover: api.Handover{Host: host, Epoch: w.wirings[host].Epoch + 1},
 		HostID:   uuid.NewSHA1(uuid.Nil, []byte(host)).String(),
-		Ports:    make([]fabric.Port, len(w.hosts[host].Ports)),
+		Links:    make([]fabric.Link, len(w.hosts[host].Ports)),
 	}
-	copy(wiring.Ports, ports)
+	copy(wiring.Links, ports)
 	for i, cable := range w.hosts[host].Ports {
-		port := &wiring.Ports[i]
+		port := &wiring.Links[i]
 		port.Interface = api.Interface{
 			Name: cable.Name, MAC: cable.MAC, Provisioning: i == 0,
 			SwitchID: cabling.SwitchID, SwitchName: cabling.SwitchName, SwitchPort: cable.SwitchPort,
 		}
-		if port.Attachment != nil && traits(w.manager).SiteAddresses {
-			port.Attachment.Address = netip.Addr{}
+		if port.Untagged() != nil && traits(w.manager).SiteAddresses {
+			port.Untagged().Address = netip.Addr{}
 		}
 	}
 	return wiring
@@ -190,13 +190,13 @@ func (w *world) ensureWiring(wiring fabric.Wiring) {
 	}
 }
 
-func (w *world) wire(host string, ports ...fabric.Port) {
+func (w *world) wire(host string, ports ...fabric.Link) {
 	w.Helper()
 	w.ensureWiring(w.planWiring(host, ports...))
 }
 
 // edit changes a host's ports within the same hand-over, as a change of rules does.
-func (w *world) edit(host string, ports ...fabric.Port) {
+func (w *world) edit(host string, ports ...fabric.Link) {
 	w.Helper()
 	wiring := w.planWiring(host, ports...)
 	wiring.Epoch--
@@ -261,7 +261,7 @@ func (w *world) removeNetwork(n fabric.Network) {
 		}
 	}
 	for host, wiring := range w.wirings {
-		if slices.ContainsFunc(wiring.Ports, func(p fabric.Port) bool { return p.Attachment != nil && p.Attachment.Subnet.Network == n }) {
+		if slices.ContainsFunc(wiring.Links, func(p fabric.Link) bool { return p.Untagged() != nil && p.Untagged().Subnet.Network == n }) {
 			w.wire(host)
 		}
 	}

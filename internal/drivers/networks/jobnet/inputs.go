@@ -75,7 +75,7 @@ const (
 	Isolated       = "isolated"
 )
 
-// Port is a fabric.Port.
+// Port is a fabric.Link.
 type Port struct {
 	Name       string      `json:"name"`
 	MAC        string      `json:"mac"`
@@ -109,22 +109,22 @@ type Lease struct {
 func listOf[T any](items []T) []T { return append([]T{}, items...) }
 
 func subnetOf(s fabric.Subnet) Subnet {
-	return Subnet{ID: s.ID, Network: Network(s.Network), CIDR: s.CIDR, Gateway: s.Gateway, DHCP: s.DHCP, DNS: listOf(s.DNS), VLAN: s.Segment}
+	return Subnet{ID: s.ID, Network: networkOf(s.Network), CIDR: s.CIDR, Gateway: s.Gateway, DHCP: s.DHCP, DNS: listOf(s.DNS), VLAN: s.Segment}
 }
 
 func rulesOf(rules []fabric.Rule) []Rule {
 	all := []Rule{}
 	for _, r := range rules {
-		all = append(all, Rule(r))
+		all = append(all, Rule{Protocol: r.Protocol, PortFrom: r.PortFrom, PortTo: r.PortTo, Peer: r.Peer})
 	}
 	return all
 }
 
 func hostOf(w fabric.Wiring) *Host {
 	host := &Host{Name: w.Host, ID: w.HostID, Epoch: w.Epoch, Ports: []Port{}}
-	for _, p := range w.Ports {
+	for _, p := range w.Links {
 		port := Port{Name: p.Name, MAC: p.MAC, SwitchID: p.SwitchID, SwitchName: p.SwitchName, SwitchPort: p.SwitchPort, Place: Isolated}
-		if a := p.Attachment; a != nil {
+		if a := p.Untagged(); a != nil {
 			port.Place, port.Attachment = OnSubnet, &Attachment{
 				Subnet: subnetOf(a.Subnet), Address: a.Address, Shared: listOf(a.Shared), Primary: a.Primary,
 				Hostname: a.Hostname, Ingress: rulesOf(a.Ingress), Egress: rulesOf(a.Egress),
@@ -136,3 +136,5 @@ func hostOf(w fabric.Wiring) *Host {
 	}
 	return host
 }
+
+func networkOf(n fabric.Network) Network { return Network{ID: n.ID, CIDR: n.CIDR} }

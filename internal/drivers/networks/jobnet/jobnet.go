@@ -99,7 +99,7 @@ func (d *Driver) remove(ctx context.Context, action, id string) error {
 
 // EnsureNetwork implements fabric.Networks.
 func (d *Driver) EnsureNetwork(ctx context.Context, n fabric.Network) error {
-	return d.ensure(ctx, jobs.CreateNetwork, n.ID, Inputs{Network: new(Network(n))})
+	return d.ensure(ctx, jobs.CreateNetwork, n.ID, Inputs{Network: new(networkOf(n))})
 }
 
 // RemoveNetwork implements fabric.Networks.
@@ -119,7 +119,7 @@ func (d *Driver) RemoveSubnet(ctx context.Context, s fabric.Subnet) error {
 
 // EnsureGroup implements fabric.Groups.
 func (d *Driver) EnsureGroup(ctx context.Context, g fabric.Group) error {
-	group := Group{ID: g.ID, Network: Network(g.Network), Ingress: rulesOf(g.Ingress), Egress: rulesOf(g.Egress)}
+	group := Group{ID: g.ID, Network: networkOf(g.Network), Ingress: rulesOf(g.Ingress), Egress: rulesOf(g.Egress)}
 	return d.ensure(ctx, jobs.CreateGroup, g.ID, Inputs{Group: &group})
 }
 
@@ -130,7 +130,7 @@ func (d *Driver) RemoveGroup(ctx context.Context, g fabric.Group) error {
 
 // EnsureTranslation implements fabric.Translations.
 func (d *Driver) EnsureTranslation(ctx context.Context, t fabric.Translation) error {
-	return d.ensure(ctx, jobs.CreateNAT, t.ID, Inputs{NAT: &NAT{ID: t.ID, Network: Network(t.Network), External: t.External, Target: t.Target}})
+	return d.ensure(ctx, jobs.CreateNAT, t.ID, Inputs{NAT: &NAT{ID: t.ID, Network: networkOf(t.Network), External: t.External, Target: t.Target}})
 }
 
 // RemoveTranslation implements fabric.Translations.
@@ -141,12 +141,12 @@ func (d *Driver) RemoveTranslation(ctx context.Context, id string) error {
 // Wire implements fabric.Ports. One job sets all of a host's ports.
 func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 	intent, action := jobs.Withdraw, jobs.DeleteAttachment
-	for _, port := range w.Ports {
-		if port.Attachment == nil {
+	for _, port := range w.Links {
+		if port.Untagged() == nil {
 			continue
 		}
 		// Its VLAN may have gone to another tenant since the backup.
-		if id := port.Attachment.Subnet.ID; d.tracker.FromBackup(jobs.KeyOf(d.name, id)) {
+		if id := port.Untagged().Subnet.ID; d.tracker.FromBackup(jobs.KeyOf(d.name, id)) {
 			return fmt.Errorf("the job that creates subnet %s has not succeeded since the restore", id)
 		}
 		intent, action = jobs.Apply, jobs.CreateAttachment

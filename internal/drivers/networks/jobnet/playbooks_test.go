@@ -115,11 +115,11 @@ func (s *site) vlans() (vlans []int) {
 	return vlans
 }
 
-func (s *site) wiring(epoch int64, first fabric.Port) fabric.Wiring {
+func (s *site) wiring(epoch int64, first fabric.Link) fabric.Wiring {
 	host := s.rack.Hosts()[0]
-	w := fabric.Wiring{Handover: api.Handover{Host: host.Name, Epoch: epoch}, HostID: "rack/" + host.Name, Ports: []fabric.Port{first, {}}}
+	w := fabric.Wiring{Handover: api.Handover{Host: host.Name, Epoch: epoch}, HostID: "rack/" + host.Name, Links: []fabric.Link{first, {}}}
 	for i, port := range host.Ports {
-		w.Ports[i].Interface = api.Interface{Name: port.Name, MAC: port.MAC, Provisioning: i == 0, SwitchName: cabling.SwitchName, SwitchID: cabling.SwitchID, SwitchPort: port.SwitchPort}
+		w.Links[i].Interface = api.Interface{Name: port.Name, MAC: port.MAC, Provisioning: i == 0, SwitchName: cabling.SwitchName, SwitchID: cabling.SwitchID, SwitchPort: port.SwitchPort}
 	}
 	return w
 }
@@ -137,8 +137,8 @@ func newSubnet() fabric.Subnet {
 	}
 }
 
-func on(subnet fabric.Subnet) fabric.Port {
-	return fabric.Port{Attachment: &fabric.Attachment{Subnet: subnet, Address: address, Primary: true, Hostname: "web", Ingress: []fabric.Rule{web}, Egress: []fabric.Rule{web}}}
+func on(subnet fabric.Subnet) fabric.Link {
+	return fabric.Link{Attachments: []fabric.Attachment{{Subnet: subnet, Address: address, Primary: true, Hostname: "web", Ingress: []fabric.Rule{web}, Egress: []fabric.Rule{web}}}}
 }
 
 func (s *site) manager() *jobnet.Driver {
@@ -282,7 +282,7 @@ func TestShippedPlaybooksCarryAHostsTrafficAcrossARebootAndLeaveNothing(t *testi
 
 	require.NoError(t, m.RemoveTranslation(ctx, nat.ID))
 	assert.False(t, s.reaches("80"))
-	require.NoError(t, m.Wire(ctx, s.wiring(2, fabric.Port{OnProvisioning: true})))
+	require.NoError(t, m.Wire(ctx, s.wiring(2, fabric.Link{OnProvisioning: true})))
 	require.Equal(t, []int{cabling.ProvisioningVLAN, cabling.ParkingVLAN}, s.vlans())
 	assert.True(t, s.protected(), "on the provisioning network")
 	require.NoError(t, m.RemoveGroup(ctx, group))
@@ -299,13 +299,13 @@ func TestShippedPlaybooksCarryAHostsTrafficAcrossARebootAndLeaveNothing(t *testi
 func TestShippedPlaybooksMoveOnlyPortsThatTheyCanPlace(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, false)
-	m, w := s.manager(), s.wiring(1, fabric.Port{OnProvisioning: true})
+	m, w := s.manager(), s.wiring(1, fabric.Link{OnProvisioning: true})
 	require.NoError(t, m.Wire(t.Context(), w))
 	require.Equal(t, []int{cabling.ProvisioningVLAN, cabling.ParkingVLAN}, s.vlans())
 
-	w.Ports[1].SwitchName = "another"
+	w.Links[1].SwitchName = "another"
 	require.ErrorContains(t, m.Wire(t.Context(), w), `at the task "Check that each port is on exactly one switch`)
-	w.Ports[1].SwitchName, w.Ports[1].SwitchPort = cabling.SwitchName, "trunk"
+	w.Links[1].SwitchName, w.Links[1].SwitchPort = cabling.SwitchName, "trunk"
 	require.ErrorContains(t, m.Wire(t.Context(), w), "port trunk is an uplink")
 }
 
@@ -319,7 +319,7 @@ func TestShippedPlaybooksShareAProvisioningVLANBetweenSwitchesOnlyWithConsent(t 
 		second := fmt.Sprintf("switches: {vars: {accept_shared_provisioning_network: %t}, hosts: {second: {ovs_db: %q, ovs_bridge: br-trunk, provisioning_vlan: %d}, ",
 			consent, s.rack.OVSDB(cabling.Gateway), vlan)
 		require.NoError(t, os.WriteFile(file, []byte(strings.Replace(string(inventory), "switches: {hosts: {", second, 1)), 0o600))
-		return m.Wire(t.Context(), s.wiring(epoch, fabric.Port{OnProvisioning: true}))
+		return m.Wire(t.Context(), s.wiring(epoch, fabric.Link{OnProvisioning: true}))
 	}
 	require.ErrorContains(t, wire(1, cabling.ProvisioningVLAN, false), "Check that each switch has its own provisioning_vlan")
 	require.Equal(t, []int{cabling.ParkingVLAN, cabling.ParkingVLAN}, s.vlans())
@@ -355,7 +355,7 @@ func TestLinuxManagerMovesPortsThroughPlaybooks(t *testing.T) {
 			stamps, err := m.Audit(ctx)
 			require.NoError(t, err)
 			assert.Contains(t, stamps, fabric.Stamped{Kind: "port", ID: subnet.ID, Where: "port h1p0 of switch rack, in VLAN 100"})
-			require.NoError(t, m.Wire(ctx, s.wiring(2, fabric.Port{})))
+			require.NoError(t, m.Wire(ctx, s.wiring(2, fabric.Link{})))
 			assert.Equal(t, []int{cabling.ParkingVLAN, cabling.ParkingVLAN}, s.vlans())
 		})
 	}

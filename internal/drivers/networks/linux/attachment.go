@@ -29,13 +29,13 @@ type attachment struct {
 	address netip.Addr
 }
 
-func (d *Driver) attachmentOf(w fabric.Wiring, p fabric.Port) attachment {
+func (d *Driver) attachmentOf(w fabric.Wiring, p fabric.Link) attachment {
 	mac, _ := net.ParseMAC(p.MAC) // checked with the wiring
-	subnet := p.Attachment.Subnet
+	subnet := p.Untagged().Subnet
 	return attachment{
 		network: subnet.Network.ID, subnet: subnet.ID,
 		host: digest(w.HostID), place: d.settings.place(p),
-		link: d.panel.entry(p), mac: [6]byte(mac), address: p.Attachment.Address,
+		link: d.panel.entry(p), mac: [6]byte(mac), address: p.Untagged().Address,
 	}
 }
 
@@ -73,7 +73,7 @@ func (d *Driver) bridgeOf(s fabric.Subnet) (*network, netlink.Link, error) {
 
 // attach puts the filter and the lease of port i in force.
 func (d *Driver) attach(w fabric.Wiring, i int) error {
-	a, want := d.attachmentOf(w, w.Ports[i]), w.Ports[i].Attachment
+	a, want := d.attachmentOf(w, w.Links[i]), w.Links[i].Untagged()
 	n, bridge, err := d.bridgeOf(want.Subnet)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (d *Driver) attach(w fabric.Wiring, i int) error {
 func (n *network) reserve(a attachment, w fabric.Wiring, i int) {
 	if running := n.servers[a.subnet]; running != nil {
 		running.Reserve(a.hardwareAddr(), dhcp.Reservation{
-			Address: a.address, Hostname: w.Ports[i].Attachment.Hostname, Route: routeFor(w.Ports, i), Handover: w.Handover,
+			Address: a.address, Hostname: w.Links[i].Untagged().Hostname, Route: routeFor(w.Links, i), Handover: w.Handover,
 		})
 	}
 }

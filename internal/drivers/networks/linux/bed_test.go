@@ -59,7 +59,7 @@ func newBed(t *testing.T, kind cabling.Switch) *bed {
 	require.NoError(t, err)
 	rack, err := cabling.Build(t.Context(), cabling.Options{Dir: dir, Hosts: cabling.Hosts(2, 2), Switch: kind})
 	require.NoError(t, err)
-	b := &bed{T: t, rack: rack, stop: func() {}, subnet: portOn("10.0.0.0/16", "10.0.0.0/24", true).Attachment.Subnet}
+	b := &bed{T: t, rack: rack, stop: func() {}, subnet: portOn("10.0.0.0/16", "10.0.0.0/24", true).Untagged().Subnet}
 	b.subnet.DHCP, b.subnet.Segment = true, cabling.FirstTenantVLAN
 	t.Cleanup(func() {
 		b.stop()
@@ -92,9 +92,9 @@ func (b *bed) restart(adjust func(*Settings)) {
 func (b *bed) attached(n int, ingress ...fabric.Rule) fabric.Wiring {
 	host := b.rack.Hosts()[n-1]
 	port := host.Ports[0]
-	return fabric.Wiring{Handover: api.Handover{Host: host.Name, Epoch: 1}, HostID: host.Name, Ports: []fabric.Port{{
-		Interface:  api.Interface{Name: port.Name, MAC: port.MAC, SwitchName: cabling.SwitchName, SwitchPort: port.SwitchPort},
-		Attachment: &fabric.Attachment{Subnet: b.subnet, Address: ip(fmt.Sprint("10.0.0.1", n)), Primary: true, Ingress: ingress},
+	return fabric.Wiring{Handover: api.Handover{Host: host.Name, Epoch: 1}, HostID: host.Name, Links: []fabric.Link{{
+		Interface:   api.Interface{Name: port.Name, MAC: port.MAC, SwitchName: cabling.SwitchName, SwitchPort: port.SwitchPort},
+		Attachments: []fabric.Attachment{{Subnet: b.subnet, Address: ip(fmt.Sprint("10.0.0.1", n)), Primary: true, Ingress: ingress}},
 	}}}
 }
 

@@ -35,7 +35,7 @@ func stampOf(link netlink.Link) cableStamp {
 }
 
 func (cablePanel) connect(context.Context, fabric.Subnet) error        { return nil }
-func (cablePanel) entry(p fabric.Port) string                          { return p.SwitchPort }
+func (cablePanel) entry(p fabric.Link) string                          { return p.SwitchPort }
 func (cablePanel) audit(context.Context) ([]fabric.Stamped, error)     { return nil, nil }
 func (cablePanel) segmentsInUse(context.Context) (map[int]bool, error) { return map[int]bool{}, nil }
 
@@ -57,7 +57,7 @@ func (c cablePanel) locate(name string) (*network, netlink.Link, error) {
 	return nil, link, err
 }
 
-func (c cablePanel) leave(_ context.Context, hostID string, p fabric.Port) error {
+func (c cablePanel) leave(_ context.Context, hostID string, p fabric.Link) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n, link, err := c.locate(p.SwitchPort)
@@ -69,12 +69,12 @@ func (c cablePanel) leave(_ context.Context, hostID string, p fabric.Port) error
 		if stamp.host != "" && stamp.host != digest(hostID) {
 			return fmt.Errorf("link %s is on subnet %s for another host: check both hosts' local_link_connection", p.SwitchPort, stamp.subnet)
 		}
-		if a := p.Attachment; a != nil && a.Subnet.Network.ID == n.id && (stamp.subnet == a.Subnet.ID || bridged(n.space, link, bridgeName(a.Subnet.ID))) {
+		if a := p.Untagged(); a != nil && a.Subnet.Network.ID == n.id && (stamp.subnet == a.Subnet.ID || bridged(n.space, link, bridgeName(a.Subnet.ID))) {
 			return nil
 		}
 		return c.bringHome(n, link)
 	}
-	if p.Attachment == nil && p.OnProvisioning && bridged(c.gateway, link, c.settings.ProvisioningBridge) {
+	if p.Untagged() == nil && p.OnProvisioning && bridged(c.gateway, link, c.settings.ProvisioningBridge) {
 		return nil
 	}
 	if is := link.Attrs(); !joins(p) && is.Flags&net.FlagUp == 0 && is.MasterIndex == 0 && stampOf(link).subnet == "" {
@@ -124,7 +124,7 @@ func (c cablePanel) park(link netlink.Link) (err error) {
 	return failed("isolate link "+link.Attrs().Name, err)
 }
 
-func (c cablePanel) join(_ context.Context, hostID string, p fabric.Port) error {
+func (c cablePanel) join(_ context.Context, hostID string, p fabric.Link) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	at, link, err := c.locate(p.SwitchPort)
@@ -132,17 +132,17 @@ func (c cablePanel) join(_ context.Context, hostID string, p fabric.Port) error 
 		return err
 	}
 	stamp := stampOf(link)
-	if at != nil && (p.Attachment == nil || at.id != p.Attachment.Subnet.Network.ID || stamp.host != "" && stamp.host != digest(hostID)) {
+	if at != nil && (p.Untagged() == nil || at.id != p.Untagged().Subnet.Network.ID || stamp.host != "" && stamp.host != digest(hostID)) {
 		return fmt.Errorf("link %s was taken for another host meanwhile", p.SwitchPort)
 	}
-	if p.Attachment == nil {
+	if p.Untagged() == nil {
 		return c.joinProvisioning(link)
 	}
-	n, bridge, err := c.bridgeOf(p.Attachment.Subnet)
+	n, bridge, err := c.bridgeOf(p.Untagged().Subnet)
 	if err != nil {
 		return err
 	}
-	stamp.subnet, stamp.host = p.Attachment.Subnet.ID, digest(hostID)
+	stamp.subnet, stamp.host = p.Untagged().Subnet.ID, digest(hostID)
 	if at == nil {
 		c.cables[p.SwitchPort] = n
 		if err := c.gateway.LinkSetNsFd(link, n.ns.Fd()); err != nil {
@@ -157,7 +157,7 @@ func (c cablePanel) join(_ context.Context, hostID string, p fabric.Port) error 
 
 func (c cablePanel) sweep(_ context.Context, w fabric.Wiring) error {
 	return c.evict(func(name string, stamp cableStamp) bool {
-		return stamp.host == digest(w.HostID) && !slices.ContainsFunc(w.Ports, func(p fabric.Port) bool { return p.SwitchPort == name })
+		return stamp.host == digest(w.HostID) && !slices.ContainsFunc(w.Links, func(p fabric.Link) bool { return p.SwitchPort == name })
 	}, nil)
 }
 

@@ -41,15 +41,15 @@ func (s Settings) checkWiring(w fabric.Wiring) error {
 		return errors.New("the host has no ID")
 	}
 	places := map[string]string{}
-	for _, p := range w.Ports {
+	for _, p := range w.Links {
 		if other, taken := places[s.place(p)]; taken && p.SwitchPort != "" {
 			return fmt.Errorf("interfaces %s and %s both name switch port %s", other, p.Name, p.SwitchPort)
 		}
 		places[s.place(p)] = p.Name
-		if p.Attachment == nil {
+		if p.Untagged() == nil {
 			continue
 		}
-		if err := s.checkAttachment(p.MAC, *p.Attachment); err != nil {
+		if err := s.checkAttachment(p.MAC, *p.Untagged()); err != nil {
 			return fmt.Errorf("interface %s: %w", p.Name, err)
 		}
 	}
@@ -57,7 +57,7 @@ func (s Settings) checkWiring(w fabric.Wiring) error {
 }
 
 // place identifies where a port's cable ends.
-func (s Settings) place(p fabric.Port) string {
+func (s Settings) place(p fabric.Link) string {
 	if s.Switching == nil {
 		return digest(p.SwitchPort)
 	}
@@ -108,14 +108,14 @@ func (s Settings) checkTranslation(t fabric.Translation) error {
 // routeFor is what port i reaches through its subnet's gateway. The primary
 // reaches everything. Another port reaches the rest of its own network, unless
 // that would draw traffic away from the primary or from an earlier port.
-func routeFor(ports []fabric.Port, i int) netip.Prefix {
-	own := ports[i].Attachment
+func routeFor(ports []fabric.Link, i int) netip.Prefix {
+	own := ports[i].Untagged()
 	if own.Primary {
 		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 	}
 	network := own.Subnet.Network.CIDR
 	for j, other := range ports {
-		if a := other.Attachment; a != nil && (a.Primary || j < i) && a.Subnet.Network.CIDR.Overlaps(network) {
+		if a := other.Untagged(); a != nil && (a.Primary || j < i) && a.Subnet.Network.CIDR.Overlaps(network) {
 			return netip.Prefix{}
 		}
 	}

@@ -15,19 +15,19 @@ var (
 	cidr = netip.MustParsePrefix
 )
 
-func portOn(network, subnet string, primary bool) fabric.Port {
+func portOn(network, subnet string, primary bool) fabric.Link {
 	gateway := cidr(subnet).Addr().Next()
-	return fabric.Port{
+	return fabric.Link{
 		Interface: api.Interface{Name: "eth0", MAC: "52:54:00:00:00:01", SwitchPort: "p1"},
-		Attachment: &fabric.Attachment{
+		Attachments: []fabric.Attachment{{
 			Subnet:  fabric.Subnet{ID: "s", Network: fabric.Network{ID: "n", CIDR: cidr(network)}, CIDR: cidr(subnet), Gateway: gateway},
 			Address: gateway.Next(), Primary: primary,
-		},
+		}},
 	}
 }
 
 func TestASecondaryPortGetsOnlyRoutesThatDivertNothing(t *testing.T) {
-	ports := []fabric.Port{
+	ports := []fabric.Link{
 		portOn("10.0.0.0/16", "10.0.1.0/24", false),
 		{},
 		portOn("10.0.0.0/16", "10.0.0.0/24", true),
@@ -41,28 +41,28 @@ func TestASecondaryPortGetsOnlyRoutesThatDivertNothing(t *testing.T) {
 }
 
 func TestABadWiringIsRefusedWithItsCause(t *testing.T) {
-	rule := func(r fabric.Rule) func(*fabric.Port) {
-		return func(p *fabric.Port) { p.Attachment.Egress = []fabric.Rule{r} }
+	rule := func(r fabric.Rule) func(*fabric.Link) {
+		return func(p *fabric.Link) { p.Untagged().Egress = []fabric.Rule{r} }
 	}
 	all := cidr("0.0.0.0/0")
-	for want, spoil := range map[string]func(*fabric.Port){
-		"not the MAC":              func(p *fabric.Port) { p.MAC = "ff:ff:ff:ff:ff:ff" },
-		"10.0.1.5 is not a host's": func(p *fabric.Port) { p.Attachment.Address = ip("10.0.1.5") },
-		"10.0.0.1 is not a host's": func(p *fabric.Port) { p.Attachment.Shared = []netip.Addr{ip("10.0.0.1")} },
-		`ID "../x"`:                func(p *fabric.Port) { p.Attachment.Subnet.Network.ID = "../x" },
-		"inside 10.9.0.0/16":       func(p *fabric.Port) { p.Attachment.Subnet.Network.CIDR = cidr("10.9.0.0/16") },
-		"not all IPv4":             func(p *fabric.Port) { p.Attachment.Subnet.DNS = []netip.Addr{ip("::1")} },
+	for want, spoil := range map[string]func(*fabric.Link){
+		"not the MAC":              func(p *fabric.Link) { p.MAC = "ff:ff:ff:ff:ff:ff" },
+		"10.0.1.5 is not a host's": func(p *fabric.Link) { p.Untagged().Address = ip("10.0.1.5") },
+		"10.0.0.1 is not a host's": func(p *fabric.Link) { p.Untagged().Shared = []netip.Addr{ip("10.0.0.1")} },
+		`ID "../x"`:                func(p *fabric.Link) { p.Untagged().Subnet.Network.ID = "../x" },
+		"inside 10.9.0.0/16":       func(p *fabric.Link) { p.Untagged().Subnet.Network.CIDR = cidr("10.9.0.0/16") },
+		"not all IPv4":             func(p *fabric.Link) { p.Untagged().Subnet.DNS = []netip.Addr{ip("::1")} },
 		`protocol "gre"`:           rule(fabric.Rule{Protocol: "gre", Peer: all}),
 		"ports 9 to 8":             rule(fabric.Rule{Protocol: "tcp", PortFrom: 9, PortTo: 8, Peer: all}),
 		"all cannot have ports":    rule(fabric.Rule{Protocol: "all", PortFrom: 1, PortTo: 8, Peer: all}),
 		"peer invalid":             rule(fabric.Rule{Protocol: "all"}),
 	} {
 		port := portOn("10.0.0.0/16", "10.0.0.0/24", true)
-		wiring := fabric.Wiring{HostID: "h", Ports: []fabric.Port{port}}
+		wiring := fabric.Wiring{HostID: "h", Links: []fabric.Link{port}}
 		assert.NoError(t, Settings{}.checkWiring(wiring))
-		spoil(&wiring.Ports[0])
+		spoil(&wiring.Links[0])
 		assert.ErrorContains(t, Settings{}.checkWiring(wiring), want)
 	}
-	twice := fabric.Port{Interface: api.Interface{SwitchPort: "p1"}}
-	assert.ErrorContains(t, Settings{}.checkWiring(fabric.Wiring{HostID: "h", Ports: []fabric.Port{twice, twice}}), "both name switch port p1")
+	twice := fabric.Link{Interface: api.Interface{SwitchPort: "p1"}}
+	assert.ErrorContains(t, Settings{}.checkWiring(fabric.Wiring{HostID: "h", Links: []fabric.Link{twice, twice}}), "both name switch port p1")
 }

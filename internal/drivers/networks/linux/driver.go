@@ -57,12 +57,12 @@ type panel interface {
 	// disconnect undoes connect.
 	disconnect(ctx context.Context, s fabric.Subnet) error
 	// entry names the link of the subnet's bridge on which a port's frames arrive.
-	entry(p fabric.Port) string
+	entry(p fabric.Link) string
 
 	// leave isolates a port, unless it is where it belongs.
-	leave(ctx context.Context, hostID string, p fabric.Port) error
+	leave(ctx context.Context, hostID string, p fabric.Link) error
 	// join puts a port that has left on its subnet or the provisioning network.
-	join(ctx context.Context, hostID string, p fabric.Port) error
+	join(ctx context.Context, hostID string, p fabric.Link) error
 	// sweep isolates the ports that are stamped for the host but not in the wiring.
 	sweep(ctx context.Context, w fabric.Wiring) error
 

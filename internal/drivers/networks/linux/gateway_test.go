@@ -28,7 +28,7 @@ func TestALinkOfTheSitesIsNeverTaken(t *testing.T) {
 		"other": "alternative name", "missing": "has no link missing", "mbus-x": "own links", "": "local_link_connection",
 	} {
 		w := b.attached(1)
-		w.Ports[0].SwitchPort = link
+		w.Links[0].SwitchPort = link
 		assert.ErrorContains(t, b.wire(w), why, link)
 	}
 	assert.Equal(t, before, b.snapshot())
@@ -48,10 +48,10 @@ func TestWhatAnotherHostHoldsIsNotHandedOut(t *testing.T) {
 
 		// The same machine, enrolled again after the back end lost its database.
 		enrolled := b.attached(1)
-		enrolled.HostID, enrolled.Ports[0].Attachment, enrolled.Ports[0].OnProvisioning = "new", nil, true
+		enrolled.HostID, enrolled.Links[0].Attachments, enrolled.Links[0].OnProvisioning = "new", nil, true
 		assert.ErrorContains(b, b.wire(enrolled), "on subnet s for")
 		rival := b.attached(2)
-		rival.Ports[0].Attachment.Address = ip("10.0.0.11")
+		rival.Links[0].Untagged().Address = ip("10.0.0.11")
 		assert.ErrorContains(b, b.wire(rival), "is still attached")
 		assert.ErrorContains(b, b.RemoveNetwork(b.Context(), "n"), "still holds subnet s")
 		assert.Equal(b, before, b.snapshot())
@@ -160,7 +160,7 @@ func TestALinkLocalFrameTeachesTheBridgeNothing(t *testing.T) {
 	}
 	b.echoes("host-2", "host-1", "10.0.0.11", 10)
 	learnt := b.run(inNetwork, "bridge fdb")
-	assert.Contains(t, learnt, b.attached(2).Ports[0].MAC)
+	assert.Contains(t, learnt, b.attached(2).Links[0].MAC)
 	assert.NotContains(t, learnt, foreign.String())
 }
 
@@ -229,7 +229,7 @@ func TestAVLANOfTheSitesIsNeverTaken(t *testing.T) {
 
 	for port, why := range map[string]string{uplink: "an uplink", "h2p1": "set up as a trunk", "rack": "type internal", "missing": "no such port"} {
 		w := b.attached(1)
-		w.Ports[0].SwitchPort = port
+		w.Links[0].SwitchPort = port
 		assert.ErrorContains(t, b.wire(w), why)
 	}
 }

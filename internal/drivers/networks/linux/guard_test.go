@@ -124,7 +124,7 @@ func TestGatewayDoesNotRouteBetweenHostsOnTheProvisioningBridge(t *testing.T) {
 	b := newBed(t, cabling.Bridges)
 	for n := 1; n <= 2; n++ {
 		w := b.attached(n)
-		w.Ports[0].Attachment, w.Ports[0].OnProvisioning = nil, true
+		w.Links[0].Attachments, w.Links[0].OnProvisioning = nil, true
 		require.NoError(t, b.wire(w))
 		b.bootStatic(w.Host, fmt.Sprintf("172.22.0.5%d/32", n), cabling.GatewayProvisioningAddress)
 		b.echoes(w.Host, cabling.Gateway, cabling.GatewayProvisioningAddress, 10)
@@ -136,7 +136,7 @@ func TestGatewayDoesNotRouteBetweenHostsOnTheProvisioningBridge(t *testing.T) {
 func TestHostsOnDifferentSwitchesReachTheProvisioningNetworkButNotOneAnother(t *testing.T) {
 	b := newBed(t, cabling.OVS)
 	wirings := []fabric.Wiring{b.attached(1), b.attached(2)}
-	moved := &wirings[1].Ports[0]
+	moved := &wirings[1].Links[0]
 	moved.SwitchName = "second"
 	b.vsctl(cabling.SwitchPlace, "add-br second -- set bridge second datapath_type=netdev -- del-port "+moved.SwitchPort+
 		" -- add-port rack down -- set interface down type=patch options:peer=up"+
@@ -153,7 +153,7 @@ func TestHostsOnDifferentSwitchesReachTheProvisioningNetworkButNotOneAnother(t *
 			s.Switching.Switches = append(s.Switching.Switches, SwitchSettings{Name: "second", ProvisioningVLAN: second, Isolation: Isolation{VLAN: 4090}, OVS: &bridge})
 		})
 		for _, w := range wirings {
-			w.Ports[0].Attachment, w.Ports[0].OnProvisioning = nil, true
+			w.Links[0].Attachments, w.Links[0].OnProvisioning = nil, true
 			require.NoError(b, b.wire(w))
 		}
 	}
@@ -202,7 +202,7 @@ func TestKeptHostGetsItsLeaseAndNothingIsChanged(t *testing.T) {
 		require.NoError(b, b.rack.PowerOnFirmware("host-1"))
 		select {
 		case lease := <-leases:
-			assert.Equal(b, fabric.Lease{MAC: b.attached(1).Ports[0].MAC, Address: "10.0.0.11", Handover: b.attached(1).Handover, Firmware: true}, lease)
+			assert.Equal(b, fabric.Lease{MAC: b.attached(1).Links[0].MAC, Address: "10.0.0.11", Handover: b.attached(1).Handover, Firmware: true}, lease)
 		case <-time.After(patience):
 			require.FailNow(b, "no lease was taken")
 		}
@@ -213,12 +213,12 @@ func TestReplacedCardTakesOverItsPortsAddress(t *testing.T) {
 	onBoth(t, func(b *bed) {
 		w := b.attached(1, allTraffic)
 		require.NoError(b, b.wire(w))
-		w.Ports[0].MAC = "02:00:00:00:aa:01"
+		w.Links[0].MAC = "02:00:00:00:aa:01"
 		require.NoError(b, b.wire(w))
 		require.NoError(b, b.forward("t", "198.51.100.1", "10.0.0.11"))
 		b.bootStatic("host-1", "10.0.0.11/24", "10.0.0.1")
 		b.silent("host-1", cabling.Outside, cabling.OutsideAddress)
-		b.run("host-1", "ip link set eth0 address "+w.Ports[0].MAC)
+		b.run("host-1", "ip link set eth0 address "+w.Links[0].MAC)
 		b.echoes("host-1", cabling.Outside, cabling.OutsideAddress, 10)
 	})
 }

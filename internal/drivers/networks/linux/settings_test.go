@@ -72,7 +72,7 @@ func TestASwitchIsFoundByIDOrNameAndNeverGuessed(t *testing.T) {
 	d, err := New(switchedSettings(), zap.NewNop())
 	require.NoError(t, err)
 	find := func(id, name string) string {
-		sw, err := d.panel.(*switchPanel).switchOf(fabric.Port{Interface: api.Interface{SwitchID: id, SwitchName: name}})
+		sw, err := d.panel.(*switchPanel).switchOf(fabric.Link{Interface: api.Interface{SwitchID: id, SwitchName: name}})
 		if err != nil {
 			return err.Error()
 		}

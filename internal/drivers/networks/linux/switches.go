@@ -52,7 +52,7 @@ func newSwitchPanel(d *Driver) (*switchPanel, error) {
 }
 
 // switchOf never guesses: the same port of another switch is another host's.
-func (s *switchPanel) switchOf(p fabric.Port) (*rackSwitch, error) {
+func (s *switchPanel) switchOf(p fabric.Link) (*rackSwitch, error) {
 	var found *rackSwitch
 	for _, key := range switchKeys(p.SwitchID, p.SwitchName) {
 		sw := s.byKey[key]
@@ -67,22 +67,22 @@ func (s *switchPanel) switchOf(p fabric.Port) (*rackSwitch, error) {
 	return found, nil
 }
 
-func (sw *rackSwitch) access(hostID string, p fabric.Port) fabric.Access {
+func (sw *rackSwitch) access(hostID string, p fabric.Link) fabric.Access {
 	switch {
-	case p.Attachment != nil:
-		return fabric.Access{HostID: hostID, VLAN: p.Attachment.Subnet.Segment, SubnetID: p.Attachment.Subnet.ID}
+	case p.Untagged() != nil:
+		return fabric.Access{HostID: hostID, VLAN: p.Untagged().Subnet.Segment, SubnetID: p.Untagged().Subnet.ID}
 	case p.OnProvisioning:
 		return fabric.Access{HostID: hostID, VLAN: sw.provisioningVLAN}
 	}
 	return fabric.Access{HostID: hostID}
 }
 
-func (s *switchPanel) entry(p fabric.Port) string {
-	_, onBridge := trunkNames(p.Attachment.Subnet.ID)
+func (s *switchPanel) entry(p fabric.Link) string {
+	_, onBridge := trunkNames(p.Untagged().Subnet.ID)
 	return onBridge
 }
 
-func (s *switchPanel) leave(ctx context.Context, hostID string, p fabric.Port) error {
+func (s *switchPanel) leave(ctx context.Context, hostID string, p fabric.Link) error {
 	sw, err := s.switchOf(p)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (s *switchPanel) leave(ctx context.Context, hostID string, p fabric.Port) e
 	return failed(sw.label, sw.SetPort(ctx, p.SwitchPort, fabric.Access{HostID: hostID}))
 }
 
-func (s *switchPanel) join(ctx context.Context, hostID string, p fabric.Port) error {
+func (s *switchPanel) join(ctx context.Context, hostID string, p fabric.Link) error {
 	sw, err := s.switchOf(p)
 	if err != nil {
 		return err
@@ -110,7 +110,7 @@ func (s *switchPanel) join(ctx context.Context, hostID string, p fabric.Port) er
 
 func (s *switchPanel) sweep(ctx context.Context, w fabric.Wiring) error {
 	return s.eachPort(ctx, func(sw *rackSwitch, port fabric.SwitchPort) error {
-		if port.HostID != w.HostID || slices.ContainsFunc(w.Ports, func(p fabric.Port) bool {
+		if port.HostID != w.HostID || slices.ContainsFunc(w.Links, func(p fabric.Link) bool {
 			on, _ := s.switchOf(p)
 			return on == sw && p.SwitchPort == port.Name
 		}) {

@@ -32,8 +32,8 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 func (d *Driver) refresh(w fabric.Wiring) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for i, p := range w.Ports {
-		if p.Attachment != nil && slices.Contains(d.hosts[digest(w.HostID)], d.attachmentOf(w, p)) {
+	for i, p := range w.Links {
+		if p.Untagged() != nil && slices.Contains(d.hosts[digest(w.HostID)], d.attachmentOf(w, p)) {
 			_ = d.attach(w, i) // the call has failed anyway, and is repeated
 		}
 	}
@@ -47,13 +47,13 @@ func (d *Driver) Keep(ctx context.Context, w fabric.Wiring) error {
 		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		for i, p := range w.Ports {
-			if p.Attachment == nil || !slices.Contains(d.hosts[digest(w.HostID)], d.attachmentOf(w, p)) {
+		for i, p := range w.Links {
+			if p.Untagged() == nil || !slices.Contains(d.hosts[digest(w.HostID)], d.attachmentOf(w, p)) {
 				continue
 			}
-			n, bridge, err := d.bridgeOf(p.Attachment.Subnet)
+			n, bridge, err := d.bridgeOf(p.Untagged().Subnet)
 			if err == nil {
-				err = d.ensureDHCP(n, p.Attachment.Subnet, bridge)
+				err = d.ensureDHCP(n, p.Untagged().Subnet, bridge)
 			}
 			if err != nil {
 				return err
@@ -64,14 +64,14 @@ func (d *Driver) Keep(ctx context.Context, w fabric.Wiring) error {
 	})
 }
 
-func joins(p fabric.Port) bool { return p.Attachment != nil || p.OnProvisioning }
+func joins(p fabric.Link) bool { return p.Untagged() != nil || p.OnProvisioning }
 
 // leave takes every port off where it does not belong. One that fails does not
 // keep the others from leaving.
 func (d *Driver) leave(ctx context.Context, w fabric.Wiring) error {
 	var problems []error
 	var wanted []attachment
-	for _, p := range w.Ports {
+	for _, p := range w.Links {
 		var err error
 		switch {
 		case p.SwitchPort != "":
@@ -80,7 +80,7 @@ func (d *Driver) leave(ctx context.Context, w fabric.Wiring) error {
 			err = errors.New("the back end does not say where its cable ends: set the port's local_link_connection")
 		} // Any other port counts as having no cable.
 		problems = append(problems, failed("interface "+p.Name, err))
-		if p.Attachment != nil {
+		if p.Untagged() != nil {
 			wanted = append(wanted, d.attachmentOf(w, p))
 		}
 	}
@@ -90,7 +90,7 @@ func (d *Driver) leave(ctx context.Context, w fabric.Wiring) error {
 	d.mu.Unlock()
 	// The back end's list of ports may have changed since the host was attached.
 	if slices.ContainsFunc(held, func(a attachment) bool {
-		return !slices.ContainsFunc(w.Ports, func(p fabric.Port) bool { return d.settings.place(p) == a.place })
+		return !slices.ContainsFunc(w.Links, func(p fabric.Link) bool { return d.settings.place(p) == a.place })
 	}) {
 		if err := d.panel.sweep(ctx, w); err != nil {
 			return errors.Join(append(problems, err)...)
@@ -109,11 +109,11 @@ func (d *Driver) leave(ctx context.Context, w fabric.Wiring) error {
 
 // prepare readies the gateway for every attachment: subnet, filter and lease.
 func (d *Driver) prepare(ctx context.Context, w fabric.Wiring) error {
-	for i, p := range w.Ports {
-		if p.Attachment == nil {
+	for i, p := range w.Links {
+		if p.Untagged() == nil {
 			continue
 		}
-		err := d.ensureSubnet(ctx, p.Attachment.Subnet)
+		err := d.ensureSubnet(ctx, p.Untagged().Subnet)
 		if err == nil {
 			err = d.locked(func() error { return d.attach(w, i) })
 		}
@@ -125,7 +125,7 @@ func (d *Driver) prepare(ctx context.Context, w fabric.Wiring) error {
 }
 
 func (d *Driver) join(ctx context.Context, w fabric.Wiring) error {
-	for _, p := range w.Ports {
+	for _, p := range w.Links {
 		if !joins(p) {
 			continue
 		}

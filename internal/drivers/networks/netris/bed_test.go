@@ -23,7 +23,7 @@ import (
 
 var (
 	anywhere       = netip.MustParsePrefix("0.0.0.0/0")
-	onProvisioning = fabric.Port{OnProvisioning: true}
+	onProvisioning = fabric.Link{OnProvisioning: true}
 )
 
 // bed is a driver on a controller with one subnet, 10.0.1.0/24.
@@ -76,27 +76,27 @@ func mac(n, port int) string {
 	return fmt.Sprintf("52:54:00:ab:%02x:%02x", n, port)
 }
 
-func on(s fabric.Subnet, ingress ...fabric.Rule) fabric.Port {
-	return fabric.Port{Attachment: &fabric.Attachment{Subnet: s, Ingress: ingress}}
+func on(s fabric.Subnet, ingress ...fabric.Rule) fabric.Link {
+	return fabric.Link{Attachments: []fabric.Attachment{{Subnet: s, Ingress: ingress}}}
 }
 
 // fixed is an attachment whose address, 10.0.1.n, is not leased.
-func fixed(s fabric.Subnet, n byte, ingress ...fabric.Rule) fabric.Port {
+func fixed(s fabric.Subnet, n byte, ingress ...fabric.Rule) fabric.Link {
 	p := on(s, ingress...)
-	p.Attachment.Address = netip.AddrFrom4([4]byte{10, 0, 1, n})
+	p.Untagged().Address = netip.AddrFrom4([4]byte{10, 0, 1, n})
 	return p
 }
 
-func (b *bed) tryWire(n int, ports ...fabric.Port) error {
-	w := fabric.Wiring{Handover: api.Handover{Host: host(n)}, Ports: make([]fabric.Port, max(2, len(ports)))}
-	copy(w.Ports, ports)
-	for i := range w.Ports {
-		w.Ports[i].Interface = api.Interface{Name: fmt.Sprint("eth", i), MAC: mac(n, i), Provisioning: i == 0}
+func (b *bed) tryWire(n int, ports ...fabric.Link) error {
+	w := fabric.Wiring{Handover: api.Handover{Host: host(n)}, Links: make([]fabric.Link, max(2, len(ports)))}
+	copy(w.Links, ports)
+	for i := range w.Links {
+		w.Links[i].Interface = api.Interface{Name: fmt.Sprint("eth", i), MAC: mac(n, i), Provisioning: i == 0}
 	}
 	return b.driver.Wire(b.Context(), w)
 }
 
-func (b *bed) wire(n int, ports ...fabric.Port) {
+func (b *bed) wire(n int, ports ...fabric.Link) {
 	b.Helper()
 	require.NoError(b, b.tryWire(n, ports...))
 }

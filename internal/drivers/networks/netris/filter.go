@@ -132,13 +132,13 @@ func (p pass) narrowUnwired(ctx context.Context, vpc number, n fabric.Network) e
 
 // addressesOf gives none for a port that needs no entries. leased is false while its own is not known.
 func (p pass) addressesOf(ctx context.Context, port port) (a attached, leased bool, err error) {
-	if port.Attachment == nil {
+	if port.Untagged() == nil {
 		return a, true, nil
 	}
 	if err := p.checkPolicy(ctx); err != nil || p.settings.ACLDefaultPolicy == policyPermit {
 		return a, true, err
 	}
-	vpc, err := p.vpcOf(ctx, port.Attachment.Subnet.Network)
+	vpc, err := p.vpcOf(ctx, port.Untagged().Subnet.Network)
 	if err != nil {
 		return a, false, err
 	}
@@ -146,7 +146,7 @@ func (p pass) addressesOf(ctx context.Context, port port) (a attached, leased bo
 	if err != nil {
 		return a, false, err
 	}
-	a = attached{Attachment: port.Attachment, vpc: vpc.ID, paired: len(subnets) > 1}
+	a = attached{Attachment: port.Untagged(), vpc: vpc.ID, paired: len(subnets) > 1}
 	own := []netip.Addr{a.Address}
 	if !a.Address.IsValid() {
 		own, err = p.leasedTo(ctx, vpc.ID, a.Subnet, port.MAC)

@@ -41,7 +41,7 @@ func TestTenantsReachNoPrivateRangeUnlessItIsAllowed(t *testing.T) {
 			b := newBed(t, 2)
 			b.SetQuirks(quirks)
 			port := fixed(b.subnet, 9, everythingWith("0.0.0.0/0", "10.30.0.1/32", "192.168.0.0/16", "10.0.0.0/8")...)
-			port.Attachment.Egress = port.Attachment.Ingress
+			port.Untagged().Egress = port.Untagged().Ingress
 			restart := func(allowed, blocked []string) {
 				b.restart(func(s *netris.Settings) {
 					if s.Allowed, s.Blocked = allowed, blocked; quirks.PermitAll {
@@ -63,7 +63,7 @@ func TestTenantsReachNoPrivateRangeUnlessItIsAllowed(t *testing.T) {
 			b.reaches(true, "192.0.2.1", "10.0.2.9")
 
 			b.wire(2)
-			require.NoError(t, b.driver.RemoveSubnet(t.Context(), second.Attachment.Subnet))
+			require.NoError(t, b.driver.RemoveSubnet(t.Context(), second.Untagged().Subnet))
 			b.reaches(false, "10.0.2.9")
 
 			restart([]string{"10.30.0.0/16"}, []string{"10.30.1.0/24", "192.0.2.0/25"})

@@ -16,12 +16,12 @@ import (
 )
 
 // secondSubnet gives an attachment at 10.0.2.9, on a new subnet of the bed's network.
-func (b *bed) secondSubnet(ingress ...fabric.Rule) fabric.Port {
+func (b *bed) secondSubnet(ingress ...fabric.Rule) fabric.Link {
 	s := b.subnet
 	s.ID, s.CIDR, s.Gateway = uuid.NewString(), netip.MustParsePrefix("10.0.2.0/24"), netip.MustParseAddr("10.0.2.1")
 	require.NoError(b, b.driver.EnsureSubnet(b.Context(), s))
 	port := on(s, ingress...)
-	port.Attachment.Address = netip.MustParseAddr("10.0.2.9")
+	port.Untagged().Address = netip.MustParseAddr("10.0.2.9")
 	return port
 }
 
@@ -78,7 +78,7 @@ func TestAfterARestartAPairsEntriesStayUntilEitherPortObjects(t *testing.T) {
 	assert.Empty(t, b.writes())
 
 	b.restart()
-	receiver.Attachment.Ingress = []fabric.Rule{tcp(443)}
+	receiver.Untagged().Ingress = []fabric.Rule{tcp(443)}
 	b.wire(2, receiver)
 	assert.False(t, b.permits("tcp", "10.0.1.9:40000", "10.0.2.9:80", false))
 	assert.True(t, b.permits("tcp", "10.0.1.9:40000", "10.0.2.9:443", false))
@@ -111,17 +111,17 @@ func TestBetweenSubnetsAConnectionNeedsTheSendersEgressAndTheReceiversIngress(t 
 			return r.Peer.Contains(peer) && (r.Protocol == "all" || r.Protocol == protocol && r.PortFrom <= port && port <= r.PortTo)
 		})
 	}
-	ports := []fabric.Port{fixed(b.subnet, 9), b.secondSubnet()}
+	ports := []fabric.Link{fixed(b.subnet, 9), b.secondSubnet()}
 	b.wire(1, ports[0])
 	b.wire(2, ports[1])
 	passed := 0
 	for range 25 {
 		n := random.IntN(2)
-		edited := *ports[n].Attachment
-		edited.Ingress, edited.Egress, ports[n].Attachment = rules(), rules(), &edited
+		edited := *ports[n].Untagged()
+		edited.Ingress, edited.Egress, ports[n].Attachments = rules(), rules(), []fabric.Attachment{edited}
 		b.wire(n+1, ports[n])
 		for i, port := range ports {
-			from, to := port.Attachment, ports[1-i].Attachment
+			from, to := port.Untagged(), ports[1-i].Untagged()
 			for _, protocol := range []string{"tcp", "udp"} {
 				for port := uint16(79); port < 85; port++ {
 					want := (len(from.Egress) == 0 || allow(from.Egress, protocol, port, to.Address)) && allow(to.Ingress, protocol, port, from.Address)

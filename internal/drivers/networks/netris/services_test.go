@@ -102,7 +102,7 @@ func TestACLsLetRepliesPassAndLittleElse(t *testing.T) {
 	b := newBed(t, 1)
 	const own, peer = "10.0.1.9:", "192.0.2.1:"
 	port := fixed(b.subnet, 9, fabric.Rule{Protocol: "udp", PortFrom: 53, PortTo: 53, Peer: anywhere}, fabric.Rule{Protocol: "tcp", PortFrom: 80, PortTo: 88, Peer: anywhere})
-	port.Attachment.Shared = []netip.Addr{netip.MustParseAddr("10.0.1.200")}
+	port.Untagged().Shared = []netip.Addr{netip.MustParseAddr("10.0.1.200")}
 	b.wire(1, port)
 	assert.True(t, b.permits("tcp", peer+"999", own+"88", false))
 	assert.True(t, b.permits("tcp", peer+"999", "10.0.1.200:80", false))
@@ -113,8 +113,8 @@ func TestACLsLetRepliesPassAndLittleElse(t *testing.T) {
 	assert.False(t, b.permits("udp", peer+"53", own+"161", false))
 	assert.False(t, b.permits("gre", peer+"0", own+"0", false))
 
-	port.Attachment.Ingress = port.Attachment.Ingress[:1]
-	port.Attachment.Egress = []fabric.Rule{{Protocol: "icmp", Peer: anywhere}}
+	port.Untagged().Ingress = port.Untagged().Ingress[:1]
+	port.Untagged().Egress = []fabric.Rule{{Protocol: "icmp", Peer: anywhere}}
 	b.wire(1, port)
 	assert.True(t, b.permits("udp", own+"53", peer+"999", false))
 	assert.True(t, b.permits("icmp", own+"0", peer+"0", false))

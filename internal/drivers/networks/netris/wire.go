@@ -27,7 +27,7 @@ func (r portRow) key() string { return string(r.Port) }
 
 // port is one of a server's, and where it belongs.
 type port struct {
-	fabric.Port
+	fabric.Link
 	id number
 	// listed is false for one that the back end does not know, such as the BMC's.
 	listed bool
@@ -87,7 +87,7 @@ func (p pass) portsOf(ctx context.Context, w fabric.Wiring) ([]port, error) {
 	}
 	var ports []port
 	unlisted := maps.Clone(rows)
-	for _, wanted := range w.Ports {
+	for _, wanted := range w.Links {
 		if len(rows[wanted.Name]) == 0 && !wanted.Provisioning && p.vnetFor(wanted) == "" {
 			continue
 		}
@@ -96,7 +96,7 @@ func (p pass) portsOf(ctx context.Context, w fabric.Wiring) ([]port, error) {
 			return nil, fmt.Errorf("server %s, whose ports are %q: %w", server, slices.Sorted(maps.Keys(rows)), err)
 		}
 		delete(unlisted, wanted.Name)
-		ports = append(ports, port{Port: wanted, id: found.ID, listed: true})
+		ports = append(ports, port{Link: wanted, id: found.ID, listed: true})
 	}
 	for found := range unlisted.all {
 		ports = append(ports, port{id: found.ID})
@@ -105,10 +105,10 @@ func (p pass) portsOf(ctx context.Context, w fabric.Wiring) ([]port, error) {
 }
 
 // vnetFor gives "" for a port that is to be isolated.
-func (p pass) vnetFor(port fabric.Port) string {
+func (p pass) vnetFor(port fabric.Link) string {
 	switch {
-	case port.Attachment != nil:
-		return nameFor(port.Attachment.Subnet.ID)
+	case port.Untagged() != nil:
+		return nameFor(port.Untagged().Subnet.ID)
 	case port.OnProvisioning:
 		return p.settings.ProvisioningVNet
 	}
@@ -127,7 +127,7 @@ func (p pass) leave(ctx context.Context, h *host, ports []port, vnets table[vnet
 		for _, port := range ports {
 			_, there := present[port.id]
 			switch {
-			case !there || v.key() == p.vnetFor(port.Port):
+			case !there || v.key() == p.vnetFor(port.Link):
 			case stampIn(v.key()) != "" || port.listed && v.key() == p.settings.ProvisioningVNet:
 				strays = append(strays, port.id)
 			case port.listed:
@@ -155,7 +155,7 @@ func (p pass) leave(ctx context.Context, h *host, ports []port, vnets table[vnet
 }
 
 func (p pass) join(ctx context.Context, port port, vnets table[vnetRow]) error {
-	name := p.vnetFor(port.Port)
+	name := p.vnetFor(port.Link)
 	if name == "" {
 		return nil
 	}

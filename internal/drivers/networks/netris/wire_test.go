@@ -25,7 +25,7 @@ func TestFiftyAttachmentsAtOnceLoseNoPort(t *testing.T) {
 	b := newBed(t, hosts)
 	b.SetQuirks(netristest.Quirks{SettleReads: 2, NotModified: 97})
 	for _, move := range []struct {
-		port fabric.Port
+		port fabric.Link
 		vnet string
 	}{{onProvisioning, provisioning}, {on(b.subnet), name(b.subnet.ID)}, {onProvisioning, provisioning}} {
 		var calls sync.WaitGroup
@@ -70,10 +70,10 @@ func TestAPortJoinsOnlyAfterTheSwitchesHaveEveryPortOff(t *testing.T) {
 	b.restart(func(s *netris.Settings) { s.SettleTimeout = 1 })
 	b.Requests()
 	// The second call finds the port gone, and must still wait.
-	require.ErrorContains(t, b.tryWire(1, fabric.Port{}, fixed(b.subnet, 9)), "still provisioning")
+	require.ErrorContains(t, b.tryWire(1, fabric.Link{}, fixed(b.subnet, 9)), "still provisioning")
 	assert.Equal(t, []string{"PUT " + old}, b.writes())
 	b.SetQuirks(netristest.Quirks{})
-	b.wire(1, fabric.Port{}, fixed(b.subnet, 9))
+	b.wire(1, fabric.Link{}, fixed(b.subnet, 9))
 	requests := b.Requests()
 	assert.Equal(t, 2, count(requests, "GET "+old))
 	assert.Regexp(t, old+".*POST /api/acl.*PUT "+next, strings.Join(requests, " "))
@@ -105,7 +105,7 @@ func TestServersAndPortsAreFoundByName(t *testing.T) {
 	b.AddServer("R1U7", "eth0")
 	b.wire(2, onProvisioning)
 	assert.Equal(t, provisioning, b.VNetOf("R1U7", "eth0"))
-	require.ErrorContains(t, b.tryWire(2, fabric.Port{}, on(b.subnet)), `whose ports are ["eth0"]`)
+	require.ErrorContains(t, b.tryWire(2, fabric.Link{}, on(b.subnet)), `whose ports are ["eth0"]`)
 }
 
 func TestOneRefusedPortHoldsUpNoOther(t *testing.T) {

@@ -59,15 +59,15 @@ func (b *bed) startRack() {
 
 func (b *bed) mac(host, port int) string { return b.rack.Machines()[host-1].Ports[port].MAC }
 
-func on(s fabric.Subnet, address string) fabric.Port {
-	return fabric.Port{Attachment: &fabric.Attachment{Subnet: s, Address: netip.MustParseAddr(address)}}
+func on(s fabric.Subnet, address string) fabric.Link {
+	return fabric.Link{Attachments: []fabric.Attachment{{Subnet: s, Address: netip.MustParseAddr(address)}}}
 }
 
-func (b *bed) wire(host int, epoch int64, ports ...fabric.Port) error {
+func (b *bed) wire(host int, epoch int64, ports ...fabric.Link) error {
 	for i := range ports {
 		ports[i].MAC = b.mac(host, i)
 	}
-	return b.Wire(b.t.Context(), fabric.Wiring{Handover: api.Handover{Host: "h", Epoch: epoch}, Ports: ports})
+	return b.Wire(b.t.Context(), fabric.Wiring{Handover: api.Handover{Host: "h", Epoch: epoch}, Links: ports})
 }
 
 func (b *bed) ask(host, kind, target string) {
@@ -159,8 +159,8 @@ func TestRefusedLeaseIsOfferedAgainAndHoldsUpNoOther(t *testing.T) {
 
 func TestAgentNeedsTheProvisioningNetwork(t *testing.T) {
 	b := newBed(t)
-	require.NoError(t, b.wire(1, 1, fabric.Port{}))
-	require.NoError(t, b.wire(2, 1, fabric.Port{OnProvisioning: true}))
+	require.NoError(t, b.wire(1, 1, fabric.Link{}))
+	require.NoError(t, b.wire(2, 1, fabric.Link{OnProvisioning: true}))
 	b.ask("host-1", "provision", "active")
 	b.ask("host-2", "provision", "active")
 	assert.Zero(t, b.rack.Machines()[0].Boots)
@@ -184,7 +184,7 @@ func TestRefusesWhatRealEquipmentWould(t *testing.T) {
 		"subnet orphan does not exist":    b.wire(2, 1, on(static, "10.0.1.9"), on(orphan, "10.0.0.9")),
 		"another port has 10.0.0.5":       b.wire(2, 1, on(dynamic, "10.0.0.5")),
 		"10.0.0.1 is no host address":     b.wire(2, 1, on(dynamic, "10.0.0.1")),
-		"none has the MAC":                b.Wire(ctx, fabric.Wiring{Ports: []fabric.Port{{Interface: api.Interface{MAC: "00:00:00:00:00:01"}}}}),
+		"none has the MAC":                b.Wire(ctx, fabric.Wiring{Links: []fabric.Link{{Interface: api.Interface{MAC: "00:00:00:00:00:01"}}}}),
 	} {
 		assert.ErrorContains(t, err, want)
 	}
@@ -206,7 +206,7 @@ func TestAuditListsWhatExistsUntilItIsRemoved(t *testing.T) {
 	assert.Equal(t, []fabric.Translation{nat}, b.rack.Translations())
 
 	for range 2 {
-		require.NoError(t, errors.Join(b.wire(1, 2, fabric.Port{}), b.RemoveTranslation(ctx, nat.ID),
+		require.NoError(t, errors.Join(b.wire(1, 2, fabric.Link{}), b.RemoveTranslation(ctx, nat.ID),
 			b.RemoveSubnet(ctx, dynamic), b.RemoveSubnet(ctx, static), b.RemoveNetwork(ctx, network.ID)))
 	}
 	require.NoError(t, b.rack.Close())

@@ -45,12 +45,12 @@ func Install(t testing.TB, server *awxtest.Server, rackURL string) *Equipment {
 
 	type in = jobnet.Inputs
 	plays := map[string]func(context.Context, in) error{
-		jobs.CreateNetwork: func(ctx context.Context, i in) error { return rack.EnsureNetwork(ctx, fabric.Network(*i.Network)) },
+		jobs.CreateNetwork: func(ctx context.Context, i in) error { return rack.EnsureNetwork(ctx, fabric.Network{ID: i.Network.ID, CIDR: i.Network.CIDR}) },
 		jobs.DeleteNetwork: func(ctx context.Context, i in) error { return rack.RemoveNetwork(ctx, i.Network.ID) },
 		jobs.CreateSubnet:  e.createSubnet,
 		jobs.DeleteSubnet:  e.deleteSubnet,
 		jobs.CreateNAT: func(ctx context.Context, i in) error {
-			return rack.EnsureTranslation(ctx, fabric.Translation{ID: i.NAT.ID, Network: fabric.Network(i.NAT.Network), External: i.NAT.External, Target: i.NAT.Target})
+			return rack.EnsureTranslation(ctx, fabric.Translation{ID: i.NAT.ID, Network: fabric.Network{ID: i.NAT.Network.ID, CIDR: i.NAT.Network.CIDR}, External: i.NAT.External, Target: i.NAT.Target})
 		},
 		jobs.DeleteNAT:        func(ctx context.Context, i in) error { return rack.RemoveTranslation(ctx, i.NAT.ID) },
 		jobs.CreateGroup:      func(_ context.Context, i in) error { e.groups.Store(i.Group.ID, true); return nil },
@@ -107,7 +107,7 @@ func (e *Equipment) taken(_ context.Context, l fabric.Lease) error {
 }
 
 func subnetOf(s jobnet.Subnet) fabric.Subnet {
-	return fabric.Subnet{ID: s.ID, Network: fabric.Network(s.Network), CIDR: s.CIDR, Gateway: s.Gateway, DHCP: s.DHCP, DNS: s.DNS}
+	return fabric.Subnet{ID: s.ID, Network: fabric.Network{ID: s.Network.ID, CIDR: s.Network.CIDR}, CIDR: s.CIDR, Gateway: s.Gateway, DHCP: s.DHCP, DNS: s.DNS}
 }
 
 func (e *Equipment) createSubnet(ctx context.Context, i jobnet.Inputs) error {
@@ -132,11 +132,11 @@ func (e *Equipment) deleteSubnet(ctx context.Context, i jobnet.Inputs) error {
 func (e *Equipment) wire(ctx context.Context, i jobnet.Inputs) error {
 	w := fabric.Wiring{Handover: api.Handover{Host: i.Host.Name, Epoch: i.Host.Epoch}, HostID: i.Host.ID}
 	for _, p := range i.Host.Ports {
-		port := fabric.Port{Interface: api.Interface{Name: p.Name, MAC: p.MAC}, OnProvisioning: p.Place == jobnet.OnProvisioning}
+		port := fabric.Link{Interface: api.Interface{Name: p.Name, MAC: p.MAC}, OnProvisioning: p.Place == jobnet.OnProvisioning}
 		if p.Place == jobnet.OnSubnet {
-			port.Attachment = &fabric.Attachment{Subnet: subnetOf(p.Attachment.Subnet), Address: p.Attachment.Address}
+			port.Attachments = []fabric.Attachment{{Subnet: subnetOf(p.Attachment.Subnet), Address: p.Attachment.Address}}
 		}
-		w.Ports = append(w.Ports, port)
+		w.Links = append(w.Links, port)
 	}
 	return e.rack.Wire(ctx, w)
 }
