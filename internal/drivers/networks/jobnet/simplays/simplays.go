@@ -45,7 +45,9 @@ func Install(t testing.TB, server *awxtest.Server, rackURL string) *Equipment {
 
 	type in = jobnet.Inputs
 	plays := map[string]func(context.Context, in) error{
-		jobs.CreateNetwork: func(ctx context.Context, i in) error { return rack.EnsureNetwork(ctx, fabric.Network{ID: i.Network.ID, CIDR: i.Network.CIDR}) },
+		jobs.CreateNetwork: func(ctx context.Context, i in) error {
+			return rack.EnsureNetwork(ctx, fabric.Network{ID: i.Network.ID, CIDR: i.Network.CIDR})
+		},
 		jobs.DeleteNetwork: func(ctx context.Context, i in) error { return rack.RemoveNetwork(ctx, i.Network.ID) },
 		jobs.CreateSubnet:  e.createSubnet,
 		jobs.DeleteSubnet:  e.deleteSubnet,
