@@ -4,7 +4,9 @@ package api
 type NetworkAttachment struct {
 	// Subnet names one of the tenant's subnets.
 	Subnet string `json:"subnet"`
-	// Interface names one of the host's ports, or one of its port groups.
+	// Interface names one of the host's ports, or one of its port groups. With neither
+	// this nor a bond's interfaces, a tagged attachment is on the primary one's link, and
+	// any other on the host's default link, which is its port group if it has one.
 	Interface string `json:"interface,omitempty"`
 	// Bond joins ports into one link.
 	Bond *Bond `json:"bond,omitempty"`
@@ -21,9 +23,10 @@ type NetworkAttachment struct {
 
 // Bond is several ports that act as one.
 type Bond struct {
-	// Interfaces names the ports. The bond has the first one's MAC address.
+	// Interfaces names the ports. The bond has the first one's MAC address. Without
+	// them the bond is one of the host's port groups.
 	Interfaces []string `json:"interfaces,omitempty"`
-	// Mode is lacp by default.
+	// Mode is the port group's by default, and else lacp.
 	Mode BondMode `json:"mode,omitempty"`
 }
 
@@ -40,7 +43,8 @@ const (
 
 // AttachmentStatus is the state of one network attachment, with what to set in the guest.
 type AttachmentStatus struct {
-	Subnet    string `json:"subnet"`
+	Subnet string `json:"subnet"`
+	// Interface is the port or port group, or a bond's ports joined by plus signs.
 	Interface string `json:"interface,omitempty"`
 	MAC       string `json:"mac,omitempty"`
 	Primary   bool   `json:"primary"`
@@ -56,6 +60,11 @@ type AttachmentStatus struct {
 	IPv6Address string `json:"ipv6Address,omitempty"`
 	// DNSName is the instance's name on the subnet's network.
 	DNSName string `json:"dnsName,omitempty"`
+	// AddedToInstall is the serial of the install after which the attachment was added or
+	// changed. That install's config drive lacks it, so it has to be set in the guest.
+	AddedToInstall int64 `json:"addedToInstall,omitempty"`
+	// SecurityGroups stay in force while a change of the attachments is deferred.
+	SecurityGroups []string `json:"securityGroups,omitempty"`
 	// Enforcement says where security groups apply: Port, Gateway, Edge or None.
 	Enforcement string `json:"enforcement,omitempty"`
 }

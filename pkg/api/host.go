@@ -179,7 +179,7 @@ type Wiring struct {
 	Mode  WiringMode `json:"mode"`
 	// Owner is the instance on whose behalf it is asked.
 	Owner Owner `json:"owner"`
-	// Interfaces names the interface for each of the owner's attachments.
+	// Interfaces are those of the owner's install. Its status has later changes.
 	Interfaces []string `json:"interfaces,omitempty"`
 }
 

@@ -46,8 +46,12 @@ type InstanceStatus struct {
 
 	// Wiring is the last hand-over that networking confirmed.
 	Wiring *InstanceWiring `json:"wiring,omitempty"`
-	// NetworkAttachments mirror those of the spec. Networking writes them.
+	// NetworkAttachments mirror those of the spec, except while a change is deferred.
+	// Networking writes them.
 	NetworkAttachments []AttachmentStatus `json:"networkAttachments,omitempty"`
+	// AttachmentsDeferred is the generation whose attachments cannot be put in place
+	// yet, so that the earlier ones stay. Networking writes it.
+	AttachmentsDeferred int64 `json:"attachmentsDeferred,omitempty"`
 	// ExternalAddress forwards to PrimaryAddress. Networking writes it.
 	ExternalAddress string `json:"externalAddress,omitempty"`
 
@@ -81,6 +85,9 @@ const (
 	// ConditionReinstalled is present, and false, while a reinstall waits with the
 	// old system in place, and after one was called off.
 	ConditionReinstalled = "Reinstalled"
+	// ConditionAttachmentsChanged is present, and false, while a change of the attachments
+	// is deferred.
+	ConditionAttachmentsChanged = "AttachmentsChanged"
 	// ConditionSpareReserved is present while a replacement is wanted.
 	ConditionSpareReserved = "SpareReserved"
 	// ConditionReplaced is present, and false, after a replacement that the tenant
@@ -110,8 +117,10 @@ type Install struct {
 	// Outdated is true after a reinstall was called off: the root disk holds the
 	// system of an earlier spec.
 	Outdated bool `json:"outdated,omitempty"`
-	// Interfaces names the host's interface for each attachment.
+	// Interfaces names the host's link for each attachment, as chosen with the host.
 	Interfaces []string `json:"interfaces,omitempty"`
+	// DefaultInterface is the port or port group of attachments that name none.
+	DefaultInterface string `json:"defaultInterface,omitempty"`
 	// RootDevice is what picked the root disk at the first install on this host.
 	RootDevice *RootDevice `json:"rootDevice,omitempty"`
 	// AttachFirst is the network class's attachBeforeImaging.
@@ -218,6 +227,6 @@ type Handover struct {
 type InstanceWiring struct {
 	Handover
 	Mode WiringMode `json:"mode"`
-	// Generation is that of the spec whose security groups are in force.
+	// Generation is that of the spec whose attachments and security groups are in force.
 	Generation int64 `json:"generation,omitempty"`
 }

@@ -12,6 +12,12 @@ const (
 	ConditionDriftFound = "DriftFound"
 )
 
+// The capabilities of a class that concern a host's links.
+const (
+	CapabilityBonds = "bonds"
+	CapabilityTags  = "tags"
+)
+
 // IPv6Auto, as an ipv6CIDR, lets Metalbus pick the range.
 const IPv6Auto = "auto"
 
@@ -155,6 +161,7 @@ type NetworkClassSpec struct {
 // NetworkClassStatus is what is known of a class.
 type NetworkClassStatus struct {
 	Status
-	// Capabilities are those that all the class's managers share.
+	// Capabilities are those that all the class's managers share, and bonds and tags if
+	// its fabric manager has them.
 	Capabilities []string `json:"capabilities,omitempty"`
 }

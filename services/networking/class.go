@@ -16,6 +16,13 @@ func (s *networking) reportClass(_ context.Context, c *api.NetworkClass) reconci
 		return resultOf(err)
 	}
 	c.Status.Capabilities = r.capabilities()
+	traits, _ := r.traits()
+	if traits.Bonds {
+		c.Status.Capabilities = append(c.Status.Capabilities, api.CapabilityBonds)
+	}
+	if traits.Tags {
+		c.Status.Capabilities = append(c.Status.Capabilities, api.CapabilityTags)
+	}
 	reportIsolation(c, r)
 	if first := s.defaultClass(c); c.Spec.Default && first != nil && uid(first) != uid(c) {
 		return reconcile.Stalled("DuplicateDefault", "spec.default: the older class %q is the default; clear it on one of the two", nameOf(first))

@@ -259,7 +259,7 @@ func (s *networking) releaseInstance(ctx context.Context, i *api.Instance) recon
 		i.Status.NetworkAttachments[slot].ReservedAddress, i.Status.NetworkAttachments[slot].Enforcement = "", ""
 	}
 	// A failed instance lives on, and must not show an address that another has by then.
-	if !resource.Deleting(i) && !slices.Equal(shown, i.Status.NetworkAttachments) {
+	if !resource.Deleting(i) && !reflect.DeepEqual(shown, i.Status.NetworkAttachments) {
 		return reconcile.Again()
 	}
 	return resultOf(s.letGo(ctx, i))

@@ -54,6 +54,8 @@ type networking struct {
 	// inForce has, by host name, the layout that was last carried out. It is not
 	// in the log, where each edit of an instance would be an event of its Host.
 	inForce sync.Map
+	// forwarded has, by an ExternalIPAttachment's uid, the target that it is known to have.
+	forwarded sync.Map
 	// compared is set once ports may be changed.
 	compared atomic.Bool
 	// unaudited has, by manager, the error of its last audit.
@@ -177,7 +179,9 @@ func (s *networking) addLoops() {
 	addLoop(s, reconcile.Spec[*api.Instance]{Plan: s.planInstance, Writes: instanceWrites, Concerns: concernsAttachments})
 	s.automatic = reconcile.New(reconcile.Spec[*api.Instance]{
 		Log: s.Log, Logger: s.Logger, Plan: s.planAutomatic, Writes: automaticWrites,
-		Concerns: func(_, now *api.Instance) bool { return now.Spec.AutoExternalIP },
+		Concerns: func(_, now *api.Instance) bool {
+			return now.Spec.AutoExternalIP || now.Status.Condition(api.ConditionExternalAddressReady).Status != ""
+		},
 	})
 }
 

@@ -19,12 +19,9 @@ var (
 	hostWrites       = eventlog.Writes{Fields: []string{"status.wired"}, Conditions: []string{api.ConditionWired}}
 	automaticWrites  = eventlog.Writes{Conditions: []string{api.ConditionExternalAddressReady}}
 	instanceWrites   = eventlog.Writes{
-		Fields: []string{
-			"status.wiring", "status.externalAddress", "status.networkAttachments.[]",
-			"status.networkAttachments.subnet", "status.networkAttachments.interface", "status.networkAttachments.mac",
-			"status.networkAttachments.primary", "status.networkAttachments.reservedAddress", "status.networkAttachments.enforcement",
-		},
+		// An attachment's address is ip-discovery's, and moves with it when others come and go.
+		Fields: []string{"status.wiring", "status.externalAddress", "status.networkAttachments", "status.attachmentsDeferred"},
 		// The last only during a deletion, when the automatic address's loop has stopped.
-		Conditions: []string{api.ConditionNetworkAttachmentsReady, api.ConditionExternallyReachable, api.ConditionExternalAddressReady},
+		Conditions: []string{api.ConditionNetworkAttachmentsReady, api.ConditionAttachmentsChanged, api.ConditionExternallyReachable, api.ConditionExternalAddressReady},
 	}
 )
