@@ -112,6 +112,16 @@ type DeletionRequest struct {
 	Force bool `json:"force,omitempty"`
 }
 
+// ActionRequest is the data of an action-requested event.
+type ActionRequest struct {
+	Metadata Preconditions `json:"metadata,omitzero"`
+	// Action is start, stop or restart for an instance. For a host it is cordon, uncordon,
+	// accept, recover, resume, inspect or retire.
+	Action string `json:"action"`
+	// Force cuts the power of an instance without waiting for it to shut down.
+	Force bool `json:"force,omitempty"`
+}
+
 // Preconditions must match the resource, where they are set.
 type Preconditions struct {
 	UID        string `json:"uid,omitempty"`

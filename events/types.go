@@ -18,6 +18,11 @@ func Type(kind api.Kind, what What) string { return typePrefix + kind.Token() + 
 const (
 	// Requested creates or updates the resource that is its data.
 	Requested What = "requested"
+	// PatchRequested changes some fields of a resource. Its data is a JSON merge patch.
+	PatchRequested What = "patch-requested"
+	// ActionRequested starts, stops or restarts an instance, or acts on a host. Its data
+	// is an ActionRequest.
+	ActionRequested What = "action-requested"
 	// DeletionRequested deletes a resource. Its data, if any, holds preconditions.
 	DeletionRequested What = "deletion-requested"
 )

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/action"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -34,15 +35,21 @@ func asyncAPI() object {
 	d := document{channels: object{}, operations: object{}}
 	tenant, name := ref("#/components/parameters/tenant"), ref("#/components/parameters/name")
 	deletion := message(events.ContentType, "Delete the resource.", deletionPath)
-	operatorMessages := object{"deletionRequested": deletion}
+	patch := message(events.ContentType, "Change some fields of the resource.", patchPath)
+	act := message(events.ContentType, "Act on the resource.", actionPath)
+	operatorMessages := object{"deletionRequested": deletion, "patchRequested": patch, "actionRequested": act}
 	var tokens []string
 	for _, kind := range api.Kinds() {
 		token, parameters := kind.Token(), object{"tenant": tenant, "name": name}
 		request := message(events.ContentType, "Create or update the resource.", requestPath(kind))
 		tokens, operatorMessages[token+"Requested"] = append(tokens, token), request
+		messages := object{"requested": request, "patchRequested": patch, "deletionRequested": deletion}
+		if len(action.Of(kind)) > 0 {
+			messages["actionRequested"] = act
+		}
 		d.add(token+"Requests", "receive", events.RequestSubject("{tenant}", token, "{name}"),
 			"Requests for the kind "+kind.Name+", as structured or binary CloudEvents. They are stored until they are handled.",
-			parameters, object{"requested": request, "deletionRequested": deletion})
+			parameters, messages)
 		d.add(token+"Status", "send", events.StatusSubject("{tenant}", token, "{name}"), "Live events of the kind "+kind.Name+".",
 			parameters, object{"status": message(events.ContentType, "The resource after a change.", statusPath(kind))})
 	}

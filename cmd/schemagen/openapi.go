@@ -2,11 +2,16 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
+	"path"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/invopop/jsonschema"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/routes"
@@ -30,8 +35,13 @@ func (r *reflector) openAPI() (json.RawMessage, error) {
 		paths[route.Path][strings.ToLower(route.Method)] = httpOperation(route)
 	}
 	document, err := json.Marshal(object{
-		"openapi":  "3.1.0",
-		"info":     object{"title": "Metalbus", "version": "v1", "description": "The operator's kinds are in the tenant fleet, and the operator's token reaches every tenant."},
+		"openapi": "3.1.0",
+		"info": object{
+			"title": "Metalbus", "version": "v1", "license": object{"name": "Apache-2.0", "identifier": "Apache-2.0"},
+			"description": "The operator's kinds are in the tenant fleet, and the operator's token reaches every tenant.",
+		},
+		"servers":  []object{{"url": "/", "description": "The installation that serves this document."}},
+		"tags":     tags(),
 		"security": []object{{"bearer": []string{}}},
 		"paths":    paths,
 		"components": object{
@@ -55,15 +65,56 @@ func (r *reflector) components() map[string]*schema {
 		all[name] = s
 	}
 	for _, value := range []any{
-		events.Problem{}, events.Identity{}, events.Page{}, events.Pending{}, events.Findings{}, events.Capacities{}, events.Quota{},
+		events.Problem{}, events.Identity{}, events.Pending{}, events.Findings{}, events.Capacities{}, events.Quota{},
 		events.AuditPage{}, events.Verification{}, events.Usage{}, events.Logins{},
-		events.Event{}, events.Outcome{}, events.DeletionRequest{}, events.ConsoleCall{}, events.Console{},
+		events.Event{}, events.Outcome{}, events.ConsoleCall{}, events.Console{},
 	} {
 		add(reflect.TypeOf(value).Name(), r.Reflect(value))
 	}
 	all["Event"].AdditionalProperties = nil // CloudEvents may carry extensions
 	for _, kind := range api.Kinds() {
-		add(componentName(kind), r.kind(kind))
+		name := componentName(kind)
+		add(name, r.kind(kind))
+		add(name+"List", r.Reflect(events.Page{}))
+		all[name+"List"].Properties.Value("items").Items = reference(name)
+		add(name+"Patch", patchOf(all[name], all))
+	}
+	add("OutcomeEvent", r.event("The outcome of a request.", []any{events.TypeAccepted, events.TypeRejected}, reference("Outcome"), "data"))
+	return all
+}
+
+func reference(name string) *schema { return &schema{Ref: componentsPath + name} }
+
+// patchOf describes a merge patch: each field of the metadata and the spec may be left out, or be null.
+func patchOf(kind *schema, components map[string]*schema) *schema {
+	patch := &schema{Type: "object", Description: patchText, Properties: jsonschema.NewProperties()}
+	for _, name := range []string{"metadata", "spec"} {
+		part := &schema{Type: "object", Properties: jsonschema.NewProperties()}
+		for field, whole := range components[path.Base(kind.Properties.Value(name).Ref)].Properties.FromOldest() {
+			if name == "spec" || slices.Contains([]string{"labels", "annotations", "uid", "generation"}, field) {
+				part.Properties.Set(field, orNull(whole))
+			}
+		}
+		patch.Properties.Set(name, part)
+	}
+	return patch
+}
+
+func orNull(s *schema) *schema {
+	copied := *s
+	if s.AdditionalProperties != nil && s.AdditionalProperties.Type == "string" {
+		copied.AdditionalProperties = orNull(s.AdditionalProperties)
+	}
+	copied.Description = ""
+	return &schema{Description: s.Description, AnyOf: []*schema{&copied, {Type: "null"}}}
+}
+
+const generalTag = "General"
+
+func tags() []object {
+	all := []object{{"name": generalTag, "description": "What is about no one kind."}}
+	for _, kind := range api.Kinds() {
+		all = append(all, object{"name": kind.Name, "description": "Resources of the kind " + kind.Name + "."})
 	}
 	return all
 }
@@ -77,11 +128,6 @@ func componentName(kind api.Kind) string {
 }
 
 func component(name string) object { return object{"$ref": componentsPath + name} }
-
-// narrowed is a component with one property described more closely.
-func narrowed(name, property string, s object) object {
-	return object{"allOf": []object{component(name), {"properties": object{property: s}}}}
-}
 
 func reply(description, contentType string, s object) object {
 	return object{"description": description, "content": object{contentType: object{"schema": s}}}
@@ -111,16 +157,14 @@ func httpOperation(route routes.Route) object {
 	for _, name := range headers {
 		takes("header", name)
 	}
-	responses["default"] = object{"$ref": "#/components/responses/Problem"}
-	operation := object{"operationId": route.ID, "summary": route.Summary, "responses": responses}
+	problem := object{"$ref": "#/components/responses/Problem"}
+	responses["4XX"], responses["default"] = problem, problem
+	operation := object{"operationId": route.ID, "summary": route.Summary, "tags": []string{cmp.Or(route.Kind.Name, generalTag)}, "responses": responses}
 	if parameters != nil {
 		operation["parameters"] = parameters
 	}
 	if body != nil {
 		operation["requestBody"] = body
-	}
-	if route.Kind.Name != "" {
-		operation["tags"] = []string{route.Kind.Name}
 	}
 	switch route.Audience {
 	case routes.Anyone:
@@ -135,7 +179,7 @@ func httpOperation(route routes.Route) object {
 func exchange(route routes.Route) (responses, body object, headers []string) {
 	var (
 		kind    = component(componentName(route.Kind))
-		outcome = narrowed("Event", "data", component("Outcome"))
+		outcome = component("OutcomeEvent")
 		pending = object{"$ref": "#/components/responses/Pending"}
 		writing = []string{"Idempotency-Key", "traceparent"}
 	)
@@ -166,7 +210,7 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 	case routes.Get:
 		responses = object{"200": reply("The resource.", jsonType, kind)}
 	case routes.List:
-		responses = object{"200": reply("One page, by tenant and name.", jsonType, narrowed("Page", "items", object{"items": kind}))}
+		responses = object{"200": reply("One page, by tenant and name.", jsonType, component(componentName(route.Kind)+"List"))}
 	case routes.Outcome:
 		responses = object{"200": reply("The outcome, accepted or rejected.", events.ContentType, outcome)}
 	case routes.Stream:
@@ -182,7 +226,11 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 	case routes.Delete:
 		headers, responses = writing, object{"200": reply("The resource, whose deletion has begun.", jsonType, kind), "202": pending}
 	case routes.Act:
-		responses = object{"200": reply("The host, with its new spec.", jsonType, kind), "202": pending}
+		headers, responses = writing, object{"200": reply("The resource, with its new spec.", jsonType, kind), "202": pending}
+	case routes.Patch:
+		patch := object{"schema": component(componentName(route.Kind) + "Patch")}
+		headers, body = writing, object{"required": true, "content": object{"application/merge-patch+json": patch}}
+		responses = object{"200": reply("The resource, updated or unchanged.", jsonType, kind), "202": pending}
 	case routes.Request:
 		headers = []string{"ce-specversion", "ce-id", "ce-source", "ce-type", "ce-subject", "traceparent"}
 		body = object{"content": object{
@@ -204,28 +252,28 @@ func httpParameters() object {
 		{"path", "kind", "string", "The kind in lower case, such as instance."},
 		{"path", "name", "string", "The resource's name, a DNS label."},
 		{"path", "key", "string", "The key of a request that was answered with 202."},
-		{"query", "member", "string", "Only this member's."},
 		{"query", "labelSelector", "string", "Labels that must all be equal, as in app=web,tier=front."},
 		{"query", "limit", "integer", "The most items, up to 500. A page may hold fewer."},
 		{"query", "continue", "string", "The continue of the page before."},
 		{"query", "kind", "string", "Only events of this kind, such as instance."},
 		{"query", "name", "string", "Only events of resources with this name."},
 		{"query", "cursor", "string", "Start after this cursor of a list or an event. Without one, all that is kept comes first."},
+		{"query", "follow", "boolean", "With false, end the stream once it has caught up."},
 		{"query", "since", "string", "Begin at this month, day or RFC 3339 time. Months and days begin in UTC."},
 		{"query", "until", "string", "End before this month, day or time."},
 		{"query", "from", "string", "Required. Begin at this month, day or RFC 3339 time. Months and days begin in UTC."},
 		{"query", "to", "string", "End before this month, day or time. The default is now."},
 		{"query", "tenant", "string", "Only tenants of this name, also deleted ones."},
 		{"query", "host", "string", "Only entries about this host, with the claim that was in force at since."},
-		{"query", "member", "string", "Only what this member asked for."},
+		{"query", "member", "string", "Only this member's."},
 		{"query", "type", "string", "Only entries of this type, such as host.wiped, or of a group, such as access."},
 		{"query", "format", "string", "json by default, or csv. The audit trail also has jsonl."},
 		{"query", "totalsOnly", "boolean", "Leave out the line for each resource."},
 		{"query", "expect", "string", "The hash from an earlier check, which the chain must still have."},
 		{"query", "dryRun", "boolean", "Say what would come of the request, and change nothing."},
-		{"query", "uid", "string", "Delete only the resource with this uid."},
-		{"query", "generation", "integer", "Delete only at this generation."},
-		{"query", "force", "boolean", "End without confirmation from the hardware. For the operator only."},
+		{"query", "uid", "string", "Act only on the resource with this uid."},
+		{"query", "generation", "integer", "Act only at this generation."},
+		{"query", "force", "boolean", "Stop or restart without waiting for a shutdown. In a deletion, which only the operator can force, end without confirmation from the hardware."},
 		{"header", "Last-Event-ID", "string", "Takes the place of cursor."},
 		{"header", "Idempotency-Key", "string", "A repeat with the same key and body has no further effect."},
 		{"header", "If-None-Match", "string", "With *, only create: a resource that exists gives 412."},

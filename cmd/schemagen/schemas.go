@@ -4,6 +4,7 @@ import (
 	"github.com/invopop/jsonschema"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/action"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -11,10 +12,14 @@ type schema = jsonschema.Schema
 
 const (
 	deletionPath = "events/deletion-requested.json"
+	patchPath    = "events/patch-requested.json"
+	actionPath   = "events/action-requested.json"
 	outcomePath  = "events/outcome.json"
 	questionPath = "queries/question.json"
 	answerPath   = "queries/answer.json"
 )
+
+const patchText = "A JSON merge patch of metadata and spec: null removes a field, and a list, an image and a rootDevice are replaced whole."
 
 func kindPath(kind api.Kind) string    { return "kinds/" + kind.Token() + ".json" }
 func requestPath(kind api.Kind) string { return "events/" + kind.Token() + ".requested.json" }
@@ -28,9 +33,13 @@ func (r *reflector) schemas() map[string]*schema {
 	}
 	// CloudEvents may carry extensions that are not listed.
 	all[answerPath].Definitions["Event"].AdditionalProperties = nil
-	var deletions []any
+	var deletions, patches, actions []any
 	for _, kind := range api.Kinds() {
 		deletions = append(deletions, events.Type(kind, events.DeletionRequested))
+		patches = append(patches, events.Type(kind, events.PatchRequested))
+		if len(action.Of(kind)) > 0 {
+			actions = append(actions, events.Type(kind, events.ActionRequested))
+		}
 		all[kindPath(kind)] = r.kind(kind)
 		all[requestPath(kind)] = r.event("A request to create or update a resource of the kind "+kind.Name+".",
 			[]any{events.Type(kind, events.Requested)}, &schema{Ref: "../" + kindPath(kind)}, "data")
@@ -38,6 +47,8 @@ func (r *reflector) schemas() map[string]*schema {
 			statusTypes(kind), stored(kind), "subject", "time", "cursor", "data")
 	}
 	all[deletionPath] = r.event("A request to delete a resource.", deletions, r.Reflect(&events.DeletionRequest{}))
+	all[patchPath] = r.event("A request to change some fields of a resource.", patches, &schema{Type: "object", Description: patchText}, "data")
+	all[actionPath] = r.event("A request to act on an instance or a host.", actions, r.Reflect(&events.ActionRequest{}), "data")
 	return all
 }
 

@@ -11,28 +11,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/metalbus/metalbus/events"
-	"github.com/metalbus/metalbus/internal/control/hostaction"
+	"github.com/metalbus/metalbus/internal/control/action"
 )
 
 func hostCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "host", Short: "Take hosts out of use and back, as the operator"}
-	for _, action := range hostaction.All() {
-		cmd.AddCommand(hostAction(action))
+	for _, a := range action.Of(hostKind) {
+		cmd.AddCommand(hostAction(a))
 	}
 	cmd.AddCommand(hostImportCommand(), hostAdoptCommand(), hostMaintainCommand(), hostRestoreCommand())
 	return cmd
 }
 
-func hostAction(action hostaction.Action) *cobra.Command {
+func hostAction(a action.Action) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: action.Verb + " NAME...", Short: action.Summary, Args: cobra.MinimumNArgs(1), ValidArgsFunction: namesOf(math.MaxInt, hostKind),
-		Example: "  metalbus host " + action.Verb + " host-1 --context .metalbus/operator.json",
+		Use: a.Verb + " NAME...", Short: a.Summary, Args: cobra.MinimumNArgs(1), ValidArgsFunction: namesOf(math.MaxInt, hostKind),
+		Example: "  metalbus host " + a.Verb + " host-1 --context .metalbus/operator.json",
 	}
 	var (
 		names []string
 		wait  batch
 	)
-	if goal := map[string]string{"inspect": "the host is inspected", "retire": "the host is retired"}[action.Verb]; goal != "" {
+	if goal := map[string]string{"inspect": "the host is inspected", "retire": "the host is retired"}[a.Verb]; goal != "" {
 		wait.addFlags(cmd, goal)
 	}
 	return clientCommand(cmd, func(args []string) error { names = args; return nil }, func(ctx context.Context, s *session) error {
@@ -45,13 +45,13 @@ func hostAction(action hostaction.Action) *cobra.Command {
 			if !s.operator() {
 				return refusal(hostKind, name, events.CodeForbidden, "hosts are the operator's: use its context, such as --context %s/operator.json", defaultDir)
 			}
-			done, err := edit(ctx, s.target(s.scope(hostKind), hostKind, name, ""), action.Fields)
+			done, err := edit(ctx, s.target(s.scope(hostKind), hostKind, name, ""), a.Fields)
 			if why, refused := errors.AsType[events.FieldError](err); refused {
 				err = refusal(hostKind, name, why.Code, "%s", why.Message)
 			}
 			if problems = append(problems, err); err == nil {
-				fmt.Fprintln(s.out, done.label, action.Result)
-				done.inspection = action.Verb == "inspect"
+				fmt.Fprintln(s.out, done.label, a.Result)
+				done.inspection = a.Verb == "inspect"
 				asked = append(asked, done)
 			}
 		}

@@ -84,6 +84,17 @@ func (c *Client) RemoveAnnotation(ctx context.Context, o api.Object, key string,
 	return c.request(ctx, api.KindOf(o), meta.Name, events.Requested, map[string]any{"metadata": change}, options)
 }
 
+// Patch changes the fields that patch gives, which is encoded as a JSON merge patch.
+// No other change can come between its reading and its writing.
+func (c *Client) Patch(ctx context.Context, kind api.Kind, name string, patch any, options ...Option) (events.Outcome, error) {
+	return c.request(ctx, kind, name, events.PatchRequested, patch, options)
+}
+
+// Act starts, stops or restarts an instance, or acts on a host.
+func (c *Client) Act(ctx context.Context, kind api.Kind, name string, action events.ActionRequest, options ...Option) (events.Outcome, error) {
+	return c.request(ctx, kind, name, events.ActionRequested, action, options)
+}
+
 // Delete requests a deletion, and returns once that is accepted.
 func (c *Client) Delete(ctx context.Context, kind api.Kind, name string, how events.DeletionRequest, options ...Option) (events.Outcome, error) {
 	return c.request(ctx, kind, name, events.DeletionRequested, how, options)

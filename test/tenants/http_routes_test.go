@@ -22,7 +22,7 @@ import (
 func aimed(route routes.Route, tenant, name, key string) (line, body string) {
 	path := strings.NewReplacer("{tenant}", tenant, "{kind}", "instance", "{name}", name, "{key}", key).Replace(route.Path)
 	switch kind := route.Kind; route.Operation {
-	case routes.Apply:
+	case routes.Apply, routes.Patch:
 		body = `{"metadata": {"annotations": {"touched": "yes"}}}`
 	case routes.Usage:
 		path += "?from=" + time.Now().UTC().Format(time.DateOnly)

@@ -5,8 +5,9 @@ package routes
 import (
 	"cmp"
 	"net/http"
+	"strings"
 
-	"github.com/metalbus/metalbus/internal/control/hostaction"
+	"github.com/metalbus/metalbus/internal/control/action"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -20,6 +21,7 @@ const (
 	Get      Operation = "get"
 	List     Operation = "list"
 	Apply    Operation = "apply"
+	Patch    Operation = "patch"
 	Delete   Operation = "delete"
 	Request  Operation = "request"
 	Outcome  Operation = "outcome"
@@ -61,7 +63,7 @@ type Route struct {
 	Query []string
 	// Kind is set if the path names one, and Action on Act.
 	Kind   api.Kind
-	Action hostaction.Action
+	Action action.Action
 }
 
 // LeastRole is what a member needs for the route. Any member may apply as a dry
@@ -78,7 +80,7 @@ func TenantPath(tenant string) string { return "/v1/tenants/" + tenant }
 
 // All lists every route.
 func All() []Route {
-	tenant, streamQuery := TenantPath("{tenant}"), []string{"kind", "name", "cursor"}
+	tenant, streamQuery := TenantPath("{tenant}"), []string{"kind", "name", "cursor", "follow"}
 	all := []Route{
 		{ID: "describe", Method: http.MethodGet, Path: "/openapi.json", Operation: Describe, Audience: Anyone,
 			Summary: "Read this document"},
@@ -107,15 +109,7 @@ func All() []Route {
 	for _, kind := range api.Kinds() {
 		all = append(all, ofKind(kind)...)
 	}
-	all = append(all, ofConsole()...)
-	host := api.KindOf(&api.Host{})
-	for _, action := range hostaction.All() {
-		all = append(all, Route{
-			ID: action.Verb + host.Name, Method: http.MethodPost, Path: TenantPath(api.Fleet) + "/hosts/{name}/" + action.Verb,
-			Operation: Act, Kind: host, Action: action, Summary: action.Summary,
-		})
-	}
-	return all
+	return append(all, ofConsole()...)
 }
 
 func ofKind(kind api.Kind) []Route {
@@ -130,10 +124,22 @@ func ofKind(kind api.Kind) []Route {
 			Summary: "Read one " + kind.Name},
 		{ID: "apply", Method: http.MethodPut, Path: one, Operation: Apply, Audience: Tenant, Query: []string{"dryRun"},
 			Summary: "Create or update one " + kind.Name},
+		{ID: "patch", Method: http.MethodPatch, Path: one, Operation: Patch, Audience: Tenant,
+			Summary: "Change some fields of one " + kind.Name},
 		{ID: "delete", Method: http.MethodDelete, Path: one, Operation: Delete, Audience: Tenant, Query: []string{"uid", "generation", "force"},
 			Summary: "Begin to delete one " + kind.Name},
 		{ID: "request", Method: http.MethodPost, Path: one, Operation: Request, Audience: Tenant,
 			Summary: "Send a CloudEvent about one " + kind.Name},
+	}
+	for _, a := range action.Of(kind) {
+		route := Route{ID: a.Verb, Method: http.MethodPost, Path: one + "/" + a.Verb, Operation: Act, Audience: Tenant, Action: a, Summary: a.Summary}
+		if kind.Fleet {
+			route.Path, route.Audience = strings.Replace(route.Path, "{tenant}", api.Fleet, 1), Operator
+		}
+		if route.Query = []string{"uid", "generation"}; a.Forced != nil {
+			route.Query = append(route.Query, "force")
+		}
+		all = append(all, route)
 	}
 	for i := range all {
 		all[i].ID, all[i].Kind = all[i].ID+kind.Name, kind

@@ -27,7 +27,7 @@ func (g Gateway) grant(spec *deploymentSpec) {
 	p.NodeSelector = selector
 
 	c := &p.Containers[0]
-	c.SecurityContext.Capabilities.Add = []string{"NET_ADMIN", "NET_BIND_SERVICE", "SYS_ADMIN"}
+	c.SecurityContext.Capabilities.Add = []string{"NET_ADMIN", "NET_BIND_SERVICE", "NET_RAW", "SYS_ADMIN"}
 	// SYS_ADMIN implies the first. The default profile forbids the mount that pins a namespace.
 	c.SecurityContext.AllowPrivilegeEscalation, c.SecurityContext.AppArmorProfile = true, profile{"Unconfined"}
 	if g.KeepNetworks {

@@ -36,8 +36,8 @@ func schemaOf(e events.Event) string {
 	switch {
 	case e.Kind() == "request":
 		return "events/outcome.json"
-	case e.What() == events.DeletionRequested:
-		return "events/deletion-requested.json"
+	case e.What() == events.DeletionRequested, e.What() == events.PatchRequested, e.What() == events.ActionRequested:
+		return "events/" + string(e.What()) + ".json"
 	case e.What() == events.Requested:
 		return "events/" + e.Kind() + ".requested.json"
 	}

@@ -128,10 +128,13 @@ func address(s Submission, opened envelope.Envelope) (validate.Request, problem.
 	if s.Kind != target.Kind.Token() {
 		problems.Add("kind", events.CodeInvalid, "a subject has the kind in lower case: %s", target.Kind.Token())
 	}
-	apply, remove := events.Type(target.Kind, events.Requested), events.Type(target.Kind, events.DeletionRequested)
-	if request.Delete = opened.Type == remove; !request.Delete && opened.Type != apply {
-		problems.Add("type", events.CodeInvalid, "must be %s or %s on this subject", apply, remove)
+	for _, what := range []events.What{events.Requested, events.PatchRequested, events.ActionRequested, events.DeletionRequested} {
+		if opened.Type == events.Type(target.Kind, what) {
+			request.What = what
+			return request, problems
+		}
 	}
+	problems.Add("type", events.CodeInvalid, "must be %s on this subject, or end in .patch-requested, .action-requested or .deletion-requested", events.Type(target.Kind, events.Requested))
 	return request, problems
 }
 

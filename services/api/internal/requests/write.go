@@ -96,7 +96,7 @@ func (h *Handler) write(ctx context.Context, prev *eventlog.Entry, decision vali
 func (h *Handler) resume(ctx context.Context, request validate.Request, entry *eventlog.Entry, uid string) (validate.Decision, error) {
 	decision := validate.Decision{Object: entry.Object, Result: events.ResultUpdated}
 	switch {
-	case request.Delete:
+	case request.What == events.DeletionRequested:
 		decision.Result = events.ResultDeleting
 	case entry.Object.Head().Metadata.UID == uid:
 		decision.Result = events.ResultCreated

@@ -30,8 +30,7 @@ func (r *review) delete() Decision {
 	}
 	r.identity(&asked.Header)
 	r.kind.ValidateDeletion(&r.Review, r.Stored)
-	if r.Stored == nil {
-		r.Add("metadata.name", events.CodeNotFound, "%s does not exist in tenant %s", r.Target, r.Tenant)
+	if !r.exists() {
 		return Decision{}
 	}
 

@@ -89,7 +89,7 @@ func newTrials(f *testing.F) (trials []trial) {
 }
 
 func (r trial) judge(data string, deletion bool, stored api.Object) Decision {
-	return r.Decide(Request{Target: r.aim, Delete: deletion, Data: []byte(data)}, Facts{Stored: stored, UID: "uid-h1", Now: now, SecretStore: r.secretStore})
+	return r.Decide(Request{Target: r.aim, What: whatFor(deletion), Data: []byte(data)}, Facts{Stored: stored, UID: "uid-h1", Now: now, SecretStore: r.secretStore})
 }
 
 func FuzzRequestData(f *testing.F) {

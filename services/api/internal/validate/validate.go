@@ -38,8 +38,8 @@ type Rules struct {
 // Request asks for a change to one resource.
 type Request struct {
 	Target
-	// Delete is true for a deletion-requested event.
-	Delete bool
+	// What is the last part of the event's type. Empty stands for events.Requested.
+	What events.What
 	// Operator allows force and metadata.owner.
 	Operator bool
 	// CreateOnly refuses to update.
@@ -87,7 +87,12 @@ func (rules *Rules) Decide(request Request, facts Facts) Decision {
 		Catalog: rules.Catalog, Managers: rules.Managers, Unisolated: rules.Unisolated, NoRescue: rules.NoRescue, Templates: rules.Templates, ImagePrefixes: rules.ImagePrefixes,
 	}}
 	decide := r.apply
-	if request.Delete {
+	switch request.What {
+	case events.PatchRequested:
+		decide = r.patch
+	case events.ActionRequested:
+		decide = r.act
+	case events.DeletionRequested:
 		decide = r.delete
 	}
 	if decision := decide(); len(r.List) == 0 {
@@ -98,13 +103,32 @@ func (rules *Rules) Decide(request Request, facts Facts) Decision {
 }
 
 func (r *review) apply() Decision {
+	if given := r.parse(`the resource, as {"spec": {...}}`); given != nil {
+		return r.judge(given)
+	}
+	return Decision{}
+}
+
+// parse gives nil if the request's data, which is to hold wanted, cannot be read.
+func (r *review) parse(wanted string) document.Object {
 	if len(r.request.Data) == 0 {
-		r.Add("data", events.CodeRequired, `is required: it holds the resource, as {"spec": {...}}`)
-		return Decision{}
+		r.Add("data", events.CodeRequired, "is required: it holds %s", wanted)
+		return nil
 	}
-	if r.Given = document.Parse("data", r.request.Data, &r.List); r.Given == nil {
-		return Decision{}
+	return document.Parse("data", r.request.Data, &r.List)
+}
+
+// exists refuses the request if there is no such resource.
+func (r *review) exists() bool {
+	if r.Stored == nil {
+		r.Add("metadata.name", events.CodeNotFound, "%s does not exist in tenant %s", r.Target, r.Tenant)
 	}
+	return r.Stored != nil
+}
+
+// judge decides on a whole resource, as a manifest has it.
+func (r *review) judge(given document.Object) Decision {
+	r.Given = given
 	next := r.Kind.New()
 	dropRecorded(r.Given)
 	removed := takeNullAnnotations(r.Given)

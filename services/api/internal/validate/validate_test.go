@@ -102,7 +102,7 @@ func (w *world) decide(what, data string, deletion bool) Decision {
 		body, err = yaml.YAMLToJSON(body)
 		require.NoError(w.t, err)
 	}
-	request := Request{Target: target(what), Delete: deletion, Operator: w.operator, Data: body}
+	request := Request{Target: target(what), What: whatFor(deletion), Operator: w.operator, Data: body}
 	decision := w.Decide(request, Facts{Stored: w.Catalog.Lookup(request.Key()), UID: "uid-" + request.Name, Now: w.now, SecretStore: w.secretStore})
 	if decision.What != "" {
 		// Through JSON, as the log stores it.
@@ -150,4 +150,11 @@ func split(list string) []string {
 		return nil
 	}
 	return strings.Split(list, ", ")
+}
+
+func whatFor(deletion bool) events.What {
+	if deletion {
+		return events.DeletionRequested
+	}
+	return events.Requested
 }

@@ -106,6 +106,7 @@ var operations = map[routes.Operation]func(*server, *call) error{
 	routes.Quota:    (*server).quota,
 	routes.Stream:   (*server).stream,
 	routes.Apply:    (*server).apply,
+	routes.Patch:    (*server).patch,
 	routes.Delete:   (*server).delete,
 	routes.Act:      (*server).act,
 	routes.Request:  (*server).request,

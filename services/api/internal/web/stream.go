@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/problem"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/routes"
@@ -47,6 +48,11 @@ func announceChanges(ctx context.Context, log *eventlog.Log) {
 // stream takes every event from a replay, each from the cursor of the last, so
 // it can neither miss nor repeat one. It ends on any fault, and the reader resumes.
 func (s *server) stream(c *call) error {
+	var problems problem.List
+	follow := !c.query.Has("follow") || c.flag("follow", &problems)
+	if len(problems) > 0 {
+		return badCall(problems)
+	}
 	question := events.Question{
 		Kind: c.query.Get("kind"), Name: c.query.Get("name"), AllTenants: c.route.Audience == routes.Operator,
 		// A browser that reconnects sends its first URL again.
@@ -64,6 +70,9 @@ func (s *server) stream(c *call) error {
 	begin(c.w, http.StatusOK, "text/event-stream")
 	for err == nil {
 		if err = send(c.w, frames(page.Events)); err == nil && !page.More {
+			if !follow {
+				return nil
+			}
 			err = s.awaitChange(c, changed)
 		}
 		if question.Cursor = page.Cursor; err == nil {

@@ -3,9 +3,9 @@ package web
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/google/uuid"
@@ -74,45 +74,51 @@ func (s *server) delete(c *call) error {
 		return s.change(c, events.DeletionRequested, data)
 	}
 	var problems problem.List
-	how := events.DeletionRequest{
-		Metadata: events.Preconditions{UID: c.query.Get("uid"), Generation: int64(c.count("generation", &problems))},
-		Force:    c.flag("force", &problems),
+	how := events.DeletionRequest{Metadata: c.preconditions(&problems), Force: c.flag("force", &problems)}
+	if len(data) > 0 {
+		problems.Add("", events.CodeInvalid, "give preconditions and force as parameters or in the body, not both")
 	}
+	return s.changeBy(c, events.DeletionRequested, how, problems)
+}
+
+func (s *server) patch(c *call) error {
+	data, err := c.body()
+	if err != nil {
+		return err
+	}
+	if len(data) > 0 && data[0] == '[' {
+		return refuse("data", events.CodeMalformed, `must be a JSON merge patch such as {"spec": {"runStrategy": "Halted"}}, not a list of operations`)
+	}
+	return s.change(c, events.PatchRequested, data)
+}
+
+func (s *server) act(c *call) error {
+	var problems problem.List
+	asked := events.ActionRequest{Metadata: c.preconditions(&problems), Action: c.route.Action.Verb, Force: c.flag("force", &problems)}
+	// Whoever sends a precondition there must not think that it was checked.
+	if data, err := c.body(); err != nil || len(data) > 0 && string(data) != "{}" {
+		problems.Add("data", events.CodeInvalid, "an action takes no body, only the parameters %s", strings.Join(c.route.Query, ", "))
+	}
+	return s.changeBy(c, events.ActionRequested, asked, problems)
+}
+
+func (c *call) preconditions(problems *problem.List) events.Preconditions {
 	// A script's unset variable must not drop a precondition, or force anything.
 	for _, name := range c.route.Query {
 		if c.query.Has(name) && c.query.Get(name) == "" {
 			problems.Add(name, events.CodeRequired, "has no value")
 		}
 	}
-	if len(data) > 0 {
-		problems.Add("", events.CodeInvalid, "give preconditions and force as parameters or in the body, not both")
-	}
+	return events.Preconditions{UID: c.query.Get("uid"), Generation: int64(c.count("generation", problems))}
+}
+
+// changeBy makes the request that the parameters describe, unless they have problems.
+func (s *server) changeBy(c *call, what events.What, parameters any, problems problem.List) error {
 	if len(problems) > 0 {
 		return badCall(problems)
 	}
-	data, _ = json.Marshal(how) // it holds only text and numbers
-	return s.change(c, events.DeletionRequested, data)
-}
-
-func (s *server) act(c *call) error {
-	answer, err := s.ask(c, events.QueryGet, events.Question{Kind: c.route.Kind.Token(), Name: c.PathValue("name")})
-	if err != nil {
-		return err
-	}
-	var host api.Host
-	if err := json.Unmarshal(answer.Object, &host); err != nil {
-		return err
-	}
-	fields, err := c.route.Action.Fields(&host)
-	if why := (events.FieldError{}); errors.As(err, &why) {
-		return refuse("", events.CodeConflict, "host %s: %s", host.Metadata.Name, why.Message)
-	}
-	// A host keeps the labels and the fields that an update leaves out.
-	data, err := json.Marshal(map[string]any{"metadata": events.Preconditions{UID: host.Metadata.UID}, "spec": fields})
-	if err != nil {
-		return err
-	}
-	return s.change(c, events.Requested, data)
+	data, _ := json.Marshal(parameters) // they are only text and numbers
+	return s.change(c, what, data)
 }
 
 // change makes a request of a REST call, and answers with the resource.

@@ -1,4 +1,4 @@
-package hostaction
+package action
 
 import (
 	"testing"

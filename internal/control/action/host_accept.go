@@ -1,4 +1,4 @@
-package hostaction
+package action
 
 import (
 	"github.com/metalbus/metalbus/internal/control/resource"
