@@ -185,7 +185,7 @@ func exchange(route routes.Route) (responses, body object, headers []string) {
 	)
 	switch route.Operation {
 	case routes.Describe:
-		responses = object{"200": reply("This document.", jsonType, object{"type": "object", "required": []string{"openapi", "paths"}})}
+		responses = object{"200": reply("This document.", jsonType, object{"type": "object"})}
 	case routes.Whoami:
 		responses = object{"200": reply("The token's holder.", jsonType, component("Identity"))}
 	case routes.Findings:
