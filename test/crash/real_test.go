@@ -189,7 +189,7 @@ func listPorts(bridge fabric.Switch) awxtest.Play {
 		}
 		var ports []jobswitch.Port
 		for _, port := range found {
-			ports = append(ports, jobswitch.Port(port))
+			ports = append(ports, jobswitch.Port{Name: port.Name, VLAN: port.VLAN, Tagged: port.Tagged, HostID: port.HostID, SubnetID: port.SubnetID})
 		}
 		return awxtest.Outcome{Artifacts: map[string]any{"ports": ports}}
 	}

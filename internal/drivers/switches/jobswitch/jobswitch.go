@@ -98,6 +98,8 @@ func (s *Switch) SetPort(ctx context.Context, name string, to fabric.Access) err
 	switch {
 	case err != nil:
 		return err
+	case len(to.Bond) > 0 || len(to.Tagged) > 0:
+		return errors.New("the jobs driver sets no LACP bond and no tagged VLAN")
 	case slices.Contains(s.settings.Uplinks, name):
 		return fmt.Errorf("port %s is left alone, as it is an uplink: check the host's local_link_connection", name)
 	case was.HostID != "" && was.HostID != to.HostID:
@@ -135,9 +137,14 @@ func (s *Switch) Ports(ctx context.Context) ([]fabric.SwitchPort, error) {
 		if err != nil {
 			return nil, err
 		}
-		ports = append(ports, fabric.SwitchPort(port))
+		ports = append(ports, fabric.SwitchPort{Name: port.Name, VLAN: port.VLAN, Tagged: port.Tagged, HostID: port.HostID, SubnetID: port.SubnetID})
 	}
 	return ports, nil
+}
+
+// Unguarded implements fabric.Switch.
+func (s *Switch) Unguarded(context.Context) (string, error) {
+	return "its playbooks set no guards", nil
 }
 
 // checkPorts refuses an empty list, which would make every VLAN look free.

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
 )
 
 const poll = 10 * time.Millisecond
@@ -79,11 +80,11 @@ func (d *database) logged(pattern string) (match []string) {
 	return match
 }
 
-func (d *database) bridge(ovsdb string) *Switch {
-	if ovsdb == "" {
-		ovsdb = "unix:" + filepath.Join(d.dir, "db.sock")
+func (d *database) bridge(address string) *Switch {
+	if address == "" {
+		address = "unix:" + filepath.Join(d.dir, "db.sock")
 	}
-	s, err := NewSwitch(Settings{OVSDB: ovsdb, Bridge: "br0"}, 4000)
+	s, err := NewSwitch(Settings{OVSDB: address, Bridge: "br0"}, 4000)
 	require.NoError(d, err)
 	return s
 }
@@ -132,8 +133,9 @@ func TestAWriteThatWasOvertakenFails(t *testing.T) {
 	s := d.bridge("")
 	// The later call finds nothing to write, so only the lock can stop the earlier.
 	d.vsctl("set port p1 vlan_mode=access tag=4000 protected=true")
-	err := s.session(t.Context(), func(c *conn) error {
-		return s.change(c, "p1", func(p *port) ([]op, error) {
+	err := s.session(t.Context(), func(c *ovsdb.Conn) error {
+		return s.change(c, []string{"p1"}, ovsdb.Where("name", "p1"), func(found ports) ([]ovsdb.Op, error) {
+			p := found[0]
 			return access{vlan: 100}.update(p), s.SetPort(t.Context(), "p1", fabric.Access{HostID: "host"})
 		})
 	})
@@ -144,25 +146,27 @@ func TestAWriteThatWasOvertakenFails(t *testing.T) {
 func TestAPortThatKeepsChangingIsNotOverwritten(t *testing.T) {
 	d := newDatabase(t)
 	s := d.bridge("")
-	err := s.session(t.Context(), func(c *conn) error {
-		return s.change(c, "p1", func(p *port) ([]op, error) {
+	err := s.session(t.Context(), func(c *ovsdb.Conn) error {
+		return s.change(c, []string{"p1"}, ovsdb.Where("name", "p1"), func(found ports) ([]ovsdb.Op, error) {
+			p := found[0]
 			d.vsctl("set port p1 external_ids:seen=" + p.Version[1])
 			return access{vlan: 100}.update(p), nil
 		})
 	})
-	assert.ErrorIs(t, err, errChanged)
+	assert.ErrorIs(t, err, ovsdb.ErrChanged)
 	assert.Equal(t, "[]", d.vsctl("get port p1 tag"))
 }
 
-func TestOnlySinglePortsOfTheBridgeAreSet(t *testing.T) {
+func TestOnlyAHostsOwnPortsOfTheBridgeAreSet(t *testing.T) {
 	d := newDatabase(t)
 	s := d.bridge("")
 	assert.ErrorContains(t, s.SetPort(t.Context(), "p2", onSubnet), "on another bridge")
 	assert.ErrorContains(t, s.SetPort(t.Context(), "bond", onSubnet), "it is a bond")
-	assert.ErrorIs(t, s.SetPort(t.Context(), "p3", onSubnet), ErrNoPort)
+	assert.ErrorContains(t, s.SetPort(t.Context(), "p3", onSubnet), "with p4, which is not the host's")
+	assert.ErrorIs(t, s.SetPort(t.Context(), "p9", onSubnet), ErrNoPort)
 	ports, err := s.Ports(t.Context())
 	require.NoError(t, err)
-	assert.ElementsMatch(t, []fabric.SwitchPort{{Name: "br0"}, {Name: "p1"}, {Name: "bond"}}, ports)
+	assert.ElementsMatch(t, []fabric.SwitchPort{{Name: "br0"}, {Name: "p1"}, {Name: "p3", Bond: []string{"p3", "p4"}}, {Name: "p4", Bond: []string{"p3", "p4"}}}, ports)
 }
 
 func TestARestartedServerIsReachedAgain(t *testing.T) {
@@ -180,7 +184,7 @@ func TestARestartedServerIsReachedAgain(t *testing.T) {
 
 func TestSocketInADeepFolderIsReached(t *testing.T) {
 	d := newDatabase(t)
-	deep := filepath.Join(d.dir, strings.Repeat("x", longestSocketPath))
+	deep := filepath.Join(d.dir, strings.Repeat("x", 108))
 	require.NoError(t, os.Symlink(d.dir, deep))
 	_, err := d.bridge("unix:"+filepath.Join(deep, "db.sock")).Port(t.Context(), "p1")
 	assert.NoError(t, err)

@@ -1,85 +1,44 @@
 package ovs
 
-import (
-	"encoding/json"
-	"fmt"
-)
+import "github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
 
 // row holds the columns that we read, of any table.
 type row struct {
-	UUID    uuid   `json:"_uuid"`
-	Version uuid   `json:"_version"`
-	Name    string `json:"name"`
+	UUID        ovsdb.UUID `json:"_uuid"`
+	Version     ovsdb.UUID `json:"_version"`
+	Name        string     `json:"name"`
+	ExternalIDs ovsdb.Map  `json:"external_ids"`
+	OtherConfig ovsdb.Map  `json:"other_config"`
 
 	// Open_vSwitch
 	NextConfig    int64 `json:"next_cfg"`
 	CurrentConfig int64 `json:"cur_cfg"`
 	// Bridge
-	Ports set[uuid] `json:"ports"`
+	Ports       ovsdb.Set[ovsdb.UUID] `json:"ports"`
+	Controllers ovsdb.Set[ovsdb.UUID] `json:"controller"`
+	Protocols   ovsdb.Set[string]     `json:"protocols"`
+	DatapathID  ovsdb.Set[string]     `json:"datapath_id"`
+	// Controller
+	Target string `json:"target"`
 	// Port
-	Interfaces  set[uuid]   `json:"interfaces"`
-	Tag         set[int]    `json:"tag"`
-	Trunks      set[int]    `json:"trunks"`
-	Mode        set[string] `json:"vlan_mode"`
-	Protected   bool        `json:"protected"`
-	ExternalIDs dictionary  `json:"external_ids"`
+	Interfaces ovsdb.Set[ovsdb.UUID] `json:"interfaces"`
+	Tag        ovsdb.Set[int]        `json:"tag"`
+	Trunks     ovsdb.Set[int]        `json:"trunks"`
+	Mode       ovsdb.Set[string]     `json:"vlan_mode"`
+	Protected  bool                  `json:"protected"`
+	LACP       ovsdb.Set[string]     `json:"lacp"`
+	BondMode   ovsdb.Set[string]     `json:"bond_mode"`
+	QoS        ovsdb.Set[ovsdb.UUID] `json:"qos"`
 	// Interface
-	Type  string      `json:"type"`
-	Error set[string] `json:"error"`
+	Type   string            `json:"type"`
+	Error  ovsdb.Set[string] `json:"error"`
+	Number ovsdb.Set[int]    `json:"ofport"`
 }
 
-// uuid is "uuid" followed by the value.
-type uuid [2]string
-
-// set is written as ["set", [...]], or as its one member.
-type set[T any] []T
-
-func (s *set[T]) UnmarshalJSON(data []byte) error {
-	var members []T
-	if tagged(data, "set", &members) == nil {
-		*s = members
-		return nil
+var (
+	portColumns = []string{
+		"_uuid", "_version", "name", "external_ids", "other_config",
+		"interfaces", "tag", "trunks", "vlan_mode", "protected", "lacp", "bond_mode", "qos",
 	}
-	*s = make([]T, 1)
-	return json.Unmarshal(data, &(*s)[0])
-}
-
-// one is the value of an optional column.
-func (s set[T]) one() (value T) {
-	if len(s) > 0 {
-		return s[0]
-	}
-	return value
-}
-
-// dictionary is written as ["map", [[key, value], ...]].
-type dictionary map[string]string
-
-func (d *dictionary) UnmarshalJSON(data []byte) error {
-	var pairs [][2]string
-	err := tagged(data, "map", &pairs)
-	*d = dictionary{}
-	for _, pair := range pairs {
-		(*d)[pair[0]] = pair[1]
-	}
-	return err
-}
-
-func (d dictionary) MarshalJSON() ([]byte, error) {
-	pairs := [][2]string{}
-	for key, value := range d {
-		pairs = append(pairs, [2]string{key, value})
-	}
-	return json.Marshal([]any{"map", pairs})
-}
-
-func tagged(data []byte, tag string, content any) error {
-	var found string
-	if err := json.Unmarshal(data, &[]any{&found, content}); err != nil {
-		return err
-	}
-	if found != tag {
-		return fmt.Errorf("OVSDB sent a %q in place of a %s", found, tag)
-	}
-	return nil
-}
+	interfaceColumns = []string{"_uuid", "name", "external_ids", "type", "error", "ofport"}
+)

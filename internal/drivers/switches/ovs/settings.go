@@ -1,11 +1,12 @@
-// Package ovs sets the ports of an Open vSwitch bridge, over OVSDB.
+// Package ovs sets the ports of an Open vSwitch bridge over OVSDB, and guards them
+// with OpenFlow rules.
 package ovs
 
 import (
 	"errors"
 	"fmt"
-	"net"
-	"strings"
+
+	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
 )
 
 // Settings says where one bridge is.
@@ -16,17 +17,21 @@ type Settings struct {
 	// Uplinks are the ports that lead to other switches or to the gateway. They
 	// are never changed, and the VLANs that they trunk do not count as in use.
 	Uplinks []string `json:"uplinks,omitempty"`
+	// OpenFlow is where a switch's bridge takes rules, written like OVSDB. It is found
+	// by itself if it is empty.
+	OpenFlow string `json:"openflow,omitempty"`
 }
 
 // newBridge checks the settings, and finds what to dial.
-func newBridge(s Settings) (bridge, error) {
-	if s.Bridge == "" {
-		return bridge{}, errors.New("bridge: is required")
+func newBridge(s Settings) (b bridge, err error) {
+	if b.Settings = s; s.Bridge == "" {
+		return b, errors.New("bridge: is required")
 	}
-	network, address, _ := strings.Cut(s.OVSDB, ":")
-	_, port, _ := net.SplitHostPort(address)
-	if network == "unix" && address != "" || network == "tcp" && port != "" {
-		return bridge{Settings: s, network: network, address: address}, nil
+	if b.database, err = ovsdb.ParseAddress(s.OVSDB); err != nil {
+		return b, fmt.Errorf("ovsdb: %w", err)
 	}
-	return bridge{}, fmt.Errorf("ovsdb: %q is neither unix:PATH nor tcp:HOST:PORT", s.OVSDB)
+	if b.openFlow, err = ovsdb.ParseAddress(s.OpenFlow); err != nil && s.OpenFlow != "" {
+		return b, fmt.Errorf("openflow: %w", err)
+	}
+	return b, nil
 }
