@@ -30,6 +30,13 @@ const (
 	ProvisioningCIDR           = "172.22.0.0/24"
 	ProvisioningAddress        = "172.22.0.1"
 	GatewayProvisioningAddress = "172.22.0.2"
+
+	ExternalCIDR6               = "2001:db8:100::/40"
+	OutsideAddress6             = "2001:db8::1"
+	GatewayAddress6             = "2001:db8::2"
+	ProvisioningCIDR6           = "2001:db8:22::/64"
+	ProvisioningAddress6        = "2001:db8:22::1"
+	GatewayProvisioningAddress6 = "2001:db8:22::2"
 )
 
 // How hosts' ports name the switch that they are cabled to.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -86,7 +87,7 @@ func (c *dhcpClient) acquire(ctx context.Context) (*dhcpv4.DHCPv4, error) {
 }
 
 func (c *dhcpClient) options() []dhcpv4.Modifier {
-	all := []dhcpv4.Modifier{dhcpv4.WithRequestedOptions(dhcpv4.OptionClasslessStaticRoute)}
+	all := []dhcpv4.Modifier{dhcpv4.WithRequestedOptions(dhcpv4.OptionClasslessStaticRoute, dhcpv4.OptionDomainNameServer, dhcpv4.OptionDomainName, dhcpv4.OptionDNSDomainSearchList)}
 	if c.firmware {
 		all = append(all,
 			dhcpv4.WithOption(dhcpv4.OptClassIdentifier("PXEClient:Arch:00007:UNDI:003016")),
@@ -109,12 +110,13 @@ func (c *dhcpClient) hold(ctx context.Context, ack *dhcpv4.DHCPv4) error {
 		if err != nil {
 			return errors.Join(err, c.port.unconfigure(held))
 		}
-		if next := leased(ack); next.address != held.address || !slices.Equal(next.routes, held.routes) {
+		next := leased(ack)
+		if next.address != held.address || !slices.Equal(next.routes, held.routes) {
 			if err := c.port.unconfigure(held); err != nil {
 				return err
 			}
-			held = next
 		}
+		held = next
 	}
 }
 
@@ -194,7 +196,13 @@ func leased(ack *dhcpv4.DHCPv4) addressing {
 		mask = ack.YourIPAddr.DefaultMask()
 	}
 	address, _ := netipx.FromStdIPNet(&net.IPNet{IP: ack.YourIPAddr, Mask: mask})
-	a := addressing{address: address}
+	a := addressing{address: address, search: strings.Fields(ack.DomainName())}
+	if list := ack.DomainSearch(); list != nil {
+		a.search = list.Labels
+	}
+	for _, server := range ack.DNS() {
+		a.resolvers = append(a.resolvers, netipx.MustFromStdIP(server))
+	}
 	for _, r := range ack.ClasslessStaticRoute() {
 		to, _ := netipx.FromStdIPNet(r.Dest)
 		a.routes = append(a.routes, route{to: to, via: netipx.MustFromStdIP(r.Router)})

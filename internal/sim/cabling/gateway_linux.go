@@ -47,7 +47,9 @@ func (r *Rack) ManagerSettings() json.RawMessage {
 func (r *Rack) bootGateway(ctx context.Context) error {
 	err := errors.Join(
 		r.end(Gateway, uplink).configure(GatewayAddress, OutsideAddress),
+		r.end(Gateway, uplink).configure(GatewayAddress6, OutsideAddress6),
 		r.places[Gateway].ns.Sysctl("net/ipv4/ip_forward", "1"))
+	_ = r.places[Gateway].ns.Sysctl("net/ipv6/conf/all/forwarding", "1") // The kernel may have no IPv6.
 	if err != nil {
 		return err
 	}
@@ -59,7 +61,7 @@ func (r *Rack) bootGateway(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.end(Gateway, provisioningLink).up(GatewayProvisioningAddress)
+	return r.end(Gateway, provisioningLink).up(GatewayProvisioningAddress, GatewayProvisioningAddress6)
 }
 
 // gatewayProvisioningMAC is fixed, so that it follows neither a bridge's ports nor a reboot.

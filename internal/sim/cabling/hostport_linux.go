@@ -1,6 +1,7 @@
 package cabling
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/vishvananda/netlink"
@@ -9,11 +10,12 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
-// hostPort is a port as the running system sees it.
+// hostPort is a port, a bond or a VLAN as the running system sees it.
 type hostPort struct {
 	Port
-	ns     *netns.Namespace
-	number int
+	ns        *netns.Namespace
+	resolvers *resolvConf
+	number    int
 }
 
 func (p hostPort) link() netlink.Link {
@@ -26,6 +28,15 @@ func (p hostPort) configure(all []addressing) error {
 	}
 	return withLinks(p.ns, func(h *netlink.Handle) error {
 		for _, a := range all {
+			// As cloud-init does: with a static address no router's advertisement is heeded.
+			if a.address.Addr().Is6() {
+				if err := p.ns.Sysctl("net/ipv6/conf/"+p.Name+"/accept_ra", "0"); err != nil {
+					return err
+				}
+			}
+			if err := p.resolvers.set(a); err != nil {
+				return err
+			}
 			if err := h.AddrReplace(p.link(), &netlink.Addr{IPNet: netipx.PrefixIPNet(a.address)}); err != nil {
 				return fmt.Errorf("add address %s: %w", a.address, err)
 			}
@@ -47,6 +58,6 @@ func (p hostPort) configure(all []addressing) error {
 // unconfigure removes an address, and with it the routes that depend on it.
 func (p hostPort) unconfigure(a addressing) error {
 	return withLinks(p.ns, func(h *netlink.Handle) error {
-		return h.AddrDel(p.link(), &netlink.Addr{IPNet: netipx.PrefixIPNet(a.address)})
+		return errors.Join(p.resolvers.set(addressing{address: a.address}), h.AddrDel(p.link(), &netlink.Addr{IPNet: netipx.PrefixIPNet(a.address)}))
 	})
 }

@@ -1,10 +1,12 @@
 package cabling
 
 import (
+	"errors"
 	"fmt"
 	"net"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
@@ -29,7 +31,7 @@ func connect(near, far end, index int, mac net.HardwareAddr) error {
 	return nil
 }
 
-// setUp brings a link up, with addresses in a /24.
+// setUp brings a link up, with addresses in a /24 or a /64. IPv6 is left out where the kernel has none.
 func setUp(h *netlink.Handle, name string, addresses ...string) error {
 	link, err := h.LinkByName(name)
 	if err != nil {
@@ -37,7 +39,10 @@ func setUp(h *netlink.Handle, name string, addresses ...string) error {
 	}
 	for _, address := range addresses {
 		prefix := &net.IPNet{IP: net.ParseIP(address), Mask: net.CIDRMask(24, 32)}
-		if err := h.AddrReplace(link, &netlink.Addr{IPNet: prefix}); err != nil {
+		if prefix.IP.To4() == nil {
+			prefix.Mask = net.CIDRMask(64, 128)
+		}
+		if err := h.AddrReplace(link, &netlink.Addr{IPNet: prefix}); err != nil && !lacksIPv6(err) {
 			return fmt.Errorf("give %s the address %s: %w", name, address, err)
 		}
 	}
@@ -53,8 +58,15 @@ func (e end) configure(address, router string) error {
 		if err := setUp(h, e.name, address); err != nil {
 			return err
 		}
-		return h.RouteReplace(&netlink.Route{Gw: net.ParseIP(router)})
+		if err := h.RouteReplace(&netlink.Route{Gw: net.ParseIP(router)}); !lacksIPv6(err) {
+			return err
+		}
+		return nil
 	})
+}
+
+func lacksIPv6(err error) bool {
+	return errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EAFNOSUPPORT)
 }
 
 func (e end) up(addresses ...string) error {

@@ -26,12 +26,18 @@ func TestNetworkDataDecidesEachPort(t *testing.T) {
 		"netmask and route": {
 			data: onSecondPort(`"type": "ipv4", "ip_address": "10.0.0.5", "netmask": "255.255.255.0",
 				"routes": [{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": "10.0.0.1"}]`),
-			want: []portPlan{{}, {static: []addressing{{address, []route{viaGateway}}}}},
+			want: []portPlan{{}, {static: []addressing{{address: address, routes: []route{viaGateway}}}}},
 		},
 		"no netmask":   {data: onSecondPort(`"type": "ipv4", "ip_address": "10.0.0.5"`), problem: "networks[0].ip_address"},
 		"no gateway":   {data: onSecondPort(`"type": "ipv4", "ip_address": "10.0.0.5/24", "routes": [{"network": "0.0.0.0/0"}]`), problem: "networks[0].routes[0]"},
 		"unknown link": {data: `{"networks": [{"link": "c", "type": "ipv4_dhcp"}]}`, problem: "networks[0].link"},
-		"not JSON":     {data: "links:", problem: "invalid character"},
+		"IPv6": {
+			data: onSecondPort(`"type": "ipv6", "ip_address": "fd00::5", "netmask": "ffff:ffff:ffff:ffff::", "dns_nameservers": ["fd00::1"]`),
+			want: []portPlan{{}, {static: []addressing{{address: netip.MustParsePrefix("fd00::5/64"), resolvers: []netip.Addr{netip.MustParseAddr("fd00::1")}}}}},
+		},
+		"VLAN on nothing": {data: `{"links": [{"id": "v", "type": "vlan", "vlan_link": "v", "vlan_id": 5}], "networks": [{"link": "v"}]}`, problem: "links[0]"},
+		"bond of nothing": {data: `{"links": [{"id": "b", "type": "bond"}], "networks": [{"link": "b"}]}`, problem: "links[0]"},
+		"not JSON":        {data: "links:", problem: "invalid character"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plans, err := planPorts(Hosts(1, 2)[0].Ports, []byte(c.data))

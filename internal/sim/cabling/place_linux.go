@@ -25,6 +25,8 @@ type place struct {
 	used bool
 	// system is nil while the power is off.
 	system *system
+	// resolvers has a path only in a host.
+	resolvers resolvConf
 }
 
 // newNamespace makes a machine as it is after a boot.
@@ -74,7 +76,10 @@ func (p *place) use(fn func() error) error {
 // The caller holds the lock.
 func (p *place) start(cmd *exec.Cmd) (err error) {
 	if p.processes == nil {
-		if p.processes, err = p.ns.NewProcesses(); err != nil {
+		if err := p.resolvers.use(); err != nil {
+			return err
+		}
+		if p.processes, err = p.ns.NewProcesses(p.resolvers.path); err != nil {
 			return err
 		}
 	}
@@ -91,6 +96,7 @@ func (p *place) halt() {
 		p.processes.Kill()
 		p.processes = nil
 	}
+	p.resolvers.forget()
 }
 
 // reset halts the place and gives it a new namespace, which is the only sure

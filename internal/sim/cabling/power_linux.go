@@ -73,24 +73,35 @@ func (r *Rack) boot(name string, plan func([]Port) []portPlan) error {
 			return nil
 		}
 		log := r.log.With(zap.String("host", name))
-		var clients []*dhcpClient
-		for i, plan := range plan(host.ports) {
-			port := hostPort{Port: host.ports[i], ns: host.ns, number: i}
-			if err := withLinks(host.ns, func(h *netlink.Handle) error { return h.LinkSetUp(port.link()) }); err != nil {
-				return fmt.Errorf("power on %s: port %s: %w", name, port.Name, err)
+		plans := plan(host.ports)
+		links := make([]hostPort, len(plans))
+		for i, plan := range plans {
+			links[i] = hostPort{ns: host.ns, resolvers: &host.resolvers, number: i}
+			if plan.virtual != nil {
+				links[i].Port = plan.virtual.Port
+				continue
 			}
-			// A real host boots whatever its owner wrote.
-			if err := port.configure(plan.static); err != nil {
-				log.Warn("a simulated host cannot apply its network data", zap.String("port", port.Name), zap.Error(err))
-			}
-			if plan.dhcp {
-				clients = append(clients, &dhcpClient{port: port, log: log, renewNow: reconcile.NewSignal(), firmware: plan.firmware})
+			links[i].Port = host.ports[i]
+			if err := withLinks(host.ns, func(h *netlink.Handle) error { return h.LinkSetUp(links[i].link()) }); err != nil {
+				return fmt.Errorf("power on %s: port %s: %w", name, links[i].Name, err)
 			}
 		}
 		ctx, cancel := context.WithCancel(context.Background())
-		host.system = &system{cancel: cancel, clients: clients}
-		for _, client := range clients {
-			host.system.running.Go(func() { client.run(ctx) })
+		booted := &system{cancel: cancel}
+		host.system = booted
+		// A real host boots whatever its owner wrote.
+		if err := startTrunks(ctx, &booted.running, links, plans); err != nil {
+			log.Warn("a simulated host cannot make its bonds and VLANs", zap.Error(err))
+		}
+		for i, plan := range plans {
+			if err := links[i].configure(plan.static); err != nil {
+				log.Warn("a simulated host cannot apply its network data", zap.String("port", links[i].Name), zap.Error(err))
+			}
+			if plan.dhcp {
+				client := &dhcpClient{port: links[i], log: log, renewNow: reconcile.NewSignal(), firmware: plan.firmware}
+				booted.clients = append(booted.clients, client)
+				booted.running.Go(func() { client.run(ctx) })
+			}
 		}
 		return nil
 	})

@@ -8,8 +8,10 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"slices"
 	"sync"
 
+	"github.com/vishvananda/netlink"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
@@ -88,6 +90,7 @@ func (r *Rack) build(ctx context.Context) error {
 		r.places[machine.Name] = &place{name: machine.Name, ports: machine.Ports, ns: ns}
 	}
 	for _, host := range r.hosts {
+		r.places[host.Name].resolvers.path = filepath.Join(r.dir, "resolv-"+host.Name+".conf")
 		for i := range host.Ports {
 			if err := cmp.Or(ctx.Err(), r.cablePort(r.places[host.Name], i)); err != nil {
 				return fmt.Errorf("host %s: %w", host.Name, err)
@@ -133,6 +136,28 @@ func (r *Rack) cablePort(host *place, i int) error {
 	return r.cable(end{host.ns, port.Name}, port.SwitchPort, firstPortIndex+i, port.hardwareAddr())
 }
 
+// SetCable plugs the cable of a host's port in, or pulls it. Without a switch it takes the host's end down.
+func (r *Rack) SetCable(host, port string, plugged bool) error {
+	p, err := r.host(host)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(p.ports, func(p Port) bool { return p.Name == port })
+	if i < 0 {
+		return fmt.Errorf("host %s has no port %q", host, port)
+	}
+	if r.kind == OVS {
+		host, port = SwitchPlace, p.ports[i].SwitchPort
+	}
+	return r.Links(host, func(h *netlink.Handle) error {
+		link := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: port}}
+		if plugged {
+			return h.LinkSetUp(link)
+		}
+		return h.LinkSetDown(link)
+	})
+}
+
 // cableSite lays the cables that lead to no host.
 func (r *Rack) cableSite(ctx context.Context) error {
 	outside, provisioning := r.end(Outside, "eth0"), r.end(Provisioning, "eth0")
@@ -145,7 +170,9 @@ func (r *Rack) cableSite(ctx context.Context) error {
 	// Both would answer anything that the gateway let through.
 	err := errors.Join(
 		outside.configure(OutsideAddress, GatewayAddress),
-		provisioning.configure(ProvisioningAddress, GatewayProvisioningAddress))
+		outside.configure(OutsideAddress6, GatewayAddress6),
+		provisioning.configure(ProvisioningAddress, GatewayProvisioningAddress),
+		provisioning.configure(ProvisioningAddress6, GatewayProvisioningAddress6))
 	if err != nil || r.kind != OVS {
 		return err
 	}

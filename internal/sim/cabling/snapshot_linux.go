@@ -49,8 +49,8 @@ type recorder func(format string, args ...any)
 func describeLinks(note recorder, h *netlink.Handle) error {
 	links, linksErr := h.LinkList()
 	addresses, addressesErr := h.AddrList(nil, netlink.FAMILY_ALL)
-	routes, routesErr := h.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
-	rules, rulesErr := h.RuleList(netlink.FAMILY_V4)
+	routes, routesErr := h.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
+	rules, rulesErr := h.RuleList(netlink.FAMILY_ALL)
 	names := map[int]string{}
 	for _, link := range links {
 		names[link.Attrs().Index] = link.Attrs().Name
@@ -66,10 +66,13 @@ func describeLinks(note recorder, h *netlink.Handle) error {
 		}
 	}
 	for _, r := range routes {
+		if r.Family == netlink.FAMILY_V6 && (r.Table == unix.RT_TABLE_LOCAL || r.Dst != nil && r.Dst.IP.IsLinkLocalUnicast()) {
+			continue
+		}
 		note("route %s via %s on %q table=%d type=%d metric=%d", r.Dst, r.Gw, names[r.LinkIndex], r.Table, r.Type, r.Priority)
 	}
 	for _, r := range rules {
-		note("%s iif=%q mark=%d", r, r.IifName, r.Mark)
+		note("%s family=%d iif=%q mark=%d", r, r.Family, r.IifName, r.Mark)
 	}
 	return errors.Join(linksErr, addressesErr, routesErr, rulesErr)
 }
@@ -127,7 +130,7 @@ func describeSets(note recorder, conn *nftables.Conn, table *nftables.Table) err
 func (r *Rack) describeOVS(ctx context.Context, note recorder, place string) error {
 	for table, columns := range map[string]string{
 		"bridge":    "name,external_ids",
-		"port":      "name,tag,trunks,vlan_mode,protected,external_ids,other_config",
+		"port":      "name,tag,trunks,vlan_mode,lacp,bond_mode,protected,external_ids,other_config",
 		"interface": "name,type,external_ids",
 	} {
 		rows, err := r.Vsctl(ctx, place, "--format=csv", "--no-headings", "--columns="+columns, "list", table)

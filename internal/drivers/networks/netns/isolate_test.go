@@ -45,7 +45,7 @@ var roles = map[string]func() error{
 		if err != nil {
 			return err
 		}
-		processes, err := ns.NewProcesses()
+		processes, err := ns.NewProcesses("")
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,9 @@ import (
 // keeperName is the name under which the program runs as a process namespace's init.
 const keeperName = "metalbus-netns-keeper"
 
+// resolvConfVar gives the keeper the file that stands for /etc/resolv.conf.
+const resolvConfVar = "METALBUS_RESOLV_CONF"
+
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == keeperName {
 		keep()
@@ -30,6 +33,9 @@ func keep() {
 	const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 	_ = unix.Mount("proc", "/proc", "proc", flags, "")
 	_ = unix.Mount("sysfs", "/sys", "sysfs", flags|unix.MS_RDONLY, "")
+	if file := os.Getenv(resolvConfVar); file != "" {
+		_ = unix.Mount(file, "/etc/resolv.conf", "", unix.MS_BIND, "")
+	}
 	fmt.Println("ready")
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	unix.Exit(0)
@@ -43,12 +49,13 @@ type Processes struct {
 }
 
 // NewProcesses starts an empty set of processes. The program must be isolated.
-func (n *Namespace) NewProcesses() (*Processes, error) {
+// Unless resolvConf is empty, they see that file as /etc/resolv.conf.
+func (n *Namespace) NewProcesses(resolvConf string) (*Processes, error) {
 	if !isolated.Load() {
 		return nil, errNotIsolated
 	}
 	keeper := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{keeperName}, Dir: "/", Env: []string{"GOMAXPROCS=1"},
+		Path: "/proc/self/exe", Args: []string{keeperName}, Dir: "/", Env: []string{"GOMAXPROCS=1", resolvConfVar + "=" + resolvConf},
 		SysProcAttr: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS, Setsid: true},
 	}
 	lifeline, err := keeper.StdinPipe()
