@@ -16,6 +16,7 @@ POST /rig/host-N with a JSON object changes the hardware:
   pxe     false makes the firmware fail to boot from the network, and go on to the disk
   swap    true makes the kernel find the disks in the other order
   disks   1 takes the second disk out
+  pulled  "a" or "b" pulls that cable, which both its ends notice; "" has both plugged in
 """
 import contextlib
 import fcntl
@@ -40,9 +41,12 @@ ROOT = "/redfish/v1"
 RESETS = ["On", "ForceOn", "ForceOff", "ForceRestart", "GracefulShutdown"]
 KNOBS: dict[str, tuple[object, ...]] = {  # the first value is the usual one
     "health": ("OK", "Warning", "Critical"), "pxe": (True, False), "swap": (False, True), "disks": (2, 1),
+    "pulled": ("", "a", "b"),
 }
 TUNSETIFF, TUNSETCARRIER = 0x400454CA, 0x400454E2
 TAP_FLAGS = 0x0002 | 0x1000 | 0x4000  # IFF_TAP, IFF_NO_PI, IFF_VNET_HDR
+# LACP uses no port whose speed is unknown. Open vSwitch's userspace datapath fills in no checksums.
+NIC = "speed=1000,duplex=full" + (",csum=off" if os.environ.get("SWITCH") else "")
 
 
 class Machine:
@@ -86,11 +90,22 @@ class Machine:
             print(time.strftime("%T"), self.name, text, file=log)
 
     def carrier(self, on: bool) -> None:
-        for tap in self.taps:
+        for tap, letter in zip(self.taps, "ab"):
             with contextlib.suppress(OSError):
-                while os.read(tap, 65536):  # frames that no machine was there to take
+                while self.off.is_set() and os.read(tap, 65536):  # frames that no machine was there to take
                     pass
-            fcntl.ioctl(tap, TUNSETCARRIER, struct.pack("i", on))
+            fcntl.ioctl(tap, TUNSETCARRIER, struct.pack("i", on and letter != self.knobs["pulled"]))
+
+    def tell_qemu(self, command: str, **arguments: object) -> None:
+        with socket.socket(socket.AF_UNIX) as qmp:
+            qmp.connect(f"{self.dir}/qmp")
+            qmp.sendall(b'{"execute":"qmp_capabilities"}' + json.dumps({"execute": command, "arguments": arguments, "id": "done"}).encode())
+            any('"done"' in line for line in qmp.makefile())
+
+    def plug_cables(self) -> None:
+        self.carrier(True)
+        for i, letter in enumerate("ab"):
+            self.tell_qemu("set_link", name=f"net{i}", up=letter != self.knobs["pulled"])
 
     def command(self, target: str, mode: str) -> list[str]:
         disk, net = (1, 2) if target == "Hdd" else (2, 1)
@@ -104,7 +119,7 @@ class Machine:
             command += ["-machine", "graphics=off"]  # the BIOS and iPXE write to the serial console
         for i, tap in enumerate(self.taps):
             command += ["-netdev", f"tap,id=net{i},fd={tap}", "-device",
-                        f"virtio-net-pci,netdev=net{i},mac=52:54:00:00:{self.number:02x}:{i:02x}"
+                        f"virtio-net-pci,netdev=net{i},mac=52:54:00:00:{self.number:02x}:{i:02x},{NIC}"
                         + (f",bootindex={net}" if i == 0 and self.knobs["pxe"] else ",romfile=")]
         for i in (0,) if self.knobs["disks"] == 1 else (1, 0) if self.knobs["swap"] else (0, 1):
             command += ["-drive", f"if=none,id=disk{i},format=raw,cache=unsafe,file={self.dir}/disk{i}.raw", "-device",
@@ -143,10 +158,8 @@ class Machine:
     def press_button(self) -> None:
         self.note("power button")
         # A machine that has only just started, or just stopped, misses it.
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as qmp:
-            qmp.connect(f"{self.dir}/qmp")
-            qmp.sendall(b'{"execute":"qmp_capabilities"}{"execute":"system_powerdown"}')
-            any("POWERDOWN" in line for line in qmp.makefile())
+        with contextlib.suppress(OSError):
+            self.tell_qemu("system_powerdown")
 
     def reset(self, kind: str) -> None:
         if not self.off.is_set() and kind == "GracefulShutdown":
@@ -189,6 +202,8 @@ def answer(method: str, path: str, body: Document) -> Answer:
     with machine.lock:
         if method == "POST" and m[1] == "/rig" and all(value in KNOBS.get(knob, ()) for knob, value in body.items()):
             machine.knobs.update(body)
+            if "pulled" in body and not machine.off.is_set():
+                machine.plug_cables()
         elif method == "POST" and m[3] and body.get("ResetType") in RESETS:
             machine.reset(body["ResetType"])
         elif method == "PATCH" and not m[3] and isinstance(body.get("Boot"), dict):

@@ -53,7 +53,7 @@ root=$work/root
 copy $guest $root './boot/initrd*' ./usr/lib/{grub,apt,'udev/hwdb.*','x86_64-linux-gnu/'{'perl*','libapt*'}} ./usr/bin/{'perl*',sqv,'apt*','grub-*'} \
 	./usr/lib/modules/"$kernel"/kernel './usr/lib/systemd/system-generators/*' './usr/lib/python3/dist-packages/jsonschema*' \
 	./var/lib/dpkg/info ./usr/share/grub './etc/ssh/ssh_host_*' ./usr/sbin/policy-rc.d
-modules $root virtio_net button evdev isofs vfat nls_cp437 nls_ascii nls_utf8 >/dev/null
+modules $root virtio_net bonding 8021q button evdev isofs vfat nls_cp437 nls_ascii nls_utf8 >/dev/null
 chroot $root depmod "$kernel"
 find $root/usr/lib/udev/rules.d -type f -regextype egrep ! -regex '.*(default|input-id|power-switch|net-.*|drivers|systemd)\.rules' -delete
 early=$work/early
@@ -70,7 +70,7 @@ pack $early $root/boot/initrd
 echo '/dev/vda3 / ext4 defaults 0 0' >$root/etc/fstab
 echo unset >$root/etc/hostname
 : >$root/etc/machine-id
-: >$root/etc/resolv.conf
+rm -f $root/etc/resolv.conf && : >$root/etc/resolv.conf
 cat >$root/etc/cloud/cloud.cfg.d/90-rig.cfg <<END
 # Only the config drive: nothing ever asks a metadata address.
 datasource_list: [ConfigDrive, None]
@@ -90,7 +90,7 @@ chroot $root systemctl mask {apt-daily{,-upgrade},e2scrub_all,fstrim,dpkg-db-bac
 	{e2scrub_reap,ldconfig,sshd-keygen,grub-common,kmod-static-nodes,modprobe@}.service \
 	systemd-{hwdb-update,journal-{catalog-update,flush},firstboot,binfmt,modules-load,pstore,random-seed,sysctl,sysusers}.service \
 	systemd-{update-done,machine-id-commit,tmpfiles-setup-dev{,-early},network-generator,udev-load-credentials}.service \
-	systemd-networkd-{persistent-storage,wait-online}.service
+	systemd-networkd-{persistent-storage,wait-online}.service systemd-resolved.service
 
 # GPT with a boot loader for BIOS (1), one for UEFI (2), and the root (3).
 disk=$out/debian.raw
@@ -122,6 +122,16 @@ mmd -i $work/esp ::EFI ::EFI/BOOT
 mcopy -i $work/esp $work/BOOTX64.EFI ::EFI/BOOT/
 dd if=$work/esp of=$disk bs=1M seek=2 conv=notrunc status=none
 qemu-img convert -O qcow2 $disk $out/debian.qcow2
+
+# cloud-init writes no bonds or VLANs for networkd. So a second image has netplan and a
+# resolver, as Debian's own cloud images do, and boots more slowly.
+sed -i 's/\[networkd\]/[netplan]/g' $root/etc/cloud/cloud.cfg.d/90-rig.cfg
+cp -a {$guest,$root}/usr/lib/systemd/system-generators/netplan
+chroot $root systemctl unmask systemd-resolved.service
+ln -sf /run/systemd/resolve/stub-resolv.conf $root/etc/resolv.conf
+cp $disk $work/netplan.raw
+mke2fs -q -F -t ext4 -L root -d $root -E offset=$((12288 * 512)) $work/netplan.raw ${size}M
+qemu-img convert -O qcow2 $work/netplan.raw $out/debian.netplan.qcow2
 cd $out
 # A raw image whose name does not tell, and one that fits no disk.
 ln debian.raw debian.img

@@ -3,6 +3,7 @@
 # fetches. `install` runs it in the tools chroot, with the layer's packages in /srv/debs.
 set -euxo pipefail
 guest=/srv/guest out=/srv/rescue layer=/srv/rescue-layer first=/srv/rescue-first
+loaded=10 # numbers the modules, so that they sort in the order to load them in
 rm -rf $out $layer $first
 mkdir -p $out $layer/usr/sbin $first
 
@@ -10,9 +11,9 @@ for deb in /srv/debs/*.deb; do dpkg-deb -x "$deb" $layer; done
 rm -rf $layer/usr/{share,lib/{systemd,udev}} $layer/{etc,var}
 install -m 755 /srv/metalbus-rescue $layer/usr/sbin/
 ln -s /busybox $layer/usr/bin/busybox
-mkdir $layer/button
-for file in $(chroot $guest modprobe -S "$(basename $guest/usr/lib/modules/*)" -a --show-depends button evdev | awk '$1 == "insmod" {print $2}'); do
-	chroot $guest busybox xzcat "$file" >"$layer/button/$(basename "$file" .xz)"
+mkdir $layer/drivers
+for file in $(chroot $guest modprobe -S "$(basename $guest/usr/lib/modules/*)" -a --show-depends button evdev bonding 8021q | awk '$1 == "insmod" && !seen[$2]++ {print $2}'); do
+	chroot $guest busybox xzcat "$file" >"$layer/drivers/$((++loaded))-$(basename "$file" .xz)"
 done
 # It comes first in the PATH of agent-init, and does what systemd's units would.
 cat >$layer/usr/sbin/ironic-python-agent <<'END'
@@ -20,7 +21,7 @@ cat >$layer/usr/sbin/ironic-python-agent <<'END'
 /usr/bin/ironic-python-agent "$@"
 [ -e /etc/.rescued ] || exit
 busybox killall -q udhcpc
-for module in /button/*; do insmod "$module"; done
+for module in /drivers/*; do insmod "$module"; done
 for keys in /dev/input/event*; do # one is the power button, and nobody presses the others
 	{ dd if="$keys" of=/dev/null count=1 status=none && sync && { umount -a -r -t ext4,vfat; poweroff; }; } &
 done
