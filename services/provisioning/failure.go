@@ -18,8 +18,6 @@ import (
 // maxAttempts is the first host and two others.
 const maxAttempts = 3
 
-const retryAdvice = "raise spec.reinstallTrigger to try again"
-
 // deployFailed keeps the host of a reinstall: a wipe would lose its other disks.
 func (p *provisioner) deployFailed(ctx context.Context, i *api.Instance, failure *backend.Failure) reconcile.Result {
 	install, braked := i.Status.Install, false
@@ -133,7 +131,7 @@ func stall(i *api.Instance) reconcile.Result {
 	if len(failures) > 1 {
 		where = fmt.Sprintf("%d hosts, last on %s", len(failures), last.Host)
 	}
-	return reconcile.Stalled(resource.ReasonDeployFailed, "the deploy failed on %s: %s; %s", where, last.Cause, retryAdvice)
+	return reconcile.Stalled(resource.ReasonDeployFailed, "the deploy failed on %s: %s; reinstall it to try again, with another image if this one is at fault", where, last.Cause)
 }
 
 func (p *provisioner) noFailedHostAtLarge(i *api.Instance) bool {

@@ -133,25 +133,25 @@ func (s *scheduler) explain(q *queue) *shortage {
 			q.obstacles[q.obstacleOf(c)]++
 		}
 	}
-	counts, total := q.obstacles, 0
+	counts := q.obstacles
 	maps.DeleteFunc(counts, func(obstacle string, n int) bool { return obstacle == "" || n == 0 })
 	var parts []string
 	for _, obstacle := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		return cmp.Or(counts[b]-counts[a], cmp.Compare(strings.ToLower(a), strings.ToLower(b)))
 	}) {
-		parts, total = append(parts, fmt.Sprintf("%d %s", counts[obstacle], obstacle)), total+counts[obstacle]
+		parts = append(parts, fmt.Sprintf("%d %s", counts[obstacle], obstacle))
 	}
-	if total == 0 {
-		parts = []string{"there is no such host" + s.otherTypes()}
+	message := fmt.Sprintf("no host of type %s is free for it: %s", q.needs.HostType, strings.Join(parts, ", "))
+	if len(parts) == 0 {
+		message = "there is no host of type " + q.needs.HostType + s.otherTypes()
+	} else if counts[obstacleTooFew] > 0 {
+		message = fmt.Sprintf("too few hosts of type %s are free: %s", q.needs.HostType, strings.Join(parts, ", "))
 	}
 	coming := 0
 	for _, passing := range []string{resource.ObstacleClaimed, resource.ObstacleNew, resource.ObstacleUnerased, resource.ObstacleInspection, resource.ObstacleKept, obstacleTooFew} {
 		coming += counts[passing]
 	}
-	return &shortage{
-		message:  fmt.Sprintf("%s%d of type %s: %s", q.poolsRule(), total, q.needs.HostType, strings.Join(parts, ", ")),
-		allTried: counts[obstacleTried] > 0 && coming == 0,
-	}
+	return &shortage{message: q.poolsRule() + message, allTried: counts[obstacleTried] > 0 && coming == 0}
 }
 
 // poolsRule says why free hosts may not be enough. It opens a message.

@@ -119,7 +119,7 @@ func keepSystem(i *api.Instance) {
 
 func callOff(i *api.Instance, reason, message string, generation int64) {
 	i.Status.Attempts.CalledOff = generation
-	resource.SetCondition(i, api.Condition{Type: api.ConditionReinstalled, Status: api.False, Reason: reason, Message: message + "; " + retryAdvice})
+	resource.SetCondition(i, api.Condition{Type: api.ConditionReinstalled, Status: api.False, Reason: reason, Message: message + "; reinstall it to try again"})
 }
 
 func reinstalling(i *api.Instance) bool {

@@ -22,6 +22,8 @@ const firstWipe = 1
 
 const actionWipe = "wipe"
 
+const untilErased = "the host is kept from other tenants until the operator has erased it"
+
 var errStillWired = errors.New("the host is not confirmed on the provisioning network")
 
 func leaving(i *api.Instance) bool { return resource.Deleting(i) || i.Status.Leaving != "" }
@@ -146,7 +148,7 @@ func (p *provisioner) wipeFailed(ctx context.Context, i *api.Instance, failure *
 	}
 	resource.SetCondition(i, api.Condition{
 		Type: api.ConditionProvisioned, Status: api.False, Reason: reasonWipeFailed,
-		Message: "the wipe failed, so the host is kept from other tenants: " + failure.Cause,
+		Message: fmt.Sprintf("the wipe failed, so data may be left on %s: %s; %s", i.Status.Host.Name, failure.Cause, untilErased),
 	})
 	if failure.Stray {
 		i.Status.Leaving = api.LeavingStray
@@ -184,10 +186,15 @@ func (p *provisioner) moveOn(ctx context.Context, i *api.Instance) reconcile.Res
 			return reconcile.Again() // the view was behind, and is not now
 		}
 		gone := api.Condition{Status: api.False, Reason: "HostLeft", Message: "the instance has left " + status.Host.Name}
-		for _, gone.Type = range []string{api.ConditionHostAssigned, api.ConditionProvisioned, api.ConditionPowerSynced} {
+		for _, gone.Type = range []string{api.ConditionHostAssigned, api.ConditionPowerSynced} {
 			if status.IsTrue(gone.Type) {
 				resource.SetCondition(i, gone)
 			}
+		}
+		// A wipe would have made this false.
+		if gone.Type = api.ConditionProvisioned; status.IsTrue(gone.Type) {
+			gone.Message += ", whose disks were not erased; " + untilErased
+			resource.SetCondition(i, gone)
 		}
 	}
 	if status.Leaving == api.LeavingReplaced && status.Remediation != nil {

@@ -55,7 +55,7 @@ func dropReplacement(_ context.Context, i *api.Instance) reconcile.Result {
 	i.Status.ReplaceTrigger, i.Status.Attempts.CalledOff = i.Spec.ReplaceTrigger, i.Metadata.Generation-1
 	resource.SetCondition(i, api.Condition{
 		Type: api.ConditionReplaced, Status: api.False, Reason: reasonProtected,
-		Message: "spec.deletionProtection was set before the host was given up, so the replacement is called off; raise spec.replaceTrigger to try again",
+		Message: "deletion protection was turned on before the host was given up, so the replacement is called off; ask for it again if it is wanted",
 	})
 	return reconcile.Again()
 }

@@ -77,7 +77,7 @@ func TestAWholePoolGrowsByAllOrNone(t *testing.T) {
 	w.rest()
 	assert.Equal(t, racks{"a": 2}, w.racksOf("p"))
 	_, lack := w.s.ask(w.instances["p-3"])
-	assert.Equal(t, "its pool takes all its hosts at once, or none; 3 of type small: 2 claimed, 1 free", lack.message)
+	assert.Equal(t, "its pool takes all its hosts at once, or none; too few hosts of type small are free: 2 claimed, 1 free", lack.message)
 	w.setPool("demo", "p", 4, api.InstancePoolSpec{})
 	w.rest()
 	assert.Equal(t, racks{"a": 3}, w.racksOf("p"))

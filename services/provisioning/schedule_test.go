@@ -66,11 +66,11 @@ func TestGoodHostsAreOfferedFirstAndThenTheShortageIsExplained(t *testing.T) {
 		offers string
 		want   shortage
 	}{
-		"none at all":                 {nil, "", shortage{message: "0 of type small: there is no such host"}},
-		"in order":                    {[]*api.Host{hostWith("h-1", failed), hostWith("h-10"), hostWith("h-2")}, "h-2 h-10 h-1", shortage{message: "3 of type small: 3 claimed"}},
-		"obstacles are counted":       {[]*api.Host{hostWith("a", claimed), hostWith("named"), hostWith("c", critical)}, "", shortage{message: "3 of type small: 2 claimed, 1 Critical"}},
-		"an untried host is awaited":  {[]*api.Host{hostWith("tried"), hostWith("b", claimed)}, "", shortage{message: "2 of type small: 1 claimed, 1 failed this instance"}},
-		"an unfit one is not awaited": {[]*api.Host{hostWith("tried"), hostWith("b", critical)}, "", shortage{message: "2 of type small: 1 Critical, 1 failed this instance", allTried: true}},
+		"none at all":                 {nil, "", shortage{message: "there is no host of type small"}},
+		"in order":                    {[]*api.Host{hostWith("h-1", failed), hostWith("h-10"), hostWith("h-2")}, "h-2 h-10 h-1", shortage{message: "no host of type small is free for it: 3 claimed"}},
+		"obstacles are counted":       {[]*api.Host{hostWith("a", claimed), hostWith("named"), hostWith("c", critical)}, "", shortage{message: "no host of type small is free for it: 2 claimed, 1 Critical"}},
+		"an untried host is awaited":  {[]*api.Host{hostWith("tried"), hostWith("b", claimed)}, "", shortage{message: "no host of type small is free for it: 1 claimed, 1 failed this instance"}},
+		"an unfit one is not awaited": {[]*api.Host{hostWith("tried"), hostWith("b", critical)}, "", shortage{message: "no host of type small is free for it: 1 Critical, 1 failed this instance", allTried: true}},
 	} {
 		s := startedScheduler()
 		s.followInstance(nil, naming(wanting(99, nil), "named"))
@@ -97,7 +97,7 @@ func TestANewHostIsOfferedOnceHealthHasHadItsTime(t *testing.T) {
 		s.followHost(nil, h)
 		s.followInstance(nil, i)
 		_, lack := s.ask(i)
-		assert.Equal(t, "1 of type small: 1 being checked", lack.message)
+		assert.Equal(t, "no host of type small is free for it: 1 being checked", lack.message)
 		<-time.After(resource.NewFor(h) + time.Second)
 		assert.Equal(t, "h", offerTo(s, i))
 	})

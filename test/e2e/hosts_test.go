@@ -47,7 +47,7 @@ func TestFiftyRequestsForTwentyHostsAreServedOldestFirst(t *testing.T) {
 			}
 		}
 		require.Len(t, hosts, 20)
-		assert.Equal(t, "20 of type small: 20 claimed", oldest.Status.Condition(api.ConditionHostAssigned).Message)
+		assert.Equal(t, "no host of type small is free for it: 20 claimed", oldest.Status.Condition(api.ConditionHostAssigned).Message)
 		s.Down(running)
 		assert.Equal(t, running.Status.Host, settled(waiting - 1)[oldest.Metadata.Name].Status.Host)
 	}
@@ -69,8 +69,8 @@ func TestWaitingInstanceSaysWhatStandsInTheWay(t *testing.T) {
 	}))
 	outcome := s.Apply(site.Instance("c"))
 	for name, want := range map[string]string{
-		"c":   "5 of type small: 2 claimed, 1 cordoned, 1 Critical, 1 in maintenance",
-		"gpu": "5 of type small: 5 without interface ib0",
+		"c":   "no host of type small is free for it: 2 claimed, 1 cordoned, 1 Critical, 1 in maintenance",
+		"gpu": "no host of type small is free for it: 5 without interface ib0",
 	} {
 		assert.Equal(t, want, site.Await(s.User, name, waitsFor("NoHostAvailable")).Status.Condition(api.ConditionReady).Message)
 	}

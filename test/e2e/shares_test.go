@@ -92,7 +92,7 @@ func TestFreeHostsWithoutEvidenceAreErasedInTurnBeforeTheirNextTenant(t *testing
 	}
 	s.Admin.Apply(site.Named("host-3", &api.Host{Spec: api.HostSpec{Cordoned: new(true)}}))
 	s.Apply(site.Instance("a"), site.Instance("b"))
-	assert.Equal(t, "3 of type small: 1 awaiting an erase, 1 claimed, 1 cordoned",
+	assert.Equal(t, "no host of type small is free for it: 1 awaiting an erase, 1 claimed, 1 cordoned",
 		site.Await(s.User, "b", waitsFor("NoHostAvailable")).Status.Condition(api.ConditionReady).Message)
 	site.Await(s.Admin, "host-2", func(h *api.Host) bool { return resource.Obstacle(h) == resource.ObstacleUnerased }) // as capacity counts it
 	release()

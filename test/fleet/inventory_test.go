@@ -63,7 +63,7 @@ func TestCordonAndLabelsOutliveAShortNodeList(t *testing.T) {
 	s.Rack.Intercept(nil)
 	assertCordonedAndLabelled(t, hostIn(s.Admin, "host-1", api.PhaseAvailable))
 	site.Await(s.User, "web", func(i *api.Instance) bool {
-		return i.Status.Condition(api.ConditionReady).Message == "1 of type small: 1 cordoned"
+		return i.Status.Condition(api.ConditionReady).Message == "no host of type small is free for it: 1 cordoned"
 	})
 }
 

@@ -224,7 +224,7 @@ func TestCheckerCatchesATranslationThatOutlivesItsInstance(t *testing.T) {
 }
 
 func TestCheckerCatchesAWaitWithoutAnExplanation(t *testing.T) {
-	const explanation = "0 of type huge: there is no such host (there are: small)"
+	const explanation = "there is no host of type huge (there are: small)"
 	s := plant(t, 1, service.Provisioning, alteringWrites(t, func(msg *nats.Msg) error {
 		msg.Data = bytes.ReplaceAll(msg.Data, []byte(explanation), nil)
 		return nil
