@@ -2,15 +2,14 @@ package provisioning
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend/guestnet"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
@@ -32,54 +31,67 @@ func (p *provisioner) deployment(ctx context.Context, i *api.Instance) (d backen
 	return d, err
 }
 
-type object = map[string]any
-
-// networkData describes the attachments as OpenStack's network_data.json. Without
-// it an image picks a port by the kernel's names, which nobody can foresee.
+// networkData describes the attachments for the config drive. Without that an image
+// picks a port by the kernel's names, which nobody can foresee.
 func (p *provisioner) networkData(i *api.Instance) ([]byte, error) {
 	host := p.ownHost(i)
 	if host == nil {
 		return nil, errHostLost
 	}
-	links, networks, services := []object{}, []object{}, []object{}
-	for n, attachment := range i.Spec.NetworkAttachments {
-		at := slices.IndexFunc(host.Status.Interfaces, func(port api.Interface) bool { return port.Name == i.Status.Install.Interfaces[n] })
-		if at < 0 {
-			return nil, fmt.Errorf("host %s has lost its interface %s", host.Metadata.Name, i.Status.Install.Interfaces[n])
-		}
-		subnet, ok := eventlog.Follow[*api.Subnet](p.instances.Reader(i), i.Metadata.Tenant, attachment.Subnet)
+	// Networking fills the status in, and may not have seen this spec or this host yet.
+	current := func(asked api.NetworkAttachment, a api.AttachmentStatus) bool {
+		return asked.Subnet == a.Subnet && asked.Tagged == (a.VLAN != 0) &&
+			slices.ContainsFunc(host.Status.Interfaces, func(port api.Interface) bool { return port.MAC == a.MAC })
+	}
+	if !slices.EqualFunc(i.Spec.NetworkAttachments, i.Status.NetworkAttachments, current) {
+		return nil, errNoAddress
+	}
+	attachments, err := p.guestAttachments(i)
+	if err != nil {
+		return nil, err
+	}
+	return guestnet.NetworkData(attachments)
+}
+
+// guestAttachments says what a system on the instance's host must set up.
+func (p *provisioner) guestAttachments(i *api.Instance) (all []guestnet.Attachment, err error) {
+	r, tenant := p.instances.Reader(i), i.Metadata.Tenant
+	for _, a := range i.Status.NetworkAttachments {
+		subnet, ok := eventlog.Follow[*api.Subnet](r, tenant, a.Subnet)
 		if !ok {
 			return nil, errNoAddress
 		}
-		link := fmt.Sprintf("port%d", n)
-		network := object{"id": fmt.Sprintf("network%d", n), "link": link, "network_id": subnet.Metadata.UID, "type": "ipv4_dhcp"}
-		links = append(links, object{"id": link, "type": "phy", "ethernet_mac_address": host.Status.Interfaces[at].MAC})
-		networks = append(networks, network)
-		if subnet.Spec.DHCP == nil || *subnet.Spec.DHCP {
-			continue
+		network, ok := eventlog.Follow[*api.VirtualNetwork](r, tenant, subnet.Spec.VirtualNetwork)
+		guest := guestnet.Attachment{
+			MAC: a.MAC, Bond: a.Bond, VLAN: a.VLAN, Primary: a.Primary, SubnetID: subnet.Metadata.UID,
+			DHCP: subnet.Spec.DHCP == nil || *subnet.Spec.DHCP, Domain: subnet.Status.Domain,
 		}
-		if n >= len(i.Status.NetworkAttachments) || i.Status.NetworkAttachments[n].ReservedAddress == "" {
+		if !ok || !guest.DHCP && a.ReservedAddress == "" || subnet.Status.IPv6CIDR != "" && a.IPv6Address == "" {
 			return nil, errNoAddress
 		}
-		prefix, err := netip.ParsePrefix(subnet.Spec.IPv4CIDR)
-		if err != nil {
-			return nil, err
+		if guest.IPv4, err = addressing(a.ReservedAddress, subnet.Spec.IPv4CIDR, network.Spec.IPv4CIDR); err != nil {
+			return nil, fmt.Errorf("subnet %s: %w", a.Subnet, err)
 		}
-		network["type"], network["ip_address"] = "ipv4", i.Status.NetworkAttachments[n].ReservedAddress
-		network["netmask"], network["routes"] = net.IP(net.CIDRMask(prefix.Bits(), 32)).String(), []object{}
-		if attachment.Primary || len(i.Spec.NetworkAttachments) == 1 {
-			network["routes"] = []object{{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": resource.Gateway(prefix).String()}}
+		if subnet.Status.IPv6CIDR != "" {
+			if guest.IPv6, err = addressing(a.IPv6Address, subnet.Status.IPv6CIDR, network.Status.IPv6CIDR); err != nil {
+				return nil, fmt.Errorf("subnet %s: %w", a.Subnet, err)
+			}
 		}
-		// Some of cloud-init's renderers find resolvers only on the network, where
-		// its versions look under different keys, and others only at the top.
-		var resolvers []object
-		for _, server := range subnet.Spec.DNSServers {
-			resolvers = append(resolvers, object{"type": "dns", "address": server})
+		// The status follows an edit of the spec only a moment later.
+		if guest.Resolvers = subnet.Spec.DNSServers; len(guest.Resolvers) == 0 {
+			guest.Resolvers = subnet.Status.DNSServers
 		}
-		if len(resolvers) > 0 {
-			network["services"], network["dns_nameservers"] = resolvers, subnet.Spec.DNSServers
-		}
-		services = append(services, resolvers...)
+		all = append(all, guest)
 	}
-	return json.Marshal(object{"links": links, "networks": networks, "services": services})
+	return all, nil
+}
+
+func addressing(address, subnet, network string) (a guestnet.Addressing, err error) {
+	a.Address, _ = netip.ParseAddr(address) // Where the site's server hands out addresses, none is reserved.
+	if a.Subnet, err = netip.ParsePrefix(subnet); err != nil {
+		return a, err
+	}
+	a.Gateway = resource.Gateway(a.Subnet)
+	a.Network, err = netip.ParsePrefix(network)
+	return a, err
 }

@@ -3,14 +3,12 @@ package provisioning
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"slices"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
-	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -127,25 +125,9 @@ func (p *provisioner) rescueOf(i *api.Instance) (backend.Rescue, error) {
 	if len(want.SSHKeys) == 0 {
 		want.SSHKeys = i.Spec.SSHKeys
 	}
-	for _, a := range i.Status.NetworkAttachments {
-		subnet, ok := eventlog.Follow[*api.Subnet](p.instances.Reader(i), i.Metadata.Tenant, a.Subnet)
-		if !ok {
-			return want, errNoAddress
-		}
-		cidr, err := netip.ParsePrefix(subnet.Spec.IPv4CIDR)
-		if err != nil {
-			return want, err
-		}
-		port := backend.RescuePort{MAC: a.MAC, DHCP: subnet.Spec.DHCP == nil || *subnet.Spec.DHCP, Address: cidr, Gateway: resource.Gateway(cidr), Primary: a.Primary}
-		// Where the site's server hands out addresses, none is reserved.
-		if reserved, err := netip.ParseAddr(a.ReservedAddress); err == nil && port.DHCP {
-			port.Address = netip.PrefixFrom(reserved, reserved.BitLen())
-		} else if err == nil {
-			port.Address = netip.PrefixFrom(reserved, cidr.Bits())
-		}
-		want.Ports = append(want.Ports, port)
-	}
-	return want, nil
+	var err error
+	want.Attachments, err = p.guestAttachments(i)
+	return want, err
 }
 
 // prepareRescue takes the host to the provisioning network, and records the intent.

@@ -2,8 +2,8 @@ package backend
 
 import (
 	"context"
-	"net/netip"
 
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend/guestnet"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -27,19 +27,8 @@ type Rescue struct {
 	Serial int64
 	// SSHKeys are all that may log in.
 	SSHKeys []string
-	Ports   []RescuePort
-}
-
-// RescuePort is a port that will be on one of the tenant's subnets.
-type RescuePort struct {
-	MAC  string
-	DHCP bool
-	// Address is the port's, with its subnet's length. With DHCP it is the range
-	// in which the lease must lie, which tells it from one of the provisioning network.
-	Address netip.Prefix
-	// Gateway is the subnet's, and Primary is true if the default route leads there.
-	Gateway netip.Addr
-	Primary bool
+	// Attachments are where the host will be, once it has left the provisioning network.
+	Attachments []guestnet.Attachment
 }
 
 // RescuerOf gives a Rescuer that refuses, unless d is one.

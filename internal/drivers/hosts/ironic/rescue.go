@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend/guestnet"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -57,20 +59,42 @@ func rescueArguments(r backend.Rescue) (string, error) {
 		return "", refused("nobody could log in: give a key in spec.rescueKeys", "there is no key")
 	}
 	arguments := "metalbus.keys=" + strings.Join(fingerprints, ",")
-	for _, port := range r.Ports {
-		method, role := "static", "other"
-		if port.DHCP {
-			method = "dhcp"
-		}
-		if port.Primary {
-			role = "primary"
-		}
-		arguments += fmt.Sprintf(" metalbus.port=%s,%s,%s,%s,%s", port.MAC, method, port.Address, port.Gateway, role)
+	for _, a := range r.Attachments {
+		arguments += " metalbus.port=" + portArgument(a)
 	}
 	if len(arguments) > maxRescueArguments {
 		return "", refused("the rescue system cannot take so many keys and ports: give the few keys that it needs in spec.rescueKeys", "the kernel's command line would be too long")
 	}
 	return arguments, nil
+}
+
+// portArgument is what deploy/rescue/metalbus-rescue reads for one attachment.
+func portArgument(a guestnet.Attachment) string {
+	method, within, role := "static", a.IPv4.Prefix(), "other"
+	if a.DHCP {
+		// The range in which the lease must lie tells it from one of the provisioning network.
+		method, within = "dhcp", a.IPv4.Subnet
+		if a.IPv4.Address.IsValid() {
+			within = netip.PrefixFrom(a.IPv4.Address, 32)
+		}
+	}
+	if a.Primary {
+		role = "primary"
+	}
+	argument := fmt.Sprintf("%s,%s,%s,%s,%s", a.MAC, method, within, a.IPv4.Gateway, role)
+	if a.Bond != nil {
+		argument += ",bond=" + guestnet.BondMode(a.Bond) + "+" + strings.Join(a.Bond.MACs, "+")
+	}
+	if a.VLAN != 0 {
+		argument += fmt.Sprint(",vlan=", a.VLAN)
+	}
+	if a.IPv6.Address.IsValid() {
+		argument += fmt.Sprintf(",ipv6=%s+%s", a.IPv6.Prefix(), a.IPv6.Gateway)
+	}
+	if a.Primary && !a.DHCP && len(a.Resolvers) > 0 {
+		argument += ",dns=" + strings.Join(a.Resolvers, "+")
+	}
+	return argument
 }
 
 // CheckRescue implements backend.Rescuer.
