@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -32,7 +33,9 @@ type Source struct {
 	UnisolatedTenants bool
 }
 
-// List gives the critical findings first, and of those the oldest.
+// List gives the critical findings first, then the warnings about the installation and its
+// hosts, and last those about tenants' resources, which tenants can make many of. In each
+// part the oldest come first.
 func (s Source) List(ctx context.Context) []events.Finding {
 	all := slices.Concat(doubts(s.Log), ofResources(s.Log), quarantineBrake(eventlog.List[*api.Host](s.Log)))
 	for _, report := range records.Reports(s.Log).List() {
@@ -51,9 +54,20 @@ func (s Source) List(ctx context.Context) []events.Finding {
 		all[i].Severity = cmp.Or(all[i].Severity, events.SeverityWarning)
 	}
 	slices.SortFunc(all, func(a, b events.Finding) int {
-		return cmp.Or(cmp.Compare(a.Severity, b.Severity), a.Since.Compare(b.Since), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Reason, b.Reason))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Since.Compare(b.Since), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Reason, b.Reason))
 	})
 	return all
+}
+
+func rank(f events.Finding) int {
+	word, name, _ := strings.Cut(f.Subject, " ")
+	switch _, isKind := api.LookupKind(word); {
+	case f.Severity == events.SeverityCritical:
+		return 0
+	case !isKind || !strings.Contains(name, "/") || strings.HasPrefix(name, api.Fleet+"/"):
+		return 1
+	}
+	return 2
 }
 
 func doubts(log *eventlog.Log) (all []events.Finding) {
@@ -115,7 +129,7 @@ func Of(o api.Object) (all []events.Finding) {
 		if o.Status.Stage == api.StageRetired {
 			return nil // whatever was wrong with it has left with it
 		}
-		progress = cmp.Or(unavailable(o), unwired(o), blockedRecovery(o), quarantined(o), blockedEnrolment(o), progress, uninspected(o))
+		progress = cmp.Or(unavailable(o), unwired(o), powerless(o), blockedRecovery(o), quarantined(o), blockedEnrolment(o), progress, uninspected(o))
 		other, all = unhealthy(o), ofHardware(o)
 	case *api.Instance:
 		other = failedReinstall(o)

@@ -45,6 +45,7 @@ func TestWhatNeedsTheOperatorIsFoundAndNothingElse(t *testing.T) {
 			says(host(api.HostStatus{Quarantine: because("Replaced"), Health: "Critical"}), api.ConditionHealthy, "CriticalError"),
 			[]string{"warning Replaced", "warning CriticalError"},
 		},
+		"a BMC that disobeys":  {host(api.HostStatus{Owner: tenant, LastError: because("PowerFailed")}), []string{"warning PowerFailed"}},
 		"a recovery under way": {says(host(api.HostStatus{Owner: itself, Quarantine: because("WipeFailed")}), api.ConditionRecovered, "Wiping"), nil},
 		"a blocked recovery":   {says(host(api.HostStatus{Owner: itself, Quarantine: because("WipeFailed")}), api.ConditionRecovered, "Maintenance"), []string{"warning Maintenance"}},
 		"an image on its way":  {says(&api.Instance{}, api.ConditionReady, "WritingImage"), nil},
@@ -88,4 +89,13 @@ func TestNoCommandThatErasesIsOfferedForAnOrphan(t *testing.T) {
 	}
 	assert.Empty(t, actionFor("Orphaned"))
 	assert.Equal(t, "metalbus host recover h", actionFor("Replaced"))
+}
+
+func TestTenantsWaitsComeAfterTheHostsFaultsHoweverOldTheyAre(t *testing.T) {
+	log := logtest.New(t).Log
+	logtest.Create(t, log, "a", "waits", says(&api.Instance{}, api.ConditionReady, "NoHostAvailable"))
+	logtest.Create(t, log, api.Fleet, "sick", says(&api.Host{}, api.ConditionHealthy, "Warning"))
+	found := Source{Log: log}.List(t.Context())
+	require.Len(t, found, 2)
+	assert.Equal(t, []string{"host sick", "instance a/waits"}, []string{found[0].Subject, found[1].Subject})
 }

@@ -69,6 +69,18 @@ func unwired(h *api.Host) *events.Finding {
 	return nil
 }
 
+// powerless has the back end's own words, which its instance does not show to its tenant.
+func powerless(h *api.Host) *events.Finding {
+	n := h.Status.LastError
+	if n == nil || n.Reason != "PowerFailed" || !inUse(h) {
+		return nil
+	}
+	f := ofNotice(n)
+	f.Problem = fmt.Sprintf("its power cannot be switched for instance %s/%s: %s", h.Status.Owner.Tenant, h.Status.Owner.Name, n.Message)
+	f.Advice = "check the BMC, and reset it if it does not obey; the switch is retried"
+	return f
+}
+
 func blockedRecovery(h *api.Host) *events.Finding {
 	if c := h.Status.Condition(api.ConditionRecovered); resource.Recovering(h) && c.Status == api.False && remedies[c.Reason] != "" {
 		return ofCondition(c, "its recovery is blocked: "+c.Message, remedies[c.Reason])
