@@ -59,7 +59,9 @@ func serve(t *testing.T) (*Server, host) {
 	cable.Name, cable.HardwareAddr, cable.Flags = "gw0", subnet.MAC, net.FlagUp
 	cable.PeerName, cable.PeerHardwareAddr, cable.PeerNamespace = "eth0", hostMAC, netlink.NsFd(h.ns.Fd())
 	require.NoError(t, gateway.LinkAdd(cable))
-	conn, err := netns.In(gateway.ns, func() (net.PacketConn, error) { return Listen(&net.Interface{Index: cable.Index, HardwareAddr: subnet.MAC}) })
+	conn, err := netns.In(gateway.ns, func() (net.PacketConn, error) {
+		return Listen(&net.Interface{Index: cable.Index, HardwareAddr: subnet.MAC})
+	})
 	require.NoError(t, err)
 	h.link, err = h.LinkByName("eth0")
 	require.NoError(t, err)
