@@ -35,10 +35,10 @@ func (s *networking) free(p *api.ExternalIPPool) int { return p.Status.Total - s
 // openPools if it can: find would wake e at each change of the pool's counts, and
 // so every allocation would wake all who wait.
 func (s *networking) poolsFor(e *api.ExternalIP) ([]*api.ExternalIPPool, error) {
-	pools := s.openPools(s.reader(e))
+	pools := slices.DeleteFunc(s.openPools(s.reader(e)), func(p *api.ExternalIPPool) bool { return p.Status.Total == 0 })
 	if e.Spec.Pool == "" {
 		if len(pools) == 0 {
-			return nil, waiting("NoPool", "the operator has no ExternalIPPool that is ready")
+			return nil, waiting("NoPool", "the operator has no ExternalIPPool with an IPv4 range that is ready")
 		}
 		return pools, nil
 	}
@@ -46,6 +46,9 @@ func (s *networking) poolsFor(e *api.ExternalIP) ([]*api.ExternalIPPool, error) 
 		return pools[i : i+1], nil
 	}
 	pool, err := findReady[*api.ExternalIPPool](s, e, "spec.pool", e.Spec.Pool)
+	if err == nil && pool.Status.Total == 0 {
+		err = waiting("NoPool", "spec.pool: %q has only IPv6 ranges, which go to networks", e.Spec.Pool)
+	}
 	return []*api.ExternalIPPool{pool}, err
 }
 

@@ -9,7 +9,14 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-const capabilityIPv4 = "ipv4"
+// A class has these capabilities if all its managers do, and names if its fabric manager does.
+const (
+	capabilityIPv4      = "ipv4"
+	capabilityIPv6      = "ipv6"
+	capabilityDualStack = "dualStack"
+	capabilityFromGroup = "fromGroup"
+	capabilityNames     = "names"
+)
 
 // route is a class's managers. It has at least one.
 type route struct {
@@ -77,16 +84,44 @@ func (r route) capabilities() []string {
 		own := capabilitiesOf(m)
 		shared = slices.DeleteFunc(shared, func(c string) bool { return !slices.Contains(own, c) })
 	}
+	if r.namer() != nil {
+		shared = append(shared, capabilityNames)
+	}
 	return shared
 }
 
-func capabilitiesOf(m *fabric.Manager) []string {
-	all := slices.Clone(m.Capabilities)
-	if slices.Contains(all, "dualStack") {
-		all = append(all, capabilityIPv4, "ipv6")
+// capabilitiesOf takes the driver's word for all but IPv4, whatever the manager's registration lists.
+func capabilitiesOf(m *fabric.Manager) (all []string) {
+	if slices.Contains(m.Capabilities, capabilityIPv4) || slices.Contains(m.Capabilities, capabilityDualStack) {
+		all = append(all, capabilityIPv4)
 	}
-	slices.Sort(all)
-	return slices.Compact(all)
+	var traits fabric.Traits
+	if ports, ok := m.Driver.(fabric.Ports); ok {
+		traits = ports.Traits()
+	}
+	if traits.IPv6 {
+		all = append(all, capabilityIPv6, capabilityDualStack)
+	}
+	if traits.PeerGroups {
+		all = append(all, capabilityFromGroup)
+	}
+	return all
+}
+
+// need refuses a field unless every manager has the capability.
+func (r route) need(capability, field string) error {
+	for _, m := range r.all() {
+		if !slices.Contains(capabilitiesOf(m), capability) {
+			return refused("NotSupported", "%s: the %s manager %q lacks the capability %s", field, m.Role, m.Name, capability)
+		}
+	}
+	return nil
+}
+
+// namer gives nil if the class's networks have no names.
+func (r route) namer() fabric.Namer {
+	namer, _ := r.main().Driver.(fabric.Namer)
+	return namer
 }
 
 // traits gives false if the class attaches no hosts.

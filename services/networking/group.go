@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -54,10 +54,7 @@ func (s *networking) buildGroup(ctx context.Context, g *api.SecurityGroup) error
 		return errNotYet
 	}
 	want := fabric.Group{ID: uid(g), Name: nameOf(g), Network: net.Network}
-	if want.Ingress, err = fabricRules(g.Spec.Ingress); err != nil {
-		return err
-	}
-	if want.Egress, err = fabricRules(g.Spec.Egress); err != nil {
+	if want.Ingress, want.Egress, err = s.rulesOf(s.reader(g), g, net); err != nil {
 		return err
 	}
 	for _, n := range s.subnets.Follow(s.reader(g), path(tenant(g), g.Spec.VirtualNetwork)) {
@@ -83,7 +80,17 @@ func (s *networking) reportGroup(_ context.Context, g *api.SecurityGroup) reconc
 	if err != nil {
 		return resultOf(err)
 	}
-	reportEnforcement(g, net.route)
+	dangling, err := s.checkRules(g, net.route)
+	if err != nil {
+		return resultOf(err)
+	}
+	if len(dangling) > 0 {
+		setCondition(g, api.ConditionEnforced, false, "RulesOmitted",
+			fmt.Sprintf("%d of the rules name no group of VirtualNetwork %q, and open nothing until it has one: %s",
+				len(dangling), g.Spec.VirtualNetwork, strings.Join(dangling[:min(len(dangling), 3)], ", ")))
+	} else {
+		reportEnforcement(g, net.route)
+	}
 	done := g.Status.IsTrue(api.ConditionReady) && g.Status.ObservedGeneration == g.Metadata.Generation
 	if !done && s.lagsSomewhere(g) {
 		return reconcile.Waiting("Applying", "the rules are not yet in force on every attachment")
@@ -121,11 +128,9 @@ func omittedRules(g *api.SecurityGroup, r route) string {
 	}
 	partial, ok := r.k8s.Driver.(fabric.PartialGroups)
 	var names []string
-	for field, rules := range map[string][]api.Rule{"ingress": g.Spec.Ingress, "egress": g.Spec.Egress} {
-		for i, rule := range rules {
-			if ok && partial.Omits(rule.Protocol) {
-				names = append(names, fmt.Sprintf("spec.%s[%d] (%s)", field, i, rule.Protocol))
-			}
+	for field, rule := range rulesByField(g) {
+		if ok && partial.Omits(rule.Protocol) {
+			names = append(names, fmt.Sprintf("%s (%s)", field, rule.Protocol))
 		}
 	}
 	if names == nil {
@@ -165,17 +170,10 @@ func namesGroup(i *api.Instance, group string) bool {
 	})
 }
 
+// fabricRules takes only rules with an IPv4 range or none. rulesOf takes all.
 func fabricRules(rules []api.Rule) ([]fabric.Rule, error) {
-	var all []fabric.Rule
-	for _, r := range rules {
-		peer := netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-		if r.CIDR != "" {
-			var err error
-			if peer, err = parsePrefix("a rule's cidr", r.CIDR); err != nil {
-				return nil, err
-			}
-		}
-		all = append(all, fabric.Rule{Protocol: r.Protocol, PortFrom: uint16(r.PortFrom), PortTo: uint16(max(r.PortFrom, r.PortTo)), Peer: peer})
+	if slices.ContainsFunc(rules, func(r api.Rule) bool { return r.FromGroup != "" || resource.IsRange6(r.CIDR) }) {
+		return nil, refused("NotSupported", "a rule names a group or an IPv6 range")
 	}
-	return all, nil
+	return expand(rules, network{}, nil)
 }

@@ -23,7 +23,11 @@ func (s *networking) networkOf(n *api.VirtualNetwork) (network, error) {
 		return network{}, err
 	}
 	r, err := s.pinnedRoute(n)
-	return network{Network: fabric.Network{ID: uid(n), CIDR: cidr}, key: resource.KeyOf(n), route: r}, err
+	net := fabric.Network{ID: uid(n), CIDR: cidr, CIDR6: range6(n.Status.IPv6CIDR), Routed: n.Status.IPv6Pool != ""}
+	if err == nil && r.namer() != nil {
+		net.Domain = nameOf(n) + ".internal"
+	}
+	return network{Network: net, key: resource.KeyOf(n), route: r}, err
 }
 
 func (s *networking) networkNamed(tenant, name string) (network, error) {
@@ -54,13 +58,19 @@ func (s *networking) buildNetwork(ctx context.Context, n *api.VirtualNetwork) er
 		func(ctx context.Context) error { return net.route.main().Driver.EnsureNetwork(ctx, net.Network) })
 }
 
-func (s *networking) reportNetwork(_ context.Context, n *api.VirtualNetwork) reconcile.Result {
+func (s *networking) reportNetwork(ctx context.Context, n *api.VirtualNetwork) reconcile.Result {
 	r, err := s.pinnedRoute(n)
 	if err != nil {
 		return resultOf(err)
 	}
 	n.Status.NetworkClass = r.class
 	reportIsolation(n, r)
+	if err := s.dropUnwanted6(ctx, n, kindPool, n.Spec.IPv6CIDR, n.Status.IPv6CIDR); err != nil {
+		return resultOf(err)
+	}
+	if n.Spec.IPv6CIDR != "" && n.Status.IPv6CIDR == "" {
+		return pinned(s.pinNetwork6(ctx, n, r))
+	}
 	return reconcile.Done("Built", "the network is in place")
 }
 

@@ -2,6 +2,7 @@ package networking
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,9 +15,14 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
+// naming is a manager whose gateways resolve names.
+type naming struct{ *fake }
+
+func (naming) Resolvers(s fabric.Subnet) []netip.Addr { return []netip.Addr{s.Gateway} }
+
 func TestDispatchNamesWhatIsWrongWithAClass(t *testing.T) {
 	managers := []fabric.Manager{
-		{Name: "linux", Role: fabric.RoleFabric, Capabilities: []string{"dualStack"}},
+		{Name: "linux", Role: fabric.RoleFabric, Capabilities: []string{"dualStack"}, Driver: naming{&fake{traits: fabric.Traits{IPv6: true, PeerGroups: true}}}},
 		{Name: "six", Role: fabric.RoleFabric, Capabilities: []string{"ipv6"}},
 		{Name: "ovn", Role: fabric.RoleK8s, Capabilities: []string{"ipv4", "ipv6"}},
 	}
@@ -24,9 +30,9 @@ func TestDispatchNamesWhatIsWrongWithAClass(t *testing.T) {
 		fabric, k8s, main, problem string
 		capabilities               []string
 	}{
-		{fabric: "linux", main: "linux", capabilities: []string{"dualStack", "ipv4", "ipv6"}},
-		{fabric: "linux", k8s: "ovn", main: "linux", capabilities: []string{"ipv4", "ipv6"}},
-		{k8s: "ovn", main: "ovn", capabilities: []string{"ipv4", "ipv6"}},
+		{fabric: "linux", main: "linux", capabilities: []string{"ipv4", "ipv6", "dualStack", "fromGroup", "names"}},
+		{fabric: "linux", k8s: "ovn", main: "linux", capabilities: []string{"ipv4", "names"}},
+		{k8s: "ovn", main: "ovn", capabilities: []string{"ipv4"}},
 		{problem: "names no manager"},
 		{fabric: "ovn", problem: `no fabric manager named "ovn" is configured (there are: linux, six)`},
 		{fabric: "linux", k8s: "cilium", problem: `no k8s manager named "cilium"`},

@@ -20,7 +20,7 @@ const countsEvery = 250 * time.Millisecond
 
 func (s *networking) planPool(p *api.ExternalIPPool) []reconcile.Step[*api.ExternalIPPool] {
 	steps := lifeCycle[*api.ExternalIPPool]{parent: kindClass, claim: s.claimForPool, ready: s.reportPool}.plan(s, p)
-	if !held(p) || p.Status.Total == 0 {
+	if !held(p) || p.Status.Total+p.Status.IPv6Total == 0 {
 		return steps
 	}
 	return slices.Insert(steps, 0, reconcile.Step[*api.ExternalIPPool]{Name: "count", Run: s.countPool})
@@ -29,9 +29,9 @@ func (s *networking) planPool(p *api.ExternalIPPool) []reconcile.Step[*api.Exter
 func poolRanges(p *api.ExternalIPPool) ([]netip.Prefix, error) {
 	var ranges []netip.Prefix
 	for _, text := range p.Spec.CIDRs {
-		cidr, err := parsePrefix("spec.cidrs", text)
-		if err != nil {
-			return nil, err
+		cidr, err := netip.ParsePrefix(text)
+		if cidr = cidr.Masked(); err != nil || cidr.Bits() > resource.RoutedBits6 {
+			return nil, refused("InvalidRange", "spec.cidrs: %q is no IPv4 range, nor an IPv6 range of a /%d or more", text, resource.RoutedBits6)
 		}
 		if i := slices.IndexFunc(ranges, cidr.Overlaps); i >= 0 {
 			return nil, refused("Overlap", "spec.cidrs: %s overlaps %s", cidr, ranges[i])
@@ -47,9 +47,18 @@ func validRanges(p *api.ExternalIPPool) []netip.Prefix {
 	return ranges
 }
 
+func ranges4(p *api.ExternalIPPool) []netip.Prefix {
+	return slices.DeleteFunc(validRanges(p), func(r netip.Prefix) bool { return r.Addr().Is6() })
+}
+
+// routedOf gives the IPv6 ranges that a pool has for networks.
+func routedOf(p *api.ExternalIPPool) claims.Range {
+	return partsOf(resource.RoutedBits6, slices.DeleteFunc(validRanges(p), func(r netip.Prefix) bool { return r.Addr().Is4() })...)
+}
+
 func addressesOf(p *api.ExternalIPPool) claims.Range {
 	var ranges []netipx.IPRange
-	for _, cidr := range validRanges(p) {
+	for _, cidr := range ranges4(p) {
 		ranges = append(ranges, resource.UsableAddresses(cidr))
 	}
 	return itemsOf(ranges...)
@@ -65,6 +74,11 @@ func (s *networking) claimForPool(ctx context.Context, p *api.ExternalIPPool) er
 	}
 	if _, err := translationsOf(r.main()); err != nil {
 		return err
+	}
+	if routedOf(p).Size > 0 {
+		if err := r.need(capabilityIPv6, "spec.cidrs"); err != nil {
+			return err
+		}
 	}
 	s.claimingRange.Lock()
 	defer s.claimingRange.Unlock()
@@ -82,14 +96,14 @@ func (s *networking) reportPool(_ context.Context, p *api.ExternalIPPool) reconc
 	if err != nil {
 		return resultOf(err)
 	}
-	p.Status.NetworkClass, p.Status.Total = r.class, addressesOf(p).Size
+	p.Status.NetworkClass, p.Status.Total, p.Status.IPv6Total = r.class, addressesOf(p).Size, routedOf(p).Size
 	p.Status.Available = p.Status.Total - p.Status.Allocated - s.straysIn(p)
 	return reconcile.Done("Open", "the pool gives out addresses")
 }
 
 func (s *networking) countPool(_ context.Context, p *api.ExternalIPPool) reconcile.Result {
-	allocated := s.book.Count(uid(p))
-	if allocated == p.Status.Allocated {
+	allocated, routed := s.book.Count(uid(p)), s.book.Count(ipv6Of(p).UID)
+	if allocated == p.Status.Allocated && routed == p.Status.IPv6Allocated {
 		return reconcile.Next()
 	}
 	if last, ok := s.counted.Load(nameOf(p)); ok && !resource.Deleting(p) {
@@ -99,6 +113,7 @@ func (s *networking) countPool(_ context.Context, p *api.ExternalIPPool) reconci
 	}
 	s.counted.Store(nameOf(p), time.Now())
 	p.Status.Allocated, p.Status.Available = allocated, p.Status.Total-allocated-s.straysIn(p)
+	p.Status.IPv6Allocated = routed
 	// The count may include a claim whose write is about to fail, which wakes nobody.
 	return reconcile.Next().After(countsEvery)
 }

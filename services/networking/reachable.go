@@ -10,35 +10,53 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// noteUnreachable tells of an external address that the instance's security groups make useless for coming in.
+// noteUnreachable tells of an external address that the instance's security groups make useless
+// for coming in. An instance that has none may have a routed IPv6 address in its place.
 func (s *networking) noteUnreachable(i *api.Instance) {
-	if i.Status.ExternalAddress == "" || resource.Deleting(i) || s.admitsOutsiders(i) {
+	address, inside := s.outsideAddress(i)
+	if address == "" || resource.Deleting(i) || s.admitsOutsiders(i, inside) {
 		resource.RemoveCondition(i, api.ConditionExternallyReachable)
 		return
 	}
 	setCondition(i, api.ConditionExternallyReachable, false, "NoIngressRule",
-		"no rule lets anything reach "+i.Status.ExternalAddress+" from outside: add an ingress rule to one of the primary attachment's security groups")
+		"no rule lets anything reach "+address+" from outside: add an ingress rule to one of the primary attachment's security groups")
 }
 
-func (s *networking) admitsOutsiders(i *api.Instance) bool {
+// outsideAddress also gives the network's range of the same family. The address is
+// empty if there is none, or if nothing is filtered.
+func (s *networking) outsideAddress(i *api.Instance) (address string, inside netip.Prefix) {
 	slot := primarySlot(i)
 	if slot >= len(i.Status.NetworkAttachments) || i.Status.NetworkAttachments[slot].Enforcement == string(fabric.Nowhere) {
-		return true
+		return "", inside
 	}
-	return slices.ContainsFunc(i.Spec.NetworkAttachments[slot].SecurityGroups, func(name string) bool {
+	// A network's ranges cannot change, and it outlasts its subnets.
+	primary := i.Status.NetworkAttachments[slot]
+	sub, ok := eventlog.Get[*api.Subnet](s.Log, tenant(i), primary.Subnet)
+	if !ok {
+		return "", inside
+	}
+	switch net, err := s.networkNamed(tenant(i), sub.Spec.VirtualNetwork); {
+	case err != nil:
+	case i.Status.ExternalAddress != "":
+		return i.Status.ExternalAddress, net.CIDR
+	case net.Routed:
+		return primary.IPv6Address, net.CIDR6
+	}
+	return "", inside
+}
+
+func (s *networking) admitsOutsiders(i *api.Instance, inside netip.Prefix) bool {
+	return slices.ContainsFunc(i.Spec.NetworkAttachments[primarySlot(i)].SecurityGroups, func(name string) bool {
 		group, ok := eventlog.Follow[*api.SecurityGroup](s.reader(i), tenant(i), name)
-		if !ok {
-			return false
-		}
-		// A network's range cannot change, and it outlasts its groups.
-		network, ok := eventlog.Get[*api.VirtualNetwork](s.Log, tenant(i), group.Spec.VirtualNetwork)
-		return ok && slices.ContainsFunc(group.Spec.Ingress, func(r api.Rule) bool { return reachesBeyond(r.CIDR, network.Spec.IPv4CIDR) })
+		return ok && slices.ContainsFunc(group.Spec.Ingress, func(r api.Rule) bool { return reachesBeyond(r, inside) })
 	})
 }
 
-// reachesBeyond reports whether a rule's range, which is anywhere if empty, has addresses outside the network's.
-func reachesBeyond(rule, network string) bool {
-	from, err := netip.ParsePrefix(rule)
-	own, _ := netip.ParsePrefix(network) // api has checked it
-	return err != nil || from.Bits() < own.Bits() || !own.Contains(from.Addr())
+// reachesBeyond reports whether a rule is for addresses of the range's family that lie outside it.
+func reachesBeyond(r api.Rule, inside netip.Prefix) bool {
+	if r.CIDR == "" {
+		return r.FromGroup == ""
+	}
+	from, _ := netip.ParsePrefix(r.CIDR) // api has checked it
+	return from.Addr().Is4() == inside.Addr().Is4() && !resource.Inside(from, inside)
 }

@@ -148,6 +148,7 @@ func newNetworking(ctx context.Context, env service.Env, acting bool) *networkin
 	s.book = claims.Open(ctx, env.Log, s.claimChanged)
 	s.watch(ctx)
 	s.watchRests(ctx)
+	s.watchIPv6(ctx)
 	return s
 }
 

@@ -152,7 +152,8 @@ func (c lifeCycle[T]) claimAll(ctx context.Context, s *networking, o T) error {
 // which they go. So thousands can leave without an event for each.
 func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
 	const named = 3
-	users := s.book.On(uid(o))
+	claimed := func() []claims.Claim { return append(s.book.On(uid(o)), s.book.On(ipv6Of(o).UID)...) }
+	users := claimed()
 	if len(users) == 0 {
 		// Instances go by the thousand, and only this service's hosts and attachments claim them.
 		catchUp := s.Log.Sync
@@ -162,7 +163,7 @@ func (s *networking) awaitUnused(ctx context.Context, o api.Object) error {
 		if err := catchUp(ctx); err != nil {
 			return err
 		}
-		if users = s.book.On(uid(o)); len(users) == 0 {
+		if users = claimed(); len(users) == 0 {
 			return nil
 		}
 	}

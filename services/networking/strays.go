@@ -11,8 +11,9 @@ import (
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
-// strayAddresses are the external addresses of translations that the log has no
-// record of, as after a lost store. Their manager would refuse another user.
+// strayAddresses are the external addresses of translations, and the starts of networks'
+// routed ranges, that the log has no record of, as after a lost store. Their manager
+// would refuse another user.
 type strayAddresses struct {
 	byManager sync.Map // *fabric.Manager to map[string]bool
 	// asking lets a burst of allocations share one first look.
@@ -42,7 +43,7 @@ func (s *networking) findStrays(ctx context.Context, m *fabric.Manager) ([]fabri
 // straysIn counts the addresses of a pool that are neither allocated nor free: strays, and those that rest.
 func (s *networking) straysIn(p *api.ExternalIPPool) (count int) {
 	s.reader(p).Await(straysTopic{})
-	ranges, withheld := validRanges(p), map[string]bool{}
+	ranges, withheld := ranges4(p), map[string]bool{}
 	for _, held := range s.strays.byManager.Range {
 		maps.Copy(withheld, held.(map[string]bool))
 	}

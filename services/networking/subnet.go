@@ -23,7 +23,19 @@ type subnet struct {
 	network network
 }
 
+// subnetOf gives the subnet as its users see it: with IPv6 only once that is built.
 func (s *networking) subnetOf(n *api.Subnet) (subnet, error) {
+	if n.Status.IPv6Gateway == "" {
+		return s.subnetWith(n, netip.Prefix{})
+	}
+	return s.wholeSubnet(n)
+}
+
+func (s *networking) wholeSubnet(n *api.Subnet) (subnet, error) {
+	return s.subnetWith(n, range6(n.Status.IPv6CIDR))
+}
+
+func (s *networking) subnetWith(n *api.Subnet, cidr6 netip.Prefix) (subnet, error) {
 	cidr, err := parsePrefix("spec.ipv4CIDR", n.Spec.IPv4CIDR)
 	if err != nil {
 		return subnet{}, err
@@ -33,13 +45,18 @@ func (s *networking) subnetOf(n *api.Subnet) (subnet, error) {
 		return subnet{}, err
 	}
 	sub := fabric.Subnet{ID: uid(n), Network: net.Network, CIDR: cidr, Gateway: resource.Gateway(cidr), DHCP: n.Spec.DHCP == nil || *n.Spec.DHCP}
-	sub.Inherited = n.Spec.VLAN != 0
+	sub.CIDR6, sub.Inherited = cidr6, n.Spec.VLAN != 0
 	for _, text := range n.Spec.DNSServers {
 		server, err := netip.ParseAddr(text)
 		if err != nil {
 			return subnet{}, refused("InvalidAddress", "spec.dnsServers: %q is no IP address", text)
 		}
-		sub.DNS = append(sub.DNS, server)
+		if server.Is4() || cidr6.IsValid() {
+			sub.DNS = append(sub.DNS, server)
+		}
+	}
+	if namer := net.route.namer(); namer != nil && len(n.Spec.DNSServers) == 0 {
+		sub.DNS = namer.Resolvers(sub)
 	}
 	if c, ok := s.book.Find(uid(n), "", 0); ok {
 		sub.Segment, err = strconv.Atoi(c.Item)
@@ -161,7 +178,7 @@ func (s *networking) claimVLAN(ctx context.Context, n *api.Subnet, m *fabric.Man
 }
 
 func (s *networking) buildSubnet(ctx context.Context, n *api.Subnet) error {
-	sub, err := s.subnetOf(n)
+	sub, err := s.wholeSubnet(n)
 	if err != nil {
 		return err
 	}
@@ -182,20 +199,35 @@ func (sub subnet) atEachManager(call func(fabric.Networks, context.Context, fabr
 	}
 }
 
-func (s *networking) reportSubnet(_ context.Context, n *api.Subnet) reconcile.Result {
-	sub, err := s.subnetOf(n)
+func (s *networking) reportSubnet(ctx context.Context, n *api.Subnet) reconcile.Result {
+	sub, err := s.wholeSubnet(n)
 	if err != nil {
 		return resultOf(err)
 	}
-	n.Status.Gateway = sub.Gateway.String()
-	reportIsolation(n, sub.network.route)
+	r := sub.network.route
+	n.Status.Gateway, n.Status.Domain, n.Status.DNSServers = sub.Gateway.String(), sub.Network.Domain, nil
+	for _, server := range sub.DNS {
+		n.Status.DNSServers = append(n.Status.DNSServers, server.String())
+	}
+	reportIsolation(n, r)
+	if err := s.dropUnwanted6(ctx, n, kindNetwork, n.Spec.IPv6CIDR, n.Status.IPv6CIDR); err != nil {
+		return resultOf(err)
+	}
+	if sub.CIDR6.IsValid() {
+		n.Status.IPv6Gateway = sub.Gateway6().String()
+	} else if n.Spec.IPv6CIDR != "" {
+		return pinned(s.pinSubnet6(ctx, n, r))
+	}
+	if r.namer() == nil {
+		return reconcile.Done("Built", "the subnet is in place; the manager %q resolves no names of instances", r.main().Name)
+	}
 	return reconcile.Done("Built", "the subnet is in place")
 }
 
 // removeSubnet has nothing to do if a claim is missing: all are taken before
 // the subnet is built, and released after it is removed.
 func (s *networking) removeSubnet(ctx context.Context, n *api.Subnet) error {
-	sub, err := s.subnetOf(n)
+	sub, err := s.wholeSubnet(n)
 	if err != nil {
 		return err
 	}

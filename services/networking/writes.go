@@ -9,10 +9,10 @@ import (
 var (
 	classWrites      = eventlog.Writes{Fields: []string{"status.capabilities"}, Conditions: []string{api.ConditionIsolated}}
 	driftWrites      = eventlog.Writes{Conditions: []string{api.ConditionDriftFound}}
-	networkWrites    = eventlog.Writes{Fields: []string{"status.networkClass"}, Conditions: []string{api.ConditionIsolated}}
-	subnetWrites     = eventlog.Writes{Fields: []string{"status.gateway"}, Conditions: []string{api.ConditionIsolated}}
+	networkWrites    = eventlog.Writes{Fields: []string{"status.networkClass", "status.ipv6CIDR", "status.ipv6Pool"}, Conditions: []string{api.ConditionIsolated}}
+	subnetWrites     = eventlog.Writes{Fields: []string{"status.gateway", "status.ipv6CIDR", "status.ipv6Gateway", "status.dnsServers", "status.domain"}, Conditions: []string{api.ConditionIsolated}}
 	groupWrites      = eventlog.Writes{Conditions: []string{api.ConditionEnforced}}
-	poolWrites       = eventlog.Writes{Fields: []string{"status.networkClass", "status.total", "status.allocated", "status.available"}}
+	poolWrites       = eventlog.Writes{Fields: []string{"status.networkClass", "status.total", "status.allocated", "status.available", "status.ipv6Total", "status.ipv6Allocated"}}
 	addressWrites    = eventlog.Writes{Fields: []string{"status.pool", "status.address", "status.usedBy"}}
 	forwardingWrites = eventlog.Writes{Fields: []string{"status.externalAddress", "status.targetAddress"}}
 	natWrites        = eventlog.Writes{Fields: []string{"status.externalAddress"}}

@@ -29,13 +29,21 @@ func (r *Review) cidr(field, text string) netip.Prefix {
 	case err != nil:
 		r.Add(field, events.CodeInvalid, "must be an IPv4 range such as 10.1.0.0/24")
 	case !prefix.Addr().Is4():
-		r.Add(field, events.CodeInvalid, "must be an IPv4 range: ipv6 is not supported")
+		r.Add(field, events.CodeInvalid, "must be an IPv4 range; an IPv6 range goes in ipv6CIDR, beside it")
 	case prefix != prefix.Masked():
 		r.Add(field, events.CodeInvalid, "has host bits set; did you mean %s?", prefix.Masked())
 	default:
 		return prefix
 	}
 	return netip.Prefix{}
+}
+
+// anyCIDR takes a range of either family.
+func (r *Review) anyCIDR(field, text string) netip.Prefix {
+	if resource.IsRange6(text) {
+		return r.cidr6(field, text)
+	}
+	return r.cidr(field, text)
 }
 
 // hostRange checks a range that addresses are given out from.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/problem"
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -39,7 +40,12 @@ func (r *Review) externalIPPool(next, stored *api.ExternalIPPool) {
 	var earlier []netip.Prefix
 	for i, text := range next.Spec.CIDRs {
 		field := problem.Item("spec.cidrs", i)
-		prefix := r.hostRange(field, text, 32)
+		var prefix netip.Prefix
+		if resource.IsRange6(text) {
+			prefix = r.hostRange6(field, text, largestRange6, resource.RoutedBits6)
+		} else {
+			prefix = r.hostRange(field, text, 32)
+		}
 		if j := slices.IndexFunc(earlier, prefix.Overlaps); j >= 0 {
 			r.Add(field, events.CodeInvalid, "%s overlaps %s of the same pool", prefix, earlier[j])
 		}

@@ -1,6 +1,8 @@
 package kinds
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 
 	"github.com/metalbus/metalbus/events"
@@ -13,8 +15,9 @@ import (
 // later cannot make an unchanged manifest fail.
 
 const (
-	maxRules      = 256
-	maxDNSServers = 8
+	maxRules           = 256
+	maxDNSServers      = 8
+	maxRuleDescription = 255
 )
 
 var _ = describe(Descriptor[*api.VirtualNetwork]{
@@ -23,12 +26,14 @@ var _ = describe(Descriptor[*api.VirtualNetwork]{
 	DefaultQuota: 4,
 	Validate:     (*Review).virtualNetwork,
 	Columns: func(n *api.VirtualNetwork) []Column {
-		return []Column{{"CIDR", n.Spec.IPv4CIDR}, {"Class", n.Status.NetworkClass}}
+		return []Column{{"CIDR", withIPv6(n.Spec.IPv4CIDR, n.Status.IPv6CIDR)}, {"Class", n.Status.NetworkClass}}
 	},
 })
 
 func (r *Review) virtualNetwork(next, stored *api.VirtualNetwork) {
 	r.hostRange("spec.ipv4CIDR", next.Spec.IPv4CIDR, smallestSubnet)
+	was := cmp.Or(stored, &api.VirtualNetwork{})
+	r.ipv6CIDR(&next.Spec.IPv6CIDR, largestRange6, was.Spec.IPv6CIDR, was.Status.IPv6CIDR)
 	r.optionalName("spec.networkClass", next.Spec.NetworkClass)
 	if stored != nil {
 		r.immutable("spec.ipv4CIDR", next.Spec.IPv4CIDR, stored.Spec.IPv4CIDR)
@@ -42,7 +47,7 @@ var _ = describe(Descriptor[*api.Subnet]{
 	DefaultQuota: 8,
 	Validate:     (*Review).subnet,
 	Columns: func(s *api.Subnet) []Column {
-		return []Column{{"Network", s.Spec.VirtualNetwork}, {"CIDR", s.Spec.IPv4CIDR}, {"Gateway", s.Status.Gateway}}
+		return []Column{{"Network", s.Spec.VirtualNetwork}, {"CIDR", withIPv6(s.Spec.IPv4CIDR, s.Status.IPv6CIDR)}, {"Gateway", s.Status.Gateway}}
 	},
 })
 
@@ -50,13 +55,14 @@ func (r *Review) subnet(next, stored *api.Subnet) {
 	spec := &next.Spec
 	r.name("spec.virtualNetwork", spec.VirtualNetwork)
 	prefix := r.hostRange("spec.ipv4CIDR", spec.IPv4CIDR, smallestSubnet)
+	r.subnet6(spec, stored)
 	r.subnetVLAN(spec, stored)
 	if spec.DHCP == nil {
 		spec.DHCP = new(true)
 	}
 	if r.atMost("spec.dnsServers", len(spec.DNSServers), maxDNSServers) {
 		for i, server := range spec.DNSServers {
-			r.address(problem.Item("spec.dnsServers", i), server)
+			r.resolver(problem.Item("spec.dnsServers", i), server, spec.IPv6CIDR != "")
 		}
 	}
 	if stored != nil {
@@ -86,14 +92,15 @@ var _ = describe(Descriptor[*api.SecurityGroup]{
 
 func (r *Review) securityGroup(next, stored *api.SecurityGroup) {
 	r.name("spec.virtualNetwork", next.Spec.VirtualNetwork)
-	r.rules("ingress", next.Spec.Ingress)
-	r.rules("egress", next.Spec.Egress)
+	was := cmp.Or(stored, &api.SecurityGroup{}).Spec
+	r.rules("ingress", next.Spec.VirtualNetwork, next.Spec.Ingress, was.Ingress)
+	r.rules("egress", next.Spec.VirtualNetwork, next.Spec.Egress, was.Egress)
 	if stored != nil {
 		r.immutable("spec.virtualNetwork", next.Spec.VirtualNetwork, stored.Spec.VirtualNetwork)
 	}
 }
 
-func (r *Review) rules(side string, rules []api.Rule) {
+func (r *Review) rules(side, network string, rules, stored []api.Rule) {
 	list := "spec." + side
 	if !r.atMost(list, len(rules), maxRules) {
 		return
@@ -104,10 +111,14 @@ func (r *Review) rules(side string, rules []api.Rule) {
 		// A zero or an empty text that was written out must not come to mean "any".
 		given := r.givenItem(side, i)
 		if given["cidr"] == "" {
-			r.Add(field+".cidr", events.CodeInvalid, "is empty: leave it out, or give 0.0.0.0/0, to mean anywhere")
+			r.Add(field+".cidr", events.CodeInvalid, "is empty: leave it out to mean anywhere")
 		} else if rule.CIDR != "" {
-			r.cidr(field+".cidr", rule.CIDR)
+			r.anyCIDR(field+".cidr", rule.CIDR)
 		}
+		if given["fromGroup"] != nil {
+			r.fromGroup(field+".fromGroup", network, rule, stored)
+		}
+		r.text(field+".description", rule.Description, maxRuleDescription)
 		switch from, to := given["portFrom"] != nil, given["portTo"] != nil; {
 		case !from && !to:
 		case rule.Protocol == "icmp" || rule.Protocol == "all":
@@ -124,4 +135,24 @@ func (r *Review) rules(side string, rules []api.Rule) {
 			}
 		}
 	}
+}
+
+func (r *Review) fromGroup(field, network string, rule api.Rule, stored []api.Rule) {
+	switch peer, known := referenced[*api.SecurityGroup](r, rule.FromGroup); {
+	case rule.FromGroup == "":
+		r.Add(field, events.CodeInvalid, "is empty: name a security group, or leave it out")
+	case rule.CIDR != "":
+		r.Add(field, events.CodeInvalid, "give at most one of cidr and fromGroup")
+	case known && peer.Spec.VirtualNetwork != network && !slices.ContainsFunc(stored, func(old api.Rule) bool { return old.FromGroup == rule.FromGroup }):
+		r.Add(field, events.CodeInvalid, "security group %s belongs to another network, %s", rule.FromGroup, peer.Spec.VirtualNetwork)
+	default:
+		r.name(field, rule.FromGroup)
+	}
+}
+
+func withIPv6(range4, range6 string) string {
+	if range6 == "" {
+		return range4
+	}
+	return range4 + "," + range6
 }

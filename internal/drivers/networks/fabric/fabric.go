@@ -226,6 +226,7 @@ type Stamped struct {
 	// Where tells the operator how to find it.
 	Where string
 	// External is the address that a translation holds. Of several things with
-	// one translation's stamp, at least one gives it.
+	// one translation's stamp, at least one gives it. A Routed network gives the first
+	// address of its CIDR6.
 	External netip.Addr
 }

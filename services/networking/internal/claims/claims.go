@@ -29,6 +29,13 @@ func PartyOf(o api.Object) Party {
 	return Party{Kind: api.KindOf(o).Name, Tenant: m.Tenant, Name: m.Name, UID: m.UID}
 }
 
+// Part stands for a second sort of item that the party has. Its claims are counted
+// apart from the party's, and none can be taken once the party is being deleted.
+func (p Party) Part(name string) Party {
+	p.UID += "+" + name
+	return p
+}
+
 // Key returns the key of the party's resource.
 func (p Party) Key() resource.Key {
 	return resource.Key{Tenant: p.Tenant, Kind: strings.ToLower(p.Kind), Name: p.Name}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -134,7 +135,8 @@ func (b *Book) countWhileWritten(all []Claim) (done func()) {
 }
 
 func closed(e *eventlog.Entry, of Party) bool {
-	return !e.Exists() || e.Object.Head().Metadata.UID != of.UID || resource.Deleting(e.Object)
+	uid, _, _ := strings.Cut(of.UID, "+")
+	return !e.Exists() || e.Object.Head().Metadata.UID != uid || resource.Deleting(e.Object)
 }
 
 // update returns once the book shows the write, or Settle knows that it failed.
