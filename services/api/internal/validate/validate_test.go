@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"sigs.k8s.io/yaml"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
