@@ -27,7 +27,7 @@ func readContents(networkID string, s *space) (contents, error) {
 	found := contents{network: networkID, cables: map[string]cableStamp{}}
 	links, linksErr := listed(s.LinkList)
 	senders, sendersErr := nft.Elements(s.ns, bridgeTable, setSenders)
-	externals, externalsErr := nft.Elements(s.ns, routerTable, setExternal)
+	externals, externalsErr := nft.Elements(s.ns, inet.table, setExternal)
 	if err := errors.Join(linksErr, sendersErr, externalsErr); err != nil {
 		return found, fmt.Errorf("read network %s: %w", networkID, err)
 	}
@@ -103,8 +103,19 @@ func (d *Driver) adopt() error {
 		for name := range found.cables {
 			d.cables[name] = n
 		}
+		stamps, stampsErr := nft.Elements(s.ns, inet.table, setProfiles)
+		members, membersErr := nft.Elements(s.ns, inet.table, inet.members)
+		n.routed, err = s.isRouted()
+		if err := errors.Join(err, stampsErr, membersErr); err != nil {
+			return fmt.Errorf("read network %s: %w", id, err)
+		}
+		n.noteWayOut()
+		profiles := parseProfiles(stamps, members)
 		for _, a := range found.attachments {
 			d.addAttachment(a)
+			if p, ok := profiles[a.address]; ok {
+				n.directory.put(p)
+			}
 		}
 		for _, t := range found.translations {
 			d.addTranslation(t)

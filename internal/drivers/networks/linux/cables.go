@@ -4,6 +4,7 @@ package linux
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -35,7 +36,6 @@ func stampOf(link netlink.Link) cableStamp {
 }
 
 func (cablePanel) connect(context.Context, fabric.Subnet) error        { return nil }
-func (cablePanel) entry(p fabric.Link) string                          { return p.SwitchPort }
 func (cablePanel) audit(context.Context) ([]fabric.Stamped, error)     { return nil, nil }
 func (cablePanel) segmentsInUse(context.Context) (map[int]bool, error) { return map[int]bool{}, nil }
 
@@ -57,7 +57,40 @@ func (c cablePanel) locate(name string) (*network, netlink.Link, error) {
 	return nil, link, err
 }
 
-func (c cablePanel) leave(_ context.Context, hostID string, p fabric.Link) error {
+func (cablePanel) check(w fabric.Wiring) error {
+	taken := map[string]string{}
+	for _, l := range w.Links {
+		switch other, twice := taken[l.SwitchPort]; {
+		case l.Bonding != "" || len(l.Others) > 0:
+			return fmt.Errorf("interface %s: bonds need the setting switching", l.Name)
+		case len(l.Attachments) > 1 || len(l.Attachments) == 1 && l.Attachments[0].Tagged:
+			return fmt.Errorf("interface %s: tagged subnets need the setting switching", l.Name)
+		case twice && l.SwitchPort != "":
+			return fmt.Errorf("interfaces %s and %s both name switch port %s", other, l.Name, l.SwitchPort)
+		}
+		taken[l.SwitchPort] = l.Name
+	}
+	return nil
+}
+
+func joins(l fabric.Link) bool { return len(l.Attachments) > 0 || l.OnProvisioning }
+
+func (c cablePanel) leave(_ context.Context, w fabric.Wiring) (problems error) {
+	for _, l := range w.Links {
+		var err error
+		switch {
+		case l.SwitchPort != "":
+			err = c.unplug(w.HostID, l)
+		case joins(l) || l.Provisioning:
+			err = errors.New("the back end does not say where its cable ends: set the port's local_link_connection")
+		} // Any other port counts as having no cable.
+		problems = errors.Join(problems, failed("interface "+l.Name, err))
+	}
+	return problems
+}
+
+// unplug isolates a cable, unless it is where it belongs.
+func (c cablePanel) unplug(hostID string, p fabric.Link) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n, link, err := c.locate(p.SwitchPort)
@@ -124,7 +157,19 @@ func (c cablePanel) park(link netlink.Link) (err error) {
 	return failed("isolate link "+link.Attrs().Name, err)
 }
 
-func (c cablePanel) join(_ context.Context, hostID string, p fabric.Link) error {
+func (c cablePanel) join(_ context.Context, w fabric.Wiring) error {
+	for _, l := range w.Links {
+		if !joins(l) {
+			continue
+		}
+		if err := c.plug(w.HostID, l); err != nil {
+			return failed("interface "+l.Name, err)
+		}
+	}
+	return nil
+}
+
+func (c cablePanel) plug(hostID string, p fabric.Link) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	at, link, err := c.locate(p.SwitchPort)

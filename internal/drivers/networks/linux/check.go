@@ -8,28 +8,45 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/switches/leaves"
 )
 
-// protocols are those that a rule can name, beside "all", with their numbers.
-var protocols = map[string]byte{"icmp": 1, "tcp": 6, "udp": 17}
+// A stamp, which holds a host's name or a digest for each of a bond's ports, has room for this much.
+const (
+	maxHostname  = 128
+	maxBondPorts = 16
+)
 
 func isRange(p netip.Prefix) bool { return p.IsValid() && p.Addr().Is4() && p == p.Masked() }
 
+func isRange6(p netip.Prefix) bool {
+	return p.IsValid() && p.Addr().Is6() && !p.Addr().Is4In6() && p == p.Masked()
+}
+
+func within(inner, outer netip.Prefix) bool {
+	return outer.Contains(inner.Addr()) && inner.Bits() >= outer.Bits()
+}
+
 func checkNetwork(n fabric.Network) error {
-	if !isRange(n.CIDR) {
+	switch {
+	case !isRange(n.CIDR):
 		return fmt.Errorf("the network's range %s is not an IPv4 range", n.CIDR)
+	case (n.CIDR6.IsValid() || n.Routed) && (!isRange6(n.CIDR6) || !n.CIDR6.Addr().IsGlobalUnicast()):
+		return fmt.Errorf("the network's range %s is not an IPv6 unicast range", n.CIDR6)
 	}
 	return checkID(n.ID)
 }
 
 func (s Settings) checkSubnet(subnet fabric.Subnet) error {
 	switch network := subnet.Network.CIDR; {
-	case !isRange(subnet.CIDR) || !network.Contains(subnet.CIDR.Addr()) || subnet.CIDR.Bits() < network.Bits():
+	case !isRange(subnet.CIDR) || !within(subnet.CIDR, network):
 		return fmt.Errorf("the subnet's range %s is not an IPv4 range inside %s", subnet.CIDR, network)
 	case !subnet.CIDR.Contains(subnet.Gateway):
 		return fmt.Errorf("gateway %s is not in %s", subnet.Gateway, subnet.CIDR)
-	case slices.ContainsFunc(subnet.DNS, func(a netip.Addr) bool { return !a.Is4() }):
-		return fmt.Errorf("DNS servers %v are not all IPv4", subnet.DNS)
+	case subnet.CIDR6.IsValid() && (!isRange6(subnet.CIDR6) || subnet.CIDR6.Bits() != 64 || !within(subnet.CIDR6, subnet.Network.CIDR6)):
+		return fmt.Errorf("the subnet's range %s is not a /64 inside %s", subnet.CIDR6, subnet.Network.CIDR6)
+	case slices.Contains(subnet.DNS, netip.Addr{}):
+		return fmt.Errorf("DNS servers %v are not all addresses", subnet.DNS)
 	case s.Switching != nil && !s.Switching.VLANs.Has(subnet.Segment):
 		return fmt.Errorf("VLAN %d is outside switching.vlans (%d to %d)", subnet.Segment, s.Switching.VLANs.First, s.Switching.VLANs.Last)
 	}
@@ -40,28 +57,26 @@ func (s Settings) checkWiring(w fabric.Wiring) error {
 	if w.HostID == "" {
 		return errors.New("the host has no ID")
 	}
-	places := map[string]string{}
-	for _, p := range w.Links {
-		if other, taken := places[s.place(p)]; taken && p.SwitchPort != "" {
-			return fmt.Errorf("interfaces %s and %s both name switch port %s", other, p.Name, p.SwitchPort)
+	for l, a := range w.Attachments() {
+		if len(l.Others) >= maxBondPorts {
+			return fmt.Errorf("interface %s: a bond has at most %d ports", l.Name, maxBondPorts)
 		}
-		places[s.place(p)] = p.Name
-		if p.Untagged() == nil {
-			continue
-		}
-		if err := s.checkAttachment(p.MAC, *p.Untagged()); err != nil {
-			return fmt.Errorf("interface %s: %w", p.Name, err)
+		if err := s.checkAttachment(l.MAC, *a); err != nil {
+			return fmt.Errorf("interface %s: %w", l.Name, err)
 		}
 	}
 	return nil
 }
 
-// place identifies where a port's cable ends.
-func (s Settings) place(p fabric.Link) string {
+// places identify where a link's cables end.
+func (s Settings) places(l fabric.Link) (digests []string) {
 	if s.Switching == nil {
-		return digest(p.SwitchPort)
+		return []string{digest(l.SwitchPort)}
 	}
-	return digest(fmt.Sprintf("%q %q", switchKeys(p.SwitchID, p.SwitchName), p.SwitchPort))
+	for _, p := range l.Ports() {
+		digests = append(digests, digest(leaves.Place(p)))
+	}
+	return digests
 }
 
 func (s Settings) checkAttachment(macText string, a fabric.Attachment) error {
@@ -73,6 +88,9 @@ func (s Settings) checkAttachment(macText string, a fabric.Attachment) error {
 			return fmt.Errorf("%s is not a host's address in %s", address, a.Subnet.CIDR)
 		}
 	}
+	if len(a.Hostname) > maxHostname {
+		return fmt.Errorf("the host name is longer than %d bytes", maxHostname)
+	}
 	for _, r := range slices.Concat(a.Ingress, a.Egress) {
 		if err := checkRule(r); err != nil {
 			return err
@@ -83,12 +101,12 @@ func (s Settings) checkAttachment(macText string, a fabric.Attachment) error {
 
 func checkRule(r fabric.Rule) error {
 	switch {
-	case protocols[r.Protocol] == 0 && r.Protocol != "all":
+	case !slices.Contains([]string{"tcp", "udp", "icmp", "all"}, r.Protocol):
 		return fmt.Errorf("a rule's protocol %q is not tcp, udp, icmp or all", r.Protocol)
 	case r.PortFrom > r.PortTo || r.PortTo != 0 && r.Protocol != "tcp" && r.Protocol != "udp":
 		return fmt.Errorf("a rule for %s cannot have ports %d to %d", r.Protocol, r.PortFrom, r.PortTo)
-	case !isRange(r.Peer.Masked()):
-		return fmt.Errorf("a rule's peer %s is not an IPv4 range", r.Peer)
+	case r.Group == "" && !isRange(r.Peer.Masked()) && !isRange6(r.Peer.Masked()):
+		return fmt.Errorf("a rule's peer %s is not a range", r.Peer)
 	}
 	return nil
 }
@@ -103,24 +121,4 @@ func (s Settings) checkTranslation(t fabric.Translation) error {
 		return fmt.Errorf("target %s is not in the network %s", t.Target, t.Network.CIDR)
 	}
 	return errors.Join(checkID(t.ID), checkNetwork(t.Network))
-}
-
-// routeFor is what port i reaches through its subnet's gateway. The primary
-// reaches everything. Another port reaches the rest of its own network, unless
-// that would draw traffic away from the primary or from an earlier port.
-func routeFor(ports []fabric.Link, i int) netip.Prefix {
-	own := ports[i].Untagged()
-	if own.Primary {
-		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-	}
-	network := own.Subnet.Network.CIDR
-	for j, other := range ports {
-		if a := other.Untagged(); a != nil && (a.Primary || j < i) && a.Subnet.Network.CIDR.Overlaps(network) {
-			return netip.Prefix{}
-		}
-	}
-	if network == own.Subnet.CIDR || network.Bits() == 0 {
-		return netip.Prefix{}
-	}
-	return network
 }

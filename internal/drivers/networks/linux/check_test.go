@@ -36,7 +36,7 @@ func TestASecondaryPortGetsOnlyRoutesThatDivertNothing(t *testing.T) {
 		portOn("10.2.0.0/24", "10.2.0.0/24", false),
 	}
 	for i, want := range map[int]netip.Prefix{0: {}, 2: cidr("0.0.0.0/0"), 3: cidr("10.1.0.0/16"), 4: {}, 5: {}} {
-		assert.Equal(t, want, routeFor(ports, i), "port %d", i)
+		assert.Equal(t, want, routeFor(fabric.Wiring{Links: ports}, ports[i].Untagged(), ranges4), "port %d", i)
 	}
 }
 
@@ -46,16 +46,18 @@ func TestABadWiringIsRefusedWithItsCause(t *testing.T) {
 	}
 	all := cidr("0.0.0.0/0")
 	for want, spoil := range map[string]func(*fabric.Link){
-		"not the MAC":              func(p *fabric.Link) { p.MAC = "ff:ff:ff:ff:ff:ff" },
-		"10.0.1.5 is not a host's": func(p *fabric.Link) { p.Untagged().Address = ip("10.0.1.5") },
-		"10.0.0.1 is not a host's": func(p *fabric.Link) { p.Untagged().Shared = []netip.Addr{ip("10.0.0.1")} },
-		`ID "../x"`:                func(p *fabric.Link) { p.Untagged().Subnet.Network.ID = "../x" },
-		"inside 10.9.0.0/16":       func(p *fabric.Link) { p.Untagged().Subnet.Network.CIDR = cidr("10.9.0.0/16") },
-		"not all IPv4":             func(p *fabric.Link) { p.Untagged().Subnet.DNS = []netip.Addr{ip("::1")} },
-		`protocol "gre"`:           rule(fabric.Rule{Protocol: "gre", Peer: all}),
-		"ports 9 to 8":             rule(fabric.Rule{Protocol: "tcp", PortFrom: 9, PortTo: 8, Peer: all}),
-		"all cannot have ports":    rule(fabric.Rule{Protocol: "all", PortFrom: 1, PortTo: 8, Peer: all}),
-		"peer invalid":             rule(fabric.Rule{Protocol: "all"}),
+		"not the MAC":                      func(p *fabric.Link) { p.MAC = "ff:ff:ff:ff:ff:ff" },
+		"10.0.1.5 is not a host's":         func(p *fabric.Link) { p.Untagged().Address = ip("10.0.1.5") },
+		"10.0.0.1 is not a host's":         func(p *fabric.Link) { p.Untagged().Shared = []netip.Addr{ip("10.0.0.1")} },
+		`ID "../x"`:                        func(p *fabric.Link) { p.Untagged().Subnet.Network.ID = "../x" },
+		"inside 10.9.0.0/16":               func(p *fabric.Link) { p.Untagged().Subnet.Network.CIDR = cidr("10.9.0.0/16") },
+		"not all addresses":                func(p *fabric.Link) { p.Untagged().Subnet.DNS = []netip.Addr{{}} },
+		"fd00::/64 is not a /64 inside":    func(p *fabric.Link) { p.Untagged().Subnet.CIDR6 = cidr("fd00::/64") },
+		"fe80::/48 is not an IPv6 unicast": func(p *fabric.Link) { p.Untagged().Subnet.Network.CIDR6 = cidr("fe80::/48") },
+		`protocol "gre"`:                   rule(fabric.Rule{Protocol: "gre", Peer: all}),
+		"ports 9 to 8":                     rule(fabric.Rule{Protocol: "tcp", PortFrom: 9, PortTo: 8, Peer: all}),
+		"all cannot have ports":            rule(fabric.Rule{Protocol: "all", PortFrom: 1, PortTo: 8, Peer: all}),
+		"peer invalid":                     rule(fabric.Rule{Protocol: "all"}),
 	} {
 		port := portOn("10.0.0.0/16", "10.0.0.0/24", true)
 		wiring := fabric.Wiring{HostID: "h", Links: []fabric.Link{port}}
@@ -63,6 +65,4 @@ func TestABadWiringIsRefusedWithItsCause(t *testing.T) {
 		spoil(&wiring.Links[0])
 		assert.ErrorContains(t, Settings{}.checkWiring(wiring), want)
 	}
-	twice := fabric.Link{Interface: api.Interface{SwitchPort: "p1"}}
-	assert.ErrorContains(t, Settings{}.checkWiring(fabric.Wiring{HostID: "h", Links: []fabric.Link{twice, twice}}), "both name switch port p1")
 }

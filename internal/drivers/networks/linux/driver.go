@@ -22,6 +22,7 @@ import (
 type Driver struct {
 	settings         Settings
 	blocked, allowed []netip.Prefix
+	resolvers        []netip.AddrPort
 	dir              netns.Dir
 	log              *zap.Logger
 	panel            panel
@@ -46,6 +47,7 @@ var _ interface {
 	fabric.Runner
 	fabric.Prober
 	fabric.Keeper
+	fabric.Namer
 	fabric.Ender
 	fabric.Auditor
 } = (*Driver)(nil)
@@ -56,13 +58,14 @@ type panel interface {
 	connect(ctx context.Context, s fabric.Subnet) error
 	// disconnect undoes connect.
 	disconnect(ctx context.Context, s fabric.Subnet) error
-	// entry names the link of the subnet's bridge on which a port's frames arrive.
-	entry(p fabric.Link) string
 
-	// leave isolates a port, unless it is where it belongs.
-	leave(ctx context.Context, hostID string, p fabric.Link) error
-	// join puts a port that has left on its subnet or the provisioning network.
-	join(ctx context.Context, hostID string, p fabric.Link) error
+	// check refuses a wiring that cannot be carried.
+	check(w fabric.Wiring) error
+	// leave takes each port off where it does not belong. One that fails does not keep
+	// the others from leaving.
+	leave(ctx context.Context, w fabric.Wiring) error
+	// join puts ports that have left on their subnets or the provisioning network.
+	join(ctx context.Context, w fabric.Wiring) error
 	// sweep isolates the ports that are stamped for the host but not in the wiring.
 	sweep(ctx context.Context, w fabric.Wiring) error
 
@@ -74,13 +77,14 @@ type panel interface {
 // New checks the settings. It touches nothing until Start.
 func New(settings Settings, log *zap.Logger) (*Driver, error) {
 	settings.NamespaceDir = cmp.Or(settings.NamespaceDir, defaultNamespaceDir)
-	blocked, err := fabric.ParseRanges("blocked", settings.Blocked)
-	allowed, allowedErr := fabric.ParseRanges("allowed", settings.Allowed)
+	blocked, err := fabric.ParseDualRanges("blocked", settings.Blocked)
+	allowed, allowedErr := fabric.ParseDualRanges("allowed", settings.Allowed)
 	blocked = slices.Concat(alwaysBlocked, blocked)
-	if err := errors.Join(err, allowedErr, checkAllowed(allowed, blocked), settings.validate()); err != nil {
+	resolvers, resolversErr := parseResolvers(settings.Resolvers)
+	if err := errors.Join(err, allowedErr, resolversErr, checkAllowed(allowed, blocked), settings.validate()); err != nil {
 		return nil, err
 	}
-	d := &Driver{settings: settings, blocked: blocked, allowed: allowed, dir: netns.Dir(settings.NamespaceDir), log: log}
+	d := &Driver{settings: settings, blocked: blocked, allowed: allowed, resolvers: resolvers, dir: netns.Dir(settings.NamespaceDir), log: log}
 	d.panel = cablePanel{d}
 	if settings.Switching != nil {
 		if d.panel, err = newSwitchPanel(d); err != nil {
@@ -158,10 +162,11 @@ func (d *Driver) locked(work func() error) error {
 
 // Traits implements fabric.Ports.
 func (d *Driver) Traits() fabric.Traits {
+	traits := fabric.Traits{Enforcement: fabric.AtPort, Isolates: true, HearsSystems: true, IPv6: true, PeerGroups: true}
 	if d.settings.Switching != nil {
-		return fabric.Traits{Enforcement: fabric.AtGateway, Isolates: true, HearsSystems: true}
+		traits.Enforcement, traits.Bonds, traits.Tags = fabric.AtGateway, true, true
 	}
-	return fabric.Traits{Enforcement: fabric.AtPort, Isolates: true, HearsSystems: true}
+	return traits
 }
 
 // SegmentRange implements fabric.Segments.

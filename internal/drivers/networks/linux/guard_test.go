@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/switches/leaves"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
 )
 
@@ -150,7 +151,7 @@ func TestHostsOnDifferentSwitchesReachTheProvisioningNetworkButNotOneAnother(t *
 		b.restart(func(s *Settings) {
 			one, bridge := &s.Switching.Switches[0], *s.Switching.Switches[0].OVS
 			one.ProvisioningVLAN, bridge.Bridge, s.Accept.SharedProvisioningNetwork = first, "second", first == 0
-			s.Switching.Switches = append(s.Switching.Switches, SwitchSettings{Name: "second", ProvisioningVLAN: second, Isolation: Isolation{VLAN: 4090}, OVS: &bridge})
+			s.Switching.Switches = append(s.Switching.Switches, leaves.Switch{Name: "second", ProvisioningVLAN: second, Isolation: leaves.Isolation{VLAN: 4090}, OVS: &bridge})
 		})
 		for _, w := range wirings {
 			w.Links[0].Attachments, w.Links[0].OnProvisioning = nil, true

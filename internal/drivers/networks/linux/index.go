@@ -5,8 +5,7 @@ package linux
 import (
 	"net/netip"
 	"slices"
-
-	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/dhcp"
+	"sync/atomic"
 )
 
 // index says where the stamps are, so that no call has to search the kernel.
@@ -35,22 +34,28 @@ func newIndex() index {
 type network struct {
 	*space
 	id        string
-	servers   map[string]*server
+	services  map[string]*services
 	byAddress map[netip.Addr]attachment
-	byMAC     map[[6]byte]attachment
+	byMAC     map[[6]byte][]attachment
+	directory *directory
+	// resolver is nil until a subnet serves names.
+	resolver *resolver
 	// byTarget holds translations. The NAT gateway is under the zero address.
 	byTarget map[netip.Addr][]*translation
+	// routed is true if the transit link carries IPv6.
+	routed bool
+	// wayOut is read by the resolver, which holds no lock.
+	wayOut atomic.Bool
 }
 
-// server is a subnet's DHCP server, and the index of the link it listens on.
-type server struct {
-	*dhcp.Server
-	link int
-}
+func (n *network) noteWayOut() { n.wayOut.Store(n.routed || len(n.byTarget) > 0) }
 
 func (n *network) close() {
-	for _, s := range n.servers {
-		s.Stop()
+	for id := range n.services {
+		n.stopServices(id)
+	}
+	if n.resolver != nil {
+		n.resolver.stop()
 	}
 	n.space.close()
 }
@@ -58,39 +63,43 @@ func (n *network) close() {
 func (x index) addNetwork(id string, s *space) *network {
 	x.networks[id] = &network{
 		space: s, id: id,
-		servers:   map[string]*server{},
+		services:  map[string]*services{},
 		byAddress: map[netip.Addr]attachment{},
-		byMAC:     map[[6]byte]attachment{},
+		byMAC:     map[[6]byte][]attachment{},
+		directory: newDirectory(),
 		byTarget:  map[netip.Addr][]*translation{},
 	}
 	return x.networks[id]
 }
 
 func (x index) addAttachment(a attachment) {
-	if !slices.Contains(x.hosts[a.host], a) {
-		x.hosts[a.host] = append(x.hosts[a.host], a)
+	if !x.holds(a) {
+		n := x.networks[a.network]
+		x.hosts[a.host], n.byMAC[a.mac], n.byAddress[a.address] = append(x.hosts[a.host], a), append(n.byMAC[a.mac], a), a
 	}
-	n := x.networks[a.network]
-	n.byAddress[a.address], n.byMAC[a.mac] = a, a
 }
 
 func (x index) dropAttachment(a attachment) {
 	dropFrom(x.hosts, a.host, a)
 	n := x.networks[a.network]
 	delete(n.byAddress, a.address)
-	delete(n.byMAC, a.mac)
+	dropFrom(n.byMAC, a.mac, a)
+	n.directory.drop(a.address)
 }
 
 func (x index) addTranslation(t *translation) {
 	x.translations[t.id], x.externals[t.external] = t, t
 	n := x.networks[t.network]
 	n.byTarget[t.target] = append(n.byTarget[t.target], t)
+	n.noteWayOut()
 }
 
 func (x index) dropTranslation(t *translation) {
 	delete(x.translations, t.id)
 	delete(x.externals, t.external)
-	dropFrom(x.networks[t.network].byTarget, t.target, t)
+	n := x.networks[t.network]
+	dropFrom(n.byTarget, t.target, t)
+	n.noteWayOut()
 }
 
 func dropFrom[K, V comparable](lists map[K][]V, key K, value V) {

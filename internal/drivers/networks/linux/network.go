@@ -28,8 +28,12 @@ func (d *Driver) EnsureNetwork(ctx context.Context, want fabric.Network) error {
 			return err
 		}
 		return d.locked(func() error {
-			_, err := d.ensureNetwork(want)
-			return err
+			n, err := d.ensureNetwork(want)
+			if err != nil || !want.Routed {
+				return err
+			}
+			// Only here, so that trouble with the uplink keeps no host off its subnet.
+			return d.routeRange(n, want)
 		})
 	})
 }
@@ -50,10 +54,13 @@ func (d *Driver) ensureNetwork(want fabric.Network) (*network, error) {
 		return nil, failed("bring up the loopback link", err)
 	}
 	// The rules come first: they load connection tracking, whose setting follows.
-	if err := nft.Ensure(n.ns, bridgeRules(), routerRules(want.CIDR)); err != nil {
+	if err := nft.Ensure(n.ns, networkRules(want)...); err != nil {
 		return nil, err
 	}
-	return n, n.ns.Do(tuneNetwork)
+	if err := n.ns.Do(tuneNetwork); err != nil || !want.CIDR6.IsValid() {
+		return n, err
+	}
+	return n, failed("turn IPv6 on", n.ns.Do(tuneNetwork6))
 }
 
 // keepPinned mends a lost pin. Our handle has kept the namespace alive.
@@ -82,8 +89,25 @@ func tuneNetwork() error {
 		// Otherwise a connection that was cut could be picked up again from its other end.
 		sysctl("netfilter/nf_conntrack_tcp_loose", "0"),
 		sysctl("ipv4/ip_forward", "1"),
-		unless(sysctl("ipv6/conf/default/disable_ipv6", "1"), fs.ErrNotExist),
+		setIPv6("default", false),
 	)
+}
+
+func tuneNetwork6() error {
+	return errors.Join(
+		sysctl("bridge/bridge-nf-call-ip6tables", "1"),
+		sysctl("ipv6/conf/all/forwarding", "1"),
+	)
+}
+
+// setIPv6 turns IPv6 on or off for a link of the thread's namespace. Our addresses
+// are handed out to nobody, so a host that claims one must not make us give it up.
+func setIPv6(link string, on bool) error {
+	conf := "ipv6/conf/" + link
+	if !on {
+		return unless(sysctl(conf+"/disable_ipv6", "1"), fs.ErrNotExist) // as on a kernel without IPv6
+	}
+	return errors.Join(sysctl(conf+"/accept_dad", "0"), sysctl(conf+"/accept_ra", "0"), sysctl(conf+"/disable_ipv6", "0"))
 }
 
 // sysctl sets a value under net/ in the thread's namespace.
@@ -121,7 +145,7 @@ func (d *Driver) removeNetwork(id string) error {
 				d.dropTranslation(t)
 			}
 		}
-		for _, a := range n.byMAC {
+		for _, a := range n.byAddress {
 			d.dropAttachment(a)
 		}
 	}

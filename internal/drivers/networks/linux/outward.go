@@ -4,7 +4,6 @@ package linux
 
 import (
 	"errors"
-	"io/fs"
 	"net"
 
 	"github.com/vishvananda/netlink"
@@ -21,11 +20,13 @@ type outward struct {
 	outerMAC, innerMAC net.HardwareAddr
 	// gated is true for a link that is closed while the guard is missing.
 	gated bool
+	// ipv6 is true if the outer end routes IPv6.
+	ipv6 bool
 }
 
 // ensureOutward returns both ends. The outer one is up; the inner is the caller's to raise.
 func (d *Driver) ensureOutward(n *network, want outward) (outer, inner netlink.Link, err error) {
-	if err := nft.Ensure(d.gateway.ns, d.gatewayRules()); err != nil {
+	if err := nft.Ensure(d.gateway.ns, d.gatewayRules()...); err != nil {
 		return nil, nil, failed("guard the gateway's namespace", err)
 	}
 	outer, outerErr := d.gateway.findOwn(want.outer, want.stamp)
@@ -38,12 +39,12 @@ func (d *Driver) ensureOutward(n *network, want outward) (outer, inner netlink.L
 			return nil, nil, failed("make link "+want.outer, err)
 		}
 	}
-	err = d.gateway.ns.Do(func() error { return unless(sysctl("ipv6/conf/"+want.outer+"/disable_ipv6", "1"), fs.ErrNotExist) })
+	err = d.gateway.ns.Do(func() error { return setIPv6(want.outer, want.ipv6) })
 	if err != nil {
 		return nil, nil, err
 	}
 	if want.gated {
-		if err := errors.Join(nft.Ensure(n.ns, gate(want.inner)), nft.Ensure(d.gateway.ns, d.gatewayRules(), gate(want.outer))); err != nil {
+		if err := errors.Join(nft.Ensure(n.ns, gate(want.inner)), nft.Ensure(d.gateway.ns, append(d.gatewayRules(), gate(want.outer))...)); err != nil {
 			return nil, nil, failed("open link "+want.outer, err)
 		}
 	}

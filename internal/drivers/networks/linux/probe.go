@@ -34,7 +34,7 @@ func (d *Driver) Probe(ctx context.Context, s fabric.Subnet, address netip.Addr)
 			if err != nil {
 				return err
 			}
-			return work(n, n.byAddress[address].neighbour(bridge))
+			return work(n, n.byAddress[address].neighbour(bridge, address))
 		})
 	}
 	err = d.call(ctx, "probe "+address.String(), func() error {

@@ -39,8 +39,11 @@ func (c cablePanel) joinProvisioning(link netlink.Link) error {
 }
 
 func (c cablePanel) forbidHairpins(bridge netlink.Link) error {
-	addresses, err := listed(func() ([]netlink.Addr, error) { return c.gateway.AddrList(bridge, netlink.FAMILY_V4) })
+	addresses, err := listed(func() ([]netlink.Addr, error) { return c.gateway.AddrList(bridge, netlink.FAMILY_ALL) })
 	for _, a := range addresses {
+		if a.IP.To4() == nil && a.IP.IsLinkLocalUnicast() {
+			continue // which no router forwards
+		}
 		rule := netlink.NewRule()
 		rule.Priority, rule.IifName, rule.Type = hairpinPriority, bridge.Attrs().Name, unix.FR_ACT_PROHIBIT
 		rule.Dst = &net.IPNet{IP: a.IP.Mask(a.Mask), Mask: a.Mask}
@@ -61,7 +64,7 @@ func (c cablePanel) leaveProvisioning(link netlink.Link) error {
 	}) {
 		return err
 	}
-	rules, err := listed(func() ([]netlink.Rule, error) { return c.gateway.RuleList(netlink.FAMILY_V4) })
+	rules, err := listed(func() ([]netlink.Rule, error) { return c.gateway.RuleList(netlink.FAMILY_ALL) })
 	for _, rule := range rules {
 		if rule.Priority == hairpinPriority && rule.IifName == c.settings.ProvisioningBridge {
 			err = errors.Join(err, c.gateway.RuleDel(&rule))

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/metalbus/metalbus/internal/config"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
-	"github.com/metalbus/metalbus/internal/drivers/switches/jobswitch"
+	"github.com/metalbus/metalbus/internal/drivers/switches/leaves"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovs"
 )
 
@@ -25,8 +25,8 @@ type Settings struct {
 	// GatewayNamespace is the path of the gateway's network namespace. Empty is
 	// the process's own.
 	GatewayNamespace string `json:"gatewayNamespace,omitempty"`
-	// Uplink is the link to the outside, on which IPv4 forwarding must be on.
-	// Without one there are no external addresses.
+	// Uplink is the link to the outside, on which forwarding must be on.
+	// Without one there are no external addresses and no routed IPv6 ranges.
 	Uplink string `json:"uplink,omitempty"`
 	// Blocked are CIDR ranges behind the uplink that tenants exchange no packet
 	// with. Link-local and metadata addresses always are, and private ones unless
@@ -35,6 +35,9 @@ type Settings struct {
 	// Allowed are private ranges behind the uplink that tenants may reach and be
 	// reached from. Blocked wins over it.
 	Allowed []string `json:"allowed,omitempty"`
+	// Resolvers are asked for the names that are not a network's own. Without any, those
+	// of /etc/resolv.conf are, unless GatewayNamespace is set.
+	Resolvers []string `json:"resolvers,omitempty"`
 	// ProvisioningBridge is the site's Linux bridge for the provisioning
 	// network, in bridge mode.
 	ProvisioningBridge string `json:"provisioningBridge,omitempty"`
@@ -51,41 +54,30 @@ type Switching struct {
 	// Trunk is the gateway's own Open vSwitch bridge. Its ovs-vswitchd runs in
 	// the gateway's namespace.
 	Trunk ovs.Settings `json:"trunk"`
-	// VLANs are given to subnets.
-	VLANs            fabric.VLANRange `json:"vlans"`
-	ProvisioningVLAN int              `json:"provisioningVLAN"`
-	Switches         []SwitchSettings `json:"switches"`
+	leaves.Settings
 }
 
-// SwitchSettings is one switch, with exactly one driver.
-type SwitchSettings struct {
-	// Name and ID are matched, in any letter case, with an interface's
-	// SwitchName and SwitchID. One of them is enough.
-	Name string `json:"name,omitempty"`
-	ID   string `json:"id,omitempty"`
-	// ProvisioningVLAN takes the place of Switching's for this switch's hosts. Protection
-	// ends at the edge of a switch, so only a VLAN each keeps two switches' hosts apart.
-	ProvisioningVLAN int                 `json:"provisioningVLAN,omitempty"`
-	Isolation        Isolation           `json:"isolation"`
-	OVS              *ovs.Settings       `json:"ovs,omitempty"`
-	Jobs             *jobswitch.Settings `json:"jobs,omitempty"`
+var (
+	// alwaysBlocked holds what is no unicast host outside, and the metadata services.
+	alwaysBlocked = slices.Concat(fabric.MustParseRanges("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3"), fabric.MetadataRanges, fabric.ClosedRanges6)
+	privateRanges = slices.Concat(fabric.PrivateRanges, fabric.PrivateRanges6)
+)
+
+const dnsPort = 53
+
+func parseResolvers(texts []string) (resolvers []netip.AddrPort, err error) {
+	for i, text := range texts {
+		resolver, err := netip.ParseAddrPort(text)
+		if address, bare := netip.ParseAddr(text); bare == nil {
+			resolver, err = netip.AddrPortFrom(address, dnsPort), nil
+		}
+		if err != nil || resolver.Port() == 0 {
+			return nil, fmt.Errorf("resolvers[%d]: %q is not an address such as 192.0.2.53 or [2001:db8::53]:5353", i, text)
+		}
+		resolvers = append(resolvers, resolver)
+	}
+	return resolvers, nil
 }
-
-// Isolation is how a switch cuts a port off.
-type Isolation struct {
-	// Method is isolateProtected, the default.
-	Method string `json:"method,omitempty"`
-	// VLAN is used for nothing else. Protection ends at the edge of a switch, so
-	// each switch has its own.
-	VLAN int `json:"vlan"`
-}
-
-// isolateProtected parks ports in a VLAN, as protected ports, between which a
-// switch forwards nothing.
-const isolateProtected = "protected"
-
-// alwaysBlocked holds what is no unicast host outside, and the metadata services.
-var alwaysBlocked = append(fabric.MustParseRanges("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3"), fabric.MetadataRanges...)
 
 // checkAllowed refuses a range that would open nothing.
 func checkAllowed(allowed, blocked []netip.Prefix) error {
@@ -115,71 +107,5 @@ func (s Settings) validate() error {
 	}
 	problems.Refuse(s.ProvisioningBridge != "", "provisioningBridge: is for bridge mode; with switching, provisioningVLAN takes its place")
 	problems.Refuse(s.Uplink != "" && len(s.Blocked) == 0, "blocked: list the provisioning network's range, or tenants may reach it through the uplink")
-	return errors.Join(append(problems, s.Switching.problems(s.Accept)...)...)
-}
-
-func (s Switching) problems(accept fabric.Accept) []error {
-	var problems []error
-	add := func(format string, args ...any) {
-		problems = append(problems, fmt.Errorf("switching."+format, args...))
-	}
-	if err := s.VLANs.Check(); err != nil {
-		add("vlans: %w", err)
-	}
-	reserved := map[int]string{}
-	reserve := func(field string, vlan int) {
-		switch {
-		case !fabric.UsableVLANs.Has(vlan):
-			add("%s: %d is not a VLAN from 1 to 4094", field, vlan)
-		case s.VLANs.Has(vlan):
-			add("%s: VLAN %d lies in the range for subnets", field, vlan)
-		case reserved[vlan] != "":
-			add("%s: VLAN %d is also %s; each needs its own", field, vlan, reserved[vlan])
-		}
-		reserved[vlan] = field
-	}
-	reserve("provisioningVLAN", s.ProvisioningVLAN)
-	if len(s.Switches) == 0 {
-		add("switches: list the switches that hosts are cabled to")
-	}
-	known := map[string]bool{}
-	for i, sw := range s.Switches {
-		keys := switchKeys(sw.ID, sw.Name)
-		if len(keys) == 0 {
-			add("switches[%d]: give a name or an id", i)
-		}
-		for _, key := range keys {
-			if known[key] {
-				add("switches[%d]: an earlier switch has the same %s", i, key)
-			}
-			known[key] = true
-		}
-		if m := sw.Isolation.Method; m != "" && m != isolateProtected {
-			add("switches[%d].isolation.method: %q is unknown (there is: %s)", i, m, isolateProtected)
-		}
-		reserve(fmt.Sprintf("switches[%d].isolation.vlan", i), sw.Isolation.VLAN)
-		if sw.ProvisioningVLAN != 0 {
-			reserve(fmt.Sprintf("switches[%d].provisioningVLAN", i), sw.ProvisioningVLAN)
-		} else if len(s.Switches) > 1 && !accept.SharedProvisioningNetwork {
-			add("switches[%d].provisioningVLAN: give each switch its own, or hosts on different switches reach one another on the "+
-				"provisioning network; accept.sharedProvisioningNetwork allows that", i)
-		}
-		if (sw.OVS == nil) == (sw.Jobs == nil) {
-			add("switches[%d]: give a driver, and only one (there are: jobs, ovs)", i)
-		}
-	}
-	return problems
-}
-
-// switchKeys gives the keys by which a switch is found. An id is often a MAC,
-// in any of its spellings.
-func switchKeys(id, name string) []string {
-	var keys []string
-	if id != "" {
-		keys = append(keys, "id "+strings.NewReplacer(":", "", "-", "", ".", "").Replace(strings.ToLower(id)))
-	}
-	if name != "" {
-		keys = append(keys, "name "+strings.ToLower(name))
-	}
-	return keys
+	return errors.Join(problems...)
 }

@@ -10,19 +10,20 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/switches/leaves"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovs"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
 func switchedSettings() Settings {
 	bridge := func() *ovs.Settings { return &ovs.Settings{OVSDB: "unix:/nonexistent/db.sock", Bridge: "br0"} }
-	return Settings{Uplink: "eth0", Blocked: []string{"172.22.0.0/24"}, Switching: &Switching{
-		Trunk: *bridge(), VLANs: fabric.VLANRange{First: 100, Last: 199}, ProvisioningVLAN: 10,
-		Switches: []SwitchSettings{
-			{Name: "Leaf-1", ID: "0A:00:00:00:00:01", ProvisioningVLAN: 11, Isolation: Isolation{VLAN: 4001}, OVS: bridge()},
-			{Name: "leaf-2", ProvisioningVLAN: 12, Isolation: Isolation{VLAN: 4002}, OVS: bridge()},
+	return Settings{Uplink: "eth0", Blocked: []string{"172.22.0.0/24"}, Switching: &Switching{Trunk: *bridge(), Settings: leaves.Settings{
+		VLANs: fabric.VLANRange{First: 100, Last: 199}, ProvisioningVLAN: 10,
+		Switches: []leaves.Switch{
+			{Name: "Leaf-1", ID: "0A:00:00:00:00:01", ProvisioningVLAN: 11, Isolation: leaves.Isolation{VLAN: 4001}, OVS: bridge()},
+			{Name: "leaf-2", ProvisioningVLAN: 12, Isolation: leaves.Isolation{VLAN: 4002}, OVS: bridge()},
 		},
-	}}
+	}}}
 }
 
 func TestBadSettingsAreRefusedByName(t *testing.T) {
@@ -33,7 +34,10 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		"uplink: is the provisioning bridge":     func(s *Settings) { s.Switching, s.ProvisioningBridge = nil, s.Uplink },
 		"allowed[0]: \"lan\"":                    func(s *Settings) { s.Allowed = []string{"lan"} },
 		"allowed[0]: 169.254.169.254/32 lies in": func(s *Settings) { s.Allowed = []string{"169.254.169.254/32"} },
-		"blocked[1]":                             func(s *Settings) { s.Blocked = append(s.Blocked, "fd00::/8") },
+		"blocked[1]":                             func(s *Settings) { s.Blocked = append(s.Blocked, "::ffff:10.0.0.0/104") },
+		"allowed[0]: fd00:ec2::254/128 lies in":  func(s *Settings) { s.Allowed = []string{"fd00:ec2::254/128"} },
+		"allowed[0]: 64:ff9b::/96 lies in":       func(s *Settings) { s.Allowed = []string{"64:ff9b::/96"} },
+		"resolvers[2]":                           func(s *Settings) { s.Resolvers = []string{"::1", "192.0.2.1:5353", "dns.example"} },
 		"blocked: list the provisioning":         func(s *Settings) { s.Blocked = nil },
 		"provisioningBridge: is for bridge mode": func(s *Settings) { s.ProvisioningBridge = "br1" },
 		"switching.vlans":                        func(s *Settings) { s.Switching.VLANs.Last = 4095 },
@@ -68,25 +72,21 @@ func TestSwitchesShareAProvisioningVLANOnlyWithConsent(t *testing.T) {
 	assert.NoError(t, err)
 }
 
-func TestASwitchIsFoundByIDOrNameAndNeverGuessed(t *testing.T) {
-	d, err := New(switchedSettings(), zap.NewNop())
-	require.NoError(t, err)
-	find := func(id, name string) string {
-		sw, err := d.panel.(*switchPanel).switchOf(fabric.Link{Interface: api.Interface{SwitchID: id, SwitchName: name}})
-		if err != nil {
-			return err.Error()
-		}
-		return sw.label
-	}
-	assert.Equal(t, "switch Leaf-1", find("0a00.0000.0001", ""))
-	assert.Equal(t, "switch Leaf-1", find("0a-00-00-00-00-01", "a description"))
-	assert.Equal(t, "switch leaf-2", find("00:00:00:00:00:00", "LEAF-2"))
-	assert.Contains(t, find("0a:00:00:00:00:01", "leaf-2"), "but its switch name means switch leaf-2")
-	assert.Contains(t, find("", ""), "no switch has")
-}
-
 func TestACallBeforeStartIsRefused(t *testing.T) {
 	d, err := New(Settings{NamespaceDir: t.TempDir()}, zap.NewNop())
 	require.NoError(t, err)
 	assert.ErrorContains(t, d.RemoveNetwork(t.Context(), "n"), "not running")
+}
+
+func TestBridgeModeRefusesByNameWhatACableCannotCarry(t *testing.T) {
+	for want, spoil := range map[string]func(*fabric.Wiring){
+		"bonds need the setting switching":          func(w *fabric.Wiring) { w.Links[0].Bonding = api.BondLACP },
+		"tagged subnets need the setting switching": func(w *fabric.Wiring) { w.Links[0].Attachments[0].Tagged = true },
+		"both name switch port p1":                  func(w *fabric.Wiring) { w.Links = append(w.Links, w.Links[0]) },
+	} {
+		wiring := fabric.Wiring{HostID: "h", Links: []fabric.Link{portOn("10.0.0.0/16", "10.0.0.0/24", true)}}
+		assert.NoError(t, cablePanel{}.check(wiring))
+		spoil(&wiring)
+		assert.ErrorContains(t, cablePanel{}.check(wiring), want)
+	}
 }

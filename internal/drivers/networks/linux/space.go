@@ -117,9 +117,9 @@ func (s *space) bringUp(link netlink.Link, want linkState) error {
 }
 
 // forget drops the tracked connections that match.
-func (s *space) forget(match func(*netlink.ConntrackFlow) bool) error {
+func (s *space) forget(f *family, match func(*netlink.ConntrackFlow) bool) error {
 	_, err := listed(func() (uint, error) {
-		return s.ConntrackDeleteFilters(netlink.ConntrackTable, netlink.FAMILY_V4, flowFilter(match))
+		return s.ConntrackDeleteFilters(netlink.ConntrackTable, netlink.InetFamily(f.number), flowFilter(match))
 	})
 	return failed("drop tracked connections", err)
 }
@@ -128,13 +128,13 @@ type flowFilter func(*netlink.ConntrackFlow) bool
 
 func (f flowFilter) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool { return f(flow) }
 
-// involving matches the connections that have an address at either end, before
-// or after translation.
-func involving(address netip.Addr) func(*netlink.ConntrackFlow) bool {
+// forgetAll drops the connections that have an address at either end, before or
+// after translation.
+func (s *space) forgetAll(address netip.Addr) error {
 	ip := net.IP(address.AsSlice())
-	return func(f *netlink.ConntrackFlow) bool {
+	return s.forget(familyOf(address), func(f *netlink.ConntrackFlow) bool {
 		return ip.Equal(f.Forward.SrcIP) || ip.Equal(f.Forward.DstIP) || ip.Equal(f.Reverse.SrcIP) || ip.Equal(f.Reverse.DstIP)
-	}
+	})
 }
 
 // failed says what an error is about, if there is one.

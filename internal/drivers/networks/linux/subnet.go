@@ -4,19 +4,15 @@ package linux
 
 import (
 	"context"
-	"net"
+	"errors"
 	"net/netip"
 
-	"github.com/insomniacslk/dhcp/dhcpv4"
-	"github.com/insomniacslk/dhcp/dhcpv4/server4"
 	"github.com/vishvananda/netlink"
-	"go.uber.org/zap"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
-	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/dhcp"
-	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
+	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/ipv6"
 )
 
 // EnsureSubnet implements fabric.Networks.
@@ -39,7 +35,7 @@ func (d *Driver) ensureSubnet(ctx context.Context, s fabric.Subnet) error {
 		if err != nil {
 			return err
 		}
-		return d.ensureDHCP(n, s, bridge)
+		return d.ensureServices(n, s, bridge)
 	})
 	if err != nil {
 		return err
@@ -72,48 +68,31 @@ func (n *network) ensureBridge(s fabric.Subnet) (netlink.Link, error) {
 	if err := n.bringUp(bridge, linkState{alias: stamp, mac: ownMAC(s.ID)}); err != nil {
 		return nil, err
 	}
-	address := &netlink.Addr{IPNet: netipx.PrefixIPNet(netip.PrefixFrom(s.Gateway, s.CIDR.Bits()))}
+	if err := n.address(bridge, s.Gateway, s.CIDR); err != nil || !s.CIDR6.IsValid() {
+		return bridge, err
+	}
+	if err := n.ns.Do(func() error { return setIPv6(name, true) }); err != nil {
+		return nil, failed("turn IPv6 on for "+name, err)
+	}
+	return bridge, errors.Join(n.address(bridge, ipv6.LinkLocal(ownMAC(s.ID)), linkLocalRange), n.address(bridge, s.Gateway6(), s.CIDR6))
+}
+
+var linkLocalRange = netip.MustParsePrefix("fe80::/64")
+
+// address gives a bridge its address in a range, and the route to that.
+func (n *network) address(bridge netlink.Link, own netip.Addr, cidr netip.Prefix) error {
+	address := &netlink.Addr{IPNet: netipx.PrefixIPNet(netip.PrefixFrom(own, cidr.Bits()))}
+	route := &netlink.Route{LinkIndex: bridge.Attrs().Index, Dst: netipx.PrefixIPNet(cidr), Protocol: unix.RTPROT_KERNEL}
+	if own.Is4() {
+		route.Src, route.Scope = own.AsSlice(), netlink.SCOPE_LINK
+	} else {
+		address.Flags, route.Priority = unix.IFA_F_NODAD, 256 // the kernel's own metric
+	}
 	if err := unless(n.AddrAdd(bridge, address), unix.EEXIST); err != nil {
-		return nil, failed("give "+name+" its address", err)
+		return failed("give "+bridge.Attrs().Name+" its address", err)
 	}
 	// The kernel adds this route with the address, but not again if it is lost.
-	route := &netlink.Route{
-		LinkIndex: bridge.Attrs().Index, Dst: netipx.PrefixIPNet(s.CIDR), Src: s.Gateway.AsSlice(),
-		Scope: netlink.SCOPE_LINK, Protocol: unix.RTPROT_KERNEL,
-	}
-	return bridge, failed("route to "+name, unless(n.RouteAdd(route), unix.EEXIST))
-}
-
-func (d *Driver) ensureDHCP(n *network, s fabric.Subnet, bridge netlink.Link) error {
-	if !s.DHCP {
-		n.stopDHCP(s.ID)
-		return nil
-	}
-	running := n.servers[s.ID]
-	if running == nil {
-		running = &server{Server: dhcp.New(d.taken, d.log.With(zap.String("subnet", s.ID)))}
-		n.servers[s.ID] = running
-	}
-	running.Describe(dhcp.Subnet{CIDR: s.CIDR, Gateway: s.Gateway, DNS: s.DNS})
-	if running.link == bridge.Attrs().Index {
-		return nil
-	}
-	conn, err := netns.In(n.ns, func() (*net.UDPConn, error) {
-		return server4.NewIPv4UDPConn(bridge.Attrs().Name, &net.UDPAddr{Port: dhcpv4.ServerPort})
-	})
-	if err != nil {
-		return failed("listen for DHCP", err)
-	}
-	running.Serve(conn)
-	running.link = bridge.Attrs().Index
-	return nil
-}
-
-func (n *network) stopDHCP(subnetID string) {
-	if running := n.servers[subnetID]; running != nil {
-		running.Stop()
-		delete(n.servers, subnetID)
-	}
+	return failed("route to "+bridge.Attrs().Name, unless(n.RouteAdd(route), unix.EEXIST))
 }
 
 // RemoveSubnet implements fabric.Networks.
@@ -128,7 +107,7 @@ func (d *Driver) RemoveSubnet(ctx context.Context, s fabric.Subnet) error {
 				return nil
 			}
 			// A forced deletion can leave an attachment behind.
-			for _, a := range n.byMAC {
+			for _, a := range n.byAddress {
 				if a.subnet != s.ID {
 					continue
 				}
@@ -136,7 +115,7 @@ func (d *Driver) RemoveSubnet(ctx context.Context, s fabric.Subnet) error {
 					return err
 				}
 			}
-			n.stopDHCP(s.ID)
+			n.stopServices(s.ID)
 			return n.removeOwn(bridgeName(s.ID), subnetAlias+s.ID)
 		})
 	})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/vishvananda/netlink"
@@ -17,8 +16,8 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
-// The transit link joins a network that has translations to the gateway's
-// namespace. It has no addresses, so none can collide with a tenant's: ARP is
+// The transit link joins a network that has translations or a routed range to the
+// gateway's namespace. It has no addresses, so none can collide with a tenant's: ARP is
 // off, and a link without ARP sends to its own MAC, which the other end's gate takes.
 
 // nextHop gives the default route one neighbour entry, in place of one for each
@@ -30,29 +29,29 @@ func nextHop(network netip.Prefix) netip.Addr {
 	return netip.MustParseAddr("100.64.0.1")
 }
 
-// ensureTransit returns the end in the gateway's namespace.
-func (d *Driver) ensureTransit(n *network, want fabric.Network) (netlink.Link, error) {
+// ensureTransit returns the end in the gateway's namespace, and that in the network's.
+func (d *Driver) ensureTransit(n *network, want fabric.Network) (outer, inner netlink.Link, err error) {
 	link := outward{
 		outer: transitName(n.id), inner: outsideLink, stamp: networkAlias + n.id,
-		outerMAC: ownMAC("gateway " + n.id), innerMAC: ownMAC(n.id), gated: true,
+		outerMAC: ownMAC("gateway " + n.id), innerMAC: ownMAC(n.id), gated: true, ipv6: n.routed,
 	}
-	outer, inner, err := d.ensureOutward(n, link)
+	outer, inner, err = d.ensureOutward(n, link)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := n.bringUp(inner, linkState{alias: link.stamp, mac: link.innerMAC, noARP: true}); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	out := &netlink.Route{LinkIndex: inner.Attrs().Index, Gw: nextHop(want.CIDR).AsSlice(), Flags: int(netlink.FLAG_ONLINK)}
 	if err := n.RouteReplace(out); err != nil {
-		return nil, failed("add the network's default route", err)
+		return nil, nil, failed("add the network's default route", err)
 	}
-	return outer, d.gateway.ns.Do(func() error { return sysctl("ipv4/conf/"+link.outer+"/forwarding", "1") })
+	return outer, inner, d.gateway.ns.Do(func() error { return sysctl("ipv4/conf/"+link.outer+"/forwarding", "1") })
 }
 
-// checkOutside says why the gateway cannot carry an external address. The uplink
+// checkOutside says why the gateway cannot carry external addresses. The uplink
 // is the site's, so its settings are read and never written.
-func (d *Driver) checkOutside(external netip.Addr) error {
+func (d *Driver) checkOutside(external netip.Prefix) error {
 	uplink := d.settings.Uplink
 	link, err := d.gateway.find(uplink)
 	if err != nil {
@@ -61,17 +60,23 @@ func (d *Driver) checkOutside(external netip.Addr) error {
 	if link == nil {
 		return fmt.Errorf("the gateway has no link %s: mend the setting uplink", uplink)
 	}
-	own, err := listed(func() ([]netlink.Addr, error) { return d.gateway.AddrList(nil, netlink.FAMILY_V4) })
+	own, err := listed(func() ([]netlink.Addr, error) { return d.gateway.AddrList(nil, netlink.FAMILY_ALL) })
 	if err != nil {
 		return failed("list addresses", err)
 	}
-	if slices.ContainsFunc(own, func(a netlink.Addr) bool { return a.IP.Equal(external.AsSlice()) }) {
-		return fmt.Errorf("%s is an address of the gateway machine: take it out of the pool", external)
+	for _, a := range own {
+		if address, _ := netipx.FromStdIP(a.IP); external.Contains(address) {
+			return fmt.Errorf("%s is an address of the gateway machine: take it out of the pool", address)
+		}
+	}
+	version, path, key := "IPv4", "ipv4/conf/"+link.Attrs().Name, "net.ipv4.ip_forward"
+	if external.Addr().Is6() {
+		version, path, key = "IPv6", "ipv6/conf/all", "net.ipv6.conf.all.forwarding"
 	}
 	return d.gateway.ns.Do(func() error {
-		forwarding, err := os.ReadFile("/proc/sys/net/ipv4/conf/" + link.Attrs().Name + "/forwarding")
+		forwarding, err := os.ReadFile("/proc/sys/net/" + path + "/forwarding")
 		if err == nil && bytes.HasPrefix(forwarding, []byte("0")) {
-			return fmt.Errorf("IPv4 forwarding is off on the uplink %s: set the sysctl net.ipv4.ip_forward to 1", uplink)
+			return fmt.Errorf("%s forwarding is off on the uplink %s: set the sysctl %s to 1", version, uplink, key)
 		}
 		return err
 	})

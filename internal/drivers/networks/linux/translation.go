@@ -43,7 +43,7 @@ func parseTranslation(networkID string, e nft.Element) (*translation, bool) {
 
 // entrance holds the stamp and what lets connections in.
 func (t *translation) entrance() nft.Part {
-	part := nft.Part{Table: routerTable, Elements: []nft.Element{{Set: setExternal, Key: t.external.AsSlice(), Comment: t.stamp()}}}
+	part := nft.Part{Table: inet.table, Elements: []nft.Element{{Set: setExternal, Key: t.external.AsSlice(), Comment: t.stamp()}}}
 	if t.target.IsValid() {
 		part.Elements = append(part.Elements, nft.Element{Set: setInbound, Key: t.external.AsSlice(), Value: t.target.AsSlice()})
 	}
@@ -56,7 +56,7 @@ func (t *translation) exit() nft.Part {
 	if t.target.IsValid() {
 		element.Set, element.Key = setOutbound, t.target.AsSlice()
 	}
-	return nft.Part{Table: routerTable, Elements: []nft.Element{element}}
+	return nft.Part{Table: inet.table, Elements: []nft.Element{element}}
 }
 
 // lowest picks, among the translations of one target, that which gives it its
@@ -92,7 +92,7 @@ func (d *Driver) ensureTranslation(want fabric.Translation) error {
 		}
 		t = nil
 	}
-	if err := errors.Join(d.checkFree(want), d.checkOutside(want.External)); err != nil {
+	if err := errors.Join(d.checkFree(want), d.checkOutside(netip.PrefixFrom(want.External, 32))); err != nil {
 		return err
 	}
 	n, err := d.ensureNetwork(want.Network)
@@ -107,12 +107,12 @@ func (d *Driver) ensureTranslation(want fabric.Translation) error {
 		return err
 	}
 	if !t.settled {
-		if err := n.forget(t.stale); err != nil {
+		if err := n.forget(inet, t.stale); err != nil {
 			return err
 		}
 		t.settled = true
 	}
-	transit, err := d.ensureTransit(n, want.Network)
+	transit, _, err := d.ensureTransit(n, want.Network)
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func (d *Driver) withdraw(t *translation) error {
 	n := d.networks[t.network]
 	siblings := slices.DeleteFunc(slices.Clone(n.byTarget[t.target]), func(other *translation) bool { return other == t })
 	var err error
-	if len(siblings) == 0 && len(n.byTarget) == 1 {
+	if len(siblings) == 0 && len(n.byTarget) == 1 && !n.routed {
 		err = errors.Join(d.removeOutward(transitName(n.id), networkAlias+n.id), nft.RemoveTables(n.ns, gateTable))
 	} else {
 		err = d.unroute(t.external, n.id)
@@ -168,7 +168,7 @@ func (d *Driver) withdraw(t *translation) error {
 		return err
 	}
 	// The site's own firewall may track connections in the gateway's namespace.
-	if err := errors.Join(n.forget(involving(t.external)), d.gateway.forget(involving(t.external))); err != nil {
+	if err := errors.Join(n.forgetAll(t.external), d.gateway.forgetAll(t.external)); err != nil {
 		return err
 	}
 	if err := nft.Remove(n.ns, t.entrance()); err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/switches/leaves"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovs"
 )
 
@@ -61,19 +62,9 @@ func (s *switchPanel) checkVLAN(ctx context.Context, subnet fabric.Subnet) error
 	if err != nil {
 		return fmt.Errorf("check that VLAN %d is free: %w", subnet.Segment, err)
 	}
+	// The subnet's own port may have lost its stamp.
 	onTrunk, _ := trunkNames(subnet.ID)
-	for _, port := range ports {
-		if port.SubnetID == subnet.ID || port.Name == onTrunk || !slices.Contains(port.vlans(), subnet.Segment) {
-			continue
-		}
-		if port.SubnetID != "" {
-			return fmt.Errorf("VLAN %d is in use on %s, for subnet %s", subnet.Segment, port.where, port.SubnetID)
-		}
-		if !subnet.Inherited {
-			return fmt.Errorf("VLAN %d is in use on %s, which is not ours", subnet.Segment, port.where)
-		}
-	}
-	return nil
+	return slices.DeleteFunc(ports, func(p leaves.Port) bool { return p.Name == onTrunk }).CheckFree(subnet)
 }
 
 func (s *switchPanel) ensureTrunkLink(subnet fabric.Subnet) error {

@@ -21,6 +21,8 @@ type Subnet struct {
 	CIDR    netip.Prefix
 	Gateway netip.Addr
 	DNS     []netip.Addr
+	// Domain completes short names, if it is not empty.
+	Domain string
 }
 
 // Reservation is what one port is told.
@@ -81,6 +83,9 @@ func answer(request *dhcpv4.DHCPv4, s Subnet, r Reservation) (*dhcpv4.DHCPv4, er
 	reply.UpdateOption(dhcpv4.OptIPAddressLeaseTime(leaseTime))
 	if r.Hostname != "" {
 		reply.UpdateOption(dhcpv4.OptHostName(r.Hostname))
+	}
+	if s.Domain != "" {
+		reply.UpdateOption(dhcpv4.OptDomainName(s.Domain))
 	}
 	if len(s.DNS) > 0 {
 		servers := make([]net.IP, len(s.DNS))

@@ -57,8 +57,17 @@ func within(ns *netns.Namespace, work func(*session) error) error {
 }
 
 // Ensure makes the parts so, all at once. What is right already is not written.
-func Ensure(ns *netns.Namespace, parts ...Part) error {
+func Ensure(ns *netns.Namespace, parts ...Part) error { return Replace(ns, nil, parts) }
+
+// Replace is Ensure that also removes, in the same transaction, those elements and
+// chains of the old parts that the new ones lack.
+func Replace(ns *netns.Namespace, old, parts []Part) error {
 	return within(ns, func(s *session) error {
+		for _, p := range old {
+			if err := s.remove(p.without(parts)); err != nil {
+				return err
+			}
+		}
 		for _, p := range parts {
 			// This changes nothing, unless the table is missing or dormant.
 			s.AddTable(p.Table.raw())
@@ -75,12 +84,16 @@ func Ensure(ns *netns.Namespace, parts ...Part) error {
 func Remove(ns *netns.Namespace, parts ...Part) error {
 	return within(ns, func(s *session) error {
 		for _, p := range parts {
-			if err := errors.Join(each(p.Table, p.Elements, s.removeElement), each(p.Table, p.Chains, s.removeChain)); err != nil {
+			if err := s.remove(p); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+func (s *session) remove(p Part) error {
+	return errors.Join(each(p.Table, p.Elements, s.removeElement), each(p.Table, p.Chains, s.removeChain))
 }
 
 // RemoveTables deletes those of the tables that are there, all at once.

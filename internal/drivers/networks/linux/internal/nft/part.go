@@ -3,8 +3,10 @@
 package nft
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
@@ -26,6 +28,23 @@ type Part struct {
 	Sets     []Set
 	Chains   []Chain
 	Elements []Element
+}
+
+// without leaves out the elements and chains that the others have too.
+func (p Part) without(others []Part) Part {
+	p.Elements, p.Chains = slices.Clone(p.Elements), slices.Clone(p.Chains)
+	for _, other := range others {
+		if other.Table != p.Table {
+			continue
+		}
+		for _, kept := range other.Elements {
+			p.Elements = slices.DeleteFunc(p.Elements, func(e Element) bool { return e.Set == kept.Set && bytes.Equal(e.Key, kept.Key) })
+		}
+		for _, kept := range other.Chains {
+			p.Chains = slices.DeleteFunc(p.Chains, func(c Chain) bool { return c.Name == kept.Name })
+		}
+	}
+	return p
 }
 
 // Set is a set, or a map if it has a Value.

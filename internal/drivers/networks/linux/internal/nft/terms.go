@@ -43,28 +43,44 @@ var (
 
 	Source          = payload(expr.PayloadBaseNetworkHeader, 12, 4)
 	Destination     = payload(expr.PayloadBaseNetworkHeader, 16, 4)
+	Source6         = payload(expr.PayloadBaseNetworkHeader, 8, 16)
+	Destination6    = payload(expr.PayloadBaseNetworkHeader, 24, 16)
 	SourcePort      = payload(expr.PayloadBaseTransportHeader, 0, 2)
 	DestinationPort = payload(expr.PayloadBaseTransportHeader, 2, 2)
 	ICMPType        = payload(expr.PayloadBaseTransportHeader, 0, 1)
 
 	ARPSenderMAC = payload(expr.PayloadBaseNetworkHeader, 8, 6)
 	ARPSender    = payload(expr.PayloadBaseNetworkHeader, 14, 4)
+	// Target is the address that a message of neighbour discovery is about.
+	Target = payload(expr.PayloadBaseNetworkHeader, 48, 16)
 	// DHCPClientMAC is chaddr, which follows the UDP header and 28 bytes.
 	DHCPClientMAC = payload(expr.PayloadBaseTransportHeader, 8+28, 6)
 
 	// etherType is as on the wire, so that of a tagged frame is 802.1Q's.
 	etherType = payload(expr.PayloadBaseLLHeader, 12, 2)
+
+	length6    = payload(expr.PayloadBaseNetworkHeader, 4, 2)
+	nextHeader = payload(expr.PayloadBaseNetworkHeader, 6, 1)
+	hopLimit   = payload(expr.PayloadBaseNetworkHeader, 7, 1)
 )
 
 // Fixed matches.
 var (
 	IPv4 = etherType.Is(0x08, 0x00)
+	IPv6 = etherType.Is(0x86, 0xdd)
 	// ARP matches only that for IPv4 on Ethernet, whose fields are where we look.
 	ARP           = slices.Concat(etherType.Is(0x08, 0x06), payload(expr.PayloadBaseNetworkHeader, 0, 6).Is(0, 1, 0x08, 0x00, 6, 4))
 	Multicast     = payload(expr.PayloadBaseLLHeader, 0, 1).masked([]byte{1}, expr.CmpOpEq, []byte{1})
 	LaterFragment = payload(expr.PayloadBaseNetworkHeader, 6, 2).masked([]byte{0x1f, 0xff}, expr.CmpOpNeq, []byte{0, 0})
 	ICMP          = Protocol.Is(unix.IPPROTO_ICMP)
+	ICMPv6        = Protocol.Is(unix.IPPROTO_ICMPV6)
+	TCP           = Protocol.Is(unix.IPPROTO_TCP)
 	UDP           = Protocol.Is(unix.IPPROTO_UDP)
+
+	LaterFragment6 = slices.Concat(nextHeader.Is(unix.IPPROTO_FRAGMENT),
+		payload(expr.PayloadBaseNetworkHeader, 42, 2).masked([]byte{0xff, 0xf8}, expr.CmpOpNeq, []byte{0, 0}))
+	// NoOption matches a neighbour's solicitation or advertisement that ends after its Target.
+	NoOption = length6.Is(0, 24)
 
 	Invalid  = tracked(expr.CtKeySTATE).masked(native(expr.CtStateBitINVALID), expr.CmpOpNeq, native(0))
 	Related  = tracked(expr.CtKeySTATE).masked(native(expr.CtStateBitRELATED), expr.CmpOpNeq, native(0))
@@ -134,7 +150,7 @@ func (f Field) Within(p netip.Prefix) Term {
 	if p.Bits() == 0 {
 		return nil
 	}
-	return f.masked(net.CIDRMask(p.Bits(), 32), expr.CmpOpEq, p.Masked().Addr().AsSlice())
+	return f.masked(net.CIDRMask(p.Bits(), p.Addr().BitLen()), expr.CmpOpEq, p.Masked().Addr().AsSlice())
 }
 
 // Port matches one port.
@@ -146,6 +162,33 @@ func (f Field) Between(from, to uint16) Term {
 		Op: expr.CmpOpEq, Register: 1,
 		FromData: binary.BigEndian.AppendUint16(nil, from), ToData: binary.BigEndian.AppendUint16(nil, to),
 	}}
+}
+
+// ICMPTypes matches a range of types.
+func ICMPTypes(from, to byte) Term {
+	return Term{ICMPType(1), &expr.Range{Op: expr.CmpOpEq, Register: 1, FromData: []byte{from}, ToData: []byte{to}}}
+}
+
+// Discovery matches one type of neighbour discovery, if no router has passed it on and
+// no extension header has moved its fields from where we look.
+func Discovery(icmpType byte) Term {
+	return slices.Concat(nextHeader.Is(unix.IPPROTO_ICMPV6), hopLimit.Is(255), ICMPType.Is(icmpType))
+}
+
+// The options of neighbour discovery that hold a MAC.
+const (
+	SenderMACOption = 1
+	TargetMACOption = 2
+)
+
+// OnlyOption matches a neighbour's solicitation or advertisement whose one option holds the MAC.
+func OnlyOption(option byte, mac [6]byte) Term {
+	return slices.Concat(length6.Is(0, 32), payload(expr.PayloadBaseNetworkHeader, 64, 8).Is(append([]byte{option, 1}, mac[:]...)...))
+}
+
+// Under matches a field that a set holds behind the label, which is padded by Name.
+func (f Field) Under(label, set string) Term {
+	return Term{&expr.Immediate{Register: 1, Data: Name(label)}, f(2), &expr.Lookup{SourceRegister: 1, SetName: set}}
 }
 
 // NotIn matches a field that is no member of a set.
