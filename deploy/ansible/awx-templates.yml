@@ -34,4 +34,5 @@
         - query-dhcp-lease
         - query-vlans
         - set-switch-port
+        - set-switch-link
         - query-switch-ports

@@ -8,6 +8,9 @@
     - name: Set the port
       ansible.builtin.script:
         cmd: >-
-          files/switch.sh set_port {{ metalbus.port.name | quote }} {{ metalbus.port.vlan }}
-          {{ metalbus.port.host_id | quote }} {{ metalbus.port.subnet_id | quote }}
+          files/switch.sh set_link {{ lookup('template', 'switch-link.j2') | trim }}
+      environment:
+        ISOLATION_VLAN: "{{ link.vlan if link.isolated else isolation_vlan | default('') }}"
+      vars:
+        link: "{{ metalbus.port }}"
     - ansible.builtin.import_tasks: tasks/confirm.yml

@@ -17,13 +17,14 @@ const (
 	QueryLeases      = "query-dhcp-lease"
 	QueryVLANs       = "query-vlans"
 	SetSwitchPort    = "set-switch-port"
+	SetSwitchLink    = "set-switch-link"
 	QuerySwitchPorts = "query-switch-ports"
 )
 
 // Actions lists them all.
 var Actions = []string{
 	CreateNetwork, DeleteNetwork, CreateSubnet, DeleteSubnet, CreateGroup, DeleteGroup, CreateNAT, DeleteNAT,
-	CreateAttachment, DeleteAttachment, QueryLeases, QueryVLANs, SetSwitchPort, QuerySwitchPorts,
+	CreateAttachment, DeleteAttachment, QueryLeases, QueryVLANs, SetSwitchPort, SetSwitchLink, QuerySwitchPorts,
 }
 
 // Template returns the name of an action's template.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/drivers/jobs"
@@ -21,39 +22,13 @@ type Settings struct {
 	Uplinks []string `json:"uplinks,omitempty"`
 }
 
-// Inputs is the variable `metalbus`.
-type Inputs struct {
-	Switch string   `json:"switch"`
-	Port   *Setting `json:"port,omitempty"`
-}
-
-// Setting is what a port is to be.
-type Setting struct {
-	Name string `json:"name"`
-	VLAN int    `json:"vlan"`
-	// Isolated ports are protected: the switch forwards nothing between them.
-	Isolated bool `json:"isolated"`
-	// Protected is set on the provisioning network, whose hosts must reach the
-	// uplinks but not one another.
-	Protected bool   `json:"protected,omitempty"`
-	HostID    string `json:"host_id"`
-	SubnetID  string `json:"subnet_id"`
-}
-
-// Port is an item of the artifact `ports`.
-type Port struct {
-	Name     string `json:"name"`
-	VLAN     int    `json:"vlan"`
-	Tagged   []int  `json:"tagged"`
-	HostID   string `json:"host_id"`
-	SubnetID string `json:"subnet_id"`
-}
-
 // Switch implements fabric.Switch.
 type Switch struct {
 	settings      Settings
 	isolationVLAN int
 	tracker       *jobs.Tracker
+	// unguarded is true if the last query showed a port on a subnet with no word of guards.
+	unguarded atomic.Bool
 }
 
 // New contacts nothing.
@@ -72,47 +47,57 @@ func (s *Switch) UseJobs(_ string, t *jobs.Tracker) error {
 	return nil
 }
 
-// Actions implements jobs.User.
+// Actions implements jobs.User. It leaves out the one that only bonds and tags need.
 func (s *Switch) Actions() []string { return []string{jobs.SetSwitchPort, jobs.QuerySwitchPorts} }
 
 func (s *Switch) key(port string) jobs.Key {
 	return jobs.KeyOf("switch", s.settings.Host, "port", port)
 }
 
+func (s *Switch) asked(ctx context.Context, port string) (in Inputs, err error) {
+	err = s.tracker.Asked(ctx, s.key(port), &in)
+	return in, err
+}
+
 // Port launches nothing. It gives what the port was last asked to be, also while
 // that job runs or has failed, so the caller goes on to SetPort and adopts it.
 // A port that was never set is in no VLAN.
 func (s *Switch) Port(ctx context.Context, name string) (fabric.SwitchPort, error) {
-	asked := Inputs{Port: &Setting{}}
-	err := s.tracker.Asked(ctx, s.key(name), &asked)
-	port := fabric.SwitchPort{Name: name, VLAN: asked.Port.VLAN}
-	if asked.Port.SubnetID != "" {
-		port.HostID, port.SubnetID = asked.Port.HostID, asked.Port.SubnetID
-	}
-	return port, err
+	asked, err := s.asked(ctx, name)
+	return asked.outcome(name).described(), err
 }
 
-// SetPort implements fabric.Switch.
+// SetPort implements fabric.Switch. A bond's job runs once for each member, so that each
+// has a record of it, and no earlier job of a member's can end after it.
 func (s *Switch) SetPort(ctx context.Context, name string, to fabric.Access) error {
-	was, err := s.Port(ctx, name)
-	switch {
-	case err != nil:
-		return err
-	case len(to.Bond) > 0 || len(to.Tagged) > 0:
-		return errors.New("the jobs driver sets no LACP bond and no tagged VLAN")
-	case slices.Contains(s.settings.Uplinks, name):
-		return fmt.Errorf("port %s is left alone, as it is an uplink: check the host's local_link_connection", name)
-	case was.HostID != "" && was.HostID != to.HostID:
-		return fmt.Errorf("port %s is left alone, as it is on subnet %s for host %s: check the host's local_link_connection", name, was.SubnetID, was.HostID)
+	asLink := len(to.Bond) > 1 || len(to.Tagged) > 0
+	for _, member := range members(name, to) {
+		asked, err := s.asked(ctx, member)
+		switch was := asked.outcome(member); {
+		case err != nil:
+			return err
+		case slices.Contains(s.settings.Uplinks, member):
+			return fmt.Errorf("port %s is left alone, as it is an uplink: check the host's local_link_connection", member)
+		case was.HostID != "" && was.HostID != to.HostID:
+			return fmt.Errorf("port %s is left alone, as it is on a subnet for host %s: check the host's local_link_connection", member, was.HostID)
+		}
+		// Only the playbook that made a bond or a trunk can be trusted to undo it.
+		asLink = asLink || asked.Link != nil
 	}
-	want, intent := Setting{Name: name, VLAN: to.VLAN, Protected: to.SubnetID == "", HostID: to.HostID, SubnetID: to.SubnetID}, jobs.Apply
-	if to.VLAN == 0 {
-		want, intent = Setting{Name: name, VLAN: s.isolationVLAN, Isolated: true, HostID: to.HostID}, jobs.Withdraw
+	job := jobs.Job{Template: s.tracker.Template(jobs.SetSwitchPort), Inputs: s.inputs(name, to, asLink), Confirms: true}
+	if asLink {
+		job.Template = s.tracker.Template(jobs.SetSwitchLink)
 	}
-	return s.tracker.Run(ctx, jobs.Job{
-		Key: s.key(name), Template: s.tracker.Template(jobs.SetSwitchPort), Intent: intent,
-		Inputs: Inputs{Switch: s.settings.Host, Port: &want}, Confirms: true,
-	})
+	if to.Isolated() {
+		job.Intent = jobs.Withdraw
+	}
+	for _, member := range members(name, to) {
+		job.Key = s.key(member)
+		if err := s.tracker.Run(ctx, job); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Ports asks the switch. A port that has drifted is set again by its next SetPort.
@@ -126,31 +111,35 @@ func (s *Switch) Ports(ctx context.Context) ([]fabric.SwitchPort, error) {
 		return nil, err
 	}
 	var ports []fabric.SwitchPort
+	unguarded := false
 	for _, port := range found {
-		if len(port.Tagged) == 0 || slices.Contains(s.settings.Uplinks, port.Name) {
+		if slices.Contains(s.settings.Uplinks, port.Name) {
 			port.Tagged = nil
 		}
-		asked, err := s.Port(ctx, port.Name)
-		if err == nil && asked.VLAN != 0 && (port.VLAN != asked.VLAN || port.Tagged != nil) {
+		asked, err := s.asked(ctx, port.Name)
+		if err == nil && asked.setting().Name != "" && drifted(port, asked) {
 			err = s.tracker.Redo(ctx, s.key(port.Name), began)
 		}
 		if err != nil {
 			return nil, err
 		}
-		ports = append(ports, fabric.SwitchPort{Name: port.Name, VLAN: port.VLAN, Tagged: port.Tagged, HostID: port.HostID, SubnetID: port.SubnetID})
+		unguarded = unguarded || port.Guarded == nil && asked.outcome(port.Name).HostID != ""
+		ports = append(ports, port.described())
 	}
+	s.unguarded.Store(unguarded)
 	return ports, nil
 }
 
-// Unguarded implements fabric.Switch.
-func (s *Switch) Unguarded(context.Context) (string, error) {
-	return "its playbooks set no guards", nil
+func drifted(port Port, asked Inputs) bool {
+	is, want := port.described(), asked.outcome(port.Name).described()
+	return is.VLAN != want.VLAN || !slices.Equal(is.Tagged, want.Tagged) || !slices.Equal(is.Bond, want.Bond) ||
+		port.Guarded != nil && !*port.Guarded && !asked.setting().Isolated
 }
 
-// checkPorts refuses an empty list, which would make every VLAN look free.
-func checkPorts(ports []Port) error {
-	if len(ports) == 0 || slices.ContainsFunc(ports, func(p Port) bool { return p.Name == "" }) {
-		return errors.New("it must list the switch's ports, each with a name")
+// Unguarded implements fabric.Switch, from what the last query showed. It launches nothing.
+func (s *Switch) Unguarded(context.Context) (why string, _ error) {
+	if s.unguarded.Load() {
+		why = "its playbooks report no guards, so have them heed `gateways` and publish `guarded`"
 	}
-	return nil
+	return why, nil
 }

@@ -67,6 +67,35 @@ func TestPortIsSetAgainOnlyAfterDriftAndNeverForAnotherHost(t *testing.T) {
 	assert.Contains(t, server.Jobs("port")[2].Variables, `"vlan":4094,"isolated":true`)
 }
 
+// A site that has only the playbooks of an earlier release.
+func TestPlaybooksForPlainPortsGetNoBondAndAreKnownToSetNoGuards(t *testing.T) {
+	server := awxtest.Start(t, "/api/v2/")
+	server.Add(awxtest.Usable("metalbus-"+jobs.SetSwitchPort, awxtest.Confirm))
+	server.Add(awxtest.Usable("metalbus-"+jobs.QuerySwitchPorts, func(context.Context, awxtest.Variables) awxtest.Outcome {
+		return awxtest.Outcome{Artifacts: map[string]any{"ports": []map[string]any{{"name": "p1", "vlan": 100, "tagged": []int{}}}}}
+	}))
+	tracker, err := drivers.Jobs(jobs.Options{Config: server.Config(), Log: logtest.New(t).Log, CheckLease: func() error { return nil }}, nil, zap.NewNop())
+	require.NoError(t, err)
+	sw, err := jobswitch.New(jobswitch.Settings{Host: "leaf-1"}, 4094)
+	require.NoError(t, err)
+	require.NoError(t, sw.UseJobs("linux", tracker))
+
+	plain := fabric.Access{VLAN: 100, HostID: "a", SubnetID: "s"}
+	bond, tagged := plain, plain
+	bond.Bond, tagged.Tagged = []string{"p1", "p2"}, map[int]string{101: "t"}
+	assert.ErrorContains(t, sw.SetPort(t.Context(), "p1", bond), `"metalbus-set-switch-link": the job's template is missing`)
+	assert.ErrorContains(t, sw.SetPort(t.Context(), "p1", tagged), `"metalbus-set-switch-link": the job's template is missing`)
+	for range 2 {
+		require.NoError(t, sw.SetPort(t.Context(), "p1", plain))
+		_, err = sw.Ports(t.Context())
+		require.NoError(t, err)
+	}
+	assert.Len(t, server.Jobs("metalbus-"+jobs.SetSwitchPort), 1)
+	why, err := sw.Unguarded(t.Context())
+	require.NoError(t, err)
+	assert.Contains(t, why, "report no guards")
+}
+
 // A port that seemed to be elsewhere would be isolated again first.
 func TestPortIsKnownAfterTheAnswerToItsRecordWasLost(t *testing.T) {
 	server := awxtest.Start(t, "/api/v2/")

@@ -189,3 +189,27 @@ func TestSocketInADeepFolderIsReached(t *testing.T) {
 	_, err := d.bridge("unix:"+filepath.Join(deep, "db.sock")).Port(t.Context(), "p1")
 	assert.NoError(t, err)
 }
+
+func TestOverTLSOnlyAServerThatTheCAHasSignedIsTrusted(t *testing.T) {
+	d := newDatabase(t)
+	pki := d.command("sh", "-ec", `pki="ovs-pki --dir=pki --log=pki.log --batch"
+		$pki init; $pki req+sign server switch; $pki req+sign client controller
+		ovsdb-tool create tls.db
+		exec ovsdb-server tls.db --remote=pssl:0:127.0.0.1 --log-file -vsyslog:off -p server-privkey.pem -c server-cert.pem -C pki/controllerca/cacert.pem`)
+	d.stop()
+	pki.Dir = d.dir
+	require.NoError(t, pki.Start())
+	d.stop = func() {
+		_ = pki.Process.Kill()
+		_ = pki.Wait()
+	}
+	address := "ssl:127.0.0.1:" + d.logged(`listening on port (\d+)`)[1]
+	read := func(ca string) error {
+		files := ovsdb.TLS{CAFile: d.dir + "/pki/" + ca + "/cacert.pem", CertFile: d.dir + "/client-cert.pem", KeyFile: d.dir + "/client-privkey.pem"}
+		server, err := files.ParseAddress(address)
+		require.NoError(t, err)
+		return ovsdb.Session(t.Context(), server, "Open_vSwitch", func(c *ovsdb.Conn) error { return c.Write(ovsdb.Absent("Bridge", ovsdb.EveryRow)) })
+	}
+	assert.NoError(t, read("switchca"))
+	assert.ErrorContains(t, read("controllerca"), "unknown authority")
+}
