@@ -13,7 +13,8 @@ install -m 755 /srv/metalbus-rescue $layer/usr/sbin/
 ln -s /busybox $layer/usr/bin/busybox
 mkdir $layer/drivers
 for file in $(chroot $guest modprobe -S "$(basename $guest/usr/lib/modules/*)" -a --show-depends button evdev bonding 8021q | awk '$1 == "insmod" && !seen[$2]++ {print $2}'); do
-	chroot $guest busybox xzcat "$file" >"$layer/drivers/$((++loaded))-$(basename "$file" .xz)"
+	loaded=$((loaded + 1))
+	chroot $guest busybox xzcat "$file" >"$layer/drivers/$loaded-$(basename "$file" .xz)"
 done
 # It comes first in the PATH of agent-init, and does what systemd's units would.
 cat >$layer/usr/sbin/ironic-python-agent <<'END'
