@@ -21,6 +21,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/networks/jobnet"
 	"github.com/metalbus/metalbus/internal/drivers/networks/linux"
 	"github.com/metalbus/metalbus/internal/drivers/networks/netris"
+	"github.com/metalbus/metalbus/internal/drivers/networks/ovn"
 	"github.com/metalbus/metalbus/internal/drivers/networks/ovnk"
 	"github.com/metalbus/metalbus/internal/drivers/networks/simnet"
 )
@@ -37,6 +38,7 @@ var networks = registry[fabric.Networks]{
 	"linux":          with[fabric.Networks](linux.New),
 	"flat":           with[fabric.Networks](flat.New),
 	"netris":         with[fabric.Networks](netris.New),
+	"ovn":            with[fabric.Networks](ovn.New),
 	"ovn-kubernetes": with[fabric.Networks](ovnk.New),
 	"simnet":         with[fabric.Networks](simnet.New),
 	"jobs":           with[fabric.Networks](jobnet.New),

@@ -1,6 +1,7 @@
 package networking
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,10 @@ func (s *networking) examine(ctx context.Context) (time.Duration, error) {
 	}
 	for i := range s.Managers {
 		for _, f := range s.examineManager(ctx, &s.Managers[i]) {
-			f.Subject = "network manager " + s.Managers[i].Name
+			if f.Subject != "" {
+				f.Subject += " of "
+			}
+			f.Subject += "network manager " + s.Managers[i].Name
 			all = append(all, f)
 		}
 	}
@@ -61,6 +65,10 @@ func (s *networking) examineManager(ctx context.Context, m *fabric.Manager) (all
 		inUse, err = segments.SegmentsInUse(ctx)
 	case audits:
 		_, err = auditor.Audit(ctx)
+	}
+	if examiner, ok := m.Driver.(fabric.Examiner); ok {
+		found, failure := examiner.Examine(ctx)
+		all, err = append(all, found...), cmp.Or(err, failure)
 	}
 	if err != nil {
 		return append(all, records.Finding{
