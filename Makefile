@@ -6,9 +6,10 @@ TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/metalbus
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GENERATED := schemas deploy docs/reference pkg/api/kinds_list.go
 FAULT_TESTS := $(addprefix github.com/metalbus/metalbus/test/,cluster crash histories ops)
+PROVIDER := cmd/terraform-provider-metalbus
 ARCH ?= $(shell go env GOARCH)
 
-.PHONY: help build dist image test test-faults test-real install-real lint lint-console generate check-generated check-api record-api
+.PHONY: help build terraform dist image test test-faults test-real install-real lint lint-console generate check-generated check-api record-api
 .PHONY: lab test-pods test-machine test-machines lint-python
 .PHONY: soak soak-steps soak-histories soak-damage soak-tenants soak-cluster soak-input bench
 
@@ -17,6 +18,9 @@ help: ## List the tasks
 
 build: ## Build bin/metalbus
 	CGO_ENABLED=0 GOWORK=off go build -o bin/metalbus ./cmd/metalbus
+
+terraform: ## Build bin/terraform-provider-metalbus
+	CGO_ENABLED=0 GOWORK=off go -C $(PROVIDER) build -o $(CURDIR)/bin/
 
 dist: ## Build static binaries in dist/ (TARGETS="linux/amd64 darwin/arm64", VERSION=v1.2.3)
 	deploy/dist
@@ -79,6 +83,7 @@ bench: install-real ## Measure speed and memory against their baselines
 lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console lint-python ## Run go vet, golangci-lint (needs micromamba), lint-console and lint-python
 	CGO_ENABLED=0 go vet -tags real,bench,machines,pods work
 	CGO_ENABLED=0 GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $< run ./... ./test/...
+	cd $(PROVIDER) && export CGO_ENABLED=0 GOWORK=off && go vet . && GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $< run
 
 $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint:
 	micromamba create -q -y -p $(TOOLS)/lint-$(LINT_VERSION) -c conda-forge golangci-lint=$(LINT_VERSION)

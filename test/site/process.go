@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -39,6 +40,9 @@ func program(name, pkg string) func(testing.TB) string {
 	build := sync.OnceValues(func() ([]byte, error) {
 		cmd := exec.Command("go", "build", "-ldflags=-w", "-o", filepath.Join(programs, name), pkg)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if strings.HasPrefix(pkg, "../") { // a module outside the workspace
+			cmd.Dir, cmd.Args[len(cmd.Args)-1], cmd.Env = pkg, ".", append(cmd.Env, "GOWORK=off")
+		}
 		return cmd.CombinedOutput()
 	})
 	return func(t testing.TB) string {
@@ -50,11 +54,13 @@ func program(name, pkg string) func(testing.TB) string {
 	}
 }
 
-// Binary, NATSServer and Remediator return the path of a program, built once.
+// These return the path of a program, built once.
 var (
 	Binary     = program("metalbus", "github.com/metalbus/metalbus/cmd/metalbus")
 	NATSServer = program("nats-server", "github.com/nats-io/nats-server/v2")
 	Remediator = program("remediator", "github.com/metalbus/metalbus/examples/remediator")
+
+	TerraformProvider = program("terraform-provider-metalbus", "../../cmd/terraform-provider-metalbus")
 )
 
 // Run runs metalbus to its end, and returns its standard output.

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/pkg/client"
+)
+
+// ModifyPlan asks Metalbus, by a dry run, what the change would come to. What cannot
+// change in place is a replacement, and that is all that would erase a disk.
+func (m *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	state, plan := as[object](m.fields.read(req.State.Raw)), as[object](m.fields.read(req.Config.Raw))
+	if plan == nil {
+		failed(&resp.Diagnostics, "It cannot be destroyed", refuseProtected(state))
+		return
+	}
+	plan["id"], plan["status"] = unknown{}, unknown{}
+	if state != nil {
+		var err error
+		plan, err = m.planChange(ctx, state, plan, resp)
+		failed(&resp.Diagnostics, "Metalbus would refuse this change", err)
+	}
+	if at := as[string](as[object](plan["spec"])["expiresAt"]); at != "" && at != as[object](state["spec"])["expiresAt"] {
+		resp.Diagnostics.AddWarning("It will expire", fmt.Sprintf("At %s Metalbus ends it, and erases any disks that it has.", at))
+	}
+	resp.Plan.Raw = m.fields.write(ctx, plan)
+}
+
+func (m *managed) planChange(ctx context.Context, state, plan object, resp *resource.ModifyPlanResponse) (object, error) {
+	if plan["name"] != state["name"] {
+		resp.RequiresReplace.Append(path.Root("name"))
+		return plan, refuseProtected(state)
+	}
+	plan["id"] = state["id"]
+	keepUndeclared(as[object](plan["spec"]), as[object](state["spec"]))
+	if sameDeclaration(plan, state) {
+		return state, nil
+	}
+	// What is not known yet is taken to stay. Should it not, Terraform refuses to go on.
+	assumed := as[object](combine(plan, state, func(planned, was any) (any, bool) { return was, planned == unknown{} }))
+	outcome, err := m.check(ctx, assumed)
+	if rejected, isRejected := errors.AsType[*client.RejectedError](err); isRejected {
+		if err = m.judge(rejected.Errors, resp); len(resp.RequiresReplace) > 0 {
+			err = errors.Join(err, refuseProtected(state))
+		}
+	}
+	if assumed["status"] = plan["status"]; outcome.Result == events.ResultUnchanged && reflect.DeepEqual(assumed, plan) {
+		// It differs only by what Metalbus fills in, as after an import.
+		if filled := as[object](combine(plan, state, func(planned, was any) (any, bool) { return was, planned == nil })); sameDeclaration(filled, state) {
+			return state, nil
+		}
+	}
+	return plan, err
+}
+
+func sameDeclaration(a, b object) bool {
+	return reflect.DeepEqual(a["spec"], b["spec"]) && reflect.DeepEqual(a["labels"], b["labels"])
+}
+
+// keepUndeclared plans what Metalbus does with the fields that an update may leave out.
+func keepUndeclared(spec, was object) {
+	for _, name := range []string{"runStrategy", "deletionProtection"} {
+		if spec != nil && spec[name] == nil && was[name] != nil {
+			spec[name] = was[name]
+		}
+	}
+	if member := as[object](spec["instance"]); member != nil {
+		keepUndeclared(member, as[object](was["instance"]))
+	}
+}
+
+func (m *managed) check(ctx context.Context, plan object) (outcome events.Outcome, err error) {
+	now, err := m.find(ctx, plan)
+	if err != nil || now == nil {
+		return outcome, err
+	}
+	if err := refuseShrinking(now.Object, plan); err != nil {
+		return outcome, err
+	}
+	c, err := m.provider.clientFor(m.kind)
+	if err != nil {
+		return outcome, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	return c.Check(ctx, m.kind, as[string](plan["name"]), m.request(plan, now.Object))
+}
+
+// judge sorts a dry run's faults. One that the same run may mend first, such as a missing
+// image, is only a warning. But no disk is given up for a request that is plainly wrong.
+func (m *managed) judge(faults []events.FieldError, resp *resource.ModifyPlanResponse) (refusal error) {
+	hasDisks := m.kind == api.KindOf(&api.Instance{}) || m.kind == api.KindOf(&api.InstancePool{})
+	for _, fault := range faults {
+		switch {
+		case fault.Code == events.CodeImmutable:
+			parts := strings.FieldsFunc(fault.Field, func(r rune) bool { return r == '.' || r == '[' })
+			at := path.Root("spec")
+			if len(parts) > 1 && m.fields.Properties["spec"].Properties[parts[1]] != nil {
+				at = at.AtName(snake(parts[1]))
+			}
+			resp.RequiresReplace.Append(at)
+		case hasDisks && fault.Code != events.CodeNotFound:
+			refusal = errors.Join(refusal, fault)
+		default:
+			resp.Diagnostics.AddWarning("Metalbus would refuse this change now", fault.Error())
+		}
+	}
+	return refusal
+}
+
+func refuseProtected(state object) error {
+	if spec := as[object](state["spec"]); spec["deletionProtection"] == true || as[object](spec["instance"])["deletionProtection"] == true {
+		return fmt.Errorf("%s has deletion_protection: set that to false, and apply it first", state["name"])
+	}
+	return nil
+}
+
+// refuseShrinking guards the one loss of disks that would look like a change in place.
+func refuseShrinking(stored api.Object, plan object) error {
+	pool, isPool := stored.(*api.InstancePool)
+	if !isPool {
+		return nil
+	}
+	wanted := map[any]any{}
+	for _, set := range as[[]any](as[object](plan["spec"])["hostSets"]) {
+		wanted[as[object](set)["hostType"]] = as[object](set)["replicas"]
+	}
+	for _, set := range pool.Spec.HostSets {
+		if replicas, _ := as[json.Number](wanted[set.HostType]).Int64(); replicas < int64(set.Replicas) {
+			return fmt.Errorf("%d of the pool's %d members of the type %s would be erased, which a plan cannot show: "+
+				"shrink it with `metalbus scale` first, or raise replicas", int64(set.Replicas)-replicas, set.Replicas, set.HostType)
+		}
+	}
+	return nil
+}
