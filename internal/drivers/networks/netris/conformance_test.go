@@ -24,7 +24,11 @@ func TestConformance(t *testing.T) {
 			fabrictest.Run(t, func(t *testing.T) (fabric.Networks, []cabling.Host) {
 				controller := netristest.Start(t, fabrictest.Hosts)
 				controller.SetQuirks(quirks)
-				driver, err := netris.New(controller.Settings(), zap.NewNop())
+				settings := controller.Settings()
+				if name != "Plain" {
+					withLinks(&settings)
+				}
+				driver, err := netris.New(settings, zap.NewNop())
 				require.NoError(t, err)
 				return driver, cabling.Hosts(fabrictest.Hosts, fabrictest.PortsPerHost)
 			})

@@ -56,16 +56,20 @@ func (p pass) filter(ctx context.Context, h *host, ports []port) error {
 		return err
 	}
 	defer p.filtering.Release(1)
+	seats, err := p.seatsOf(ctx, ports)
+	if err != nil {
+		return err
+	}
 	var unleased []port
-	for _, port := range ports {
-		a, leased, err := p.addressesOf(ctx, port)
+	for _, seat := range seats {
+		a, leased, err := p.addressesOf(ctx, seat)
 		if err != nil {
 			return err
 		}
 		if !leased {
 			unleased = ports
 		}
-		if err := p.filterPort(ctx, port.id, a); err != nil {
+		if err := p.filterPort(ctx, seat.id, a); err != nil {
 			return err
 		}
 		if a.paired {
@@ -131,14 +135,14 @@ func (p pass) narrowUnwired(ctx context.Context, vpc number, n fabric.Network) e
 }
 
 // addressesOf gives none for a port that needs no entries. leased is false while its own is not known.
-func (p pass) addressesOf(ctx context.Context, port port) (a attached, leased bool, err error) {
-	if port.Untagged() == nil {
+func (p pass) addressesOf(ctx context.Context, seat seat) (a attached, leased bool, err error) {
+	if seat.Attachment == nil {
 		return a, true, nil
 	}
 	if err := p.checkPolicy(ctx); err != nil || p.settings.ACLDefaultPolicy == policyPermit {
 		return a, true, err
 	}
-	vpc, err := p.vpcOf(ctx, port.Untagged().Subnet.Network)
+	vpc, err := p.vpcOf(ctx, seat.Subnet.Network)
 	if err != nil {
 		return a, false, err
 	}
@@ -146,10 +150,10 @@ func (p pass) addressesOf(ctx context.Context, port port) (a attached, leased bo
 	if err != nil {
 		return a, false, err
 	}
-	a = attached{Attachment: port.Untagged(), vpc: vpc.ID, paired: len(subnets) > 1}
+	a = attached{Attachment: seat.Attachment, vpc: vpc.ID, paired: len(subnets) > 1}
 	own := []netip.Addr{a.Address}
 	if !a.Address.IsValid() {
-		own, err = p.leasedTo(ctx, vpc.ID, a.Subnet, port.MAC)
+		own, err = p.leasedTo(ctx, vpc.ID, a.Subnet, seat.mac)
 	}
 	a.addresses = slices.Concat(a.Shared, own)
 	return a, len(own) > 0, err

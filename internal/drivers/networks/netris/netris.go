@@ -36,7 +36,7 @@ type Driver struct {
 	translating *semaphore.Weighted
 	// filtering guards attached, narrowed and the ACLs, since two ports share a pair's entries.
 	filtering *semaphore.Weighted
-	// attached has, by id, each port that was wired since the start. It is zero for one on no subnet.
+	// attached has, by seat, each port that was wired since the start. It is zero for one on no subnet.
 	attached map[number]attached
 	// narrowed has the VPCs that narrowUnwired is done with.
 	narrowed map[number]bool
@@ -45,6 +45,7 @@ type Driver struct {
 var (
 	_ fabric.Networks     = (*Driver)(nil)
 	_ fabric.Ports        = (*Driver)(nil)
+	_ fabric.Segments     = (*Driver)(nil)
 	_ fabric.Translations = (*Driver)(nil)
 	_ fabric.LeaseReader  = (*Driver)(nil)
 	_ fabric.Runner       = (*Driver)(nil)
@@ -75,7 +76,10 @@ func New(s Settings, logger *zap.Logger) (*Driver, error) {
 
 // Traits says that Netris's DHCP server picks addresses, that its ACLs keep no state, and that its SNAT does.
 func (d *Driver) Traits() fabric.Traits {
-	traits := fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, SiteAddresses: true, KeepsConnections: true}
+	traits := fabric.Traits{
+		Enforcement: fabric.Nowhere, Isolates: true, SiteAddresses: true, KeepsConnections: true,
+		Bonds: d.settings.LinkAggregation, Tags: d.settings.VLANs.Last > 0,
+	}
 	if d.settings.ACLDefaultPolicy == policyDeny {
 		traits.Enforcement = fabric.AtEdge
 	}

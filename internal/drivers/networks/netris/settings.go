@@ -37,6 +37,11 @@ type Settings struct {
 	Accept fabric.Accept `json:"accept,omitzero"`
 	// Servers gives, by host name, those that Netris knows under another name.
 	Servers map[string]string `json:"servers,omitempty"`
+	// LinkAggregation says that the switches' inventory profile has Automatic Link
+	// Aggregation. Netris then bonds the ports on which a host speaks LACP.
+	LinkAggregation bool `json:"linkAggregation,omitempty"`
+	// VLANs are given to new subnets, so that hosts can tag them. Without them Netris picks.
+	VLANs fabric.VLANRange `json:"vlans,omitzero"`
 	// ACLDefaultPolicy must be the site's: deny, which is assumed, or permit,
 	// under which security groups filter nothing.
 	ACLDefaultPolicy string `json:"aclDefaultPolicy,omitempty"`
@@ -68,6 +73,7 @@ func (s Settings) validate() error {
 	problems.Refuse(s.CAFile != "" && strings.HasPrefix(s.URL, "http:"), "caFile: has no use without https in url")
 	problems.Refuse(s.ACLDefaultPolicy != "" && s.ACLDefaultPolicy != policyDeny && s.ACLDefaultPolicy != policyPermit, "aclDefaultPolicy: must be deny or permit")
 	problems.Refuse(min(s.Timeout, s.PollInterval, s.SettleTimeout, s.CacheTime) < 0, "timeout, pollInterval, settleTimeout and cacheTime: must not be negative")
+	problems.Refuse(s.VLANs != fabric.VLANRange{} && (s.VLANs.Check() != nil || s.VLANs.Has(1)), "vlans: must be a range within 2 to 4094")
 	taken := map[string]bool{}
 	for host, server := range s.Servers {
 		problems.Refuse(server == "" || taken[server], "servers."+host+": needs a server of its own")

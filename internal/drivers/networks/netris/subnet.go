@@ -75,7 +75,7 @@ func (d *Driver) EnsureSubnet(ctx context.Context, s fabric.Subnet) error {
 		if err != nil {
 			return err
 		}
-		if err := p.ensureVNet(ctx, vpc.ID, nameFor(s.ID), gatewayFor(s, options)); err != nil {
+		if err := p.ensureVNet(ctx, vpc.ID, s, gatewayFor(s, options)); err != nil {
 			return err
 		}
 		// Only now does the range lead to the V-Net, and no longer to the site.
@@ -85,6 +85,22 @@ func (d *Driver) EnsureSubnet(ctx context.Context, s fabric.Subnet) error {
 		defer p.filtering.Release(1)
 		return p.guardSubnets(ctx, vpc.ID, "")
 	})
+}
+
+// SegmentRange implements fabric.Segments.
+func (d *Driver) SegmentRange() (first, last int) {
+	return d.settings.VLANs.First, d.settings.VLANs.Last
+}
+
+// SegmentsInUse gives the VLANs of all V-Nets.
+func (d *Driver) SegmentsInUse(ctx context.Context) (map[int]bool, error) {
+	vnets, err := read[table[vnetRow]](ctx, d.live(), vnetPath)
+	used := map[int]bool{}
+	for v := range vnets.all {
+		used[int(v.VLAN)] = true
+	}
+	delete(used, 0)
+	return used, err
 }
 
 // ensureOptions gives a subnet with DNS servers an option set of its own, and any other Netris's default.
@@ -123,16 +139,26 @@ func (p pass) ensureOptions(ctx context.Context, s fabric.Subnet) (number, error
 	return set.ID, err
 }
 
-func (p pass) ensureVNet(ctx context.Context, vpc number, name string, want gateway) error {
+func (p pass) ensureVNet(ctx context.Context, vpc number, s fabric.Subnet, want gateway) error {
+	name := nameFor(s.ID)
 	vnets, err := read[table[vnetRow]](ctx, p, vnetPath)
 	if err != nil {
 		return err
 	}
 	found := vnetRow{named: named{Name: word(name)}}
 	if len(vnets[name]) == 0 {
+		var vlan any = "auto"
+		if s.Segment != 0 && p.settings.VLANs.Has(s.Segment) {
+			vlan = s.Segment
+		}
+		for other := range vnets.all {
+			if vlan == int(other.VLAN) {
+				return fmt.Errorf("VLAN %d is in use by the V-Net %s", s.Segment, other.named)
+			}
+		}
 		found.ID, err = p.create(ctx, vnetPath, object{
 			"name": name, "vpc": reference(vpc), "sites": []object{reference(p.settings.SiteID)}, "tenant": reference(p.settings.TenantID),
-			"state": active, "vlan": "auto", "gateways": []gateway{want}, "ports": []any{}, "guestTenants": []any{}, "tags": []any{},
+			"state": active, "vlan": vlan, "gateways": []gateway{want}, "ports": []any{}, "guestTenants": []any{}, "tags": []any{},
 		})
 	} else {
 		found, err = vnets.only("V-Net", name)

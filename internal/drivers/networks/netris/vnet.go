@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -24,6 +25,7 @@ type vnetRow struct {
 	named
 	VPC          named     `json:"vpc"`
 	State        word      `json:"state"`
+	VLAN         number    `json:"vlan"`
 	Provisioning bool      `json:"provisioning"`
 	PortsCount   number    `json:"portsCount"`
 	Modified     word      `json:"modifiedDate"`
@@ -41,8 +43,13 @@ type vnet struct {
 type member struct {
 	ID    number `json:"id"`
 	State word   `json:"state"`
-	entry any
+	// Netris's clients write AccessMode, and read Untagged.
+	AccessMode bool `json:"accessMode"`
+	Untagged   bool `json:"untagged"`
+	entry      any
 }
+
+func (m member) tagged() bool { return !m.AccessMode && !m.Untagged }
 
 func (m member) MarshalJSON() ([]byte, error) { return json.Marshal(m.entry) }
 
@@ -76,12 +83,17 @@ func (v *vnet) leave(port number) bool {
 	return len(v.ports) < before
 }
 
-func (v *vnet) join(port number) bool {
+// join adds a port whose frames carry a tag, or none if that is 0.
+func (v *vnet) join(port number, tag int) bool {
 	if slices.ContainsFunc(v.ports, func(m member) bool { return m.ID == port && m.State != disabled }) {
 		return false
 	}
 	v.leave(port)
-	v.ports = append(v.ports, member{ID: port, State: active, entry: object{"id": port, "state": active, "accessMode": true}})
+	entry := object{"id": port, "state": active, "accessMode": tag == 0}
+	if tag != 0 {
+		entry["vlan"] = strconv.Itoa(tag)
+	}
+	v.ports = append(v.ports, member{ID: port, State: active, AccessMode: tag == 0, entry: entry})
 	return true
 }
 
@@ -100,8 +112,8 @@ type membership struct {
 	asked    time.Time
 	count    number
 	modified word
-	// ports has each one's state. It is nil if they are not known.
-	ports map[number]word
+	// ports is nil if they are not known.
+	ports map[number]member
 }
 
 // note keeps the later of two readings.
@@ -119,7 +131,7 @@ func (m *members) drop(id number) {
 	delete(m.byVNet, id)
 }
 
-func (m *members) known(v vnetRow) map[number]word {
+func (m *members) known(v vnetRow) map[number]member {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if seen := m.byVNet[v.ID]; seen.count == v.PortsCount && seen.modified == v.Modified && time.Since(seen.asked) < m.maxAge {
@@ -128,25 +140,26 @@ func (m *members) known(v vnetRow) map[number]word {
 	return nil
 }
 
-func (v *vnet) states() map[number]word {
-	states := make(map[number]word, len(v.ports))
+func (v *vnet) byPort() map[number]member {
+	ports := make(map[number]member, len(v.ports))
 	for _, m := range v.ports {
-		states[m.ID] = m.State
+		m.entry = nil // It is large, and only a write needs it.
+		ports[m.ID] = m
 	}
-	return states
+	return ports
 }
 
 func (d *Driver) readVNet(ctx context.Context, id number) (*vnet, error) {
 	asked := time.Now()
 	v, err := read[vnet](ctx, d.live(), at(vnetPath, id))
 	if err == nil {
-		d.members.note(id, membership{asked: asked, count: v.PortsCount, modified: v.Modified, ports: v.states()})
+		d.members.note(id, membership{asked: asked, count: v.PortsCount, modified: v.Modified, ports: v.byPort()})
 	}
 	return &v, err
 }
 
-// portsOn gives the state of each port of a V-Net.
-func (d *Driver) portsOn(ctx context.Context, summary vnetRow) (map[number]word, error) {
+// portsOn gives the ports of a V-Net.
+func (d *Driver) portsOn(ctx context.Context, summary vnetRow) (map[number]member, error) {
 	if ports := d.members.known(summary); ports != nil || summary.PortsCount == 0 {
 		return ports, nil
 	}
@@ -161,5 +174,5 @@ func (d *Driver) portsOn(ctx context.Context, summary vnetRow) (map[number]word,
 	if statusOf(err) == http.StatusNotFound {
 		return nil, nil
 	}
-	return v.states(), err
+	return v.byPort(), err
 }

@@ -27,8 +27,10 @@ func (r portRow) key() string { return string(r.Port) }
 
 // port is one of a server's, and where it belongs.
 type port struct {
+	// Link is the whole of a bond, and name this port's own.
 	fabric.Link
-	id number
+	name string
+	id   number
 	// listed is false for one that the back end does not know, such as the BMC's.
 	listed bool
 }
@@ -59,15 +61,17 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 		if err != nil {
 			return err
 		}
-		if err := p.leave(ctx, h, ports, vnets); err != nil {
+		if err := errors.Join(p.leave(ctx, h, ports, vnets), checkTags(w, vnets)); err != nil {
 			return err
 		}
 		if err := p.filter(ctx, h, ports); err != nil {
 			return err
 		}
 		for _, port := range ports {
-			if err := p.join(ctx, port, vnets); err != nil {
-				return fmt.Errorf("port %s: %w", port.Name, err)
+			for name, tag := range p.vnetsFor(port.Link) {
+				if err := p.join(ctx, port.id, vnets, name, tag); err != nil {
+					return fmt.Errorf("port %s: %w", port.name, err)
+				}
 			}
 		}
 		return nil
@@ -87,16 +91,18 @@ func (p pass) portsOf(ctx context.Context, w fabric.Wiring) ([]port, error) {
 	}
 	var ports []port
 	unlisted := maps.Clone(rows)
-	for _, wanted := range w.Links {
-		if len(rows[wanted.Name]) == 0 && !wanted.Provisioning && p.vnetFor(wanted) == "" {
-			continue
+	for _, link := range w.Links {
+		for _, wanted := range link.Ports() {
+			if len(rows[wanted.Name]) == 0 && !wanted.Provisioning && len(p.vnetsFor(link)) == 0 {
+				continue
+			}
+			found, err := rows.only("port", wanted.Name)
+			if err != nil {
+				return nil, fmt.Errorf("server %s, whose ports are %q: %w", server, slices.Sorted(maps.Keys(rows)), err)
+			}
+			delete(unlisted, wanted.Name)
+			ports = append(ports, port{Link: link, name: wanted.Name, id: found.ID, listed: true})
 		}
-		found, err := rows.only("port", wanted.Name)
-		if err != nil {
-			return nil, fmt.Errorf("server %s, whose ports are %q: %w", server, slices.Sorted(maps.Keys(rows)), err)
-		}
-		delete(unlisted, wanted.Name)
-		ports = append(ports, port{Link: wanted, id: found.ID, listed: true})
 	}
 	for found := range unlisted.all {
 		ports = append(ports, port{id: found.ID})
@@ -104,15 +110,36 @@ func (p pass) portsOf(ctx context.Context, w fabric.Wiring) ([]port, error) {
 	return ports, nil
 }
 
-// vnetFor gives "" for a port that is to be isolated.
-func (p pass) vnetFor(port fabric.Link) string {
-	switch {
-	case port.Untagged() != nil:
-		return nameFor(port.Untagged().Subnet.ID)
-	case port.OnProvisioning:
-		return p.settings.ProvisioningVNet
+// vnetsFor gives, by name, the V-Nets that each port of a link belongs on, with its tag
+// there or 0. A bond needs no more: Netris makes it when the host speaks LACP.
+func (p pass) vnetsFor(link fabric.Link) map[string]int {
+	tags := map[string]int{}
+	for _, a := range link.Attachments {
+		tags[nameFor(a.Subnet.ID)] = tagOf(a)
 	}
-	return ""
+	if len(tags) == 0 && link.OnProvisioning {
+		tags[p.settings.ProvisioningVNet] = 0
+	}
+	return tags
+}
+
+func tagOf(a fabric.Attachment) int {
+	if a.Tagged {
+		return a.Subnet.Segment
+	}
+	return 0
+}
+
+// checkTags refuses a tag that is not its V-Net's. Changing that could interrupt its other hosts.
+func checkTags(w fabric.Wiring, vnets table[vnetRow]) error {
+	for _, a := range w.Attachments() {
+		for _, v := range vnets[nameFor(a.Subnet.ID)] {
+			if a.Tagged && int(v.VLAN) != a.Subnet.Segment {
+				return fmt.Errorf("the V-Net %s has VLAN %d, and a tagged attachment needs %d: set that in Netris, or use a new subnet", v.named, v.VLAN, a.Subnet.Segment)
+			}
+		}
+	}
+	return nil
 }
 
 // leave takes ports off all that is ours even when it then fails for what is not.
@@ -125,13 +152,16 @@ func (p pass) leave(ctx context.Context, h *host, ports []port, vnets table[vnet
 		}
 		var strays []number
 		for _, port := range ports {
-			_, there := present[port.id]
-			switch {
-			case !there || v.key() == p.vnetFor(port.Link):
+			is, there := present[port.id]
+			if !there {
+				continue
+			}
+			switch tag, belongs := p.vnetsFor(port.Link)[v.key()]; {
+			case belongs && (p.settings.VLANs.Last == 0 || port.OnProvisioning || is.tagged() == (tag != 0)):
 			case stampIn(v.key()) != "" || port.listed && v.key() == p.settings.ProvisioningVNet:
 				strays = append(strays, port.id)
 			case port.listed:
-				problems = append(problems, fmt.Errorf("port %s is on the V-Net %s, which is not Metalbus's; take it off in Netris", port.Name, v.named))
+				problems = append(problems, fmt.Errorf("port %s is on the V-Net %s, which is not Metalbus's; take it off in Netris", port.name, v.named))
 			}
 		}
 		if len(strays) == 0 && !h.leaving[v.ID] {
@@ -154,11 +184,7 @@ func (p pass) leave(ctx context.Context, h *host, ports []port, vnets table[vnet
 	return errors.Join(problems...)
 }
 
-func (p pass) join(ctx context.Context, port port, vnets table[vnetRow]) error {
-	name := p.vnetFor(port.Link)
-	if name == "" {
-		return nil
-	}
+func (p pass) join(ctx context.Context, port number, vnets table[vnetRow], name string, tag int) error {
 	v, err := vnets.only("V-Net", name)
 	if err != nil {
 		return err
@@ -166,8 +192,8 @@ func (p pass) join(ctx context.Context, port port, vnets table[vnetRow]) error {
 	if v.State != active {
 		return fmt.Errorf("the V-Net %s is %s", v.named, v.State)
 	}
-	if state, there := p.members.known(v)[port.id]; there && state != disabled && !v.Provisioning {
+	if is, there := p.members.known(v)[port]; there && is.State != disabled && !v.Provisioning {
 		return nil
 	}
-	return p.edit(ctx, v.named, edit{settle: true, apply: func(v *vnet) bool { return v.join(port.id) }})
+	return p.edit(ctx, v.named, edit{settle: true, apply: func(v *vnet) bool { return v.join(port, tag) }})
 }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/drivers/jobs"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -73,17 +74,20 @@ func (l *Leaves) switchOf(p api.Interface) (*leaf, error) {
 	return found, nil
 }
 
-// Unguarded has a sentence for each switch that lets a host pose as its gateway or
-// serve DHCP. It fails unless every switch answers.
-func (l *Leaves) Unguarded(ctx context.Context) (sentences []string, err error) {
+// Examine has a finding for each switch that lets a host pose as its gateway or serve
+// DHCP. It launches no job, and fails unless every switch that it asks answers.
+func (l *Leaves) Examine(ctx context.Context) (findings []events.Finding, err error) {
 	for _, sw := range l.all {
-		why, failure := sw.Unguarded(ctx)
-		if why != "" {
-			sentences = append(sentences, sw.label+" lets a host pose as its gateway and serve DHCP to its neighbours: "+why)
+		advice, failure := sw.Unguarded(ctx)
+		if advice != "" {
+			findings = append(findings, events.Finding{
+				Subject: sw.label, Reason: "SwitchUnguarded", Severity: events.SeverityWarning,
+				Problem: "a host can pose as its gateway, serve DHCP and nest VLAN tags, towards the other hosts of its subnet", Advice: advice,
+			})
 		}
 		err = errors.Join(err, failed(sw.label, failure))
 	}
-	return sentences, err
+	return findings, err
 }
 
 var _ jobs.User = (*Leaves)(nil)

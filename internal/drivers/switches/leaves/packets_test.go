@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovs"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -230,7 +231,7 @@ func TestAPortJoinsOnlyWithItsGuardsButLeavesWithout(t *testing.T) {
 	assert.Equal(t, "4094", b.vsctl("get Port h1p0 tag"))
 	assert.Error(t, b.all[0].SetPort(t.Context(), "h1p0", b.access("host-1", port("h1p0", untagged(100)), b.all[0])))
 	assert.Equal(t, "4094", b.vsctl("get Port h1p0 tag"))
-	_, err := b.Unguarded(t.Context())
+	_, err := b.Examine(t.Context())
 	assert.ErrorContains(t, err, "mend the setting openflow")
 }
 
@@ -238,13 +239,13 @@ func TestASwitchThatCannotGuardSaysWhyAndStillSetsPorts(t *testing.T) {
 	b := newBed(t)
 	says := func(want string) {
 		t.Helper()
-		sentences, err := b.Unguarded(t.Context())
+		findings, err := b.Examine(t.Context())
 		require.NoError(t, err)
-		assert.Regexp(t, want, strings.Join(sentences, "\n"))
+		assert.Regexp(t, want, fmt.Sprint(findings))
 	}
-	says("^$")
+	says(`^\[\]$`)
 	b.vsctl("set Open_vSwitch . other_config:vlan-limit=2")
-	says("switch rack lets a host pose .* remove other_config:vlan-limit")
+	says("switch rack SwitchUnguarded .* remove other_config:vlan-limit")
 	b.vsctl("set Bridge rack protocols=OpenFlow13")
 	says("add OpenFlow14")
 	b.wire("host-1", port("h1p0", untagged(100)))
@@ -255,14 +256,14 @@ func TestASwitchOverTCPIsGuardedOnceItListensForOpenFlow(t *testing.T) {
 	b := newBed(t)
 	b.onSwitch("ip link set lo up; ovs-appctl -t $OVS_RUNDIR/ovsdb-server.*.ctl ovsdb-server/add-remote ptcp:6640:127.0.0.1")
 	b.use(Switch{OVS: &ovs.Settings{OVSDB: "tcp:127.0.0.1:6640", Bridge: "rack"}})
-	wire := func() (sentences []string) {
+	wire := func() (findings []events.Finding) {
 		require.NoError(t, b.rack.Do(cabling.SwitchPlace, func() (err error) {
-			sentences, err = b.Unguarded(t.Context())
+			findings, err = b.Examine(t.Context())
 			return errors.Join(err, b.tryWire("host-1", port("h1p0", untagged(100))))
 		}))
-		return sentences
+		return findings
 	}
-	assert.Contains(t, strings.Join(wire(), ""), "ovs-vsctl set-controller rack ptcp:6653:ADDRESS")
+	assert.Contains(t, fmt.Sprint(wire()), "ovs-vsctl set-controller rack ptcp:6653:ADDRESS")
 	b.vsctl("set-controller rack ptcp:6653:127.0.0.1")
 	assert.Empty(t, wire())
 	b.onSwitch("ovs-appctl -t $OVS_RUNDIR/ovs-vswitchd.*.ctl revalidator/purge")

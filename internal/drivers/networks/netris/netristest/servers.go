@@ -47,21 +47,24 @@ func (c *Controller) listPorts(r call) (any, error) {
 }
 
 // vnetOf gives nil for a port on none.
-func (c *Controller) vnetOf(serverName, portName string) *vnet {
+func (c *Controller) vnetOf(serverName, portName string, tag int) *vnet {
 	for _, s := range c.servers {
 		for id, name := range s.ports {
 			if s.name == serverName && name == portName {
-				return c.holder(id)
+				return c.holder(id, tag)
 			}
 		}
 	}
 	return nil
 }
 
-// VNetOf names the V-Net that a server's port is on, or gives "".
-func (c *Controller) VNetOf(server, port string) string {
+// VNetOf names the V-Net that a server's port is on without a tag, or gives "".
+func (c *Controller) VNetOf(server, port string) string { return c.VNetOfTag(server, port, 0) }
+
+// VNetOfTag names the V-Net that a port's frames with a tag get to, or gives "".
+func (c *Controller) VNetOfTag(server, port string, tag int) string {
 	defer c.lock()()
-	if v := c.vnetOf(server, port); v != nil {
+	if v := c.vnetOf(server, port, tag); v != nil {
 		return v.Name
 	}
 	return ""
@@ -71,7 +74,7 @@ func (c *Controller) VNetOf(server, port string) string {
 // for as long as the V-Net serves DHCP, wherever the port goes.
 func (c *Controller) Lease(server, port, mac string) (netip.Addr, error) {
 	defer c.lock()()
-	v, mac := c.vnetOf(server, port), strings.ToLower(mac)
+	v, mac := c.vnetOf(server, port, 0), strings.ToLower(mac)
 	if v == nil || v.State != "active" || v.dhcp() == nil {
 		return netip.Addr{}, fmt.Errorf("no DHCP server answers on %s of %s", port, server)
 	}

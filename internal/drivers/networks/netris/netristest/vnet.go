@@ -51,6 +51,8 @@ type member struct {
 	State      portState `json:"state"`
 	AccessMode bool      `json:"accessMode"`
 	VLAN       string    `json:"vlan"`
+	// Untagged is only read.
+	Untagged bool `json:"untagged"`
 }
 
 // portState is read as an object, and written as that or as a string.
@@ -80,13 +82,21 @@ func (v *vnet) dhcp() *dhcpRange {
 	return v.Gateways[0].DHCP
 }
 
-func (c *Controller) holder(port int) *vnet {
+// holder finds the V-Net of a port's frames with a tag, or with none if that is 0.
+func (c *Controller) holder(port, tag int) *vnet {
 	for _, v := range c.vnets {
-		if slices.ContainsFunc(v.Ports, func(m member) bool { return int(m.ID) == port }) {
+		if slices.ContainsFunc(v.Ports, func(m member) bool { return int(m.ID) == port && v.tagOf(m) == tag }) {
 			return v
 		}
 	}
 	return nil
+}
+
+func (v *vnet) tagOf(m member) int {
+	if m.AccessMode {
+		return 0
+	}
+	return v.vlan
 }
 
 func (v *vnet) summary() object {
@@ -143,18 +153,26 @@ func (c *Controller) putVNet(r call) (any, error) {
 func (c *Controller) saveVNet(r call, v, old *vnet) (any, error) {
 	var asked struct{ VLAN json.RawMessage }
 	_ = json.Unmarshal(r.body, &asked) // The body has been parsed before.
-	vlan := loose(c.newID())
+	taken := func(vlan loose) bool {
+		return some(c.vnets, func(other *vnet) bool { return other != old && other.vlan == int(vlan) })
+	}
+	vlan := loose(2)
+	for taken(vlan) {
+		vlan++
+	}
 	problems := []error{checkSites(v.Sites...), refuse(v.State != "active" && v.State != "disabled", "state is invalid")}
 	if string(asked.VLAN) != `"auto"` {
-		problems = append(problems, refuse(vlan.UnmarshalJSON(asked.VLAN) != nil, "vlan is invalid"))
+		problems = append(problems, refuse(vlan.UnmarshalJSON(asked.VLAN) != nil || vlan < 2 || vlan > 4094 || taken(vlan), "vlan is invalid or in use"))
 	}
+	v.vlan = int(vlan)
 	for _, g := range v.Gateways {
 		problems = append(problems, c.checkGateway(v, g))
 	}
 	for n, m := range v.Ports {
-		problems = append(problems, c.checkMember(m, old), refuse(slices.ContainsFunc(v.Ports[:n], func(other member) bool { return other.ID == m.ID }), "port %d is listed twice", m.ID))
+		v.Ports[n].Untagged = m.AccessMode
+		problems = append(problems, c.checkMember(m, v, old), refuse(slices.ContainsFunc(v.Ports[:n], func(other member) bool { return other.ID == m.ID }), "port %d is listed twice", m.ID))
 	}
-	if v.vlan, v.modified, v.unsettled = int(vlan), c.newID(), c.quirks.SettleReads; v.leases == nil {
+	if v.modified, v.unsettled = c.newID(), c.quirks.SettleReads; v.leases == nil {
 		v.leases = map[int]lease{}
 	}
 	return save(c, c.vnets, r.id(), v, problems...)
@@ -173,12 +191,12 @@ func (c *Controller) checkGateway(v *vnet, g gateway) error {
 	return nil
 }
 
-func (c *Controller) checkMember(m member, old *vnet) error {
-	holder := c.holder(int(m.ID))
+func (c *Controller) checkMember(m member, v, old *vnet) error {
+	holder := c.holder(int(m.ID), v.tagOf(m))
 	return errors.Join(
 		refuse(!some(c.servers, func(s *server) bool { return s.ports[int(m.ID)] != "" }), "there is no port %d", m.ID),
 		refuse(m.State != "active" && m.State != "disabled", "the state of port %d is invalid", m.ID),
-		refuse(!m.AccessMode && m.VLAN == "", "the tagged port %d needs a VLAN", m.ID),
+		refuse(!m.AccessMode && m.VLAN != fmt.Sprint(v.vlan), "the tagged port %d needs the V-Net's VLAN", m.ID),
 		refuse(holder != nil && holder != old, "port %d is in use", m.ID))
 }
 
