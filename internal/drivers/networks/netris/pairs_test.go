@@ -118,7 +118,8 @@ func TestBetweenSubnetsAConnectionNeedsTheSendersEgressAndTheReceiversIngress(t 
 	for range 25 {
 		n := random.IntN(2)
 		edited := *ports[n].Untagged()
-		edited.Ingress, edited.Egress, ports[n].Attachments = rules(), rules(), []fabric.Attachment{edited}
+		edited.Ingress, edited.Egress = rules(), rules()
+		ports[n].Attachments = []fabric.Attachment{edited}
 		b.wire(n+1, ports[n])
 		for i, port := range ports {
 			from, to := port.Untagged(), ports[1-i].Untagged()
