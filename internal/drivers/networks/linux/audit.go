@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -21,6 +22,8 @@ type contents struct {
 	cables       map[string]cableStamp
 	attachments  []attachment
 	translations []*translation
+	// routed starts the IPv6 range that the outside is routed to, if there is one.
+	routed netip.Addr
 }
 
 func readContents(networkID string, s *space) (contents, error) {
@@ -28,7 +31,8 @@ func readContents(networkID string, s *space) (contents, error) {
 	links, linksErr := listed(s.LinkList)
 	senders, sendersErr := nft.Elements(s.ns, bridgeTable, setSenders)
 	externals, externalsErr := nft.Elements(s.ns, inet.table, setExternal)
-	if err := errors.Join(linksErr, sendersErr, externalsErr); err != nil {
+	routed, routedErr := nft.Elements(s.ns, inet6.table, setRouted)
+	if err := errors.Join(linksErr, sendersErr, externalsErr, routedErr); err != nil {
 		return found, fmt.Errorf("read network %s: %w", networkID, err)
 	}
 	for _, link := range links {
@@ -49,13 +53,16 @@ func readContents(networkID string, s *space) (contents, error) {
 			found.translations = append(found.translations, t)
 		}
 	}
+	for _, e := range routed {
+		found.routed, _ = netip.AddrFromSlice(e.Key)
+	}
 	return found, nil
 }
 
 // stamps lists the network first.
 func (f contents) stamps(dir netns.Dir) []fabric.Stamped {
 	path := dir.Path(ownNamespaces + f.network)
-	stamps := []fabric.Stamped{{Kind: "network", ID: f.network, Where: "namespace " + path}}
+	stamps := []fabric.Stamped{{Kind: "network", ID: f.network, Where: "namespace " + path, External: f.routed}}
 	add := func(kind, id, what string) {
 		stamps = append(stamps, fabric.Stamped{Kind: kind, ID: id, Where: what + " in namespace " + path})
 	}
@@ -105,10 +112,10 @@ func (d *Driver) adopt() error {
 		}
 		stamps, stampsErr := nft.Elements(s.ns, inet.table, setProfiles)
 		members, membersErr := nft.Elements(s.ns, inet.table, inet.members)
-		n.routed, err = s.isRouted()
-		if err := errors.Join(err, stampsErr, membersErr); err != nil {
+		if err := errors.Join(stampsErr, membersErr); err != nil {
 			return fmt.Errorf("read network %s: %w", id, err)
 		}
+		n.routed = found.routed.IsValid()
 		n.noteWayOut()
 		profiles := parseProfiles(stamps, members)
 		for _, a := range found.attachments {

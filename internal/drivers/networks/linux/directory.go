@@ -20,14 +20,14 @@ func newDirectory() *directory {
 	return &directory{byAddress: map[netip.Addr]profile{}, byName: map[string][]netip.Addr{}}
 }
 
-// at gives an empty profile for an address that has none.
+// at gives a profile that has and may do nothing for an address without one.
 func (d *directory) at(address netip.Addr) profile {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	if p, ok := d.byAddress[address]; ok {
 		return p
 	}
-	return profile{address: address}
+	return profile{address: address, confined: true}
 }
 
 func (d *directory) name(address netip.Addr) string { return d.at(address).hostname }

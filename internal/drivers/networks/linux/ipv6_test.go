@@ -103,7 +103,9 @@ func TestANarrowUplinkIsReportedToAnIPv6Sender(t *testing.T) {
 	defer conn.Close()
 	_, err = conn.Write(make([]byte, 1400))
 	require.NoError(t, err)
-	assert.Eventually(t, func() bool { return strings.Contains(b.run("host-1", "ip route get "+cabling.OutsideAddress6), "mtu 1280") }, patience, poll)
+	assert.Eventually(t, func() bool {
+		return strings.Contains(b.run("host-1", "ip route get "+cabling.OutsideAddress6), "mtu 1280")
+	}, patience, poll)
 }
 
 // The kernel has one table of neighbours for all namespaces, so a full one would hurt every tenant.

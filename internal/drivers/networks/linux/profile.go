@@ -15,22 +15,32 @@ import (
 )
 
 // profile is what may change while an attachment lasts, and is needed again to
-// remove it or to answer for its name.
+// remove it or to answer a query.
 type profile struct {
 	// address6 is not valid on a subnet without IPv6.
 	address, address6 netip.Addr
 	hostname          string
 	named             bool
+	// confined is true if its egress rules keep it from names outside the network.
+	confined bool
 	// groups are digests of the security groups' IDs.
 	groups []string
 }
 
 func profileOf(a fabric.Attachment) profile {
 	p := profile{address: a.Address, address6: a.Address6(), hostname: a.Hostname, named: a.Named}
+	p.confined = len(a.Egress) > 0 && !slices.ContainsFunc(a.Egress, func(r fabric.Rule) bool { return letsQueriesOut(r, a.Subnet.Network) })
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(a.Groups))) {
 		p.groups = append(p.groups, digest(id))
 	}
 	return p
+}
+
+// letsQueriesOut reports whether an egress rule allows DNS beyond the network. Without
+// one, a query that is passed on would be a way round the rules.
+func letsQueriesOut(r fabric.Rule, n fabric.Network) bool {
+	return (r.Protocol == "all" || r.Protocol == "udp") && (r.PortTo == 0 || r.PortFrom <= dnsPort && dnsPort <= r.PortTo) &&
+		r.Group == "" && !within(r.Peer, n.CIDR) && !within(r.Peer, n.CIDR6)
 }
 
 func (p profile) addresses() []netip.Addr {
@@ -51,17 +61,17 @@ func (p profile) memberships(address netip.Addr) (elements []nft.Element) {
 // stamp holds all but the groups, which the set of members has.
 func (p profile) stamp() nft.Element {
 	address6, _ := p.address6.MarshalText() // It cannot fail.
-	return nft.Element{Set: setProfiles, Key: p.address.AsSlice(), Comment: fmt.Sprintf("%t,%s,%s", p.named, address6, p.hostname)}
+	return nft.Element{Set: setProfiles, Key: p.address.AsSlice(), Comment: fmt.Sprintf("%t,%t,%s,%s", p.named, p.confined, address6, p.hostname)}
 }
 
 // parseProfiles gives the profiles by their IPv4 address.
 func parseProfiles(stamps, members []nft.Element) map[netip.Addr]profile {
 	profiles := map[netip.Addr]profile{}
 	for _, e := range stamps {
-		if fields := strings.SplitN(e.Comment, ",", 3); len(fields) == 3 {
-			p := profile{named: fields[0] == "true", hostname: fields[2]}
+		if fields := strings.SplitN(e.Comment, ",", 4); len(fields) == 4 {
+			p := profile{named: fields[0] == "true", confined: fields[1] == "true", hostname: fields[3]}
 			p.address, _ = netip.AddrFromSlice(e.Key)
-			p.address6, _ = netip.ParseAddr(fields[1])
+			p.address6, _ = netip.ParseAddr(fields[2])
 			profiles[p.address] = p
 		}
 	}

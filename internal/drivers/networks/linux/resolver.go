@@ -29,7 +29,7 @@ func (d *Driver) serveNames(n *network, want fabric.Network) error {
 	}
 	zone := dns.Network{
 		Domain: want.Domain, Ranges: []netip.Prefix{want.CIDR}, Addresses: n.directory.addresses, Host: n.directory.name,
-		Upstreams: func(netip.Addr) []netip.AddrPort { return d.upstreams(n) },
+		Upstreams: func(client netip.Addr) []netip.AddrPort { return d.upstreams(n, client) },
 	}
 	if want.CIDR6.IsValid() {
 		zone.Ranges = append(zone.Ranges, want.CIDR6)
@@ -58,10 +58,10 @@ func (d *Driver) serveNames(n *network, want fabric.Network) error {
 	}))
 }
 
-// upstreams are none for a network without a way out, or queries would be one.
-func (d *Driver) upstreams(n *network) []netip.AddrPort {
+// upstreams are none for a host without a way out, or queries would be one.
+func (d *Driver) upstreams(n *network, client netip.Addr) []netip.AddrPort {
 	switch {
-	case !n.wayOut.Load():
+	case !n.wayOut.Load() || n.directory.at(client).confined:
 		return nil
 	case len(d.resolvers) == 0 && d.settings.GatewayNamespace == "": // The file says nothing of another namespace.
 		return dns.SystemResolvers("/etc/resolv.conf")

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/nft"
 )
 
 // nextHop6 is to IPv6 what nextHop is to IPv4, in both directions. Without it a scan
@@ -49,11 +50,5 @@ func (d *Driver) routeRange(n *network, want fabric.Network) error {
 		return failed("route "+want.CIDR6.String(), err)
 	}
 	n.noteWayOut()
-	return nil
-}
-
-// isRouted reads from the kernel whether routeRange has been done.
-func (s *space) isRouted() (bool, error) {
-	routes, err := listed(func() ([]netlink.Route, error) { return s.RouteList(nil, netlink.FAMILY_V6) })
-	return slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Gw.Equal(nextHop6) }), failed("list routes", err)
+	return nft.Ensure(n.ns, nft.Part{Table: inet6.table, Elements: []nft.Element{{Set: setRouted, Key: want.CIDR6.Addr().AsSlice()}}})
 }

@@ -42,12 +42,15 @@ const (
 	setInbound    = "inbound"
 	setOutbound   = "outbound"
 	setNATGateway = "natgateway"
+	// setRouted is the stamp of a routed range: its first address.
+	setRouted = "routed"
 )
 
 var (
-	byLink    = []nftables.SetDatatype{nftables.TypeIFName}
-	byPort    = []nftables.SetDatatype{nftables.TypeIFName, nftables.TypeEtherAddr}
-	byAddress = []nftables.SetDatatype{nftables.TypeIPAddr}
+	byLink     = []nftables.SetDatatype{nftables.TypeIFName}
+	byPort     = []nftables.SetDatatype{nftables.TypeIFName, nftables.TypeEtherAddr}
+	byAddress  = []nftables.SetDatatype{nftables.TypeIPAddr}
+	byAddress6 = []nftables.SetDatatype{nftables.TypeIP6Addr}
 
 	toDHCPServer   = nft.DestinationPort.Port(dhcpv4.ServerPort)
 	toDHCPClient   = nft.DestinationPort.Port(dhcpv4.ClientPort)
@@ -187,7 +190,7 @@ func routerRules6(n fabric.Network) nft.Part {
 	}
 	return nft.Part{
 		Table: inet6.table,
-		Sets:  []nft.Set{{Name: setAddresses, Key: []nftables.SetDatatype{inet6.address}, Value: nftables.TypeVerdict}, inet6.memberSet()},
+		Sets:  []nft.Set{{Name: setAddresses, Key: byAddress6, Value: nftables.TypeVerdict}, {Name: setRouted, Key: byAddress6}, inet6.memberSet()},
 		Chains: append(inet6.marking(toDHCPv6Server), []nft.Chain{
 			{Name: "to-router", Hook: &nft.Hook{At: nftables.ChainHookInput, Drop: true}, Rules: []nft.Rule{
 				{fromOutside, nft.Drop},
