@@ -85,8 +85,12 @@ func aRenewalFollowsTheAttachment(w *rackWorld) {
 	}
 
 	w.edit(h1, strict(20))
-	require.NoError(w, w.rack.Renew(h1))
-	w.awaitLeases(h1)
+	if w.kit.IgnoresStaleRenewals {
+		w.leasesAgain(h1)
+	} else {
+		require.NoError(w, w.rack.Renew(h1))
+		w.awaitLeases(h1)
+	}
 	w.boot(h2, at(a, 10, everything))
 	assert.Equal(w, "10.0.0.20", w.reaches(way(h1, h2, "10.0.0.10").by("tcp")).String())
 }

@@ -24,6 +24,7 @@ var contract = []rule[*world]{
 	{"CallsOnDifferentThingsRunAtOnce", nil, callsOnDifferentThingsRunAtOnce},
 	{"AuditListsEachStamp", []need{audits}, auditListsEachStamp},
 	{"PortsCanTradePlaces", []need{wires}, portsCanTradePlaces},
+	{"ALinkChangesItsShapeAndLeavesNothing", []need{wires, either(bonds, tags)}, aLinkChangesItsShapeAndLeavesNothing},
 	{"AnInterruptedAttachCanBeUndone", []need{wires}, anInterruptedAttachCanBeUndone},
 	{"ASegmentHasOneSubnet", []need{hasSegments}, aSegmentHasOneSubnet},
 	{"AnExternalAddressHasOneUser", []need{translates}, anExternalAddressHasOneUser},
@@ -75,12 +76,19 @@ func (w *world) assertState(want []string) {
 // furnish builds one of everything for a tenant with two hosts.
 func (w *world) furnish(web, db string, external byte) fabric.Network {
 	w.Helper()
-	front := w.tenant()
+	front := w.routedTenant(external)
 	back := w.subnet(front.Network, "10.0.1.0/24")
-	w.group(front, back)
+	group := w.group(front, back).ID
 	w.wire(web, onProvisioning)
-	w.wire(web, at(front, 10, everything), secondary(at(back, 10)))
-	w.wire(db, isolated, at(back, 11, fabric.Rule{Protocol: "tcp", PortFrom: 5432, PortTo: 5432, Peer: back.CIDR}))
+	w.wire(web, named("web", member(openAt(front, 10), group)), secondary(at(back, 10)))
+	link := named("db", at(back, 11, fabric.Rule{Protocol: "tcp", PortFrom: 5432, PortTo: 5432, Peer: back.CIDR}))
+	if peersGroups(w.manager) {
+		link.Untagged().Egress = []fabric.Rule{{Protocol: "all", Group: group}}
+	}
+	if tags(w.manager) {
+		link = alsoTagged(link, at(front, 11))
+	}
+	w.wire(db, isolated, link)
 	w.forward(external, front, 10)
 	w.natGateway(external+1, front.Network)
 	return front.Network
@@ -179,10 +187,8 @@ func auditListsEachStamp(w *world) {
 		want = append(want, "group "+id)
 	}
 	for _, wiring := range w.wirings {
-		for _, port := range wiring.Links {
-			if port.Untagged() != nil {
-				want = append(want, "port "+port.Untagged().Subnet.ID)
-			}
+		for _, a := range wiring.Attachments() {
+			want = append(want, "port "+a.Subnet.ID)
 		}
 	}
 	found, err := w.manager.(fabric.Auditor).Audit(w.Context())
@@ -196,6 +202,9 @@ func auditListsEachStamp(w *world) {
 		assert.NotEmpty(w, s.Where, "the operator cannot find %s %s", s.Kind, s.ID)
 	}
 	assert.ElementsMatch(w, want, got)
+	if n := w.networks[0]; n.Routed {
+		assert.True(w, slices.ContainsFunc(found, func(s fabric.Stamped) bool { return s.ID == n.ID && s.External == n.CIDR6.Addr() }), "no stamp gives %s", n.CIDR6)
+	}
 	for id, t := range w.translations {
 		assert.True(w, slices.ContainsFunc(found, func(s fabric.Stamped) bool { return s.ID == id && s.External == t.External }), "no stamp gives %s", t.External)
 	}

@@ -27,6 +27,8 @@ func is[T any](m fabric.Networks) bool {
 	return ok
 }
 
+func either(a, b need) need { return func(m fabric.Networks) bool { return a(m) || b(m) } }
+
 func traits(m fabric.Networks) fabric.Traits {
 	if ports, ok := m.(fabric.Ports); ok {
 		return ports.Traits()

@@ -21,7 +21,7 @@ type flow struct {
 // open connects along a path, on a port where no service listens.
 func (w *rackWorld) open(p path) *flow {
 	w.Helper()
-	listener, err := w.rack.Listen(p.to, "tcp4", fmt.Sprint(":", p.address.Port()))
+	listener, err := w.rack.Listen(p.to, "tcp", fmt.Sprint(":", p.address.Port()))
 	require.NoError(w, err)
 	defer listener.Close()
 	ctx, cancel := context.WithTimeout(w.Context(), patience)
@@ -29,7 +29,7 @@ func (w *rackWorld) open(p path) *flow {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 
 	f := &flow{w: w, path: p}
-	f.near, err = w.rack.Dial(ctx, p.from, "tcp4", p.address.String())
+	f.near, err = w.rack.Dial(ctx, p.from, "tcp", p.address.String())
 	require.NoError(w, err, "connect %s", p)
 	w.Cleanup(func() { f.near.Close() })
 	f.far, err = listener.Accept()
@@ -61,6 +61,9 @@ func (f *flow) carries() {
 // that has forgotten the connection could take one for the start of a new one.
 func (f *flow) isCut() {
 	f.w.Helper()
+	if f.w.kit.KeepsFlows {
+		assert.Error(f.w, pass(f.near, f.far, 1, window), "the connection %s still carries data", f.path)
+	}
 	assert.Error(f.w, pass(f.far, f.near, 1, window), "replies still pass on the connection %s", f.path)
 	assert.Error(f.w, pass(f.near, f.far, 1, window), "the connection %s still carries data", f.path)
 }
@@ -70,7 +73,7 @@ func (f *flow) isCut() {
 func (w *rackWorld) withoutLoss(p path, during func()) {
 	w.Helper()
 	w.reaches(p)
-	conn, err := w.rack.Dial(w.Context(), p.from, "udp4", p.address.String())
+	conn, err := w.rack.Dial(w.Context(), p.from, "udp", p.address.String())
 	require.NoError(w, err)
 	defer conn.Close()
 	ctx, done := context.WithCancel(w.Context())

@@ -21,6 +21,7 @@ import (
 const (
 	typeIPv4  = 0x0800
 	typeARP   = 0x0806
+	typeIPv6  = 0x86dd
 	typeVLAN  = 0x8100
 	typeQinQ  = 0x88a8
 	typeOther = 0x88b5 // Set aside for experiments.
@@ -46,24 +47,33 @@ func withChecksum(data []byte, offset int) []byte {
 	return data
 }
 
-func ping(token string) []byte {
+func ping(icmpType byte, token string) []byte {
 	// The identifier comes from the token, so that each ping is a new connection.
-	return withChecksum(slices.Concat([]byte{8, 0, 0, 0, token[0] ^ token[2]<<4, token[1] ^ token[3]<<4, 0, 1}, []byte(token)), 2)
+	return withChecksum(slices.Concat([]byte{icmpType, 0, 0, 0, token[0] ^ token[2]<<4, token[1] ^ token[3]<<4, 0, 1}, []byte(token)), 2)
 }
 
-// frame is an Ethernet frame that ends in a token of its own.
+// frame is an Ethernet frame that ends in a token of its own, unless it has a mark.
 type frame struct {
-	what string
-	data []byte
+	what       string
+	data, mark []byte
 }
 
-func (f frame) token() []byte { return f.data[len(f.data)-tokenLength:] }
+// token is the part that tells the frame from others.
+func (f frame) token() []byte {
+	if f.mark != nil {
+		return f.mark
+	}
+	return f.data[len(f.data)-tokenLength:]
+}
 
 func newFrame(what string, to, from net.HardwareAddr, etherType int, payload ...[]byte) frame {
-	return frame{what, slices.Concat(to, from, be16(etherType), slices.Concat(payload...), []byte(uuid.NewString()))}
+	return frame{what: what, data: slices.Concat(to, from, be16(etherType), slices.Concat(payload...), []byte(uuid.NewString()))}
 }
 
 func udpFrame(what string, toMAC, fromMAC net.HardwareAddr, to, from netip.AddrPort) frame {
+	if to.Addr().Is6() {
+		return udp6Frame(what, toMAC, fromMAC, to, from)
+	}
 	ip := slices.Concat([]byte{0x45, 0}, be16(28+tokenLength), []byte{0, 0, 0, 0, 64, 17, 0, 0}, from.Addr().AsSlice(), to.Addr().AsSlice())
 	udp := slices.Concat(be16(int(from.Port())), be16(int(to.Port())), be16(8+tokenLength), be16(0))
 	return newFrame(what, toMAC, fromMAC, typeIPv4, withChecksum(ip, 10), udp)
@@ -76,6 +86,10 @@ func arpFrame(what string, from, claimed net.HardwareAddr, address netip.Addr) f
 
 // tagged is a new frame like f, with one more VLAN tag outermost.
 func (f frame) tagged(tagType, vlan int) frame {
+	if bytes.Contains(f.data[12:24], append(be16(typeIPv6), 0x60)) { // Its checksum covers the token, which therefore stays.
+		f.what, f.data = "tagged "+f.what, slices.Concat(f.data[:12], be16(tagType), be16(vlan), f.data[12:])
+		return f
+	}
 	return newFrame("tagged "+f.what, f.data[:6], f.data[6:12], tagType, be16(vlan), f.data[12:len(f.data)-tokenLength])
 }
 

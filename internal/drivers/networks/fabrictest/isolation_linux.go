@@ -221,12 +221,18 @@ func noPortJoinsWhileAnotherCannotLeave(w *rackWorld) {
 
 // largeDatagramsPass because a filter that knows only whole packets loses fragments.
 func largeDatagramsPass(w *rackWorld) {
-	front := w.tenant()
-	dns := fabric.Rule{Protocol: "udp", PortFrom: 53, PortTo: 53, Peer: anywhere}
-	w.boot(h1, at(front, 10, dns))
+	front := w.routedTenant(1)
+	rules := allOf(front)
+	for i := range rules {
+		rules[i].Protocol, rules[i].PortFrom, rules[i].PortTo = "udp", 53, 53
+	}
+	w.boot(h1, at(front, 10, rules...))
 	w.boot(h2, at(front, 11))
 	w.boot(h3, at(w.subnet(front.Network, "10.0.1.0/24"), 10))
-	paths := []path{way(h2, h1, "10.0.0.10"), way(h3, h1, "10.0.0.10")}
+	paths := append(ways(h2, h1, front, 10), ways(h3, h1, front, 10)...)
+	if front.Network.Routed {
+		paths = append(paths, way(outside, h1, nth6(front, 10)))
+	}
 	if translates(w.manager) {
 		paths = append(paths, way(outside, h1, w.forward(10, front, 10).External))
 	}

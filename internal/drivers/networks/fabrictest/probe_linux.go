@@ -69,8 +69,10 @@ func (w *rackWorld) probe(ctx context.Context, p path, protocol, token string, s
 	network, local, message := "udp", ":0", append(make([]byte, p.padding), token...)
 	var to net.Addr = net.UDPAddrFromAddrPort(p.address)
 	switch {
+	case protocol == "icmp" && p.address.Addr().Is6(): // The kernel puts the checksum right.
+		network, local, message, to = "ip6:58", "::", ping(128, token), &net.IPAddr{IP: p.address.Addr().AsSlice()}
 	case protocol == "icmp":
-		network, local, message, to = "ip4:1", "0.0.0.0", ping(token), &net.IPAddr{IP: p.address.Addr().AsSlice()}
+		network, local, message, to = "ip4:1", "0.0.0.0", ping(8, token), &net.IPAddr{IP: p.address.Addr().AsSlice()}
 	case p.source.IsValid():
 		local = p.source.String()
 	}

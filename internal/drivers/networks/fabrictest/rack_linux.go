@@ -3,6 +3,7 @@ package fabrictest
 import (
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
@@ -31,32 +33,70 @@ var (
 // claims to isolate. build is called again on the same rack for a restart. The
 // process must have called netns.Isolate.
 func RunOnRack(t *testing.T, kind cabling.Switch, build func(*testing.T, *cabling.Rack) fabric.Networks) {
-	cable := func(t *testing.T) *cabling.Rack {
+	RunOnEquipment(t, kind, func(t *testing.T, rack *cabling.Rack) Equipment {
+		return Equipment{Manager: func() fabric.Networks { return build(t, rack) }}
+	})
+}
+
+// Equipment is what a manager brings to a rack, beyond the gateway machine. Only
+// Manager is required.
+type Equipment struct {
+	// Manager is called again for a restart.
+	Manager func() fabric.Networks
+	// Facts describes the equipment, as the rack's Snapshot does the rack.
+	Facts func() []string
+	// Reboot takes the place of a reboot of the gateway machine, and Damage that of
+	// the loss of its rules and links.
+	Reboot, Damage func()
+	// Resolver is where the manager passes other names on. The suite answers there, in
+	// the place Outside. It is cabling.OutsideAddress by default.
+	Resolver netip.Addr
+	// KeepsFlows is true if the manager cannot erase tracked connections. One that is
+	// forbidden then stops at the next packet of the side that opened it, and an
+	// outbound one's ports are of no use for a while after its translation has changed.
+	KeepsFlows bool
+	// IgnoresStaleRenewals is true if a host that renews an address which is no longer
+	// its own gets no answer, and so learns of the new one only when it starts again.
+	IgnoresStaleRenewals bool
+}
+
+// RunOnEquipment is RunOnRack for a manager with equipment of its own. install is
+// called once for each rack.
+func RunOnEquipment(t *testing.T, kind cabling.Switch, install func(*testing.T, *cabling.Rack) Equipment) {
+	equip := func(t *testing.T) (*cabling.Rack, Equipment, func() []string) {
 		rack, err := cabling.Build(t.Context(), cabling.Options{Dir: t.TempDir(), Hosts: cabling.Hosts(Hosts, PortsPerHost), Switch: kind})
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, rack.Close()) })
-		return rack
-	}
-	snapshot := func(t *testing.T, rack *cabling.Rack) []string {
-		facts, err := rack.Snapshot(t.Context())
-		require.NoError(t, err)
-		return facts
+		kit := install(t, rack)
+		return rack, kit, func() []string {
+			facts, err := rack.Snapshot(t.Context())
+			require.NoError(t, err)
+			if kit.Facts != nil {
+				facts = append(facts, kit.Facts()...)
+			}
+			return facts
+		}
 	}
 	setUp := func(t *testing.T) *rackWorld {
-		rack := cable(t)
-		w := newWorld(t, rack.Hosts(), func() fabric.Networks { return build(t, rack) }, func() []string { return snapshot(t, rack) })
-		return &rackWorld{world: w, rack: rack, services: map[service][]io.Closer{}, arrivals: map[string][]arrival{}}
+		rack, kit, snapshot := equip(t)
+		w := newWorld(t, rack.Hosts(), kit.Manager, snapshot)
+		return &rackWorld{world: w, rack: rack, kit: kit, services: map[service][]io.Closer{}, arrivals: map[string][]arrival{}}
 	}
 
-	rack := cable(t)
-	untouched := snapshot(t, rack)
-	sample := build(t, rack)
-	require.Equal(t, untouched, snapshot(t, rack), "a manager touches nothing until it is started")
+	rack, kit, snapshot := equip(t)
+	untouched := snapshot()
+	sample := kit.Manager()
+	require.ElementsMatch(t, untouched, snapshot(), "a manager touches nothing until it is started")
 	require.NoError(t, rack.Close())
 
 	run(t, sample, contract, func(t *testing.T) *world { return setUp(t).world })
 	if traits := traits(sample); traits.Isolates && !traits.SiteAddresses {
-		run(t, sample, slices.Concat(isolationRules, addressRules, groupRules, spoofingRules, translationRules, recoveryRules), setUp)
+		rules := slices.Concat(twinRules, linkRules, isolationRules, addressRules, groupRules, memberRules, spoofingRules,
+			translationRules, ipv6Rules, nameRules, recoveryRules)
+		if !kit.KeepsFlows {
+			rules = append(rules, erasingRules...)
+		}
+		run(t, sample, rules, setUp)
 	}
 }
 
@@ -64,6 +104,7 @@ func RunOnRack(t *testing.T, kind cabling.Switch, build func(*testing.T, *cablin
 type rackWorld struct {
 	*world
 	rack     *cabling.Rack
+	kit      Equipment
 	services map[service][]io.Closer
 	// arrivals are by the token that a probe carried. The world's lock guards them.
 	arrivals map[string][]arrival
@@ -73,23 +114,19 @@ type rackWorld struct {
 func (w *rackWorld) boot(host string, ports ...fabric.Link) {
 	w.Helper()
 	w.wire(host, ports...)
-	require.NoError(w, w.rack.PowerOn(host, nil))
+	require.NoError(w, w.rack.PowerOn(host, w.networkData(host)))
 	w.awaitLeases(host)
 }
 
 func (w *rackWorld) awaitLeases(host string) {
 	w.Helper()
-	for _, port := range w.wirings[host].Links {
-		a := port.Untagged()
-		if a == nil {
-			continue
-		}
+	for l, a := range w.wirings[host].Attachments() {
 		require.EventuallyWithT(w, func(t *assert.CollectT) {
-			assert.Equal(t, []string{fmt.Sprintf("%s/%d", a.Address, a.Subnet.CIDR.Bits())}, w.addresses(t, host, port.Name))
+			assert.Equal(t, []string{fmt.Sprintf("%s/%d", a.Address, a.Subnet.CIDR.Bits())}, w.addresses(t, host, guestLink(l, a)))
 			if a.Primary {
 				assert.Contains(t, w.defaultRoutes(t, host), a.Subnet.Gateway.String())
 			}
-		}, patience, poll, "the lease of %s on %s", port.Name, host)
+		}, patience, poll, "the lease of %s on %s", guestLink(l, a), host)
 	}
 }
 
@@ -160,6 +197,9 @@ func (w *rackWorld) addAddress(place, port, cidr string) {
 	w.Helper()
 	address, err := netlink.ParseAddr(cidr)
 	require.NoError(w, err)
+	if address.IP.To4() == nil {
+		address.Flags = unix.IFA_F_NODAD
+	}
 	link := w.link(w, place, port)
 	require.NoError(w, w.rack.Links(place, func(h *netlink.Handle) error { return h.AddrAdd(link, address) }))
 }

@@ -56,12 +56,15 @@ func (w *rackWorld) serve(p path) {
 	require.NoError(w, err)
 	icmp, err := w.rack.ListenPacket(s.place, "ip4:1", "0.0.0.0")
 	require.NoError(w, err)
-	w.services[s] = []io.Closer{tcp, udp, icmp}
+	icmp6, err := w.rack.ListenPacket(s.place, "ip6:58", "::")
+	require.NoError(w, err)
+	w.services[s] = []io.Closer{tcp, udp, icmp, icmp6}
 	w.Cleanup(func() { w.stopServing(s) })
 
 	go w.echoStreams(s.place, tcp)
 	go w.hear(s.place, udp, func(data []byte, to net.Addr) { _, _ = udp.WriteTo(data, to) })
 	go w.hear(s.place, icmp, func([]byte, net.Addr) {}) // The kernel answers.
+	go w.hear(s.place, icmp6, func([]byte, net.Addr) {})
 	w.reaches(way(s.place, s.place, "127.0.0.1").port(s.port).by("tcp", "udp", "icmp"))
 }
 

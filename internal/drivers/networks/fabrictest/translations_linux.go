@@ -1,6 +1,8 @@
 package fabrictest
 
 import (
+	"net/netip"
+
 	"github.com/stretchr/testify/assert"
 
 	"github.com/metalbus/metalbus/internal/sim/cabling"
@@ -11,10 +13,23 @@ var translationRules = []rule[*rackWorld]{
 	{"OutboundTrafficCarriesItsTranslationsAddress", []need{translates}, outboundTrafficCarriesItsTranslationsAddress},
 	{"EgressRulesApplyToTheOutside", []need{translates, filters}, egressRulesApplyToTheOutside},
 	{"TenantsMeetOnlyAsOutsidersDo", []need{translates, filters}, tenantsMeetOnlyAsOutsidersDo},
-	{"AnAddressPassedOnHearsNoOldReplies", []need{translates, filters}, anAddressPassedOnHearsNoOldReplies},
 	{"ATranslationFollowsItsTarget", []need{translates}, aTranslationFollowsItsTarget},
 	{"AReleasedAddressLosesItsConnections", []need{translates}, aReleasedAddressLosesItsConnections},
 	{"ARemovedNATGatewayLosesItsConnections", []need{translates}, aRemovedNATGatewayLosesItsConnections},
+}
+
+// erasingRules are for a manager that can erase tracked connections.
+var erasingRules = []rule[*rackWorld]{
+	{"AnAddressPassedOnHearsNoOldReplies", []need{translates, filters}, anAddressPassedOnHearsNoOldReplies},
+}
+
+// again is a way out that was used before its translation changed. Where the old connection
+// is still tracked, it has another port.
+func (w *rackWorld) again(p path) path {
+	if w.kit.KeepsFlows {
+		p.source = netip.AddrPortFrom(p.source.Addr(), p.source.Port()+100)
+	}
+	return p
 }
 
 func out(host string) path { return way(host, outside, cabling.OutsideAddress) }
@@ -103,7 +118,7 @@ func aReleasedAddressLosesItsConnections(w *rackWorld) {
 	outbound.isCut()
 	bystander.carries()
 	w.only(other, in, tracked)
-	assert.Equal(w, nat.External, w.reaches(trackedOut))
+	assert.Equal(w, nat.External, w.reaches(w.again(trackedOut)))
 
 	w.forward(10, b, 10)
 	w.only(way(outside, h3, released.External), in, tracked)
@@ -127,7 +142,7 @@ func aRemovedNATGatewayLosesItsConnections(w *rackWorld) {
 	w.only(out(h2), out(h1), tracked)
 
 	next := w.natGateway(12, a.Network)
-	assert.Equal(w, next.External, w.reaches(tracked))
+	assert.Equal(w, next.External, w.reaches(w.again(tracked)))
 }
 
 func tenantsMeetOnlyAsOutsidersDo(w *rackWorld) {

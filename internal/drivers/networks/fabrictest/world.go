@@ -101,22 +101,47 @@ func (w *world) taken(_ context.Context, lease fabric.Lease) error {
 	return nil
 }
 
-func (w *world) network(cidr string) fabric.Network {
-	w.Helper()
+func (w *world) planNetwork(cidr string) fabric.Network {
 	n := fabric.Network{ID: uuid.NewString(), CIDR: netip.MustParsePrefix(cidr)}
+	if names(w.manager) {
+		n.Domain = domain
+	}
+	return n
+}
+
+func (w *world) ensureNetwork(n fabric.Network) fabric.Network {
+	w.Helper()
 	require.NoError(w, w.manager.EnsureNetwork(w.Context(), n))
 	w.networks = append(w.networks, n)
 	return n
 }
 
+func (w *world) network(cidr string) fabric.Network {
+	w.Helper()
+	return w.ensureNetwork(w.planNetwork(cidr))
+}
+
+// subnet6 is the /64 that is numbered as an IPv4 subnet's third byte, if the network has IPv6.
+func subnet6(n fabric.Network, cidr netip.Prefix) netip.Prefix {
+	if !n.CIDR6.IsValid() {
+		return netip.Prefix{}
+	}
+	first := n.CIDR6.Addr().As16()
+	first[7] = cidr.Addr().As4()[2]
+	return netip.PrefixFrom(netip.AddrFrom16(first), 64)
+}
+
 // planSubnet describes a subnet with DHCP, and builds nothing.
 func (w *world) planSubnet(n fabric.Network, cidr string) fabric.Subnet {
 	prefix := netip.MustParsePrefix(cidr)
-	s := fabric.Subnet{ID: uuid.NewString(), Network: n, CIDR: prefix, Gateway: prefix.Addr().Next(), DHCP: true}
+	s := fabric.Subnet{ID: uuid.NewString(), Network: n, CIDR: prefix, CIDR6: subnet6(n, prefix), Gateway: prefix.Addr().Next(), DHCP: true}
 	if hasSegments(w.manager) {
 		first, _ := w.manager.(fabric.Segments).SegmentRange()
 		s.Segment = first + w.segmentsUsed
 		w.segmentsUsed++
+	}
+	if namer, ok := w.manager.(fabric.Namer); ok {
+		s.DNS = namer.Resolvers(s)
 	}
 	return s
 }
@@ -162,21 +187,30 @@ var (
 )
 
 // planWiring describes a host's next hand-over. Ports that are left out are isolated.
-func (w *world) planWiring(host string, ports ...fabric.Link) fabric.Wiring {
+func (w *world) planWiring(host string, links ...fabric.Link) fabric.Wiring {
 	wiring := fabric.Wiring{
 		Handover: api.Handover{Host: host, Epoch: w.wirings[host].Epoch + 1},
 		HostID:   uuid.NewSHA1(uuid.Nil, []byte(host)).String(),
-		Links:    make([]fabric.Link, len(w.hosts[host].Ports)),
 	}
-	copy(wiring.Links, ports)
 	for i, cable := range w.hosts[host].Ports {
-		port := &wiring.Links[i]
-		port.Interface = api.Interface{
+		port := api.Interface{
 			Name: cable.Name, MAC: cable.MAC, Provisioning: i == 0,
 			SwitchID: cabling.SwitchID, SwitchName: cabling.SwitchName, SwitchPort: cable.SwitchPort,
 		}
-		if port.Untagged() != nil && traits(w.manager).SiteAddresses {
-			port.Untagged().Address = netip.Addr{}
+		if i > 0 && wiring.Links[0].Bonding != "" {
+			wiring.Links[0].Others = append(wiring.Links[0].Others, port)
+			continue
+		}
+		var link fabric.Link
+		if i < len(links) {
+			link = links[i]
+		}
+		link.Interface = port
+		wiring.Links = append(wiring.Links, link)
+	}
+	if traits(w.manager).SiteAddresses {
+		for _, a := range wiring.Attachments() {
+			a.Address = netip.Addr{}
 		}
 	}
 	return wiring
@@ -261,8 +295,11 @@ func (w *world) removeNetwork(n fabric.Network) {
 		}
 	}
 	for host, wiring := range w.wirings {
-		if slices.ContainsFunc(wiring.Links, func(p fabric.Link) bool { return p.Untagged() != nil && p.Untagged().Subnet.Network == n }) {
-			w.wire(host)
+		for _, a := range wiring.Attachments() {
+			if a.Subnet.Network == n {
+				w.wire(host)
+				break
+			}
 		}
 	}
 	for _, g := range w.groups {
