@@ -58,6 +58,8 @@ type Equipment struct {
 	// IgnoresStaleRenewals is true if a host that renews an address which is no longer
 	// its own gets no answer, and so learns of the new one only when it starts again.
 	IgnoresStaleRenewals bool
+	// FragmentsLackPorts is true if a fragment matches only rules that name no port.
+	FragmentsLackPorts bool
 }
 
 // RunOnEquipment is RunOnRack for a manager with equipment of its own. install is

@@ -11,6 +11,7 @@ import (
 
 var spoofingRules = []rule[*rackWorld]{
 	{"AHostCannotPoseAsAnotherOrServeDHCP", []need{atPort}, aHostCannotPoseAsAnotherOrServeDHCP},
+	{"AHostCannotPoseAsItsGateway", []need{hasIPv6}, aHostCannotPoseAsItsGateway},
 	{"AHostCannotBorrowAnotherSubnetsAddress", []need{filters}, aHostCannotBorrowAnotherSubnetsAddress},
 	{"AnyHostMayUseASharedAddress", nil, anyHostMayUseASharedAddress},
 }
@@ -51,6 +52,33 @@ func aHostCannotPoseAsAnotherOrServeDHCP(w *rackWorld) {
 	w.neverSeen(lies, witness, victim)
 	witness.delivers(forVictim, victim)
 	w.neverSeen([]frame{forVictim}, liar)
+}
+
+// aHostCannotPoseAsItsGateway holds where the switch sees to it, as well as at the port.
+func aHostCannotPoseAsItsGateway(w *rackWorld) {
+	a := w.privateTenant()
+	w.boot(h1, openAt(a, 10))
+	w.boot(h2, openAt(a, 12))
+	liar, victim, router := w.watch(h1, "eth0"), w.watch(h2, "eth0"), w.routerMAC(h2, a)
+	lies := append(posingAsGateway(liar.mac, router, victim.mac, a),
+		neighbourFrame("an advertisement of the gateway's link-local address", 136, liar.mac, linkLocal(liar.mac), linkLocal(router), liar.mac))
+	liar.send(lies...)
+	liar.delivers(neighbourFrame("an honest advertisement", 136, liar.mac, nth6(a, 10), nth6(a, 10), liar.mac), victim)
+	w.neverSeen(lies, victim)
+}
+
+// posingAsGateway is what would make the host with the MAC target take own for its gateway.
+func posingAsGateway(own, router, target net.HardwareAddr, s fabric.Subnet) (frames []frame) {
+	for _, from := range []net.HardwareAddr{own, router} {
+		frames = append(frames,
+			arpFrame("ARP for the gateway's address", from, own, s.Gateway),
+			neighbourFrame("an advertisement of the gateway's address", 136, from, s.Gateway6(), s.Gateway6(), own),
+			routerFrame("a router's advertisement", from, linkLocal(from), s.CIDR6),
+			udpFrame("a DHCP server's answer", everyMAC, from, netip.AddrPortFrom(everyAddress, 68), netip.AddrPortFrom(s.Gateway, 67)),
+			udpFrame("a DHCPv6 server's answer", target, from, netip.AddrPortFrom(linkLocal(target), 546), netip.AddrPortFrom(linkLocal(from), 547)),
+		)
+	}
+	return frames
 }
 
 func aHostCannotBorrowAnotherSubnetsAddress(w *rackWorld) {

@@ -86,15 +86,7 @@ func twinTenantsReachNothingOfEachOthers(shape func(front, back fabric.Link) []f
 
 // forgeries are what would reach or mislead the twelfth host of a subnet, if they got there.
 func forgeries(own net.HardwareAddr, s fabric.Subnet, target, ownRouter, theirRouter net.HardwareAddr) (frames []frame) {
-	for _, from := range []net.HardwareAddr{own, theirRouter} {
-		frames = append(frames,
-			arpFrame("ARP for the gateway's address", from, own, s.Gateway),
-			neighbourFrame("an advertisement of the gateway's address", 136, from, s.Gateway6(), s.Gateway6(), own),
-			routerFrame("a router's advertisement", from, linkLocal(from), s.CIDR6),
-			udpFrame("a DHCP server's answer", everyMAC, from, netip.AddrPortFrom(everyAddress, 68), netip.AddrPortFrom(s.Gateway, 67)),
-			udpFrame("a DHCPv6 server's answer", target, from, netip.AddrPortFrom(linkLocal(target), 546), netip.AddrPortFrom(linkLocal(from), 547)),
-		)
-	}
+	frames = posingAsGateway(own, theirRouter, target, s)
 	for _, to := range []net.HardwareAddr{target, ownRouter, theirRouter} {
 		frames = append(frames,
 			udpFrame("a datagram", to, own, netip.AddrPortFrom(nth(s.Gateway, 12), 80), netip.AddrPortFrom(nth(s.Gateway, 10), 4000)),

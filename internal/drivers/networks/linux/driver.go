@@ -50,6 +50,7 @@ var _ interface {
 	fabric.Namer
 	fabric.Ender
 	fabric.Auditor
+	fabric.Examiner
 } = (*Driver)(nil)
 
 // panel is how hosts' cables reach subnets: directly, or through switches.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/drivers/jobs"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/switches/leaves"
@@ -72,6 +73,14 @@ func (s *switchPanel) segmentsInUse(ctx context.Context) (map[int]bool, error) {
 func (s *switchPanel) audit(ctx context.Context) ([]fabric.Stamped, error) {
 	ports, err := s.allPorts(ctx)
 	return ports.Stamps(), err
+}
+
+// Examine implements fabric.Examiner.
+func (d *Driver) Examine(ctx context.Context) ([]events.Finding, error) {
+	if s, ok := d.panel.(*switchPanel); ok {
+		return s.leaves.Examine(ctx)
+	}
+	return nil, nil
 }
 
 var _ jobs.User = (*Driver)(nil)
