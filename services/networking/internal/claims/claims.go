@@ -48,7 +48,7 @@ type Claim struct {
 	// that many can share, it is the holder's uid.
 	Item   string `json:"item"`
 	Holder Party  `json:"holder"`
-	// Slot tells an instance's attachments apart.
+	// Slot puts an instance's claims on addresses in the order in which it took them.
 	Slot int `json:"slot,omitempty"`
 }
 
@@ -92,18 +92,18 @@ type Book struct {
 	// and those of them that the view has caught up with.
 	failed, settled atomic.Int64
 
-	mu       sync.Mutex
-	items    map[string]map[string]Claim // by Of.UID, then item; with those being written
-	held     map[string]map[string]Claim // by Holder.UID, then key; only stored ones
-	carriers map[string]string           // by a use's key, that of the record that carries it
-	cursors  map[string]*cursor          // by Of.UID
+	mu      sync.Mutex
+	items   map[string]map[string]Claim // by Of.UID, then item; with those being written
+	held    map[string]map[string]Claim // by Holder.UID, then key; only stored ones
+	sources map[string][]string         // by a claim's key, those of the records that have it
+	cursors map[string]*cursor          // by Of.UID
 }
 
 // Open loads the claims and follows them until ctx ends. changed is told of
 // each that is stored or released, and must not block.
 func Open(ctx context.Context, log *eventlog.Log, changed func(Claim)) *Book {
 	b := &Book{
-		log: log, records: eventlog.NewRecords[record](log, "claim"), carriers: map[string]string{},
+		log: log, records: eventlog.NewRecords[record](log, "claim"), sources: map[string][]string{},
 		items: map[string]map[string]Claim{}, held: map[string]map[string]Claim{}, cursors: map[string]*cursor{},
 	}
 	b.records.Watch(ctx, func(key string, old, now *record) {
@@ -121,16 +121,16 @@ func (b *Book) replace(key string, was, is []Claim) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, c := range was {
-		drop(b.held, c.Holder.UID, c.key())
-		delete(b.carriers, c.key())
-		b.free(c)
+		if b.sources[c.key()] = slices.DeleteFunc(b.sources[c.key()], func(source string) bool { return source == key }); len(b.sources[c.key()]) == 0 {
+			delete(b.sources, c.key())
+			drop(b.held, c.Holder.UID, c.key())
+			b.free(c)
+		}
 	}
 	for _, c := range is {
 		put(b.held, c.Holder.UID, c.key(), c)
 		put(b.items, c.Of.UID, c.Item, c)
-		if c.key() != key {
-			b.carriers[c.key()] = key
-		}
+		b.sources[c.key()] = append(b.sources[c.key()], key)
 		b.log.Fire(itemTopic{c.Of.UID, c.Item})
 	}
 }

@@ -166,24 +166,41 @@ func (b *Book) Settle(ctx context.Context) error {
 func (b *Book) Release(ctx context.Context, claims ...Claim) error {
 	for _, c := range claims {
 		b.mu.Lock()
-		carrier := b.carriers[c.key()]
+		sources := slices.Clone(b.sources[c.key()])
 		b.mu.Unlock()
-		if slices.ContainsFunc(claims, func(other Claim) bool { return other.key() == carrier }) {
-			continue
+		if len(sources) == 0 {
+			sources = []string{c.key()} // the book may not show it yet
 		}
-		err := b.update(ctx, cmp.Or(carrier, c.key()), func(stored *record) (*record, error) {
-			if stored == nil || stored.Holder.UID != c.Holder.UID {
+		for _, source := range sources {
+			if source != c.key() && slices.ContainsFunc(claims, func(other Claim) bool { return other.key() == source }) {
+				continue
+			}
+			err := b.update(ctx, source, func(stored *record) (*record, error) {
+				if stored == nil || stored.Holder.UID != c.Holder.UID {
+					return stored, nil
+				}
+				if source == c.key() {
+					return nil, nil
+				}
+				stored.Uses = slices.DeleteFunc(stored.Uses, func(used Party) bool { return used == c.Of })
 				return stored, nil
+			})
+			if err != nil {
+				return err
 			}
-			if carrier == "" {
-				return nil, nil
-			}
-			stored.Uses = slices.DeleteFunc(stored.Uses, func(used Party) bool { return used == c.Of })
-			return stored, nil
-		})
-		if err != nil {
-			return err
 		}
 	}
 	return nil
+}
+
+// ReleaseAlone removes a claim, once the uses that it carries have records of their own.
+func (b *Book) ReleaseAlone(ctx context.Context, c Claim) error {
+	if carrier := b.records.Get(c.key()); carrier != nil && carrier.Claim == c {
+		for _, use := range carrier.claims()[1:] {
+			if err := b.update(ctx, use.key(), func(*record) (*record, error) { return &record{Claim: use}, nil }); err != nil {
+				return err
+			}
+		}
+	}
+	return b.Release(ctx, c)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/miekg/dns"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/time/rate"
 )
 
 var (
@@ -247,4 +248,19 @@ func TestMalformedQueriesDoNotStopTheServerAndStopFreesItsPort(t *testing.T) {
 	again, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address))
 	require.NoError(t, err)
 	again.Close()
+}
+
+func TestEachQueryAndConnectionIsChargedToItsNetwork(t *testing.T) {
+	s := New(nil)
+	s.pace = rate.NewLimiter(rate.Every(1000*time.Hour), 100)
+	s.Describe(network())
+	udp, tcp, address := sockets(t)
+	stop, err := s.Serve(udp, tcp)
+	require.NoError(t, err)
+	defer stop()
+	for transport, cost := range map[string]float64{"udp": 1, "tcp": 2} {
+		before := s.pace.Tokens()
+		ask(t, transport, address, question("web.prod.internal.", dns.TypeA))
+		assert.GreaterOrEqual(t, before-s.pace.Tokens(), cost-0.5, transport)
+	}
 }
