@@ -19,7 +19,8 @@ func (r *Rack) ManagerSettings() json.RawMessage {
 		"namespaceDir":     r.ManagerDir(),
 		"gatewayNamespace": r.Path(Gateway),
 		"uplink":           uplink,
-		"blocked":          []string{ProvisioningCIDR},
+		"blocked":          []string{ProvisioningCIDR, ProvisioningCIDR6},
+		"resolvers":        []string{OutsideAddress},
 	}
 	if r.kind == OVS {
 		bridge := func(place, name string) object {
