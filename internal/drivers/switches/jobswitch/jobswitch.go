@@ -67,10 +67,10 @@ func (s *Switch) Port(ctx context.Context, name string) (fabric.SwitchPort, erro
 	return asked.outcome(name).described(), err
 }
 
-// SetPort implements fabric.Switch. A bond's job runs once for each member, so that each
-// has a record of it, and no earlier job of a member's can end after it.
+// SetPort implements fabric.Switch.
 func (s *Switch) SetPort(ctx context.Context, name string, to fabric.Access) error {
 	asLink := len(to.Bond) > 1 || len(to.Tagged) > 0
+	var bonded []string
 	for _, member := range members(name, to) {
 		asked, err := s.asked(ctx, member)
 		switch was := asked.outcome(member); {
@@ -83,7 +83,24 @@ func (s *Switch) SetPort(ctx context.Context, name string, to fabric.Access) err
 		}
 		// Only the playbook that made a bond or a trunk can be trusted to undo it.
 		asLink = asLink || asked.Link != nil
+		bonded = append(bonded, asked.outcome(member).Bond...)
 	}
+	// Members that are left over go first: afterwards no record would lead to them.
+	for _, other := range bonded {
+		asked, err := s.asked(ctx, other)
+		if was := asked.outcome(other); err == nil && was.HostID == to.HostID && was.Bond != nil && !slices.Contains(members(name, to), other) {
+			err = s.run(ctx, other, fabric.Access{HostID: to.HostID}, true)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.run(ctx, name, to, asLink)
+}
+
+// run does a bond's job once for each member, so that each has a record of it, and no
+// earlier job of a member's can end after it.
+func (s *Switch) run(ctx context.Context, name string, to fabric.Access, asLink bool) error {
 	job := jobs.Job{Template: s.tracker.Template(jobs.SetSwitchPort), Inputs: s.inputs(name, to, asLink), Confirms: true}
 	if asLink {
 		job.Template = s.tracker.Template(jobs.SetSwitchLink)

@@ -96,6 +96,21 @@ func TestPlaybooksForPlainPortsGetNoBondAndAreKnownToSetNoGuards(t *testing.T) {
 	assert.Contains(t, why, "report no guards")
 }
 
+func TestEachMemberOfABondIsItsHostsUntilTheBondIsTakenApart(t *testing.T) {
+	server := awxtest.Start(t, "/api/v2/")
+	server.Add(awxtest.Usable("metalbus-"+jobs.SetSwitchLink, awxtest.Confirm))
+	tracker, err := drivers.Jobs(jobs.Options{Config: server.Config(), Log: logtest.New(t).Log, CheckLease: func() error { return nil }}, nil, zap.NewNop())
+	require.NoError(t, err)
+	sw, err := jobswitch.New(jobswitch.Settings{Host: "leaf-1"}, 4094)
+	require.NoError(t, err)
+	require.NoError(t, sw.UseJobs("linux", tracker))
+
+	require.NoError(t, sw.SetPort(t.Context(), "p1", fabric.Access{HostID: "a", Bond: []string{"p1", "p2"}, Tagged: map[int]string{101: "s"}}))
+	assert.ErrorContains(t, sw.SetPort(t.Context(), "p2", fabric.Access{HostID: "b", VLAN: 10}), "for host a")
+	require.NoError(t, sw.SetPort(t.Context(), "p1", fabric.Access{HostID: "a"}))
+	assert.NoError(t, sw.SetPort(t.Context(), "p2", fabric.Access{HostID: "b", VLAN: 10}))
+}
+
 // A port that seemed to be elsewhere would be isolated again first.
 func TestPortIsKnownAfterTheAnswerToItsRecordWasLost(t *testing.T) {
 	server := awxtest.Start(t, "/api/v2/")
