@@ -34,6 +34,9 @@ type Event struct {
 	// TraceParent is that request's W3C trace context.
 	TraceParent string `json:"traceparent,omitempty"`
 	Auth
+	// Summary says in one line, for people, what is new in a progressed event. It is
+	// absent if neither the phase nor a condition has changed.
+	Summary string `json:"summary,omitempty"`
 	// Cursor is opaque. A replay from it starts with the event after this one.
 	Cursor string          `json:"cursor,omitempty"`
 	Data   json.RawMessage `json:"data,omitempty"`

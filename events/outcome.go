@@ -68,8 +68,8 @@ const (
 	CodeRequired Code = "Required"
 	// CodeInvalid means that a field has a bad value.
 	CodeInvalid Code = "Invalid"
-	// CodeUnknownField means that a field is not known. The message names the
-	// nearest that is.
+	// CodeUnknownField means that a field is not known. The message names one
+	// that is spelled nearly so, or else all that there are.
 	CodeUnknownField Code = "UnknownField"
 	// CodeImmutable means that the field cannot change, or needs a raised
 	// reinstallTrigger.

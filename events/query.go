@@ -21,7 +21,7 @@ const (
 	// QueryOutcome takes Key, and gives the request's outcome as Event.
 	QueryOutcome Query = "outcome"
 	// QueryCheck takes Kind, Name and Request, and gives as Outcome what would
-	// come of the request. It changes nothing.
+	// come of the request, and as Object what it would store. It changes nothing.
 	QueryCheck Query = "check"
 	// QueryFindings is the operator's. It gives the first Findings, the
 	// critical ones before the rest, and More if there are others.

@@ -11,6 +11,8 @@ type Quota struct {
 	Hosts []Allowance `json:"hosts"`
 	// Storage is in bytes, and leaves out history, which makes room.
 	Storage Allowance `json:"storage"`
+	// Audit is the tenant's part of the audit trail, in bytes.
+	Audit Allowance `json:"audit,omitzero"`
 }
 
 // Allowance is one limit, and its use.

@@ -86,6 +86,8 @@ type Enrolment struct {
 	// LoginDigest for the login.
 	Digest      string `json:"digest,omitempty"`
 	LoginDigest string `json:"loginDigest,omitempty"`
+	// Amending is true while a change of those has not been passed on.
+	Amending bool `json:"amending,omitempty"`
 }
 
 // Inspection is about the inspections that Metalbus runs.

@@ -23,6 +23,8 @@ type InstanceStatus struct {
 	Attempts Attempts `json:"attempts,omitzero"`
 	// Leaving is why the instance is giving up Host.
 	Leaving Leaving `json:"leaving,omitempty"`
+	// LastWipe is the evidence that its host was wiped, until it has another.
+	LastWipe *Erasure `json:"lastWipe,omitempty"`
 	// Power is the last confirmed power state.
 	Power Power `json:"power,omitempty"`
 	// PowerFault says whose fault it is that the power is not being switched as asked.

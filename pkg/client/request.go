@@ -61,17 +61,24 @@ func (c *Client) ApplyJSON(ctx context.Context, kind api.Kind, name string, data
 
 // Check is a dry run of ApplyJSON.
 func (c *Client) Check(ctx context.Context, kind api.Kind, name string, data json.RawMessage) (events.Outcome, error) {
+	outcome, _, err := c.Preview(ctx, kind, name, data)
+	return outcome, err
+}
+
+// Preview is Check, and also gives the resource as it would be stored, with its
+// defaults and with digests for its secret text.
+func (c *Client) Preview(ctx context.Context, kind api.Kind, name string, data json.RawMessage) (events.Outcome, json.RawMessage, error) {
 	if err := c.checkTarget(kind, name); err != nil {
-		return events.Outcome{}, err
+		return events.Outcome{}, nil, err
 	}
 	answer, err := c.ask(ctx, events.QueryCheck, events.Question{Kind: kind.Token(), Name: name, Request: data})
 	if err != nil {
-		return events.Outcome{}, err
+		return events.Outcome{}, nil, err
 	}
 	if answer.Outcome == nil {
-		return events.Outcome{}, errors.New("the answer to a dry run holds no outcome")
+		return events.Outcome{}, nil, errors.New("the answer to a dry run holds no outcome")
 	}
-	return *answer.Outcome, rejection(*answer.Outcome)
+	return *answer.Outcome, answer.Object, rejection(*answer.Outcome)
 }
 
 // RemoveAnnotation removes one annotation from the resource that has o's uid.

@@ -115,6 +115,7 @@ func (r *registrar) backendIsCurrent(h *api.Host) bool {
 // amend passes on a new password, address or port. What the BMC itself refuses never
 // replaces a login that works.
 func (r *registrar) amend(ctx context.Context, h *api.Host) reconcile.Result {
+	h.Status.Enrolment.Amending = true
 	return r.withBMC(ctx, h, "pass on its BMC and ports", func(bmc backend.BMC, told api.Enrolment) (reconcile.Result, error) {
 		e := h.Status.Enrolment
 		wanted, seen, err := probe(ctx, h, bmc, told)
@@ -153,7 +154,7 @@ func (r *registrar) amend(ctx context.Context, h *api.Host) reconcile.Result {
 				return reconcile.Result{}, err
 			}
 		}
-		if e.Digest, e.LoginDigest = told.Digest, told.LoginDigest; !isVerified(h) {
+		if e.Digest, e.LoginDigest, e.Amending = told.Digest, told.LoginDigest, false; !isVerified(h) {
 			resource.SetCondition(h, verifying)
 		}
 		return reconcile.Again(), nil
@@ -173,6 +174,7 @@ func nothingToReport(h *api.Host) bool {
 
 func reportEnrolment(_ context.Context, h *api.Host) reconcile.Result {
 	s := &h.Status
+	s.Enrolment.Amending = false // the change may have been taken back
 	if s.Stage == api.StageToAdopt {
 		return reconcile.Waiting("AwaitingAdoption", "it is left as it is until an instance adopts it")
 	}

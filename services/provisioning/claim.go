@@ -34,7 +34,7 @@ func (p *provisioner) assignHost(ctx context.Context, i *api.Instance) reconcile
 	status := &i.Status
 	attachFirst, _ := p.attachesFirst(i)
 	p.instances.Reader(i).Forget() // the prerequisites need wake it no more
-	status.Host, status.NextHost = status.NextHost, nil
+	status.Host, status.NextHost, status.LastWipe = status.NextHost, nil, nil
 	h := p.ownHost(i)
 	if h == nil {
 		return reconcile.Error(errHostLost)

@@ -94,7 +94,9 @@ func (p *provisioner) wipe(ctx context.Context, i *api.Instance) reconcile.Resul
 			return reconcile.Error(err)
 		}
 	}
-	i.Status.Install = nil
+	if i.Status.Install = nil; h.Status.LastWipe != nil {
+		i.Status.LastWipe = new(h.Status.LastWipe.Erasure)
+	}
 	resource.SetCondition(i, api.Condition{Type: api.ConditionProvisioned, Status: api.False, Reason: "Wiped", Message: "the host has been wiped" + evidenceText(h)})
 	return reconcile.Next().As(events.Wiped)
 }

@@ -12,7 +12,7 @@ var (
 		Fields: []string{
 			"status.host", "status.nextHost", "status.hostUnavailable", "status.install", "status.attempts", "status.leaving", "status.repairDone",
 			"status.power", "status.powerFault", "status.boot", "status.restartTrigger", "status.forceOffTrigger", "status.shutdownSince",
-			"status.maintenance", "status.adoptedAt", "status.replaceTrigger", "status.rescue", "status.rescueRefused",
+			"status.maintenance", "status.adoptedAt", "status.replaceTrigger", "status.rescue", "status.rescueRefused", "status.lastWipe",
 		},
 		Conditions: []string{
 			api.ConditionHostAssigned, api.ConditionHostManageable, api.ConditionSpareReserved, api.ConditionHealthy,

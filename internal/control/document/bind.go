@@ -126,7 +126,7 @@ func (b binder) fields(path string, object Object, target reflect.Value) {
 		} else if len(names) == 0 {
 			b.problems.Add(problem.Field(path, name), events.CodeUnknownField, "is not a known field; there are none here")
 		} else {
-			b.problems.Add(problem.Field(path, name), events.CodeUnknownField, "is not a known field; did you mean %q?", problem.Nearest(name, names))
+			b.problems.Add(problem.Field(path, name), events.CodeUnknownField, "is not a known field; %s", problem.Hint(name, names))
 		}
 	}
 }

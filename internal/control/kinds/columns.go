@@ -20,6 +20,14 @@ func Owner(owner *api.Owner) string {
 	return owner.Tenant + "/" + owner.Name
 }
 
+// health shows the condition Healthy in a word.
+func health(c api.Condition) string {
+	if c.Status == api.True {
+		return "OK"
+	}
+	return c.Reason
+}
+
 // Pairs shows a map as a=1,b=2.
 func Pairs[V any](m map[string]V) string {
 	var parts []string

@@ -19,6 +19,7 @@ var _ = describe(Descriptor[*api.Host]{
 		return []Column{
 			{"Type", h.Status.HostType}, {"Health", h.Status.Health},
 			{"Cordoned", strconv.FormatBool(resource.IsSet(h.Spec.Cordoned))}, {"Owner", Owner(h.Status.Owner)},
+			{"Reserved", Owner(h.Status.Reservation)},
 		}
 	},
 })

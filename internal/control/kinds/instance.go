@@ -27,7 +27,7 @@ var _ = describe(Descriptor[*api.Instance]{
 	Columns: func(i *api.Instance) []Column {
 		return []Column{
 			{"Type", i.Spec.HostType}, {"Host", cmp.Or(i.Status.Host, &api.HostRef{}).Name}, {"Power", string(i.Status.Power)},
-			{"Address", i.Status.PrimaryAddress}, {"External", i.Status.ExternalAddress},
+			{"Health", health(i.Status.Condition(api.ConditionHealthy))}, {"Address", i.Status.PrimaryAddress}, {"External", i.Status.ExternalAddress},
 		}
 	},
 	SecretFields: []string{"spec.userData", "spec.networkData"},

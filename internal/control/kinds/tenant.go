@@ -72,7 +72,7 @@ func (r *Review) tenant(next, stored *api.Tenant) {
 		field := problem.Field("spec.quota", name)
 		kind, known := api.LookupKind(name)
 		if !known || kind.Fleet {
-			r.Add(field, events.CodeUnknownField, "is not a tenant's kind; did you mean %q?", problem.Nearest(name, names))
+			r.Add(field, events.CodeUnknownField, "is not a tenant's kind; %s", problem.Hint(name, names))
 		} else if seen[kind] {
 			r.Add(field, events.CodeInvalid, "%s is given twice", kind.Name)
 		}

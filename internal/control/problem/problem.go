@@ -4,6 +4,7 @@ package problem
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,17 +67,34 @@ func Field(parent, name string) string {
 // Item returns the path of a list's item.
 func Item(list string, i int) string { return fmt.Sprintf("%s[%d]", list, i) }
 
-// Nearest returns the known word that text is most like. One that holds text, or
-// that text holds, is favoured: "cidr" is nearer "ipv4CIDR" than "dhcp".
-func Nearest(text string, known []string) string {
-	text = strings.ToLower(Shown(text))
-	distance := func(candidate string) int {
-		candidate = strings.ToLower(candidate)
-		edits := levenshtein.ComputeDistance(text, candidate)
-		if len(text) > 2 && (strings.Contains(candidate, text) || strings.Contains(text, candidate)) {
-			return edits
-		}
-		return 4 * edits
+// Nearest returns the known word that text was probably meant to be, or nothing.
+// A third of its letters may be wrong, or it may hold the word or be part of it:
+// "cidr" is near "ipv4CIDR".
+func Nearest(text string, known []string) (nearest string) {
+	if !word.MatchString(text) {
+		return ""
 	}
-	return slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+	text = strings.ToLower(text)
+	least := math.MaxInt
+	for _, candidate := range known {
+		lower := strings.ToLower(candidate)
+		edits := levenshtein.ComputeDistance(text, lower)
+		// The distance counts two letters that are swapped as two edits.
+		misspelt := edits <= len(text)/3 || edits == 2 && slices.Equal(letters(text), letters(lower))
+		part := min(len(text), len(lower)) > 3 && (strings.Contains(lower, text) || strings.Contains(text, lower))
+		if (misspelt || part) && edits < least {
+			nearest, least = candidate, edits
+		}
+	}
+	return nearest
+}
+
+func letters(text string) []byte { return slices.Sorted(slices.Values([]byte(text))) }
+
+// Hint ends a message about a word that is not known: it names the nearest, or else all.
+func Hint(text string, known []string) string {
+	if nearest := Nearest(text, known); nearest != "" {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "there are: " + strings.Join(known, ", ")
 }

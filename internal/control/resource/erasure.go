@@ -29,8 +29,12 @@ func LacksErasure(h *api.Host, unprovenAccepted bool) bool {
 
 // Evidence says in words what is known of the host's last wipe, if anything.
 func Evidence(h *api.Host) string {
+	return EvidenceOf(cmp.Or(h.Status.LastWipe, &api.Wipe{}).Erasure)
+}
+
+// EvidenceOf says in words what a wipe is known to have done.
+func EvidenceOf(wipe api.Erasure) string {
 	var parts []string
-	wipe := cmp.Or(h.Status.LastWipe, &api.Wipe{})
 	if len(wipe.Steps) > 0 {
 		parts = append(parts, "steps: "+strings.Join(wipe.Steps, ", "))
 	}

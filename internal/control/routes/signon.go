@@ -13,7 +13,8 @@ const (
 	SignOnBrowser = "browser"
 	// SignOnCode takes Redirect, Code and Verifier, and gives Token.
 	SignOnCode = "code"
-	// SignOnEnd takes Token.
+	// SignOnEnd takes the console's Token. Or it takes the User of a command line, with
+	// its signature of the text SignOnEnd as Code, in base64.
 	SignOnEnd = "end"
 
 	// SignOnDevice gives URL, UserCode, Code, Interval and Expires.

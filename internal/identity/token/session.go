@@ -1,8 +1,10 @@
 package token
 
 import (
+	"context"
 	"time"
 
+	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -14,4 +16,16 @@ func (s Store) Session(id string) (Info, *api.Member) {
 		return Info{}, nil
 	}
 	return r.Info, r.opens(s.members(), time.Now())
+}
+
+// EndSession forgets a sign-in, so that its credentials are not renewed.
+func (s Store) EndSession(ctx context.Context, id string) error {
+	r := s.records().Get(id)
+	if r == nil || !r.Session {
+		return nil
+	}
+	if err := s.record(ctx, events.AuditAccessRevoked, r); err != nil {
+		return err
+	}
+	return s.remove(ctx, id)
 }

@@ -44,7 +44,7 @@ func (l *Log) Save(ctx context.Context, prev *Entry, o api.Object, what events.W
 		return nil, fmt.Errorf("save %s: %w", prev.Key, err)
 	}
 	entry.Cause = l.causeAfter(ctx, prev, what)
-	msg, err := l.eventOf(entry, events.Type(kind, what), prev.Seq)
+	msg, err := l.eventOf(entry, base.Object, what, prev.Seq)
 	if err == nil {
 		err = l.note(ctx, msg, what, prev, entry)
 	}
@@ -88,10 +88,13 @@ func successor(prev *Entry, o api.Object) (*Entry, error) {
 	return next, nil
 }
 
-func (l *Log) eventOf(entry *Entry, eventType string, after uint64) (*nats.Msg, error) {
-	event, err := events.New(path.Join("/metalbus", l.service), eventType, nil)
+func (l *Log) eventOf(entry *Entry, old api.Object, what events.What, after uint64) (*nats.Msg, error) {
+	event, err := events.New(path.Join("/metalbus", l.service), events.Type(api.KindOf(old), what), nil)
 	if err != nil {
 		return nil, err
+	}
+	if what == events.Progressed {
+		event.Summary = summary(old, entry.Object)
 	}
 	key := entry.Key
 	event.Data, event.Subject = entry.JSON, key.Name

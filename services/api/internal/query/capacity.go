@@ -15,6 +15,9 @@ import (
 func (a *Answerer) capacity(tenant string) events.Answer {
 	byType := map[string]*events.Capacity{}
 	for _, host := range eventlog.List[*api.Host](a.Log) {
+		if host.Status.Stage == api.StageRetired {
+			continue // only its record is left
+		}
 		hostType := host.Status.HostType
 		if byType[hostType] == nil {
 			byType[hostType] = &events.Capacity{HostType: hostType, NotFree: map[string]int{}}

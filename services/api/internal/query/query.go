@@ -76,8 +76,7 @@ func (a *Answerer) Answer(ctx context.Context, tenant string, query events.Query
 	case events.QueryOutcome:
 		return a.outcome(ctx, tenant, q)
 	case events.QueryCheck:
-		outcome, err := a.Requests.Check(ctx, tenant, q.Kind, q.Name, q.Request, readOnly)
-		return events.Answer{Outcome: &outcome}, err
+		return a.Requests.Check(ctx, tenant, q.Kind, q.Name, q.Request, readOnly)
 	case events.QueryAudit:
 		return a.audit(ctx, tenant, q)
 	case events.QueryVerify:

@@ -18,6 +18,10 @@ func (a *Answerer) quota(name string) (events.Answer, error) {
 	limits := a.Requests.Rules.Limits
 	used, budget := limits.Storage(tenant)
 	quota := &events.Quota{Hosts: a.hostAllowances(tenant), Storage: events.Allowance{Limit: &budget, Used: used}}
+	if a.Audit != nil {
+		spent, most := a.Audit.Spent(tenant)
+		quota.Audit = events.Allowance{Limit: &most, Used: spent}
+	}
 	for _, kind := range api.Kinds() {
 		if !kind.Fleet {
 			limit := validate.QuotaOf(limits, tenant, kind)

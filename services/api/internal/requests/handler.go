@@ -4,6 +4,7 @@ package requests
 
 import (
 	"context"
+	"encoding/json"
 	"strings"
 	"sync"
 
@@ -99,7 +100,7 @@ func (p *pending) blankOutcome() events.Outcome {
 }
 
 // Check says what would come of a request, as far as the view knows, and changes nothing.
-func (h *Handler) Check(ctx context.Context, tenant, kind, name string, data []byte, readOnly bool) (_ events.Outcome, err error) {
+func (h *Handler) Check(ctx context.Context, tenant, kind, name string, data []byte, readOnly bool) (answer events.Answer, err error) {
 	target, problems := validate.Aim(tenant, kind, name)
 	envelope.CheckSize(data, &problems)
 	prev := h.Log.Peek(target.Key())
@@ -110,11 +111,15 @@ func (h *Handler) Check(ctx context.Context, tenant, kind, name string, data []b
 	decision := validate.Decision{Problems: problems}
 	if len(problems) == 0 {
 		if decision, err = h.decide(ctx, validate.Request{Target: target, Data: data}, prev, "", readOnly); err != nil {
-			return events.Outcome{}, err
+			return answer, err
 		}
 		decision = h.guardLogins(member.CallerOf(ctx), prev.Object, decision)
 	}
-	return withDecision(events.Outcome{Kind: envelope.Echo(strings.ToLower(kind)), Name: envelope.Echo(name)}, decision), nil
+	answer.Outcome = new(withDecision(events.Outcome{Kind: envelope.Echo(strings.ToLower(kind)), Name: envelope.Echo(name)}, decision))
+	if len(decision.Problems) == 0 {
+		answer.Object, err = json.Marshal(decision.Object)
+	}
+	return answer, err
 }
 
 // address reads what is asked of which resource. The event's type must agree with the subject.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nkeys"
 	"golang.org/x/time/rate"
 
 	"github.com/metalbus/metalbus/events"
@@ -100,6 +102,22 @@ func (s *Service) endSession(ctx context.Context, secret string) error {
 	}
 	if me, valid := s.store(member.Caller{}).Verify(secret); valid && me.Type == events.AuthAppUser {
 		return s.store(me).Revoke(ctx, me.Tenant, token.ID(secret))
+	}
+	return nil
+}
+
+// endLogin wants a signature, since a login's public key is no secret.
+func (s *Service) endLogin(ctx context.Context, c Call) error {
+	key, err := nkeys.FromPublicKey(c.User)
+	signature, _ := base64.StdEncoding.DecodeString(c.Code) // what is no base64 does not verify
+	if err != nil || key.Verify([]byte(routes.SignOnEnd), signature) != nil {
+		return refusal(events.CodeUnauthorized, "the code is not the user's signature")
+	}
+	if err := s.env.Log.Sync(ctx); err != nil {
+		return err
+	}
+	if _, m := s.store(member.Caller{}).Session(c.User); m != nil {
+		return s.store(member.As(m, events.AuthAppUser)).EndSession(ctx, c.User)
 	}
 	return nil
 }

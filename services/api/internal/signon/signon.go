@@ -74,6 +74,9 @@ var steps = map[string]func(*Service, context.Context, Call) (routes.SignOnAnswe
 func (s *Service) Take(ctx context.Context, c Call) (answer routes.SignOnAnswer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
+	if c.Step == routes.SignOnEnd && c.User != "" {
+		return answer, s.endLogin(ctx, c)
+	}
 	if c.Step == routes.SignOnEnd {
 		return answer, s.endSession(ctx, c.Token)
 	}

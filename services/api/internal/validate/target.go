@@ -54,7 +54,7 @@ func lookupKind(name string, problems *problem.List) (api.Kind, bool) {
 		for _, k := range api.Kinds() {
 			tokens = append(tokens, k.Token())
 		}
-		problems.Add("kind", events.CodeInvalid, "%s is not a kind; did you mean %q?", problem.Shown(name), problem.Nearest(name, tokens))
+		problems.Add("kind", events.CodeInvalid, "%s is not a kind; %s", problem.Shown(name), problem.Hint(name, tokens))
 	}
 	return kind, known
 }

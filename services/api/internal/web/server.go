@@ -159,8 +159,9 @@ func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 	for _, kind := range api.Kinds() {
 		words = append(words, kind.Plural())
 	}
-	if word == "" || slices.Contains(words, word) {
+	nearest := problem.Nearest(word, words)
+	if nearest == "" || slices.Contains(words, word) {
 		return refuse("", events.CodeNotFound, "there is no such route: /openapi.json lists them")
 	}
-	return refuse("", events.CodeNotFound, "there is no such route; for %s, did you mean %q? /openapi.json lists them", problem.Shown(word), problem.Nearest(word, words))
+	return refuse("", events.CodeNotFound, "there is no such route; for %s, did you mean %q? /openapi.json lists them", problem.Shown(word), nearest)
 }
