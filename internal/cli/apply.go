@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,15 +14,10 @@ import (
 
 type applyRun struct {
 	batch
-	files     []string
-	documents []manifest.Document
-	dryRun    bool
-	output    format
-	options   []client.Option
-}
-
-func addFileFlag(cmd *cobra.Command, files *[]string) {
-	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "a YAML or JSON `FILE`, a folder of them, or - for stdin; may be repeated")
+	desired
+	dryRun, yes bool
+	output      format
+	options     []client.Option
 }
 
 func applyCommand() *cobra.Command {
@@ -32,24 +28,23 @@ func applyCommand() *cobra.Command {
 		Long: `Create or update the resources in manifests. Their order does not matter.
 
 Nothing is sent if any document cannot be read. A rejected document fails the
-command, and the others are still applied.`,
+command, and the others are still applied.
+
+--prune also deletes what matches --selector and is in no manifest, except what
+Metalbus made itself. It lists those resources and asks before it changes anything.
+Nothing is pruned if a document is rejected.`,
 		Example: `  metalbus apply -f examples/instance.yaml --wait
   metalbus apply -f examples/two-tier --dry-run
+  metalbus apply -R -f shop --prune -l app=shop
   metalbus get instance web-1 -o yaml | metalbus apply -f -`,
 		Args: cobra.NoArgs,
 	}
-	addFileFlag(cmd, &a.files)
-	a.addFlags(cmd, "every resource is ready, and fail if one does")
+	a.desired.addFlags(cmd, "delete")
+	a.batch.addFlags(cmd, "every resource is ready, and fail if one does")
 	a.output.addFlag(cmd)
 	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "have the server check each resource, and change nothing")
-	return clientCommand(cmd, func([]string) (err error) {
-		if len(a.files) == 0 {
-			return errors.New("name a manifest with -f FILE, or use -f - for stdin")
-		}
-		a.documents, err = manifest.Load(a.files, cmd.InOrStdin())
-		a.documents = imagesFirst(a.documents)
-		return err
-	}, a.run)
+	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "prune without asking")
+	return clientCommand(cmd, func([]string) error { return a.desired.read(cmd.InOrStdin()) }, a.run)
 }
 
 // imagesFirst keeps the order of documents from mattering: an instance copies its Image as it is accepted.
@@ -66,33 +61,63 @@ func imagesFirst(documents []manifest.Document) (sorted []manifest.Document) {
 }
 
 func (a *applyRun) run(ctx context.Context, s *session) error {
-	targets, err := s.place(a.documents)
+	documents, targets, extra, err := a.plan(ctx, s)
+	if err == nil && len(extra) > 0 {
+		err = a.announce(ctx, s, extra)
+	}
 	if err != nil {
 		return err
 	}
 	if a.dryRun {
-		a.wait, a.remark = false, " (dry run)"
+		a.wait, a.remark, extra = false, " (dry run)", nil
 	}
 	report := s.out
 	if a.output != "" {
 		report = s.err
 	}
-	done, err := a.batch.run(ctx, report, len(targets), func(ctx context.Context, i int) (result accepted, err error) {
-		t, data := targets[i], a.documents[i].JSON
-		if result.target = t; a.dryRun {
-			result.outcome, err = t.client.Check(ctx, t.kind, t.name, data)
-		} else {
-			result.outcome, err = t.client.ApplyJSON(ctx, t.kind, t.name, data, a.options...)
+	allApplied := true
+	done, err := a.batch.run(ctx, report, len(targets)+len(extra), func(ctx context.Context, i int) (accepted, error) {
+		if i < len(targets) {
+			result, err := a.send(ctx, targets[i], documents[i])
+			allApplied = allApplied && err == nil
+			return result, err
 		}
-		if rejected := (*client.RejectedError)(nil); errors.As(err, &rejected) && rejected.Name == "" {
-			err = fmt.Errorf("%s: %w", a.documents[i].Place, err)
+		// The document that was rejected may have been meant to take this one's place.
+		if !allApplied {
+			return accepted{}, errors.New("nothing is pruned, since a document was rejected")
 		}
-		return result, err
+		// It is deleted only as it was when the list was shown.
+		f := extra[i-len(targets)]
+		return deletion{target: f.target, generation: f.meta().Generation, pickedBy: &a.selector}.send(ctx, false)
 	})
 	if err != nil || a.output == "" {
 		return err
 	}
-	return a.print(ctx, s, done)
+	return a.print(ctx, s, done[:len(targets)])
+}
+
+// announce lists what is to be pruned, and asks.
+func (a *applyRun) announce(ctx context.Context, s *session, extra []found) error {
+	fmt.Fprintf(s.err, "These match %s and are in no manifest, so --prune deletes them:\n", a.Selector)
+	for _, f := range extra {
+		fmt.Fprintln(s.err, " ", loss(f))
+	}
+	if a.dryRun || a.yes {
+		return nil
+	}
+	return confirm(ctx, s.streams, slices.Contains(a.files, manifest.Stdin))
+}
+
+func (a *applyRun) send(ctx context.Context, t target, d manifest.Document) (result accepted, err error) {
+	if result.target = t; a.dryRun {
+		result.outcome, err = t.client.Check(ctx, t.kind, t.name, d.JSON)
+	} else {
+		result.outcome, err = t.client.ApplyJSON(ctx, t.kind, t.name, d.JSON, a.options...)
+	}
+	if rejected := (*client.RejectedError)(nil); errors.As(err, &rejected) && rejected.Name == "" {
+		err = fmt.Errorf("%s: %w", d.Place, err)
+	}
+	return result, err
 }
 
 // print gives the resources as they are now, or a dry run's outcomes.

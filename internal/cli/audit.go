@@ -34,8 +34,14 @@ func (f *exportFormat) Set(value string) error {
 
 func timeFlag(cmd *cobra.Command, into *time.Time, name, usage string) {
 	cmd.Flags().Func(name, usage, func(text string) (err error) {
-		*into, err = audit.ParseTime(text)
-		return err
+		if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+			*into = time.Now().Add(-ago)
+			return nil
+		}
+		if *into, err = audit.ParseTime(text); err != nil {
+			return fmt.Errorf("%w, or how long ago, such as 90m", err)
+		}
+		return nil
 	})
 }
 
@@ -53,7 +59,7 @@ func auditCommand() *cobra.Command {
 		Use:   "audit [KIND [NAME]]",
 		Short: "Print the audit trail: who did what, and who had which host",
 		Long: "Print the audit trail, oldest first. A tenant's admin reads the tenant's part, and the operator's admin all of it.\n" +
-			"With -o json, each line is one entry. A TIME is a month, a day or an RFC 3339 time; months and days begin in UTC.",
+			"With -o json, each line is one entry. A TIME is a month, a day, an RFC 3339 time, or how long ago, such as 24h. Months and days begin in UTC.",
 		Example: `  metalbus audit --host host-3 --since 2030-03-14 --until 2030-03-15
   metalbus audit instance web-1 --type instance.deleting
   metalbus audit --host host-3 --type host.wiped

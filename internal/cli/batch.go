@@ -17,6 +17,9 @@ import (
 
 const defaultWait = 30 * time.Minute
 
+// errNothingToDo is what a batch's send gives for a request that turns out to be needless.
+var errNothingToDo = errors.New("nothing to do")
+
 // batch sends a command's requests, and waits for their goals if asked to.
 type batch struct {
 	wait    bool
@@ -73,6 +76,9 @@ func (b *batch) run(ctx context.Context, report io.Writer, count int, send func(
 	)
 	for i := range count {
 		a, err := send(ctx, i)
+		if errors.Is(err, errNothingToDo) {
+			continue
+		}
 		if err == nil {
 			done = append(done, a)
 			fmt.Fprintf(report, "%s %s%s\n", a.label, a.outcome.Result, b.remark)

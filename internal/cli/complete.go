@@ -37,6 +37,17 @@ func kindTokens() (tokens []string) {
 // kindThenNames completes KIND, and then up to most names.
 func kindThenNames(most int) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if word, _, paired := strings.Cut(typed, "/"); paired {
+			kind, err := parseKind(word)
+			if err != nil {
+				return nil, noFiles
+			}
+			names := askQuietly(cmd, defaultContext, listNames(kind))
+			for i, name := range names {
+				names[i] = word + "/" + name
+			}
+			return offer(names, args, typed)
+		}
 		if len(args) == 0 {
 			return offer(kindTokens(), nil, strings.ToLower(typed))
 		}

@@ -36,11 +36,7 @@ pipe is typed once the console is connected, and the session ends when it falls 
 	cmd.Flags().BoolVar(&r.log, "log", false, "print the kept output, and end")
 	cmd.Flags().BoolVar(&r.raw, "raw", false, "with --log, leave in what steers a terminal")
 	cmd.Flags().BoolVar(&r.http, "http", false, "use the context's httpURL and token, and not NATS")
-	parse := func(args []string) error {
-		r.name = args[0]
-		return nil
-	}
-	clientCommand(cmd, parse, func(ctx context.Context, s *session) error {
+	clientCommand(cmd, func([]string) error { return nil }, func(ctx context.Context, s *session) error {
 		t, err := s.find(ctx, instanceKind, r.name)
 		if err != nil {
 			return err
@@ -50,14 +46,17 @@ pipe is typed once the console is connected, and the session ends when it falls 
 		})
 	})
 	overNATS := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if r.name, err = parseName(instanceKind, args[0]); err != nil {
+			return err
+		}
 		if r.raw && !r.log {
 			return usageError("--raw goes with --log")
 		}
 		if !r.http {
 			return overNATS(cmd, args)
 		}
-		ask, err := consoleOverHTTP(cmd, args[0])
+		ask, err := consoleOverHTTP(cmd, r.name)
 		if err != nil {
 			return err
 		}

@@ -58,7 +58,7 @@ lets anyone reach port 22. The group is made if it is missing, and outlasts the 
 	cmd.Flags().StringVar(&c.userData, "user-data", "", "a `FILE` for cloud-init, or - for stdin")
 	cmd.Flags().StringToStringVarP(&c.instance.Metadata.Labels, "label", "l", nil, "set these labels, as `KEY=VALUE,...`")
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "have the server check the instance, and change nothing")
-	c.addFlags(cmd, "the instance is ready, and fail if it does")
+	c.batch.addFlags(cmd, "the instance is ready, and fail if it does")
 	c.output.addFlag(cmd)
 	return clientCommand(cmd, func(args []string) error { return c.parse(cmd, args[0]) }, c.run)
 }
@@ -136,7 +136,8 @@ func (c *createRun) run(ctx context.Context, s *session) error {
 		fmt.Fprintln(s.err, "warning: without --ssh-key or --user-data, only an account that the image brings can log in")
 	}
 	if len(group) > 0 {
-		first := applyRun{batch: batch{timeout: c.timeout}, documents: group, dryRun: c.dryRun}
+		first := applyRun{batch: batch{timeout: c.timeout}, dryRun: c.dryRun}
+		first.documents = group
 		if err := first.run(ctx, &session{streams: streams{out: s.err, err: s.err}, client: s.client, tenant: s.tenant}); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,39 +22,55 @@ import (
 const recentEvents = 15
 
 type describeRun struct {
-	subject
+	selection
 	output format
 }
 
 func describeCommand() *cobra.Command {
 	var d describeRun
 	cmd := &cobra.Command{
-		Use:     "describe KIND NAME",
+		Use:     "describe KIND [NAME...] | KIND/NAME...",
 		Short:   "Say what a resource waits for, with its conditions and recent events",
 		Example: "  metalbus describe instance web-1",
-		Args:    cobra.ExactArgs(2), ValidArgsFunction: kindThenNames(1),
+		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: kindThenNames(math.MaxInt),
 	}
 	d.output.addFlag(cmd)
+	d.selector.addFlag(cmd, "describe only what matches")
 	return clientCommand(cmd, d.parse, d.run)
 }
 
 func (d *describeRun) run(ctx context.Context, s *session) error {
-	t, item, err := s.get(ctx, d.kind, d.name)
-	if err != nil {
-		return err
-	}
 	if d.output != "" {
-		return d.output.write(s.out, item.JSON)
+		return (&getRun{selection: d.selection, output: listFormat{format: d.output}}).run(ctx, s)
 	}
+	all, err := d.read(ctx, s)
+	if err == nil && len(all) == 0 {
+		fmt.Fprintln(s.err, d.none())
+	}
+	for i, item := range all {
+		if i > 0 {
+			fmt.Fprint(s.out, "\n\n")
+		}
+		if err := describe(ctx, s, item); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func describe(ctx context.Context, s *session, item found) error {
 	history := [][]string{{"AGE", "EVENT", "DETAIL"}}
 	// What the operator shares comes without its history.
-	if item.Object.Head().Metadata.Tenant == t.client.Tenant() {
-		for event, err := range t.client.Replay(ctx, client.Filter{Kind: d.kind, Name: d.name}) {
+	if !item.shared() {
+		told := story{}
+		for event, err := range item.client.Replay(ctx, client.Filter{Kind: item.kind, Name: item.name}) {
 			if err != nil {
 				return err
 			}
-			if o, err := event.Object(); err == nil && o.Head().Metadata.UID == item.Object.Head().Metadata.UID {
-				history = append(history, []string{age(event.Time), string(event.What()), detail(event.What(), o)})
+			if o, err := event.Object(); err == nil && o.Head().Metadata.UID == item.uid {
+				if text := told.tell(event, o); !isBare(event, text) {
+					history = append(history, []string{age(event.Time), string(event.What()), text})
+				}
 			}
 		}
 	}
@@ -84,7 +101,7 @@ func facts(o api.Object) [][]string {
 	title, text := obstacle(o)
 	all := slices.Concat([]column{
 		{"Name", meta.Name}, {"Kind", o.Head().Kind}, {"Tenant", meta.Tenant}, {"Phase", string(o.Common().Phase)}, {title, text},
-	}, columns(o), hardwareFacts(o), []column{
+	}, columns(o), wideColumns(o), hardwareFacts(o), []column{
 		{"Labels", kinds.Pairs(meta.Labels)}, {"Annotations", kinds.Pairs(meta.Annotations)},
 		{"Made for", strings.TrimSpace(orZero(meta.Owner).Kind + " " + orZero(meta.Owner).Name)},
 		{"UID", meta.UID}, {"Created", meta.CreatedAt.Format(time.RFC3339)},
@@ -129,14 +146,21 @@ func writeSpec(w io.Writer, encoded json.RawMessage) error {
 func portRows(o api.Object) (rows [][]string) {
 	switch o := o.(type) {
 	case *api.Instance:
-		rows = append(rows, []string{"INTERFACE", "MAC", "SUBNET", "ADDRESS", "PRIMARY", "FILTERED AT"})
+		rows = append(rows, []string{"INTERFACE", "MAC", "SUBNET", "ADDRESS", "PRIMARY", "FILTERED AT", "BOND", "VLAN", "IPV6", "DNS NAME"})
 		for _, a := range o.Status.NetworkAttachments {
-			rows = append(rows, []string{a.Interface, a.MAC, a.Subnet, a.Address, strconv.FormatBool(a.Primary), a.Enforcement})
+			bond, vlan := "", ""
+			if a.Bond != nil {
+				bond = string(a.Bond.Mode) + " of " + strings.Join(a.Bond.Interfaces, ", ")
+			}
+			if a.VLAN != 0 {
+				vlan = strconv.Itoa(a.VLAN)
+			}
+			rows = append(rows, []string{a.Interface, a.MAC, a.Subnet, a.Address, strconv.FormatBool(a.Primary), a.Enforcement, bond, vlan, a.IPv6Address, a.DNSName})
 		}
 	case *api.Host:
-		rows = append(rows, []string{"INTERFACE", "MAC", "SWITCH PORT", "PROVISIONING"})
+		rows = append(rows, []string{"INTERFACE", "MAC", "SWITCH PORT", "PROVISIONING", "BOND"})
 		for _, i := range o.Status.Interfaces {
-			rows = append(rows, []string{i.Name, i.MAC, i.SwitchPort, strconv.FormatBool(i.Provisioning)})
+			rows = append(rows, []string{i.Name, i.MAC, i.SwitchPort, strconv.FormatBool(i.Provisioning), strings.TrimSpace(i.Bond + " " + string(i.BondMode))})
 		}
 	}
 	return rows

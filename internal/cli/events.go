@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,20 +21,25 @@ type eventsRun struct {
 	output format
 	follow bool
 	cursor string
+	since  time.Time
+	story  story
 }
 
 func eventsCommand() *cobra.Command {
-	var e eventsRun
+	e := eventsRun{story: story{}}
 	cmd := &cobra.Command{
-		Use:   "events [KIND [NAME]]",
+		Use:   "events [KIND [NAME] | KIND/NAME]",
 		Short: "Print the history, and with --follow what happens next",
 		Long:  "Print the stored events, oldest first. With -o json, each line is one CloudEvent.",
 		Example: `  metalbus events instance web-1
+  metalbus events --since 10m
   metalbus events --follow -o json`,
 		Args: cobra.MaximumNArgs(2), ValidArgsFunction: kindThenNames(1),
 	}
 	e.output.addFlag(cmd)
 	cmd.Flags().BoolVarP(&e.follow, "follow", "f", false, "go on until interrupted")
+	cmd.Flags().BoolVarP(&e.follow, "watch", "w", false, "the same as --follow")
+	timeFlag(cmd, &e.since, "since", "leave out what is older than this `TIME`: how long ago, such as 10m, or a day or an RFC 3339 time")
 	cmd.Flags().StringVar(&e.cursor, "cursor", "", "start after the event that has this `CURSOR`")
 	return clientCommand(cmd, e.parse, e.run)
 }
@@ -59,7 +65,7 @@ func (e *eventsRun) run(ctx context.Context, s *session) error {
 		if e.follow && ctx.Err() != nil {
 			return nil
 		}
-		if err == nil {
+		if err == nil && !event.Time.Before(e.since) {
 			err = e.write(s.out, event, filter.AllTenants)
 		}
 		if err != nil {
@@ -76,23 +82,53 @@ func (e *eventsRun) write(w io.Writer, event events.Event, withTenant bool) erro
 	if e.output != "" {
 		return e.output.writeNext(w, event)
 	}
-	name, text := event.Subject, ""
+	name, text := event.Subject, event.Summary
 	// A kind that only a later release knows is shown without detail.
 	if o, err := event.Object(); err == nil {
-		if text = detail(event.What(), o); withTenant {
+		if text = e.story.tell(event, o); withTenant {
 			name = o.Head().Metadata.Tenant + "/" + name
 		}
+	}
+	if isBare(event, text) {
+		return nil
 	}
 	line := fmt.Sprintf("%s  %-24s  %-18s  %s", event.Time.Local().Format("2006-01-02 15:04:05.000"), event.Kind()+" "+name, event.What(), text)
 	_, err := fmt.Fprintln(w, printable(strings.TrimRight(line, " ")))
 	return err
 }
 
+// story has, by uid, what each resource's last event left it waiting for.
+type story map[string]string
+
+// tell says what an event brought. Events that an earlier release wrote have no
+// summary, and show what the resource waits for if that has changed.
+func (s story) tell(event events.Event, o api.Object) string {
+	uid, waits := o.Head().Metadata.UID, detail(events.Progressed, o)
+	before := s[uid]
+	if s[uid] = waits; waits == "" {
+		delete(s, uid)
+	}
+	switch {
+	case event.What() != events.Progressed:
+		return detail(event.What(), o)
+	case event.Summary == "" && waits != before:
+		return waits
+	}
+	return event.Summary
+}
+
+// isBare is true of a step in the bookkeeping, which tells a person nothing.
+func isBare(event events.Event, text string) bool {
+	return event.What() == events.Progressed && text == ""
+}
+
 // detail says in a few words what an event brought.
 func detail(what events.What, o api.Object) string {
 	switch what {
-	case events.Created, events.Updated, events.Deleting, events.Deleted, events.Removed:
+	case events.Created, events.Updated, events.Deleting, events.Removed:
 		return ""
+	case events.Deleted:
+		return unerased(o)
 	case events.HealthChanged:
 		return explain(o.Common().Condition(api.ConditionHealthy))
 	case events.MaintenanceScheduled, events.MaintenanceStarted, events.MaintenanceEnded:
@@ -126,6 +162,15 @@ func detail(what events.What, o api.Object) string {
 	return text
 }
 
+// unerased says what became of the host of an instance that ended with no evidence of a wipe.
+func unerased(o api.Object) string {
+	i, isInstance := o.(*api.Instance)
+	if !isInstance || i.Status.LastWipe != nil || i.Status.Attempts.Serial == 0 && i.Status.AdoptedAt.IsZero() {
+		return ""
+	}
+	return i.Status.Condition(api.ConditionProvisioned).Message
+}
+
 func instanceDetail(what events.What, status *api.InstanceStatus) (text string, known bool) {
 	switch what {
 	case events.HostAssigned, events.Adopted:
@@ -143,8 +188,7 @@ func instanceDetail(what events.What, status *api.InstanceStatus) (text string, 
 	case events.Provisioned, events.NetworkAttached, events.NetworkDetached, events.PoweredOn, events.PoweredOff, events.Stopped:
 		return "", true
 	case events.Wiped:
-		_, evidence, _ := strings.Cut(status.Condition(api.ConditionProvisioned).Message, "; ")
-		return evidence, true
+		return resource.EvidenceOf(orZero(status.LastWipe)), true
 	}
 	return "", false
 }

@@ -120,7 +120,7 @@ func TestCompletionOffersKindsAndNamesAndIsSilentWithoutAServer(t *testing.T) {
 	operator.ok("apply --tenant acme -f -", instanceYAML("wiki"))
 	logtest.Create(t, server.Log, api.Fleet, "host-1", &api.Host{Status: api.HostStatus{HostType: "small"}})
 	for line, want := range map[string]string{
-		"get ins": "instance instancepool", "describe instances w": "web-1 web-2", "get instance web-1 ": "",
+		"get ins": "instance instancepool", "describe instances w": "web-1 web-2", "events instance web-1 ": "",
 		"delete instance web-1 ": "web-2", "stop instance web-2 ": "web-1", "extend w": "web-1 web-2 workers", "scale ": "workers",
 		"get hosts ": "", "create instance a --type ": "small", "explain instance.spec.ima": "instance.spec.image",
 	} {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,6 +40,9 @@ func extendCommand() *cobra.Command {
 
 func (e *extendRun) parse(args []string) (err error) {
 	e.kinds = expiringKinds()
+	if kind, name, paired := strings.Cut(args[0], "/"); paired && len(args) == 2 {
+		args = []string{kind, name, args[1]}
+	}
 	if len(args) == 3 {
 		kind, err := parseKind(args[0])
 		if err != nil {

@@ -15,25 +15,26 @@ import (
 
 // follow is get --watch. It ends well only by an interrupt.
 func (g *getRun) follow(ctx context.Context, s *session) error {
-	c, filter := s.scope(g.kind), client.Filter{Kind: g.kind, Name: g.name, AllTenants: s.spansTenants(g.kind)}
-	view := &liveView{out: s.out, output: g.output, withTenant: filter.AllTenants, shown: map[string]shownResource{}}
-	if g.name != "" {
-		t, _, err := s.get(ctx, g.kind, g.name)
+	kind := g.kinds[0]
+	c, filter := s.scope(kind), client.Filter{Kind: kind, AllTenants: s.spansTenants(kind)}
+	view := &liveView{getRun: g, out: s.out, withTenant: filter.AllTenants, shown: map[string]shownResource{}}
+	if len(g.named) > 0 {
+		t, _, err := s.get(ctx, kind, g.named[0].name)
 		if err != nil {
 			return err
 		}
-		c, filter.AllTenants = t.client, false
+		c, filter.Name, filter.AllTenants = t.client, t.name, false
 	}
 	for {
-		items, cursor, err := g.list(ctx, c, filter.AllTenants)
+		items, cursor, err := g.list(ctx, c, kind, filter.AllTenants)
 		if err == nil {
-			if len(items) == 0 && g.output == "" {
-				g.sayNone(s)
+			if len(items) == 0 && g.output.isTable() {
+				fmt.Fprintln(s.err, g.none())
 			}
 			err = view.show(items...)
 		}
 		if filter.Cursor = cursor; err == nil {
-			err = g.showChanges(ctx, c, filter, view)
+			err = view.showChanges(ctx, c, filter, items)
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -46,26 +47,10 @@ func (g *getRun) follow(ctx context.Context, s *session) error {
 	}
 }
 
-func (g *getRun) showChanges(ctx context.Context, c *client.Client, filter client.Filter, view *liveView) error {
-	for event, err := range c.Watch(ctx, filter) {
-		if err != nil {
-			return err
-		}
-		o, err := event.Object()
-		if err == nil && g.selects(o) {
-			err = view.show(client.Resource{Object: o, JSON: event.Data})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // liveView prints resources as they change. Its table's columns only widen.
 type liveView struct {
+	*getRun
 	out        io.Writer
-	output     format
 	withTenant bool
 	shown      map[string]shownResource // by uid
 	widths     []int
@@ -76,32 +61,51 @@ var room = map[string]int{"PHASE": len(api.PhaseProvisioning), "ADDRESS": len("2
 
 type shownResource struct {
 	revision int64
-	cells    []string
+	cells    []column
+}
+
+func (v *liveView) showChanges(ctx context.Context, c *client.Client, filter client.Filter, listed []client.Resource) error {
+	for item, err := range changes(ctx, c, filter, listed) {
+		if err == nil {
+			err = v.show(item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (v *liveView) show(items ...client.Resource) error {
 	var rows [][]string
 	for _, item := range items {
-		meta, table := item.Object.Head().Metadata, resourceRows([]client.Resource{item}, v.withTenant)
-		last, withoutAge := v.shown[meta.UID], table[1][:len(table[1])-1]
-		if meta.Revision <= last.revision {
-			continue // the list had it already
+		meta := item.Object.Head().Metadata
+		last := v.shown[meta.UID]
+		if meta.Revision <= last.revision || !v.selects(item.Object) || len(v.named) > 0 && v.named[0].name != meta.Name {
+			continue
 		}
+		cells := v.row(item, v.withTenant)
+		titles, values := split(cells)
+		withoutAge := slices.DeleteFunc(cells, func(c column) bool { return c.Title == ageTitle })
 		if v.shown[meta.UID] = (shownResource{meta.Revision, withoutAge}); item.Object.Common().Phase == api.PhaseDeleted {
 			delete(v.shown, meta.UID)
 		}
-		switch {
-		case v.output != "":
-			if err := v.output.writeNext(v.out, item.JSON); err != nil {
+		if !v.output.isTable() {
+			if err := v.output.writeChange(v.out, item); err != nil {
 				return err
 			}
-		case v.widths == nil:
-			for _, title := range table[0] {
+			continue
+		}
+		if v.widths == nil {
+			for _, title := range titles {
 				v.widths = append(v.widths, room[title])
 			}
-			rows = table
-		case !slices.Equal(last.cells, withoutAge):
-			rows = append(rows, table[1])
+			if !v.noHeaders {
+				rows = append(rows, titles)
+			}
+		}
+		if !slices.Equal(last.cells, withoutAge) {
+			rows = append(rows, values)
 		}
 	}
 	return v.writeRows(rows)

@@ -35,7 +35,11 @@ func hostAction(a action.Action) *cobra.Command {
 	if goal := map[string]string{"inspect": "the host is inspected", "retire": "the host is retired"}[a.Verb]; goal != "" {
 		wait.addFlags(cmd, goal)
 	}
-	return clientCommand(cmd, func(args []string) error { names = args; return nil }, func(ctx context.Context, s *session) error {
+	parse := func(args []string) (err error) {
+		names, err = parseNames(hostKind, args)
+		return err
+	}
+	return clientCommand(cmd, parse, func(ctx context.Context, s *session) error {
 		var (
 			problems []error
 			asked    []accepted

@@ -46,8 +46,10 @@ address that it has. The same command does that later for a host that is adopted
 	return clientCommand(cmd, r.parse, r.run)
 }
 
-func (r *adoptRun) parse(args []string) error {
-	r.host = args[0]
+func (r *adoptRun) parse(args []string) (err error) {
+	if r.host, err = parseName(hostKind, args[0]); err != nil {
+		return err
+	}
 	switch a := r.attachment; {
 	case r.name == "":
 		return errors.New("--name is required: it names the new instance")

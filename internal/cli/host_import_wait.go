@@ -129,7 +129,12 @@ func (e *enrolments) count(patient bool, say func(string)) (counts map[string]in
 
 // obstacles leaves out the wait for adoption, which is the goal of an import with --adopt.
 func obstacles(h *api.Host) []events.Finding {
-	return slices.DeleteFunc(findings.Of(h), func(f events.Finding) bool { return f.Reason == "AwaitingAdoption" })
+	if h.Status.Stage == api.StageToAdopt && !orZero(h.Status.Enrolment).Amending {
+		settled := *h
+		settled.Status.Conditions = slices.DeleteFunc(slices.Clone(h.Status.Conditions), func(c api.Condition) bool { return c.Type == api.ConditionEnrolled })
+		h = &settled
+	}
+	return findings.Of(h)
 }
 
 func enrolmentStep(h *api.Host) (step string, settled bool) {

@@ -22,6 +22,7 @@ func TestImportEndsWellOnceAServerAwaitsAdoptionAndNotBeforeItsBMCIsChecked(t *t
 	resource.SetCondition(h, api.Condition{Type: api.ConditionEnrolled, Status: api.False, Reason: "AwaitingAdoption"})
 	assert.Equal(t, []any{"1 awaiting adoption", 0, 0}, count())
 
+	h.Status.Enrolment.Amending = true
 	resource.SetCondition(h, api.Condition{Type: api.ConditionEnrolled, Status: api.False, Reason: "WrongPassword"})
 	assert.Equal(t, []any{"1 stuck", 0, 1}, count())
 }

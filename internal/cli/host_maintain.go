@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -20,21 +18,23 @@ import (
 type maintainRun struct {
 	batch
 	names       []string
-	labels      []string
-	selector    labels.Selector
+	selector    selector
 	maintenance *api.Maintenance
 }
 
 func (r *maintainRun) command(cmd *cobra.Command, goal string, parse func() error) *cobra.Command {
 	cmd.ValidArgsFunction = namesOf(math.MaxInt, hostKind)
-	cmd.Flags().StringArrayVarP(&r.labels, "selector", "l", nil, "take every host that matches this `SELECTOR` of labels, such as rack=r12")
+	r.selector.addFlag(cmd, "take every host that matches")
 	r.addFlags(cmd, goal)
 	return clientCommand(cmd, func(args []string) (err error) {
-		if r.selector, err = labels.Parse(strings.Join(r.labels, ",")); err != nil {
-			return fmt.Errorf("--selector: write it like rack=r12: %w", err)
+		if r.names, err = parseNames(hostKind, args); err == nil {
+			err = r.selector.parse()
+		}
+		if err != nil {
+			return err
 		}
 		// An empty selector, as from a script's unset variable, would take the whole fleet.
-		if r.names = args; (len(args) == 0) == r.selector.Empty() {
+		if (len(args) == 0) == r.selector.Empty() {
 			return errors.New("name the hosts, or give --selector")
 		}
 		return parse()
@@ -95,7 +95,7 @@ func (r *maintainRun) run(ctx context.Context, s *session) error {
 	}
 	c := s.scope(hostKind)
 	if len(r.names) == 0 {
-		hosts, _, err := (&getRun{subject: subject{kind: hostKind}, selector: r.selector}).list(ctx, c, false)
+		hosts, _, err := r.selector.list(ctx, c, hostKind, false)
 		if err != nil {
 			return err
 		}
@@ -103,7 +103,7 @@ func (r *maintainRun) run(ctx context.Context, s *session) error {
 			r.names = append(r.names, host.Object.Head().Metadata.Name)
 		}
 		if len(hosts) == 0 {
-			return refusal(hostKind, "", events.CodeNotFound, "no host matches %s", r.selector)
+			return refusal(hostKind, "", events.CodeNotFound, "no host matches %s", r.selector.Selector)
 		}
 	}
 	names := slices.Compact(slices.Sorted(slices.Values(r.names)))

@@ -89,3 +89,26 @@ func signIn(cmd *cobra.Command, server login.Server, tenant, path string) error 
 	fmt.Fprintf(out, "\n  metalbus get instances --context %s\n", shellWord(path))
 	return nil
 }
+
+func logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "logout",
+		Short: "End the sign-in that login made, and remove its files",
+		Args:  cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			path := contextPath(cmd, defaultContext)
+			settings, err := loadContext(path)
+			if err != nil {
+				return err
+			}
+			if _, signedIn := login.Read(settings.Creds); !signedIn {
+				return usageError("%s is not from `metalbus login`: end its credentials with `metalbus member revoke`", path)
+			}
+			if err := login.End(cmd.Context(), path, settings); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "You are signed out of tenant %s.\n", settings.Tenant)
+			return err
+		},
+	}
+}

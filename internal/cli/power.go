@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -51,20 +50,15 @@ func (r *instanceRun) command(verb, short, goal string) *cobra.Command {
 	return cmd
 }
 
-func (r *instanceRun) parse(args []string) error {
+func (r *instanceRun) parse(args []string) (err error) {
 	if kind, err := parseKind(args[0]); err == nil && len(args) > 1 {
 		if kind != instanceKind {
 			return fmt.Errorf("this is done to instances, not to %s; if %s is an instance's name, put the word instance first", kind.Plural(), args[0])
 		}
 		args = args[1:]
 	}
-	// A name that is given twice must not raise a trigger twice.
-	for _, name := range args {
-		if !slices.Contains(r.names, name) {
-			r.names = append(r.names, name)
-		}
-	}
-	return nil
+	r.names, err = parseNames(instanceKind, args)
+	return err
 }
 
 func (r *instanceRun) run(ctx context.Context, s *session) error {

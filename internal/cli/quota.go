@@ -16,7 +16,7 @@ func quotaCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "quota",
 		Short:   "Show what the tenant may have, and what it uses",
-		Long:    "Show the tenant's limits on hosts of each type, on resources of each kind and on storage, with its use and its reserved hosts.",
+		Long:    "Show the tenant's limits on hosts of each type, on resources of each kind, on storage and on its audit trail, with its use and its reserved hosts.",
 		Example: "  metalbus quota\n  metalbus quota --tenant demo --context .metalbus/operator.json",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
@@ -53,6 +53,8 @@ func quotaRows(quota events.Quota) [][]string {
 	for _, a := range quota.Kinds {
 		add(a.Name, a, count, "")
 	}
-	add("storage", quota.Storage, func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }, "")
+	size := func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+	add("storage", quota.Storage, size, "")
+	add("audit trail", quota.Audit, size, "")
 	return rows
 }

@@ -30,9 +30,9 @@ This erases their root disks. It stops at the first member that fails.`,
 	return clientCommand(cmd, c.parse, c.run)
 }
 
-func (c *rolloutRun) parse(args []string) error {
-	if c.name = args[0]; c.given == "" {
-		return nil
+func (c *rolloutRun) parse(args []string) (err error) {
+	if c.name, err = parseName(poolKind, args[0]); err != nil || c.given == "" {
+		return err
 	}
 	c.maxUnavailable = &api.CountOrPercent{}
 	if err := c.maxUnavailable.UnmarshalJSON([]byte(c.given)); err != nil {

@@ -41,6 +41,7 @@ func Command() *cobra.Command {
 	root.AddCommand(
 		// The client.
 		loginCommand(), applyCommand(), getCommand(), describeCommand(), deleteCommand(), eventsCommand(),
+		diffCommand(), editCommand(), patchCommand(), labelCommand(), waitCommand(), inventoryCommand(), logoutCommand(),
 		createCommand(), sshCommand(), startCommand(), stopCommand(), restartCommand(), reinstallCommand(), replaceCommand(),
 		consoleCommand(), rescueCommand(), unrescueCommand(),
 		scaleCommand(), extendCommand(), explainCommand(), capacityCommand(), quotaCommand(), rolloutCommand(), hostCommand(), doctorCommand(),

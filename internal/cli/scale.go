@@ -39,7 +39,7 @@ func scaleCommand() *cobra.Command {
 	return clientCommand(cmd, c.parse, c.run)
 }
 
-func (c *scaleRun) parse(args []string) error {
+func (c *scaleRun) parse(args []string) (err error) {
 	if c.replicas != "" {
 		args = append(args, c.replicas)
 	}
@@ -49,7 +49,10 @@ func (c *scaleRun) parse(args []string) error {
 		}
 		args = args[1:]
 	}
-	if c.name = args[0]; len(args) < 2 {
+	if c.name, err = parseName(poolKind, args[0]); err != nil {
+		return err
+	}
+	if len(args) < 2 {
 		return errors.New("give the size: scale NAME 5, or scale NAME --replicas 5")
 	}
 	for _, arg := range args[1:] {

@@ -43,6 +43,8 @@ type session struct {
 	client *client.Client
 	// tenant is the operator's --tenant.
 	tenant string
+	// simulated is true if the hosts are.
+	simulated bool
 	// allTenants caches the lists that find reads for the operator, by kind and name.
 	allTenants map[api.Kind]map[string][]client.Resource
 }
@@ -50,7 +52,7 @@ type session struct {
 // clientCommand makes cmd run with a session. prepare reads the arguments
 // first, so that a mistake in them is reported without a server.
 func clientCommand(cmd *cobra.Command, prepare func(args []string) error, run func(context.Context, *session) error) *cobra.Command {
-	tenant := cmd.Flags().String("tenant", "", "act for this `TENANT`, with the operator's context")
+	tenant := cmd.Flags().StringP("tenant", "n", "", "act for this `TENANT`, with the operator's context")
 	_ = cmd.RegisterFlagCompletionFunc("tenant", tenantNames) // the flag exists
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// An interrupt does not end a read of stdin, so it must not wait for one.
@@ -79,7 +81,7 @@ func clientCommand(cmd *cobra.Command, prepare func(args []string) error, run fu
 		defer c.Close()
 		return run(cmd.Context(), &session{
 			streams: streams{in: cmd.InOrStdin(), out: cmd.OutOrStdout(), err: cmd.ErrOrStderr()},
-			client:  c, tenant: *tenant, allTenants: map[api.Kind]map[string][]client.Resource{},
+			client:  c, tenant: *tenant, simulated: settings.Simulated, allTenants: map[api.Kind]map[string][]client.Resource{},
 		})
 	}
 	return cmd

@@ -41,9 +41,10 @@ was another server's raises no alarm. The exit code is that of ssh.`,
 	cmd.Flags().BoolVar(&r.private, "private", false, "use the private address, also if there is an external one")
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "print the ssh command, and do not run it")
 	cmd.Flags().DurationVar(&r.timeout, "timeout", defaultWait, "wait this long for the instance to be ready")
-	parse := func(args []string) error {
-		r.name, r.extra = args[0], args[1:]
-		return nil
+	parse := func(args []string) (err error) {
+		r.extra = args[1:]
+		r.name, err = parseName(instanceKind, args[0])
+		return err
 	}
 	return clientCommand(cmd, parse, func(ctx context.Context, s *session) error {
 		i, err := r.await(ctx, s)
@@ -62,8 +63,8 @@ was another server's raises no alarm. The exit code is that of ssh.`,
 			return err
 		}
 		// A simulated instance's address may well be that of a real machine nearby.
-		if settings, err := loadContext(contextPath(cmd, defaultContext)); err != nil || settings.Simulated {
-			return cmp.Or(err, errors.New("a simulated host runs no system to log in to; --dry-run prints the command that a real one gets"))
+		if s.simulated {
+			return errors.New("a simulated host runs no system to log in to; --dry-run prints the command that a real one gets")
 		}
 		return runSSH(s.streams, args)
 	})

@@ -8,10 +8,13 @@ import (
 
 // printable escapes what would steer a terminal or forge a line, since tenants'
 // text reaches the operator's screen.
-func printable(text string) string {
+func printable(text string) string { return printableBut("", text) }
+
+// printableBut leaves the characters in kept as they are.
+func printableBut(kept, text string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if steers(r) {
+		if steers(r) && !strings.ContainsRune(kept, r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)

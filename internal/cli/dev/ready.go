@@ -3,6 +3,7 @@ package dev
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	"go.uber.org/zap"
@@ -125,11 +126,21 @@ func (d *Dev) isKnown(host api.Object) bool {
 	if host == nil {
 		return false
 	}
-	if h := host.(*api.Host); d.runs(service.Inventory) && h.Status.Phase == api.PhaseAvailable && !h.Status.InspectedAt.IsZero() &&
-		h.Metadata.Labels[resource.FactPrefix+"firmware"] == "" {
-		return false
+	if h := host.(*api.Host); d.runs(service.Inventory) && h.Status.Phase == api.PhaseAvailable && !h.Status.InspectedAt.IsZero() {
+		hardware, read := eventlog.Get[*api.Hardware](d.Daemon.Log, api.Fleet, h.Metadata.Name)
+		if !read || !showsHardware(h, hardware) {
+			return false
+		}
 	}
 	return !d.runs(service.HealthWatcher) || resource.Deleted(host) || host.Common().Condition(api.ConditionHealthy).Status != ""
+}
+
+// showsHardware is true once the host has the labels that follow from its parts, which may be none.
+func showsHardware(h *api.Host, hardware *api.Hardware) bool {
+	labels := map[string]string{}
+	maps.Copy(labels, h.Metadata.Labels)
+	resource.AddHardwareLabels(labels, &hardware.Status.Parts)
+	return maps.Equal(labels, h.Metadata.Labels)
 }
 
 func isReady(o api.Object) bool {
@@ -155,11 +166,14 @@ func (d *Dev) await(ctx context.Context, key resource.Key, holds func(api.Object
 	defer stop()
 	changed := reconcile.NewSignal()
 	kind, _ := api.LookupKind(key.Kind)
-	log.WatchEntries(ctx, kind, func(_, now *eventlog.Entry) {
-		if now.Key == key {
-			changed.Raise()
-		}
-	})
+	// A host's Hardware has its name, and may be the last thing that it waits for.
+	for _, kind := range []api.Kind{kind, api.KindOf(&api.Hardware{})} {
+		log.WatchEntries(ctx, kind, func(_, now *eventlog.Entry) {
+			if now.Key.Name == key.Name {
+				changed.Raise()
+			}
+		})
+	}
 	for slow := time.After(slowStart); ; {
 		o := log.Peek(key).Object
 		if holds(o) {

@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
 
 	"github.com/metalbus/metalbus/internal/cli/install"
 	"github.com/metalbus/metalbus/internal/control/routes"
@@ -28,6 +29,11 @@ type Renewal struct {
 	Due     time.Time `json:"due"`
 	Expires time.Time `json:"expires"`
 }
+
+// stem begins the names of the files beside the context file at path.
+func stem(path string) string { return strings.TrimSuffix(path, ".json") + ".login" }
+
+func caFile(path string) string { return stem(path) + ".ca.pem" }
 
 func renewalFile(creds string) string { return creds + ".renewal" }
 
@@ -49,10 +55,9 @@ func (s Server) Write(path string, login *routes.SignOnLogin, seed []byte) error
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	stem := strings.TrimSuffix(path, ".json") + ".login"
-	c := client.Context{URL: login.URL, Tenant: login.Tenant, Creds: stem + ".creds"}
+	c := client.Context{URL: login.URL, Tenant: login.Tenant, Creds: stem(path) + ".creds"}
 	if login.CA != "" {
-		c.CA = stem + ".ca.pem"
+		c.CA = caFile(path)
 	}
 	unlock, err := lock(c.Creds)
 	if err != nil {
@@ -122,13 +127,9 @@ func (r Renewal) renew(c client.Context) error {
 	if r.RefreshToken == "" {
 		return errors.New("the sign-in has ended: sign in again with `metalbus login`")
 	}
-	creds, err := os.ReadFile(c.Creds)
+	key, err := userKey(c.Creds)
 	if err != nil {
 		return err
-	}
-	key, err := jwt.ParseDecoratedUserNKey(creds)
-	if err != nil {
-		return fmt.Errorf("%s: %w", c.Creds, err)
 	}
 	// Neither can fail for a key that was read from its seed.
 	user, _ := key.PublicKey()
@@ -142,6 +143,18 @@ func (r Renewal) renew(c client.Context) error {
 		return fmt.Errorf("%s gave no credentials", r.Server.URL)
 	}
 	return r.Server.keep(c, answer.Login, seed)
+}
+
+func userKey(credsFile string) (nkeys.KeyPair, error) {
+	creds, err := os.ReadFile(credsFile)
+	if err != nil {
+		return nil, err
+	}
+	key, err := jwt.ParseDecoratedUserNKey(creds)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", credsFile, err)
+	}
+	return key, nil
 }
 
 // Connect is client.Connect with credentials that are renewed first, and again

@@ -41,18 +41,26 @@ type Document struct {
 	Name  string
 	// Tenant and UID are empty unless the document has them.
 	Tenant, UID string
+	Labels      map[string]string
 	// JSON has sorted keys, and every field of the document, known or not.
 	JSON json.RawMessage
 }
 
 // Load reads files, folders and Stdin, in order. It gives every document or none.
-func Load(paths []string, stdin io.Reader) ([]Document, error) {
+func Load(paths []string, stdin io.Reader) ([]Document, error) { return load(paths, stdin, false) }
+
+// LoadRecursively is Load that also reads subfolders.
+func LoadRecursively(paths []string, stdin io.Reader) ([]Document, error) {
+	return load(paths, stdin, true)
+}
+
+func load(paths []string, stdin io.Reader, recursive bool) ([]Document, error) {
 	var (
 		documents []Document
 		problems  []error
 	)
 	for _, path := range paths {
-		found, err := loadPath(path, stdin)
+		found, err := loadPath(path, stdin, recursive)
 		documents, problems = append(documents, found...), append(problems, err)
 	}
 	if err := errors.Join(append(problems, contradictions(documents))...); err != nil {
@@ -61,7 +69,7 @@ func Load(paths []string, stdin io.Reader) ([]Document, error) {
 	return documents, nil
 }
 
-func loadPath(path string, stdin io.Reader) ([]Document, error) {
+func loadPath(path string, stdin io.Reader, recursive bool) ([]Document, error) {
 	if path == Stdin {
 		return Read("stdin", stdin)
 	}
@@ -69,10 +77,18 @@ func loadPath(path string, stdin io.Reader) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info.IsDir() {
-		return loadFolder(path)
+	if !info.IsDir() {
+		return loadFile(path)
 	}
-	return loadFile(path)
+	documents, err := loadFolder(path, recursive)
+	if errors.Is(err, errBlank) {
+		hint := " (subfolders are read only with -R)"
+		if recursive {
+			hint = ""
+		}
+		return nil, fmt.Errorf("%s: no .yaml, .yml or .json file in the folder holds a resource%s", path, hint)
+	}
+	return documents, err
 }
 
 func loadFile(path string) ([]Document, error) {
@@ -84,7 +100,8 @@ func loadFile(path string) ([]Document, error) {
 	return Read(path, file)
 }
 
-func loadFolder(path string) ([]Document, error) {
+// loadFolder follows links to files, but none to a folder, which could be a loop.
+func loadFolder(path string, recursive bool) ([]Document, error) {
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		return nil, err
@@ -94,17 +111,23 @@ func loadFolder(path string) ([]Document, error) {
 		problems  []error
 	)
 	for _, entry := range entries {
-		name := entry.Name()
-		if entry.IsDir() || strings.HasPrefix(name, ".") || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+		var found []Document
+		switch name := entry.Name(); {
+		case strings.HasPrefix(name, "."):
+			continue
+		case entry.IsDir() && recursive:
+			found, err = loadFolder(filepath.Join(path, name), true)
+		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			found, err = loadFile(filepath.Join(path, name))
+		default:
 			continue
 		}
-		found, err := loadFile(filepath.Join(path, name))
 		if !errors.Is(err, errBlank) {
 			documents, problems = append(documents, found...), append(problems, err)
 		}
 	}
 	if len(problems) == 0 {
-		return nil, fmt.Errorf("%s: no .yaml, .yml or .json file in the folder holds a resource (subfolders are not read)", path)
+		return nil, errBlank
 	}
 	return documents, errors.Join(problems...)
 }

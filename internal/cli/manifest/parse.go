@@ -92,6 +92,8 @@ type jsonParser struct {
 	// source and values hold one resource to the limits.
 	source *io.LimitedReader
 	values int
+	// listed counts the values of the earlier items of a List, which are in memory together.
+	listed int
 }
 
 // parseJSON yields a list as an empty one, and then a list of one for each item,
@@ -102,7 +104,7 @@ func parseJSON(text []byte) iter.Seq2[*yaml.Node, error] {
 		p := jsonParser{Decoder: json.NewDecoder(source), source: source, text: text, line: 1}
 		p.UseNumber()
 		for listed := false; listed || len(bytes.TrimLeft(text[p.InputOffset():], " \t\r\n")) > 0; {
-			p.values, source.N = 0, maxJSONBytes
+			p.values, p.listed, source.N = 0, 0, maxJSONBytes
 			token, err := p.token()
 			root := &yaml.Node{Kind: yaml.SequenceNode, Line: p.line}
 			switch {
@@ -111,9 +113,9 @@ func parseJSON(text []byte) iter.Seq2[*yaml.Node, error] {
 				listed = !listed
 			case listed:
 				root.Content = make([]*yaml.Node, 1)
-				root.Content[0], err = p.node(token)
+				root.Content[0], err = p.node(token, inResource)
 			default:
-				root, err = p.node(token)
+				root, err = p.node(token, atRoot)
 			}
 			if !yield(root, err) || err != nil {
 				return
@@ -135,8 +137,18 @@ func (p *jsonParser) token() (json.Token, error) {
 	return nil, errorAt(p.line, "not valid JSON")
 }
 
+// position is where in a file a value stands.
+type position int
+
+const (
+	atRoot position = iota
+	// atItems is the value of a root's key "items".
+	atItems
+	inResource
+)
+
 // node reads the value that begins with token.
-func (p *jsonParser) node(token json.Token) (node *yaml.Node, err error) {
+func (p *jsonParser) node(token json.Token, at position) (node *yaml.Node, err error) {
 	if p.values++; p.values > maxValues {
 		return nil, tooManyValues(p.line)
 	}
@@ -156,10 +168,17 @@ func (p *jsonParser) node(token json.Token) (node *yaml.Node, err error) {
 			node.Kind = yaml.MappingNode
 		}
 		for p.More() {
+			childAt := inResource
+			if n := len(node.Content); at == atRoot && n%2 == 1 && node.Content[n-1].Value == "items" {
+				childAt = atItems
+			}
 			if token, err = p.token(); err != nil {
 				return nil, err
 			}
-			child, err := p.node(token)
+			child, err := p.node(token, childAt)
+			if err == nil && at == atItems {
+				err = p.endItem()
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -168,4 +187,13 @@ func (p *jsonParser) node(token json.Token) (node *yaml.Node, err error) {
 		_, err = p.token()
 	}
 	return node, err
+}
+
+// endItem gives the next item of a List the limits of a resource of its own.
+func (p *jsonParser) endItem() error {
+	if p.listed += p.values; p.listed > maxMarks {
+		return errorAt(p.line, "the List has too many values: split it, or write its resources one after another")
+	}
+	p.values, p.source.N = 0, maxJSONBytes
+	return nil
 }

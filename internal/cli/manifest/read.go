@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,16 +57,16 @@ func Read(file string, r io.Reader) ([]Document, error) {
 			continue
 		}
 		blank = false
-		nodes := []*yaml.Node{root}
-		if root.Kind == yaml.SequenceNode {
-			nodes = root.Content
+		items, err := appendItems(nil, listItem{node: root})
+		if err != nil {
+			return fail(err)
 		}
-		for _, node := range nodes {
-			document, err := converter.document(node)
+		for _, item := range items {
+			document, err := converter.document(item.node, item.kind)
 			if err != nil {
 				return fail(err)
 			}
-			document.Place = Place{File: file, Number: len(documents) + 1, Line: node.Line}
+			document.Place = Place{File: file, Number: len(documents) + 1, Line: item.node.Line}
 			documents = append(documents, document)
 		}
 	}
@@ -96,7 +97,7 @@ func readText(r io.Reader) ([]byte, error) {
 func isText(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 }
 
 // document converts twice, since the kind decides how the rest is read.
-func (c *converter) document(node *yaml.Node) (Document, error) {
+func (c *converter) document(node *yaml.Node, listKind string) (Document, error) {
 	untyped := *c
 	untyped.allText = true
 	value, err := untyped.convert(node, nil)
@@ -108,6 +109,7 @@ func (c *converter) document(node *yaml.Node) (Document, error) {
 		return Document{}, errorAt(node.Line, "not a resource: want a mapping with apiVersion, kind, metadata and spec")
 	}
 	kindName, _ := fields["kind"].(string)
+	kindName = cmp.Or(kindName, listKind)
 	kind, ok := api.LookupKind(kindName)
 	if !ok {
 		return Document{}, errorAt(node.Line, "kind: %v", UnknownKind(kindName))
@@ -115,8 +117,15 @@ func (c *converter) document(node *yaml.Node) (Document, error) {
 	if value, err = c.convert(node, reflect.TypeOf(kind.New())); err != nil {
 		return Document{}, err
 	}
-	d := Document{Kind: kind}
+	d := Document{Kind: kind, Labels: map[string]string{}}
 	meta, _ := value.(map[string]any)["metadata"].(map[string]any)
+	if err := adoptMetadata(meta); err != nil {
+		return Document{}, errorAt(node.Line, "%v", err)
+	}
+	labels, _ := meta["labels"].(map[string]any)
+	for key, value := range labels {
+		d.Labels[key], _ = value.(string)
+	}
 	d.Name, _ = meta["name"].(string)
 	d.Tenant, _ = meta["tenant"].(string)
 	d.UID, _ = meta["uid"].(string)
