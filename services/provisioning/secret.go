@@ -48,7 +48,7 @@ func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, netwo
 		return nil, nil, secretError{reasonSecretMissing, lack}
 	}
 	if userDigest != "" {
-		if user, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, userDigest); err != nil {
+		if user, err = p.storedData(ctx, i, i.Spec.UserDataSecret, userDigest); err != nil {
 			return nil, nil, fmt.Errorf("user data: %w", err)
 		}
 	}
@@ -58,7 +58,7 @@ func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, netwo
 	if networkDigest == "" {
 		return user, nil, nil
 	}
-	if network, err = p.SecretStore.Get(ctx, i.Metadata.Tenant, networkDigest); err != nil {
+	if network, err = p.storedData(ctx, i, i.Spec.NetworkDataSecret, networkDigest); err != nil {
 		return nil, nil, fmt.Errorf("network data: %w", err)
 	}
 	// api has validated what was given inline, but a Secret can change.
@@ -66,4 +66,12 @@ func (p *provisioner) ownData(ctx context.Context, i *api.Instance) (user, netwo
 		return nil, nil, secretError{"SecretInvalid", "spec.networkDataSecret: the key's text " + problem}
 	}
 	return user, network, nil
+}
+
+// storedData reads the instance's own copy, unless the text is a Secret's.
+func (p *provisioner) storedData(ctx context.Context, i *api.Instance, from *api.SecretKeyRef, digest string) ([]byte, error) {
+	if from != nil {
+		return p.SecretStore.Get(ctx, i.Metadata.Tenant, digest)
+	}
+	return p.SecretStore.GetOwn(ctx, resource.OwnerOf(i), digest)
 }

@@ -37,7 +37,7 @@ func (e Env) BMCOf(ctx context.Context, r *eventlog.Reader, h *api.Host) (backen
 		if digest == "" {
 			return backend.BMC{}, fmt.Errorf("%w: Secret %q has no key %q", ErrNoLogin, spec.CredentialsSecret, key)
 		}
-		text, err := e.SecretStore.GetOwn(ctx, api.Owner{Tenant: api.Fleet, UID: secret.Metadata.UID}, digest)
+		text, err := e.SecretStore.GetOwn(ctx, resource.OwnerOf(secret), digest)
 		if err != nil {
 			return backend.BMC{}, fmt.Errorf("read Secret %q: %w", spec.CredentialsSecret, err)
 		}
