@@ -23,6 +23,7 @@ func (r *Rack) registerControl(mux *http.ServeMux) {
 	})
 	answer(mux, control.Show, r.Show)
 	answer(mux, control.Journal, func(none) ([]*hardware.Action, error) { return r.Journal(), nil })
+	answer(mux, control.Segments, func(none) (map[int]bool, error) { return r.Segments(), nil })
 	answer(mux, control.Audit, func(none) ([]fabric.Stamped, error) { return r.Audit(), nil })
 	obey(mux, control.SetHealth, func(h control.Health) error { return r.SetHealth(h.Value, h.Hosts...) })
 	obey(mux, control.SetPart, func(p control.Part) error { return r.SetPart(p.Host, p.Part, p.State) })

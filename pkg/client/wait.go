@@ -75,6 +75,8 @@ func (g Goal) Reached(o api.Object) (bool, error) {
 		return false, g.failed(refusal.Reason, refusal.Message)
 	case status.Phase != api.PhaseReady && status.Phase != api.PhaseStopped:
 		return false, nil
+	case isInstance && !g.Power && instance.Status.Wiring != nil && instance.Status.Wiring.Generation < g.Generation:
+		return false, nil // it runs on with its earlier attachments
 	case isInstance && !g.Power:
 		return g.reinstalled(instance)
 	}

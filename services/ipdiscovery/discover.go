@@ -66,6 +66,8 @@ type sightings struct {
 	hears bool
 
 	missing, invalid, configured []string
+	// unset are the attachments that were added later, and have taken no lease.
+	unset []string
 	// stated is true if an adopted system has yet to be seen to take an address.
 	stated  bool
 	changed bool
@@ -88,12 +90,12 @@ func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Resul
 			return reconcile.Error(fmt.Errorf("subnet %q is in use, yet has no record", a.Subnet))
 		}
 		p := port{Handover: handover, mac: a.MAC, subnet: subnet.Metadata.UID}
-		recorded, polled := takenIn(handover, d.leases.Follow(r, records.LeaseKey(a.MAC))), d.polled(r, p)
+		recorded, polled := takenIn(handover, d.leases.Follow(r, records.AttachmentLeaseKey(*a))), d.polled(r, p)
 		// A system that was attached while it ran has its address, and asks for none.
-		if resource.RunsAdopted(i) && i.Spec.Adopt.Attach && !resource.AwaitsLife(i) && recorded == nil && len(polled) == 0 {
-			a.Address, s.stated, i.Status.LifeUnconfirmed = cmp.Or(a.Address, i.Spec.NetworkAttachments[n].Address), true, true
+		if resource.RunsAdopted(i) && i.Spec.Adopt.Attach && !resource.AddedLater(i, *a) && !resource.AwaitsLife(i) && recorded == nil && len(polled) == 0 {
+			a.Address, s.stated, i.Status.LifeUnconfirmed = cmp.Or(a.Address, statedAddress(i, *a)), true, true
 		}
-		s.observe(a, subnet, recorded, polled)
+		s.observe(i, a, subnet, recorded, polled)
 		if a.Primary {
 			i.Status.PrimaryAddress = a.Address
 		}
@@ -119,12 +121,25 @@ func (d *discovery) discover(_ context.Context, i *api.Instance) reconcile.Resul
 	return s.verdict().As(what)
 }
 
+// statedAddress gives the one that an adoption names for the attachment. None is reserved
+// where the site's server picks them.
+func statedAddress(i *api.Instance, a api.AttachmentStatus) string {
+	for _, wanted := range i.Spec.NetworkAttachments {
+		if a.ReservedAddress == "" && wanted.Subnet == a.Subnet && (wanted.Interface == "" || wanted.Interface == a.Interface) {
+			return wanted.Address
+		}
+	}
+	return a.ReservedAddress
+}
+
 func bootOf(i *api.Instance) int64 { return cmp.Or(i.Status.Boot, &api.Boot{}).Serial }
 
 // verdict says what the addresses rest on.
 func (s *sightings) verdict() reconcile.Result {
 	static := strings.Join(s.configured, ", ")
 	switch {
+	case len(s.unset) > 0:
+		return reconcile.Done("NotSetInGuest", "%s has taken no lease: it is not on the config drive, so set it in the guest as status.networkAttachments says", strings.Join(s.unset, ", "))
 	case s.stated:
 		return reconcile.Done("Unconfirmed", "the address is the one that was stated at the adoption, and was not observed")
 	case s.boot != 0 && !s.hears && s.visible:
@@ -140,8 +155,11 @@ func (s *sightings) verdict() reconcile.Result {
 }
 
 // observe sets a's address. One that is known outlasts its lease, as it does a power cycle.
-func (s *sightings) observe(a *api.AttachmentStatus, subnet *api.Subnet, recorded *fabric.Lease, polled []fabric.Lease) {
-	name, was := fmt.Sprintf("port %s (%s)", a.Interface, a.MAC), a.Address
+func (s *sightings) observe(i *api.Instance, a *api.AttachmentStatus, subnet *api.Subnet, recorded *fabric.Lease, polled []fabric.Lease) {
+	name, was, added := fmt.Sprintf("port %s (%s)", a.Interface, a.MAC), a.Address, resource.AddedLater(i, *a)
+	if a.VLAN != 0 {
+		name = fmt.Sprintf("VLAN %d of %s", a.VLAN, name)
+	}
 	s.visible = s.visible || s.hears
 	var leases []string
 	if recorded != nil && recorded.Boot == s.boot {
@@ -153,7 +171,7 @@ func (s *sightings) observe(a *api.AttachmentStatus, subnet *api.Subnet, recorde
 	}
 	awaited := "a lease on " + name
 	if dhcp := subnet.Spec.DHCP; dhcp != nil && !*dhcp {
-		if len(leases) > 0 || !s.hears || s.boot == 0 {
+		if len(leases) > 0 || !s.hears || s.boot == 0 || added {
 			a.Address = a.ReservedAddress
 		}
 		s.configured, awaited = append(s.configured, name), "an answer from "+a.ReservedAddress+" on "+name
@@ -162,6 +180,13 @@ func (s *sightings) observe(a *api.AttachmentStatus, subnet *api.Subnet, recorde
 		for _, lease := range polled {
 			leases = append(leases, lease.Address)
 		}
+		// The port may have leases of its other attachments, and of those that it had before.
+		if a.VLAN != 0 || added || slices.ContainsFunc(i.Status.NetworkAttachments, func(other api.AttachmentStatus) bool { return other.MAC == a.MAC && other.VLAN != 0 }) {
+			leases = slices.DeleteFunc(leases, func(lease string) bool {
+				address, _ := choose([]string{lease}, subnet.Spec.IPv4CIDR)
+				return address == "" || a.ReservedAddress != "" && address != a.ReservedAddress
+			})
+		}
 		if len(leases) > 0 {
 			var problem string
 			if a.Address, problem = choose(leases, subnet.Spec.IPv4CIDR); problem != "" {
@@ -169,8 +194,13 @@ func (s *sightings) observe(a *api.AttachmentStatus, subnet *api.Subnet, recorde
 			}
 		}
 	}
-	if a.Address == "" {
+	switch {
+	case resource.AwaitsAddress(i, *a) && added:
+		s.missing = append(s.missing, awaited+", which is not on the config drive and has to be set in the guest")
+	case resource.AwaitsAddress(i, *a):
 		s.missing = append(s.missing, awaited)
+	case a.Address == "":
+		s.unset = append(s.unset, name)
 	}
 	s.changed = s.changed || a.Address != was
 }

@@ -21,12 +21,45 @@ const requestTimeout = 30 * time.Second
 
 // planAutomatic requests what spec.autoExternalIP asks for. The janitor deletes it with the instance.
 func (s *networking) planAutomatic(i *api.Instance) []reconcile.Step[*api.Instance] {
-	if !i.Spec.AutoExternalIP || resource.Deleting(i) {
+	switch {
+	case resource.Deleting(i):
 		return nil
+	case !i.Spec.AutoExternalIP:
+		return []reconcile.Step[*api.Instance]{{Name: "give up the external address", Done: s.hasNoExternal, Run: s.giveUpExternal}}
 	}
 	return []reconcile.Step[*api.Instance]{
 		{Name: "request an external address", Condition: api.ConditionExternalAddressReady, Run: s.requestExternal},
 	}
+}
+
+// ownExternal gives what was requested for the instance, the attachment before its address.
+func (s *networking) ownExternal(i *api.Instance) (own []api.Object) {
+	for _, a := range s.ownedAttachments.Get(uid(i)) {
+		own = append(own, a)
+	}
+	for _, e := range s.ownedAddresses.Get(uid(i)) {
+		own = append(own, e)
+	}
+	return own
+}
+
+func (s *networking) hasNoExternal(i *api.Instance) bool {
+	return len(s.ownExternal(i)) == 0 && i.Status.Condition(api.ConditionExternalAddressReady).Status == ""
+}
+
+// giveUpExternal follows autoExternalIP being turned off. The address's deletion waits for the attachment's by itself.
+func (s *networking) giveUpExternal(ctx context.Context, i *api.Instance) reconcile.Result {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	for _, o := range slices.DeleteFunc(s.ownExternal(i), resource.Deleting) {
+		how := events.DeletionRequest{Metadata: events.Preconditions{UID: uid(o)}}
+		_, err := client.New(s.NATS, api.Fleet).For(tenant(i)).Delete(ctx, api.KindOf(o), nameOf(o), how, client.WithSource("/metalbus/"+service.Networking))
+		if err != nil && !client.HasCode(err, events.CodeNotFound) && !client.HasCode(err, events.CodeConflict) {
+			return reconcile.Error(err)
+		}
+	}
+	resource.RemoveCondition(i, api.ConditionExternalAddressReady)
+	return reconcile.Next()
 }
 
 func (s *networking) requestExternal(ctx context.Context, i *api.Instance) reconcile.Result {
@@ -60,6 +93,10 @@ func (s *networking) requestExternal(ctx context.Context, i *api.Instance) recon
 		return reconcile.Waiting(c.Reason, "%s %q: %s", api.KindOf(awaited).Name, nameOf(awaited), c.Message)
 	}
 	return reconcile.Waiting("Requested", "the external address is being set up")
+}
+
+func (s *networking) hasAddresses(i *api.Instance) bool {
+	return i.Status.AttachmentsDeferred != 0 || !slices.Contains(s.draftOf(i, nil).claims, nil)
 }
 
 // automatic returns the instance's own T, and requests it if there is none.
@@ -117,11 +154,11 @@ func (s *networking) request(ctx context.Context, i *api.Instance, o api.Object)
 
 // poolFor names a pool only where some would not reach the instance's network.
 func (s *networking) poolFor(i *api.Instance) (string, error) {
-	c, ok := s.book.Find(uid(i), kindSubnet, primarySlot(i))
-	if !ok {
+	held := s.addressClaims(i) // they all have one manager
+	if len(held) == 0 {
 		return "", errNotYet
 	}
-	sub, err := s.claimedSubnet(s.automatic.Reader(i), c)
+	sub, err := s.claimedSubnet(s.automatic.Reader(i), held[0])
 	if err != nil {
 		return "", err
 	}

@@ -24,10 +24,15 @@ func (s *networking) forward(ctx context.Context, a *api.ExternalIPAttachment) r
 	if a.Spec.Endpoint != nil {
 		aim = s.aimAtEndpoint
 	}
-	sub, target, err := aim(ctx, a)
+	s.forwarded.Delete(uid(a))
+	c, target, err := aim(ctx, a)
 	if errors.Is(err, errSayFirst) {
 		return resultOf(err).After(0)
 	}
+	if err != nil {
+		return resultOf(err)
+	}
+	sub, err := s.claimedSubnet(s.reader(a), c)
 	if err != nil {
 		return resultOf(err)
 	}
@@ -35,59 +40,68 @@ func (s *networking) forward(ctx context.Context, a *api.ExternalIPAttachment) r
 	if err != nil {
 		return resultOf(err)
 	}
+	s.noteForwarded(a, c)
 	a.Status.ExternalAddress, a.Status.TargetAddress = address.String(), target.String()
 	return reconcile.Done("Forwarding", "%s forwards to %s", address, target)
 }
 
-func (s *networking) aimAtEndpoint(ctx context.Context, a *api.ExternalIPAttachment) (sub subnet, target netip.Addr, err error) {
+// noteForwarded records the claim on the address that a forwards to, which is empty for none.
+func (s *networking) noteForwarded(a *api.ExternalIPAttachment, to claims.Claim) {
+	s.forwarded.Store(uid(a), to)
+	s.Log.Fire(forwardedTopic(uid(a)))
+}
+
+func (s *networking) aimAtEndpoint(ctx context.Context, a *api.ExternalIPAttachment) (c claims.Claim, target netip.Addr, err error) {
 	const field = "spec.endpoint"
-	if sub, err = s.subnetFor(a, 0, field+".subnet", a.Spec.Endpoint.Subnet); err != nil {
-		return sub, target, err
+	sub, err := s.subnetFor(a, field+".subnet", a.Spec.Endpoint.Subnet)
+	if err != nil {
+		return c, target, err
 	}
-	c := claims.Claim{Of: sub.party, Item: a.Spec.Endpoint.Address, Holder: claims.PartyOf(a)}
+	c = claims.Claim{Of: sub.party, Item: a.Spec.Endpoint.Address, Holder: claims.PartyOf(a)}
 	if err = checkAddress(field+".address", c.Item, sub); err == nil {
 		err = s.takeAlone(ctx, a, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item))
 	}
-	return sub, addressIn(c), err
+	return c, addressIn(c), err
 }
 
-func (s *networking) aimAtInstance(ctx context.Context, a *api.ExternalIPAttachment) (sub subnet, target netip.Addr, err error) {
+func (s *networking) aimAtInstance(ctx context.Context, a *api.ExternalIPAttachment) (none claims.Claim, target netip.Addr, err error) {
 	i, lost := s.instanceFor(a)
 	if last, ok := s.book.Find(uid(a), kindInstance, 0); ok && (lost != nil || last.Of.UID != uid(i)) {
 		if err = s.stopForwarding(ctx, a); err == nil {
 			err = s.book.Release(ctx, last)
 		}
 		if err != nil {
-			return sub, target, err
+			return none, target, err
 		}
 	}
 	if lost != nil {
 		a.Status.ExternalAddress, a.Status.TargetAddress = "", ""
-		return sub, target, lost
+		return none, target, lost
 	}
 	c := claims.Claim{Of: claims.PartyOf(i), Item: itemForwarding, Holder: claims.PartyOf(a)}
 	unlock := s.lockAddresses(uid(i))
 	err = s.takeAlone(ctx, a, c, "AlreadyAttached", fmt.Sprintf("spec.instance: %q can have one external address, and has", nameOf(i)))
 	if unlock(); err != nil {
-		return sub, target, err
+		return none, target, err
 	}
 	// Only what is read under the claim is sure to stay the instance's.
 	if i, lost = s.instanceFor(a); lost != nil || uid(i) != c.Of.UID {
-		return sub, target, claims.ErrClosed
+		return none, target, claims.ErrClosed
 	}
-	primary, ok := s.book.Find(uid(i), kindSubnet, primarySlot(i))
-	if target = primaryAddress(i); ok && target.IsValid() {
-		sub, err = s.claimedSubnet(s.reader(a), primary)
-		return sub, target, err
+	// After a change of the primary attachment, the primary address is for a moment the old one's.
+	shown, primary, ok := s.primaryClaim(i)
+	if target = primaryAddress(i); ok && target.IsValid() && shown.Address == i.Status.PrimaryAddress {
+		return primary, target, nil
 	}
 	if a.Status.TargetAddress != "" {
 		a.Status.ExternalAddress, a.Status.TargetAddress = "", ""
-		return sub, target, errors.Join(waiting("Detaching", "spec.instance: %q has lost its primary address", nameOf(i)), errSayFirst)
+		return none, target, errors.Join(waiting("Detaching", "spec.instance: %q has lost its primary address", nameOf(i)), errSayFirst)
 	}
 	if err = s.untranslate(ctx, a); err != nil {
-		return sub, target, err
+		return none, target, err
 	}
-	return sub, target, waiting("WaitingForAddress", "spec.instance: %q has no primary address yet", nameOf(i))
+	s.noteForwarded(a, none)
+	return none, target, waiting("WaitingForAddress", "spec.instance: %q has no primary address yet", nameOf(i))
 }
 
 func (s *networking) instanceFor(a *api.ExternalIPAttachment) (*api.Instance, error) {
@@ -113,6 +127,7 @@ func primaryAddress(i *api.Instance) (address netip.Addr) {
 }
 
 func (s *networking) stopForwarding(ctx context.Context, a *api.ExternalIPAttachment) error {
+	s.forwarded.Delete(uid(a))
 	if err := s.removeTranslation(ctx, a); err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (s *networking) claimInstance(ctx context.Context, h *api.Host) reconcile.R
 	}
 	i, err := s.instanceAsking(h)
 	if err == nil {
-		err = s.book.Take(ctx, s.reader(h), claims.Use(hostParty(h), claims.PartyOf(i)))
+		err = s.book.Take(ctx, s.reader(h), claims.Use(hostParty(h), claims.PartyOf(i.Instance)))
 	}
 	if err != nil {
 		return s.stop(h, err)

@@ -12,7 +12,6 @@ import (
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
-	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/services/networking/internal/claims"
@@ -23,7 +22,7 @@ func (s *networking) planInstance(i *api.Instance) []reconcile.Step[*api.Instanc
 		return []reconcile.Step[*api.Instance]{
 			{Name: "hold", Done: func(i *api.Instance) bool { return held(i) || i.Status.Host == nil }, Run: hold[*api.Instance]},
 			{Name: "attach", Condition: api.ConditionNetworkAttachmentsReady, Run: s.attachInstance, Aside: true},
-			{Name: "release dropped groups", Done: s.noDroppedGroups, Run: plain(s.releaseDroppedGroups)},
+			{Name: "release what was dropped", Done: s.noneDropped, Run: plain(s.releaseDropped)},
 			{Name: "probe static ports", Done: noSystemStarting, Run: s.probeStaticPorts},
 		}
 	}
@@ -36,7 +35,7 @@ func (s *networking) planInstance(i *api.Instance) []reconcile.Step[*api.Instanc
 // concernsAttachments is false for a change that the steps above do not read.
 func concernsAttachments(old, now *api.Instance) bool {
 	read := func(i *api.Instance) any {
-		return []any{i.Metadata.Generation, i.Status.Host, plannedInterfaces(i), i.Status.PrimaryAddress, noSystemStarting(i), i.Status.Boot, finished(i)}
+		return []any{i.Metadata.Generation, i.Status.Host, defaultInterface(i), i.Status.PrimaryAddress, noSystemStarting(i), i.Status.Boot, finished(i)}
 	}
 	return finished(now) || !reflect.DeepEqual(read(old), read(now))
 }
@@ -48,22 +47,26 @@ func finished(i *api.Instance) bool {
 
 func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconcile.Result {
 	var err error
+	host := s.hostOf(i)
 	switch {
 	case resource.NeedsNoAddress(i):
 	case i.Status.Host != nil:
-		err = s.reserve(ctx, i)
+		err = s.reserve(ctx, i, host)
 	default:
 		err = s.checkReferences(i)
 	}
-	if errors.Is(err, claims.ErrClosed) {
+	why, isObstacle := errors.AsType[*obstacle](err)
+	if err != nil && !isObstacle {
 		return resultOf(err)
 	}
-	host, before := s.hostOf(i), slices.Clone(i.Status.NetworkAttachments)
 	if left := s.quietFor(i, host); err == nil && left > 0 {
 		return reconcile.Pause().After(left)
 	}
-	s.mirrorAttachments(i, host)
-	if err := s.dropReplacedLeases(ctx, before, i.Status.NetworkAttachments); err != nil {
+	before := slices.Clone(i.Status.NetworkAttachments)
+	if deferred := s.mirrorAttachments(i, host, why); deferred {
+		err = nil
+	}
+	if err := s.dropLeasesOfRemoved(ctx, i, before); err != nil {
 		return reconcile.Error(err)
 	}
 	s.mirrorExternalAddress(i)
@@ -81,10 +84,10 @@ func (s *networking) attachInstance(ctx context.Context, i *api.Instance) reconc
 }
 
 // quietFor is how long a new instance's status may wait for the next news, a
-// host or the first hand-over, and share its event. The config drive needs a
-// static address at once.
+// host or the first hand-over, and share its event. The config drive needs at
+// once what DHCP does not tell.
 func (s *networking) quietFor(i *api.Instance, host *api.Host) time.Duration {
-	if i.Status.Wiring != nil || confirms(host, i) || portsFailed(i, host) || len(s.staticPorts(i)) > 0 {
+	if i.Status.Wiring != nil || confirms(host, i) || portsFailed(i, host) || s.needsMoreThanDHCP(i) {
 		return 0
 	}
 	since := i.Metadata.CreatedAt
@@ -92,6 +95,15 @@ func (s *networking) quietFor(i *api.Instance, host *api.Host) time.Duration {
 		since = c.LastTransitionTime
 	}
 	return min(reconcile.Briefly-time.Since(since), reconcile.Briefly)
+}
+
+func (s *networking) needsMoreThanDHCP(i *api.Instance) bool {
+	held := s.addressClaims(i)
+	return len(held) > 0 && slices.ContainsFunc(i.Spec.NetworkAttachments, func(a api.NetworkAttachment) bool { return a.Tagged }) ||
+		slices.ContainsFunc(held, func(c claims.Claim) bool {
+			sub, err := s.claimedSubnet(s.reader(i), c)
+			return err == nil && (!sub.DHCP || sub.CIDR6.IsValid())
+		})
 }
 
 func (s *networking) checkReferences(i *api.Instance) error {
@@ -168,54 +180,34 @@ func (s *networking) mirrorWiring(i *api.Instance, host *api.Host) events.What {
 	return ""
 }
 
-// mirrorAttachments leaves each attachment's address, which is ip-discovery's, as it is.
-func (s *networking) mirrorAttachments(i *api.Instance, host *api.Host) {
+// mirrorAttachments puts the spec's attachments in force, unless they are a change that
+// something is in the way of. Then the server stays as it is, and is no less ready.
+func (s *networking) mirrorAttachments(i *api.Instance, host *api.Host, inTheWay *obstacle) (deferred bool) {
 	if resource.NeedsNoAddress(i) {
-		return // it is on none of them, and they may still change
+		return false // it is on none of them
 	}
-	for slot, a := range i.Spec.NetworkAttachments {
-		if slot == len(i.Status.NetworkAttachments) {
-			i.Status.NetworkAttachments = append(i.Status.NetworkAttachments, api.AttachmentStatus{})
+	d, r := s.draftOf(i, host), s.reader(i)
+	changes := s.changes(i, host, d)
+	if changes && inTheWay != nil {
+		for n := range i.Status.NetworkAttachments {
+			a := &i.Status.NetworkAttachments[n]
+			c, _ := s.claimOf(i, *a)
+			resource.ShowLink(a, resource.ShownLink(*a), host.Status.Interfaces)
+			s.showClaim(r, i, a, c, a.VLAN != 0)
 		}
-		m := &i.Status.NetworkAttachments[slot]
-		m.Subnet, m.Interface, m.Primary = a.Subnet, a.Interface, slot == primarySlot(i)
-		m.MAC, m.ReservedAddress, m.Enforcement = "", "", ""
-		if host != nil {
-			if chosen := chosenInterfaces(i, host); slot < len(chosen) {
-				m.Interface = chosen[slot]
-			}
-			if n := interfaceIndex(host, m.Interface); n >= 0 {
-				m.MAC = host.Status.Interfaces[n].MAC
-			}
-		}
-		if c, ok := s.book.Find(uid(i), kindSubnet, slot); ok {
-			if address := addressIn(c); address.IsValid() {
-				m.ReservedAddress = address.String()
-			}
-			if p, err := s.placeOf(i, slot); err == nil {
-				m.Enforcement = string(cmp.Or(p.traits.Enforcement, fabric.Nowhere))
-			}
-		}
+		i.Status.AttachmentsDeferred = i.Metadata.Generation
+		setCondition(i, api.ConditionAttachmentsChanged, false, inTheWay.reason, inTheWay.message+"; the earlier attachments stay meanwhile")
+		return true
 	}
+	next := s.statusOf(r, i, host, d)
+	carryOver(i, next, changes)
+	i.Status.NetworkAttachments, i.Status.AttachmentsDeferred = next, 0
+	resource.RemoveCondition(i, api.ConditionAttachmentsChanged)
+	return false
 }
 
-func chosenInterfaces(i *api.Instance, host *api.Host) []string {
-	if w := host.Status.Wiring; w != nil && w.Owner.UID == uid(i) && len(w.Interfaces) > 0 {
-		return w.Interfaces
-	}
-	return plannedInterfaces(i)
-}
-
-func plannedInterfaces(i *api.Instance) []string {
-	return cmp.Or(i.Status.Install, &api.Install{}).Interfaces
-}
-
-func interfaceIndex(host *api.Host, name string) int {
-	return slices.IndexFunc(host.Status.Interfaces, func(port api.Interface) bool { return port.Name == name })
-}
-
-func primarySlot(i *api.Instance) int {
-	return max(0, slices.IndexFunc(i.Spec.NetworkAttachments, func(a api.NetworkAttachment) bool { return a.Primary }))
+func defaultInterface(i *api.Instance) string {
+	return cmp.Or(i.Status.Install, &api.Install{}).DefaultInterface
 }
 
 func (s *networking) mirrorExternalAddress(i *api.Instance) {
@@ -256,15 +248,12 @@ func (s *networking) releaseInstance(ctx context.Context, i *api.Instance) recon
 	}
 	shown := slices.Clone(i.Status.NetworkAttachments)
 	for slot := range shown {
-		i.Status.NetworkAttachments[slot].ReservedAddress, i.Status.NetworkAttachments[slot].Enforcement = "", ""
+		a := &i.Status.NetworkAttachments[slot]
+		a.ReservedAddress, a.IPv6Address, a.DNSName, a.Enforcement = "", "", "", ""
 	}
 	// A failed instance lives on, and must not show an address that another has by then.
 	if !resource.Deleting(i) && !reflect.DeepEqual(shown, i.Status.NetworkAttachments) {
 		return reconcile.Again()
 	}
 	return resultOf(s.letGo(ctx, i))
-}
-
-func (s *networking) wiredFor(instance string) bool {
-	return slices.ContainsFunc(s.book.On(instance), func(c claims.Claim) bool { return c.Holder.Kind == kindHost })
 }

@@ -53,7 +53,7 @@ func (s *networking) keepHost(ctx context.Context, h *api.Host) reconcile.Result
 	s.calls.Forget(resource.KeyOf(h))
 	asked, i := askedOf(h), s.instanceOn(nameOf(h))
 	m, _ := s.lastManager(h)
-	if asked.Mode != api.WiringAttached || i == nil || m == nil {
+	if asked.Mode != api.WiringAttached || i == nil || len(i.Status.NetworkAttachments) == 0 || m == nil {
 		return reconcile.Pause()
 	}
 	keeper, ok := m.Driver.(fabric.Keeper)
@@ -61,9 +61,9 @@ func (s *networking) keepHost(ctx context.Context, h *api.Host) reconcile.Result
 		return reconcile.Pause()
 	}
 	w := bareWiring(h, asked)
-	for slot, name := range asked.Interfaces {
-		if a, _, err := s.attachmentOf(h, i, slot); err == nil && interfaceIndex(h, name) >= 0 {
-			w.Links[interfaceIndex(h, name)].Attachments = []fabric.Attachment{*a}
+	for _, shown := range primaryFirst(i.Status.NetworkAttachments) {
+		if a, _, err := s.attachmentOf(h, i, shown); err == nil {
+			_ = putOnLink(&w, resource.ShownLink(shown), a) // the other ports are served all the same
 		}
 	}
 	if err := s.calls.Once(ctx, func(ctx context.Context) error { return keeper.Keep(ctx, w) }); err != nil {

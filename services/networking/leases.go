@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -33,7 +34,10 @@ func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error 
 	}
 	var awaited bool
 	lease.Boot, awaited = s.bootOf(ctx, lease.Handover.Host)
-	key := records.LeaseKey(lease.MAC)
+	key, current := leaseKeyOf(lease, s.instanceOn(lease.Handover.Host))
+	if !current {
+		return nil
+	}
 	// A running host must keep its address while the log cannot be reached.
 	if !isNews(lease, s.leases.Get(key), awaited) {
 		return nil
@@ -50,6 +54,22 @@ func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error 
 		return errors.Join(err, s.dropLease(ctx, key))
 	}
 	return nil
+}
+
+// leaseKeyOf tells by its address which of a link's attachments a lease is of. current is
+// false for one of an attachment that is just being taken off the link.
+func leaseKeyOf(lease fabric.Lease, i *api.Instance) (key string, current bool) {
+	key = records.LeaseKey(lease.MAC)
+	if i == nil {
+		return key, true
+	}
+	for _, a := range i.Status.NetworkAttachments {
+		if a.MAC == lease.MAC && a.ReservedAddress == lease.Address {
+			return records.AttachmentLeaseKey(a), true
+		}
+	}
+	w := i.Status.Wiring
+	return key, w == nil || w.Handover != lease.Handover || w.Generation == i.Metadata.Generation
 }
 
 // isNews reports whether a lease is worth a write. In one boot a port has two at
@@ -85,44 +105,71 @@ func (s *networking) modeOf(lease fabric.Lease) (api.WiringMode, error) {
 	return "", errStaleLease
 }
 
-func (s *networking) noStaleLeases(h *api.Host) bool {
-	return !slices.ContainsFunc(h.Status.Interfaces, func(port api.Interface) bool { return s.stale(s.leases.Get(records.LeaseKey(port.MAC))) })
+// leaseKeys has the keys of the recorded leases, by host.
+type leaseKeys struct {
+	mu     sync.Mutex
+	byHost map[string][]string
 }
 
-func (s *networking) dropStaleLeases(ctx context.Context, h *api.Host) error {
-	for _, port := range h.Status.Interfaces {
-		if key := records.LeaseKey(port.MAC); s.stale(s.leases.Get(key)) {
-			if err := s.dropLease(ctx, key); err != nil {
-				return err
-			}
+func (k *leaseKeys) update(key string, old, now *fabric.Lease) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.byHost == nil {
+		k.byHost = map[string][]string{}
+	}
+	if old != nil {
+		host := old.Handover.Host
+		if k.byHost[host] = slices.DeleteFunc(k.byHost[host], func(other string) bool { return other == key }); len(k.byHost[host]) == 0 {
+			delete(k.byHost, host)
 		}
 	}
-	return nil
+	if now != nil {
+		k.byHost[now.Handover.Host] = append(k.byHost[now.Handover.Host], key)
+	}
 }
 
-// dropReplacedLeases follows a change of network card, after which no hand-over
-// would find the old card's lease.
-func (s *networking) dropReplacedLeases(ctx context.Context, was, now []api.AttachmentStatus) error {
-	for slot, a := range was[:min(len(was), len(now))] {
-		if a.MAC == "" || a.MAC == now[slot].MAC {
-			continue
-		}
-		err := s.leases.Update(ctx, records.LeaseKey(a.MAC), func(lease *fabric.Lease) (*fabric.Lease, error) {
-			if lease == nil || !s.hasPort(lease.Handover.Host, a.MAC) {
-				return nil, nil
-			}
-			return lease, nil
-		})
-		if err != nil {
+func (k *leaseKeys) of(host string) []string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Clone(k.byHost[host])
+}
+
+func (s *networking) staleLeases(h *api.Host) []string {
+	return slices.DeleteFunc(s.leaseKeys.of(nameOf(h)), func(key string) bool { return !s.stale(s.leases.Get(key)) })
+}
+
+func (s *networking) noStaleLeases(h *api.Host) bool { return len(s.staleLeases(h)) == 0 }
+
+func (s *networking) dropStaleLeases(ctx context.Context, h *api.Host) error {
+	for _, key := range s.staleLeases(h) {
+		if err := s.dropLease(ctx, key); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *networking) hasPort(host, mac string) bool {
-	h, ok := eventlog.Get[*api.Host](s.Log, api.Fleet, host)
-	return ok && slices.ContainsFunc(h.Status.Interfaces, func(port api.Interface) bool { return port.MAC == mac })
+// dropLeasesOfRemoved follows a change of attachments or of a network card, which is no hand-over.
+func (s *networking) dropLeasesOfRemoved(ctx context.Context, i *api.Instance, was []api.AttachmentStatus) error {
+	for _, a := range was {
+		key := records.AttachmentLeaseKey(a)
+		stays := slices.ContainsFunc(i.Status.NetworkAttachments, func(now api.AttachmentStatus) bool {
+			return records.AttachmentLeaseKey(now) == key && now.Subnet == a.Subnet && now.ReservedAddress == a.ReservedAddress
+		})
+		if stays || a.MAC == "" || i.Status.Wiring == nil {
+			continue
+		}
+		err := s.leases.Update(ctx, key, func(lease *fabric.Lease) (*fabric.Lease, error) {
+			if lease != nil && lease.Handover != i.Status.Wiring.Handover {
+				return lease, nil
+			}
+			return nil, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *networking) stale(lease *fabric.Lease) bool {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -38,6 +37,12 @@ func (s *networking) placesOf(i *api.Instance) ([]place, error) {
 		if first, own := places[0].network.route.fabric, p.network.route.fabric; own != first {
 			return nil, refused("MixedManagers", "%s.subnet: %q has the fabric manager %q and the first subnet %q; all need the same", field, a.Subnet, own.Name, first.Name)
 		}
+		if err := s.checkManagerStays(i, p, field); err != nil {
+			return nil, err
+		}
+		if a.Tagged && (!p.traits.Tags || p.Segment == 0) {
+			return nil, refused("NotSupported", "%s.tagged: the manager %q has no tagged subnets", field, p.network.route.fabric.Name)
+		}
 		if a.Address == "" {
 			continue
 		}
@@ -51,8 +56,34 @@ func (s *networking) placesOf(i *api.Instance) ([]place, error) {
 	return places, nil
 }
 
+// checkManagerStays refuses a move between managers, which no running host could make.
+func (s *networking) checkManagerStays(i *api.Instance, p place, field string) error {
+	held := s.addressClaims(i)
+	if len(held) == 0 {
+		return nil
+	}
+	sub, err := s.claimedSubnet(s.reader(i), held[0])
+	if was, own := sub.network.route.fabric, p.network.route.fabric; err == nil && was != nil && own != was {
+		return refused("MixedManagers", "%s.subnet: %q has the fabric manager %q, and the instance cannot leave %q", field, p.party.Name, own.Name, was.Name)
+	}
+	return err
+}
+
+// checkLinks refuses what the host or the manager cannot carry.
+func checkLinks(d draft, places []place) error {
+	if d.problem != nil {
+		return refused("InterfaceMissing", "%s cannot be put on a host %s", attachmentField(d.problem.Attachment), d.problem.Host)
+	}
+	for n, link := range d.links {
+		if link.Mode != "" && !places[n].traits.Bonds {
+			return refused("NotSupported", "%s: %s is a bond, and the manager %q has no bonds", attachmentField(n), link.Name, places[n].network.route.fabric.Name)
+		}
+	}
+	return nil
+}
+
 func (s *networking) placeOf(i *api.Instance, slot int) (place, error) {
-	sub, err := s.subnetFor(i, slot, attachmentField(slot)+".subnet", i.Spec.NetworkAttachments[slot].Subnet)
+	sub, err := s.subnetFor(i, attachmentField(slot)+".subnet", i.Spec.NetworkAttachments[slot].Subnet)
 	if err != nil {
 		return place{}, err
 	}
@@ -67,11 +98,12 @@ func (s *networking) placeOf(i *api.Instance, slot int) (place, error) {
 	return place{subnet: sub, traits: ports.Traits()}, nil
 }
 
-// subnetFor gives the subnet that who has claimed, whatever its state, or else
-// the named one once it is ready.
-func (s *networking) subnetFor(who api.Object, slot int, field, name string) (subnet, error) {
-	if c, ok := s.book.Find(uid(who), kindSubnet, slot); ok {
-		return s.claimedSubnet(s.reader(who), c)
+// subnetFor gives the named subnet once it is ready, or whatever its state if who has a claim on it.
+func (s *networking) subnetFor(who api.Object, field, name string) (subnet, error) {
+	for _, c := range s.book.HeldBy(uid(who)) {
+		if c.Of.Kind == kindSubnet && c.Of.Name == name {
+			return s.claimedSubnet(s.reader(who), c)
+		}
 	}
 	n, err := findReady[*api.Subnet](s, who, field, name)
 	if err != nil {
@@ -96,17 +128,9 @@ func (s *networking) lockAddresses(instance string) (unlock func()) {
 	return func() { _ = s.addressLocks.UnlockKey(instance) } // it cannot fail
 }
 
-func (s *networking) hasAddresses(i *api.Instance) bool {
-	for slot := range i.Spec.NetworkAttachments {
-		if _, ok := s.book.Find(uid(i), kindSubnet, slot); !ok {
-			return false
-		}
-	}
-	return true
-}
-
-// reserve claims what the instance needs. It claims no address while a subnet is amiss.
-func (s *networking) reserve(ctx context.Context, i *api.Instance) error {
+// reserve claims what the instance needs. It claims no address while a subnet or a link is
+// amiss, nor for a change while a group is.
+func (s *networking) reserve(ctx context.Context, i *api.Instance, host *api.Host) error {
 	if err := s.book.Settle(ctx); err != nil {
 		return err
 	}
@@ -114,10 +138,20 @@ func (s *networking) reserve(ctx context.Context, i *api.Instance) error {
 	if err != nil {
 		return err
 	}
+	d := s.draftOf(i, host)
+	if err := checkLinks(d, places); err != nil {
+		return err
+	}
 	groups, amiss := s.groupsOf(i, places)
-	for slot, p := range places {
-		if _, ok := s.book.Find(uid(i), kindSubnet, slot); !ok {
-			if err := s.reserveAddress(ctx, i, slot, p, groups); err != nil {
+	carried := groups
+	if s.changes(i, host, d) {
+		if carried = nil; amiss != nil {
+			return amiss
+		}
+	}
+	for n, p := range places {
+		if d.claims[n] == nil {
+			if err := s.reserveAddress(ctx, i, n, p, carried); err != nil {
 				return err
 			}
 		}
@@ -130,8 +164,13 @@ func (s *networking) reserve(ctx context.Context, i *api.Instance) error {
 	return amiss
 }
 
-// reserveAddress claims the groups in the same write.
-func (s *networking) reserveAddress(ctx context.Context, i *api.Instance, slot int, p place, groups []*api.SecurityGroup) error {
+// changes reports whether the spec has other attachments than those in force.
+func (s *networking) changes(i *api.Instance, host *api.Host, d draft) bool {
+	return !resource.ShowsSpec(i, d.links) && s.settled(i, host)
+}
+
+// reserveAddress claims an address for the nth attachment, and the groups in the same write.
+func (s *networking) reserveAddress(ctx context.Context, i *api.Instance, n int, p place, groups []*api.SecurityGroup) error {
 	defer s.lockAddresses(uid(i))()
 	var uses []claims.Party
 	for _, g := range groups {
@@ -139,11 +178,14 @@ func (s *networking) reserveAddress(ctx context.Context, i *api.Instance, slot i
 			uses = append(uses, claims.PartyOf(g))
 		}
 	}
-	c := claims.Claim{Of: p.party, Holder: claims.PartyOf(i), Slot: slot, Item: i.Spec.NetworkAttachments[slot].Address}
-	field, r := attachmentField(slot), s.reader(i)
+	c := claims.Claim{Of: p.party, Holder: claims.PartyOf(i), Item: i.Spec.NetworkAttachments[n].Address}
+	for _, held := range s.addressClaims(i) {
+		c.Slot = held.Slot + 1
+	}
+	field, r := attachmentField(n), s.reader(i)
 	switch {
 	case p.sitePicks():
-		c.Item = uid(i) + "-" + strconv.Itoa(slot)
+		c.Item = uid(i) + "-" + strconv.Itoa(c.Slot)
 		return s.book.Take(ctx, r, c, uses...)
 	case c.Item != "":
 		return s.takeAlone(ctx, i, c, "AddressInUse", fmt.Sprintf("%s.address: %s is held by", field, c.Item), uses...)
@@ -195,20 +237,6 @@ func (s *networking) groupFor(i *api.Instance, field, name string, sub subnet) (
 func (s *networking) uses(i *api.Instance, g *api.SecurityGroup) bool {
 	_, ok := s.book.Get(uid(g), uid(i))
 	return ok
-}
-
-// droppedGroups are the claims on those that neither the spec nor a port has any more.
-func (s *networking) droppedGroups(i *api.Instance) []claims.Claim {
-	if w := i.Status.Wiring; s.wiredFor(uid(i)) && (w == nil || w.Generation != i.Metadata.Generation) {
-		return nil
-	}
-	return slices.DeleteFunc(s.book.HeldBy(uid(i)), func(c claims.Claim) bool { return c.Of.Kind != kindGroup || namesGroup(i, c.Of.Name) })
-}
-
-func (s *networking) noDroppedGroups(i *api.Instance) bool { return len(s.droppedGroups(i)) == 0 }
-
-func (s *networking) releaseDroppedGroups(ctx context.Context, i *api.Instance) error {
-	return s.book.Release(ctx, s.droppedGroups(i)...)
 }
 
 // addressIn is not valid for a claim on a subnet whose addresses the site picks.

@@ -2,6 +2,8 @@ package networking
 
 import (
 	"context"
+	"reflect"
+	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -13,8 +15,10 @@ import (
 type (
 	// poolsTopic fires when a pool starts or stops giving out addresses.
 	poolsTopic struct{}
-	// specTopic fires when the instance of that uid is edited or deleted.
+	// specTopic fires when the instance of that uid is edited or deleted, or has other attachments in force.
 	specTopic string
+	// forwardedTopic fires when the ExternalIPAttachment of that uid is known to have its target.
+	forwardedTopic string
 	// inForceTopic fires when the host of that name has had its ports or rules changed.
 	inForceTopic string
 	// sweptTopic fires with each sweep: equipment frees segments unannounced.
@@ -40,6 +44,7 @@ type indexes struct {
 	// These two are by their owner's uid.
 	ownedAddresses   *eventlog.Index[*api.ExternalIP]
 	ownedAttachments *eventlog.Index[*api.ExternalIPAttachment]
+	leaseKeys        leaseKeys
 }
 
 func (s *networking) index(ctx context.Context) {
@@ -94,15 +99,41 @@ func (s *networking) watch(ctx context.Context) {
 		if s.line.update(old, now) {
 			s.wakeLine()
 		}
+		if old == nil {
+			s.wakeOwner(now)
+		}
 	})
+	eventlog.Watch(ctx, s.Log, func(old, now *api.ExternalIPAttachment) {
+		if old == nil {
+			s.wakeOwner(now)
+		}
+	})
+	s.leases.Watch(ctx, s.leaseKeys.update)
 	eventlog.Watch(ctx, s.Log, func(old, now *api.Instance) {
-		if old != nil && (now == nil || old.Metadata.Generation != now.Metadata.Generation || resource.Deleting(old) != resource.Deleting(now)) {
+		if old != nil && (now == nil || concernsWiring(old, now)) {
 			s.Log.Fire(specTopic(uid(old)))
 		}
 		if now == nil {
 			s.orphans.suspect(claims.PartyOf(old))
 		}
 	})
+}
+
+// concernsWiring is false for a change of the instance that its host's wiring does not rest on.
+func concernsWiring(old, now *api.Instance) bool {
+	return old.Metadata.Generation != now.Metadata.Generation || resource.Deleting(old) != resource.Deleting(now) ||
+		old.Status.AttachmentsDeferred != now.Status.AttachmentsDeferred || defaultInterface(old) != defaultInterface(now) ||
+		!slices.EqualFunc(old.Status.NetworkAttachments, now.Status.NetworkAttachments, func(a, b api.AttachmentStatus) bool {
+			a.Address = b.Address
+			return reflect.DeepEqual(a, b)
+		})
+}
+
+// wakeOwner lets an instance see what was requested for it, though it may no longer want that.
+func (s *networking) wakeOwner(o api.Object) {
+	if owner := o.Head().Metadata.Owner; owner != nil && owner.Kind == kindInstance && s.automatic != nil {
+		s.automatic.Wake(tenant(o), owner.Name)
+	}
 }
 
 func (s *networking) claimChanged(c claims.Claim) {

@@ -206,7 +206,13 @@ func on(subnet string, groups ...string) api.NetworkAttachment {
 	return api.NetworkAttachment{Subnet: subnet, SecurityGroups: groups}
 }
 
+// instance puts the nth of several attachments on eth<n>, unless it says where it is.
 func (w *world) instance(name string, attachments ...api.NetworkAttachment) *api.Instance {
+	for n, a := range attachments {
+		if len(attachments) > 1 && a.Interface == "" && a.Bond == nil && !a.Tagged {
+			attachments[n].Interface = fmt.Sprint("eth", n)
+		}
+	}
 	return create(w, name, &api.Instance{Spec: api.InstanceSpec{NetworkAttachments: attachments}})
 }
 
@@ -220,16 +226,13 @@ func (w *world) assign(instance, host string) {
 	edit(w, host, func(h *api.Host) { h.Status.Owner = new(resource.OwnerOf(i)) })
 }
 
-// ask starts a hand-over, with attachment n on eth<n>.
+// ask starts a hand-over.
 func (w *world) ask(instance string, mode api.WiringMode) api.Handover {
 	i := current[*api.Instance](w, instance)
 	h := edit(w, i.Status.Host.Name, func(h *api.Host) {
 		next := &api.Wiring{Epoch: 1, Mode: mode, Owner: resource.OwnerOf(i)}
 		if h.Status.Wiring != nil {
 			next.Epoch += h.Status.Wiring.Epoch
-		}
-		for n := range i.Spec.NetworkAttachments {
-			next.Interfaces = append(next.Interfaces, fmt.Sprint("eth", n))
 		}
 		h.Status.Wiring = next
 	})
@@ -263,7 +266,9 @@ func (w *world) boot(name string) *api.Instance {
 	w.t.Helper()
 	w.move(name, api.WiringAttached)
 	return edit(w, name, func(i *api.Instance) {
-		i.Status.AddressesOf, i.Status.PrimaryAddress = &i.Status.Wiring.Handover, i.Status.NetworkAttachments[primarySlot(i)].ReservedAddress
+		primary := &i.Status.NetworkAttachments[primarySlot(i)]
+		primary.Address = primary.ReservedAddress
+		i.Status.AddressesOf, i.Status.PrimaryAddress = &i.Status.Wiring.Handover, primary.Address
 	})
 }
 

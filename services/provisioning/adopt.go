@@ -93,7 +93,7 @@ func (p *provisioner) claimAdopted(ctx context.Context, i *api.Instance) reconci
 }
 
 func whyNotAdopt(h *api.Host, i *api.Instance, sharedNetworkTaken bool) string {
-	_, problem := demandOf(i).interfacesOn(h, false)
+	_, problem := demandOf(i).linksOn(h, false)
 	switch why := resource.Unadoptable(h); {
 	case why != "" || !i.Spec.Adopt.Attach:
 		return why

@@ -34,33 +34,35 @@ func (p *provisioner) keptInterfaces(i *api.Instance) (chosen api.Install, probl
 	if h == nil || modeOf(h) != api.WiringKept {
 		return chosen, "", false
 	}
-	chosen.AttachFirst, _ = p.attachesFirst(i)
-	chosen.Interfaces, problem = demandOf(i).interfacesOn(h, chosen.AttachFirst)
+	attachFirst, _ := p.attachesFirst(i)
+	chosen, problem = p.demandFor(i).linksOn(h, attachFirst)
 	return chosen, problem, true
 }
 
 func (p *provisioner) interfacesChosen(i *api.Instance) bool {
 	chosen, _, kept := p.keptInterfaces(i)
-	return !kept || slices.Equal(chosen.Interfaces, i.Status.Install.Interfaces) && chosen.AttachFirst == i.Status.Install.AttachFirst
+	install := i.Status.Install
+	return !kept || slices.Equal(chosen.Interfaces, install.Interfaces) && chosen.DefaultInterface == install.DefaultInterface && chosen.AttachFirst == install.AttachFirst
 }
 
 func (p *provisioner) chooseInterfaces(_ context.Context, i *api.Instance) reconcile.Result {
 	if chosen, _, kept := p.keptInterfaces(i); kept {
-		i.Status.Install.Interfaces, i.Status.Install.AttachFirst = chosen.Interfaces, chosen.AttachFirst
+		install := i.Status.Install
+		install.Interfaces, install.DefaultInterface, install.AttachFirst = chosen.Interfaces, chosen.DefaultInterface, chosen.AttachFirst
 	}
 	return reconcile.Next()
 }
 
 // awaitInterfaces keeps an adopted host's ports where they are while they could not be attached.
 func (p *provisioner) awaitInterfaces(i *api.Instance) (wait reconcile.Result, lacking bool) {
-	chosen, problem, kept := p.keptInterfaces(i)
+	_, problem, kept := p.keptInterfaces(i)
 	if problem != "" {
 		return reconcile.Waiting("InterfaceMissing", "spec.networkAttachments cannot be put on a host %s", problem), true
 	}
 	if _, lack := p.attachesFirst(i); kept && lack != "" {
 		return reconcile.Waiting("NetworkMissing", "%s", lack), true
 	}
-	return reconcile.Pause(), kept && !slices.Equal(chosen.Interfaces, i.Status.Install.Interfaces)
+	return reconcile.Pause(), !p.interfacesChosen(i)
 }
 
 // keepsPorts reports whether the host's ports are confirmed to stay, as the spec asks.

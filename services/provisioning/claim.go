@@ -33,16 +33,18 @@ func (p *provisioner) claimHost(ctx context.Context, i *api.Instance) reconcile.
 func (p *provisioner) assignHost(ctx context.Context, i *api.Instance) reconcile.Result {
 	status := &i.Status
 	attachFirst, _ := p.attachesFirst(i)
+	needs := p.demandFor(i)
 	p.instances.Reader(i).Forget() // the prerequisites need wake it no more
 	status.Host, status.NextHost, status.LastWipe = status.NextHost, nil, nil
 	h := p.ownHost(i)
 	if h == nil {
 		return reconcile.Error(errHostLost)
 	}
-	interfaces, _ := demandOf(i).interfacesOn(h, attachFirst)
+	install, _ := needs.linksOn(h, attachFirst)
 	status.Attempts.Serial++
-	status.Install = &api.Install{Serial: status.Attempts.Serial, State: api.InstallPlanned, Interfaces: interfaces, AttachFirst: attachFirst}
-	status.Install.RootDevice = p.rootDevice(i, h)
+	status.Install = &install
+	install.Serial, install.State = status.Attempts.Serial, api.InstallPlanned
+	install.RootDevice = p.rootDevice(i, h)
 	status.Attempts.Failures, status.Attempts.ReinstallTrigger = failuresOf(i), i.Spec.ReinstallTrigger
 	status.ReplaceTrigger = i.Spec.ReplaceTrigger
 	resource.RemoveCondition(i, api.ConditionReplaced)
@@ -64,7 +66,7 @@ func (p *provisioner) claimNext(ctx context.Context, i *api.Instance) (*api.Host
 	if i.Status.NextHost == nil {
 		return nil, p.nameNext(i)
 	}
-	owner, needs := resource.OwnerOf(i), demandOf(i)
+	owner, needs := resource.OwnerOf(i), p.demandFor(i)
 	taken, unlock := p.lockSharedNetwork(i)
 	host, err := p.updateHost(ctx, i, i.Status.NextHost, func(h *api.Host) (events.What, error) {
 		if !ownedBy(h, i) && (taken || cmp.Or(needs.mismatch(h), p.obstacle(h)) != "") {
@@ -116,6 +118,9 @@ func (p *provisioner) nameNext(i *api.Instance) reconcile.Result {
 	if wait, lacking := p.awaitPrerequisites(i); lacking {
 		p.scheduler.stepAside(i)
 		return wait
+	}
+	if p.demandFor(i).NoBonds {
+		p.scheduler.avoidBonds(i)
 	}
 	switch offer, lack := p.scheduler.ask(i); {
 	case offer != nil:

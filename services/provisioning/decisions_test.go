@@ -20,24 +20,37 @@ func hostWith(name string, changes ...func(*api.Host)) *api.Host {
 	return h
 }
 
-func TestInterfacesOn(t *testing.T) {
-	bonded := func(h *api.Host) { h.Status.Interfaces[0].Bond = "bond0" }
+func TestAHostFitsOnlyIfItsManagerCanCarryItsLinks(t *testing.T) {
+	bonded := hostWith("h", func(h *api.Host) { h.Status.Interfaces[0].Bond, h.Status.Interfaces[1].Bond = "bond0", "bond0" })
+	spare := hostWith("h", func(h *api.Host) {
+		h.Status.Interfaces = append(bonded.Status.Interfaces[:2:2], api.Interface{Name: "eth2"})
+	})
+	on := func(names ...string) (d demand) {
+		for _, name := range names {
+			d.Links = append(d.Links, api.NetworkAttachment{Interface: name})
+		}
+		return d
+	}
+	noBonds := func(d demand) demand { d.NoBonds = true; return d }
+	const unsupported = "with bonded ports, which the network manager does not support"
 	for name, c := range map[string]struct {
 		needs         demand
 		host          *api.Host
 		attachFirst   bool
 		want, problem string
 	}{
-		"any is the provisioning port": {demand{Interfaces: []string{""}}, hostWith("h"), false, "eth0", ""},
-		"unless that stays in use":     {demand{Interfaces: []string{""}}, hostWith("h"), true, "eth1", ""},
-		"or is bonded":                 {demand{Interfaces: []string{""}}, hostWith("h", bonded), false, "eth1", ""},
-		"names keep their order":       {demand{Interfaces: []string{"eth1", "eth0"}}, hostWith("h"), false, "eth1 eth0", ""},
-		"an absent name":               {demand{Interfaces: []string{"eth0", "ib0"}}, hostWith("h"), false, "", "without interface ib0"},
-		"a bond":                       {demand{Interfaces: []string{"bond0"}}, hostWith("h", bonded), false, "", "with interface eth0 in the bond bond0 (bonds are not supported)"},
-		"no port":                      {demand{Interfaces: []string{""}}, &api.Host{}, false, "", "without a usable interface"},
+		"any is the provisioning port": {on(""), hostWith("h"), false, "eth0", ""},
+		"unless that stays in use":     {on(""), hostWith("h"), true, "eth1", ""},
+		"or the host has a bond":       {on(""), spare, false, "bond0", ""},
+		"that its manager lacks":       {noBonds(on("")), spare, false, "eth2", ""},
+		"with no other port":           {noBonds(on("")), bonded, false, "", unsupported},
+		"or named":                     {noBonds(on("bond0")), spare, false, "", unsupported},
+		"names keep their order":       {on("eth1", "eth0"), hostWith("h"), false, "eth1 eth0", ""},
+		"an absent name":               {on("eth0", "ib0"), hostWith("h"), false, "", "without interface ib0"},
+		"no port":                      {on(""), &api.Host{}, false, "", "without a usable interface"},
 	} {
-		names, problem := c.needs.interfacesOn(c.host, c.attachFirst)
-		assert.Equal(t, []string{c.want, c.problem}, []string{strings.Join(names, " "), problem}, name)
+		chosen, problem := c.needs.linksOn(c.host, c.attachFirst)
+		assert.Equal(t, []string{c.want, c.problem}, []string{strings.Join(chosen.Interfaces, " "), problem}, name)
 	}
 }
 

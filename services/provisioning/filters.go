@@ -2,7 +2,7 @@ package provisioning
 
 import (
 	"encoding/json"
-	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -21,8 +21,9 @@ type demand struct {
 	Selector         map[string]string
 	// Architecture is the image's, if it has one.
 	Architecture string
-	// Interfaces has one name for each attachment. Empty is any.
-	Interfaces []string
+	// Links says where each attachment is to be, and NoBonds that their manager has none.
+	Links   []api.NetworkAttachment
+	NoBonds bool
 	// Tried has the hosts on which the instance's deploy has failed.
 	Tried []string
 
@@ -38,9 +39,7 @@ func demandOf(i *api.Instance) demand {
 	if i.Spec.Image != nil {
 		d.Architecture = i.Spec.Image.Architecture
 	}
-	for _, attachment := range i.Spec.NetworkAttachments {
-		d.Interfaces = append(d.Interfaces, attachment.Interface)
-	}
+	d.Links = linksOf(i.Spec.NetworkAttachments)
 	for _, failure := range failuresOf(i) {
 		d.Tried = append(d.Tried, failure.Host)
 	}
@@ -50,7 +49,7 @@ func demandOf(i *api.Instance) demand {
 // isOf reports whether this is still the instance's demand. The fields that it leaves out cannot change.
 func (d demand) isOf(i *api.Instance) bool {
 	now := demandOf(i)
-	return slices.Equal(d.Tried, now.Tried) && slices.Equal(d.Interfaces, now.Interfaces) && d.Architecture == now.Architecture
+	return slices.Equal(d.Tried, now.Tried) && reflect.DeepEqual(d.Links, now.Links) && d.Architecture == now.Architecture
 }
 
 // key is the same for equal demands.
@@ -108,7 +107,7 @@ func byArchitecture(d demand, h *api.Host) string {
 }
 
 func byInterfaces(d demand, h *api.Host) string {
-	_, problem := d.interfacesOn(h, false) // attachFirst only chooses among usable ones
+	_, problem := d.linksOn(h, false) // attachFirst only chooses among usable ones
 	return problem
 }
 
@@ -126,28 +125,4 @@ func (p *provisioner) obstacle(h *api.Host) string {
 		return resource.ObstacleUnerased
 	}
 	return obstacle
-}
-
-// interfacesOn picks the host's interface for each attachment.
-func (d demand) interfacesOn(h *api.Host, attachFirst bool) (names []string, problem string) {
-	ports := h.Status.Interfaces
-	for _, name := range d.Interfaces {
-		at := slices.IndexFunc(ports, func(port api.Interface) bool { return port.Name == name || name != "" && port.Bond == name })
-		if name == "" {
-			// Where hosts are imaged over a port of their own, take another.
-			if at = slices.IndexFunc(ports, func(port api.Interface) bool { return port.Bond == "" && port.Provisioning != attachFirst }); at < 0 {
-				at = slices.IndexFunc(ports, func(port api.Interface) bool { return port.Bond == "" })
-			}
-		}
-		switch {
-		case at < 0 && name == "":
-			return nil, "without a usable interface"
-		case at < 0:
-			return nil, "without interface " + name
-		case ports[at].Bond != "":
-			return nil, fmt.Sprintf("with interface %s in the bond %s (bonds are not supported)", ports[at].Name, ports[at].Bond)
-		}
-		names = append(names, ports[at].Name)
-	}
-	return names, ""
 }

@@ -86,7 +86,9 @@ func recabled(h *api.Host, found []api.Interface) []events.Finding {
 		return nil
 	}
 	recorded := withNewCards(h.Status.Interfaces, found)
-	attached := slices.DeleteFunc(slices.Clone(recorded), func(p api.Interface) bool { return !slices.Contains(h.Status.Wiring.Interfaces, p.Name) })
+	attached := slices.DeleteFunc(slices.Clone(recorded), func(p api.Interface) bool {
+		return !slices.ContainsFunc(h.Status.Wiring.Interfaces, func(link string) bool { return link == p.Bond || slices.Contains(strings.Split(link, "+"), p.Name) })
+	})
 	describe := func(ports []api.Interface) string {
 		var all []string
 		for _, p := range ports {

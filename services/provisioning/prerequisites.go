@@ -19,6 +19,9 @@ func (p *provisioner) awaitPrerequisites(i *api.Instance) (wait reconcile.Result
 	if _, lack := p.attachesFirst(i); lack != "" {
 		return reconcile.Waiting("NetworkMissing", "%s", lack), true
 	}
+	if lack := p.unsupportedLink(i); lack != "" {
+		return reconcile.Waiting("NotSupported", "%s", lack), true
+	}
 	if _, _, lack := p.driveDigests(i); lack != "" {
 		return reconcile.Waiting(reasonSecretMissing, "%s", lack), true
 	}

@@ -15,16 +15,16 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 	switch {
 	case !status.IsTrue(api.ConditionNetworkAttachmentsReady):
 		return awaitNetworking(i, "Attaching", attachingText)
-	case status.Wiring.Generation != i.Metadata.Generation:
+	case status.Wiring.Generation != i.Metadata.Generation && status.AttachmentsDeferred != i.Metadata.Generation:
 		// Networking has yet to see an edit. That is no reason to look unready.
 		return reconcile.Pause()
 	case status.Power == api.PowerOff:
 		return reconcile.Waiting(resource.ReasonHalted, "the host is off, as spec.runStrategy asks").In(api.PhaseStopped)
 	case resource.PortsKept(i):
 		return reconcile.Done("Running", "%s is on, and its ports are where they were found; Metalbus cannot see its system there", status.Host.Name)
-	case resource.AwaitsLife(i) && hasAddresses(status):
+	case resource.AwaitsLife(i) && hasAddresses(i):
 		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "Booting", "the system is starting")
-	case resource.AwaitsLife(i) || !status.IsTrue(api.ConditionIPDiscoveryComplete) || status.AddressesOf == nil || *status.AddressesOf != status.Wiring.Handover:
+	case resource.AwaitsLife(i) || !status.IsTrue(api.ConditionIPDiscoveryComplete) || !hasAddresses(i):
 		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "AwaitingLease", "the host has yet to take its addresses")
 	case i.Spec.AutoExternalIP && status.ExternalAddress == "":
 		return awaitCondition(i, api.ConditionExternalAddressReady, "AwaitingExternalAddress", "the external address is not in place")
@@ -40,7 +40,8 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 }
 
 // hasAddresses is true if an earlier boot on these ports has taken them all.
-func hasAddresses(s *api.InstanceStatus) bool {
+func hasAddresses(i *api.Instance) bool {
+	s := &i.Status
 	return s.AddressesOf != nil && *s.AddressesOf == s.Wiring.Handover &&
-		!slices.ContainsFunc(s.NetworkAttachments, func(a api.AttachmentStatus) bool { return a.Address == "" })
+		!slices.ContainsFunc(s.NetworkAttachments, func(a api.AttachmentStatus) bool { return resource.AwaitsAddress(i, a) })
 }

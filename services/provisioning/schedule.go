@@ -310,6 +310,22 @@ func (s *scheduler) stepAside(i *api.Instance) {
 	}
 }
 
+// avoidBonds adds to the instance's demand that its network manager has no bonds. It keeps
+// an offer that still fits.
+func (s *scheduler) avoidBonds(i *api.Instance) {
+	s.mu.Lock()
+	defer s.unlock()
+	a := s.applicants[i.Metadata.UID]
+	if a == nil || a.needs.NoBonds {
+		return
+	}
+	needs := a.needs
+	if needs.NoBonds = true; a.offer == "" || byInterfaces(needs, s.hosts[a.offer].Host) != "" {
+		s.withdraw(a)
+	}
+	a.needs, a.key = needs, needs.key()
+}
+
 // ask gives the host that is offered to the instance, or why there is none. With
 // neither, the scheduler has another revision of the instance, and wakes it for that.
 func (s *scheduler) ask(i *api.Instance) (*api.HostRef, *shortage) {

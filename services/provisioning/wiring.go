@@ -102,7 +102,7 @@ func (p *provisioner) rewire(ctx context.Context, i *api.Instance, from, mode ap
 
 // awaitNetworking waits, and passes on what networking says that it waits for.
 func awaitNetworking(i *api.Instance, reason, message string) reconcile.Result {
-	return awaitCondition(i, api.ConditionNetworkAttachmentsReady, reason, message)
+	return awaitCondition(i, api.ConditionNetworkAttachmentsReady, reason, withCause(i, api.ConditionAttachmentsChanged, message))
 }
 
 func awaitCondition(i *api.Instance, conditionType, reason, message string) reconcile.Result {

@@ -77,6 +77,9 @@ func (r *Review) adoptedSpec(spec *api.InstanceSpec, stored *api.Instance) {
 		r.unused("spec.autoExternalIP", spec.AutoExternalIP, "the ports stay where they are: set spec.adopt.attach, or leave it out")
 		return
 	}
+	if stored != nil && stored.Status.Wiring != nil && !resource.PortsKept(stored) {
+		return // it is attached, and what is added from now on is new to its system
+	}
 	for i, a := range spec.NetworkAttachments {
 		if a.Address == "" {
 			r.Add(problem.Item("spec.networkAttachments", i)+".address", events.CodeRequired, "is required with spec.adopt.attach, since the running system keeps the address that it has")

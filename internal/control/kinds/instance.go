@@ -61,6 +61,7 @@ func (r *Review) instance(next, stored *api.Instance) {
 			r.poolImage = pool.Spec.Instance.Image
 		}
 	}
+	r.attachmentsGiven(spec, stored)
 	r.instanceSpec("spec", spec, was)
 	if !reflect.DeepEqual(spec.Image, was.Image) {
 		r.runsOn("spec.image", spec.Image, spec.HostType)
@@ -82,10 +83,7 @@ func (r *Review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
 	was := &stored.Spec
 	r.immutable("spec.hostType", spec.HostType, was.HostType)
 	r.immutable("spec.hostSelector", spec.HostSelector, was.HostSelector)
-	r.immutable("spec.autoExternalIP", spec.AutoExternalIP, was.AutoExternalIP)
-	if !resource.NeedsNoAddress(stored) || stored.Status.NextHost != nil {
-		r.sameAttachments(spec.NetworkAttachments, was.NetworkAttachments)
-	}
+	r.changedAttachments(spec, stored)
 	r.replacement(spec, stored)
 	if stored.Status.Host != nil && !awaitsFirstInstall(stored) {
 		r.immutable("spec.rootDevice", spec.RootDevice, was.RootDevice)

@@ -40,6 +40,7 @@ const (
 	EnsureTranslation Call[fabric.Translation, None] = Prefix + "ensure-translation"
 	RemoveTranslation Call[string, None]             = Prefix + "remove-translation"
 	Wire              Call[fabric.Wiring, None]      = Prefix + "wire"
+	Segments          Call[None, map[int]bool]       = Prefix + "segments"
 	Audit             Call[None, []fabric.Stamped]   = Prefix + "audit"
 )
 

@@ -64,7 +64,7 @@ type Action struct {
 	Remains []string `json:"remains,omitempty"`
 	// DiskOf is the instance whose data the disk held just before.
 	DiskOf string `json:"diskOf,omitempty"`
-	// Running and Places, which is eth0's first, are as they were just after.
+	// Running and Places are as they were just after. Places has eth0's first, and tagged subnets last.
 	Running Software `json:"running,omitempty"`
 	Places  []Place  `json:"places,omitempty"`
 }

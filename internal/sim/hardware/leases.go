@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"bytes"
+	"encoding/json"
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
@@ -21,8 +22,8 @@ func (m *Machine) Leases() []fabric.Lease {
 		return nil
 	}
 	var leases []fabric.Lease
-	for _, p := range m.Ports {
-		if p.Subnet == "" {
+	for _, p := range m.allPorts() {
+		if p.Subnet == "" || p.Tag != 0 && !m.knowsVLAN(p.Tag) {
 			continue
 		}
 		lease := fabric.Lease{MAC: p.MAC, Address: p.Address.String(), Handover: *m.Handover, Firmware: m.Running != System && m.Running != Rescue}
@@ -33,6 +34,25 @@ func (m *Machine) Leases() []fabric.Lease {
 		}
 	}
 	return leases
+}
+
+// knowsVLAN is false for firmware, and for a system whose config drive lacks the VLAN. One
+// that has no such drive is taken to be set up by other means.
+func (m *Machine) knowsVLAN(tag int) bool {
+	var drive struct {
+		Links []struct {
+			VLAN int `json:"vlan_id"`
+		}
+	}
+	if m.Running != System || json.Unmarshal(m.Disk.networkData(), &drive) != nil {
+		return m.Running == System || m.Running == Rescue
+	}
+	for _, link := range drive.Links {
+		if link.VLAN == tag {
+			return true
+		}
+	}
+	return len(drive.Links) == 0
 }
 
 // names finds an address with or without a prefix length.

@@ -11,9 +11,11 @@ import (
 
 // Machine is one simulated host.
 type Machine struct {
-	Number  int      `json:"number"`
-	Name    string   `json:"name"`
-	Ports   []Port   `json:"ports"`
+	Number int    `json:"number"`
+	Name   string `json:"name"`
+	Ports  []Port `json:"ports"`
+	// VLANs are the tagged subnets, each with the port that it is on.
+	VLANs   []Port   `json:"vlans,omitempty"`
 	Running Software `json:"running,omitempty"`
 	Disk    Disk     `json:"disk,omitzero"`
 	// Marks has, for each of Drives, the instances whose data is on it.

@@ -182,6 +182,17 @@ func (r *Rack) Translations() []fabric.Translation {
 	return slices.SortedFunc(maps.Values(r.translations), func(a, b fabric.Translation) int { return a.External.Compare(b.External) })
 }
 
+// Segments gives the VLANs that subnets are in.
+func (r *Rack) Segments() map[int]bool {
+	used := map[int]bool{}
+	for _, s := range r.subnets {
+		if s.Segment != 0 {
+			used[s.Segment] = true
+		}
+	}
+	return used
+}
+
 // Audit lists all that simnet has built.
 func (r *Rack) Audit() []fabric.Stamped {
 	var found []fabric.Stamped
@@ -195,7 +206,7 @@ func (r *Rack) Audit() []fabric.Stamped {
 		found = append(found, fabric.Stamped{Kind: "translation", ID: id, Where: "simulated translation of " + t.External.String(), External: t.External})
 	}
 	for _, m := range r.machines {
-		for _, p := range m.Ports {
+		for _, p := range m.allPorts() {
 			if p.Subnet != "" {
 				found = append(found, fabric.Stamped{Kind: "port", ID: p.Subnet, Where: p.Name + " of " + m.Name})
 			}

@@ -3,12 +3,7 @@ package hardware
 // Occupy gives the machine someone else's system, and starts it on a network of
 // theirs, which the rack does not know.
 func (m *Machine) Occupy(instance string) error {
-	for i, p := range m.Ports {
-		if p.Subnet != "" {
-			delete(m.rack.subnets[p.Subnet].holders, p.Address)
-		}
-		m.Ports[i].Place = Place{}
-	}
+	m.rack.vacate(m)
 	m.Handover, m.Disk = nil, Disk{Instance: instance, Image: "someone else's", Drive: Drives[0]}
 	for drive := range Drives {
 		m.mark(drive, instance)

@@ -3,11 +3,13 @@ package records
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
+	"github.com/metalbus/metalbus/pkg/api"
 )
 
 // await returns once holds is true of the family in the view, or gives false if ctx ends first.
@@ -32,6 +34,14 @@ func Leases(log *eventlog.Log) eventlog.Records[fabric.Lease] {
 
 // LeaseKey is the key of a port's lease.
 func LeaseKey(mac string) string { return strings.ReplaceAll(mac, ":", "-") }
+
+// AttachmentLeaseKey is LeaseKey for an attachment, of which several may be on one port.
+func AttachmentLeaseKey(a api.AttachmentStatus) string {
+	if a.VLAN == 0 {
+		return LeaseKey(a.MAC)
+	}
+	return LeaseKey(a.MAC) + "-vlan" + strconv.Itoa(a.VLAN)
+}
 
 // Sweep is the last health sweep whose every change is in the log.
 type Sweep struct {

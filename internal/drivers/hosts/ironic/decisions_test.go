@@ -57,13 +57,13 @@ func TestInterfacesHaveShortNamesThatNeverCollide(t *testing.T) {
 		{"name": "n1.ib0", "address": "02:00:00:00:00:05"},
 		{"name": "ib0", "address": "02:00:00:00:00:06"}]`)
 	require.Equal(t, []api.Interface{
-		{Name: "enx02000000000a", MAC: "02:00:00:00:00:0a", Bond: "g2"},
+		{Name: "enx02000000000a", MAC: "02:00:00:00:00:0a", Bond: "g2", BondMode: api.BondActiveBackup},
 		{Name: "eth0", MAC: "02:00:00:00:00:02", Provisioning: true, SwitchID: "02:aa:00:00:00:00", SwitchName: "tor", SwitchPort: "swp1"},
-		{Name: "eth1", MAC: "02:00:00:00:00:01", Bond: "bond0"},
+		{Name: "eth1", MAC: "02:00:00:00:00:01", Bond: "bond0", BondMode: api.BondLACP},
 		{Name: "ib0", MAC: "02:00:00:00:00:06"},
 		{Name: "n1.ib0", MAC: "02:00:00:00:00:05"},
 		{Name: "n10-eth0", MAC: "02:00:00:00:00:04"},
-	}, interfaces("n1", ports, map[string]string{"g1": "n1-bond0"}))
+	}, interfaces("n1", ports, map[string]port{"g1": {Name: "n1-bond0", Mode: "802.3ad"}, "g2": {Mode: "balance-rr"}}))
 }
 
 func TestEachKindOfChecksumGoesWhereIronicReadsIt(t *testing.T) {

@@ -14,13 +14,14 @@ import (
 
 const portFields = "uuid,address,node_uuid,portgroup_uuid,pxe_enabled,local_link_connection"
 
-// port is an Ironic port or, with only UUID and Name, a port group.
+// port is an Ironic port or, with only UUID, Name and Mode, a port group.
 type port struct {
 	UUID  string                     `json:"uuid"`
 	Name  string                     `json:"name"`
 	MAC   string                     `json:"address"`
 	Node  string                     `json:"node_uuid"`
 	Group string                     `json:"portgroup_uuid"`
+	Mode  string                     `json:"mode"`
 	PXE   bool                       `json:"pxe_enabled"`
 	Link  map[string]json.RawMessage `json:"local_link_connection"`
 	Extra struct {
@@ -45,14 +46,14 @@ func (d *Driver) Interfaces(ctx context.Context) (_ map[string][]api.Interface, 
 	if err != nil {
 		return nil, err
 	}
-	groupNames, err := d.groupNames(ctx, ports)
+	groups, err := d.groupsOf(ctx, ports)
 	if err != nil {
 		return nil, err
 	}
 	byNode := portsByNode(ports)
 	all := make(map[string][]api.Interface, len(nodes))
 	for _, n := range nodes {
-		all[n.UUID] = interfaces(n.Name, byNode[n.UUID], groupNames)
+		all[n.UUID] = interfaces(n.Name, byNode[n.UUID], groups)
 	}
 	return all, nil
 }
@@ -65,25 +66,41 @@ func portsByNode(ports []port) map[string][]port {
 	return byNode
 }
 
-func (d *Driver) groupNames(ctx context.Context, ports []port) (map[string]string, error) {
-	names := map[string]string{}
+// groupsOf gives the port groups by UUID.
+func (d *Driver) groupsOf(ctx context.Context, ports []port) (map[string]port, error) {
+	byID := map[string]port{}
 	if !slices.ContainsFunc(ports, func(p port) bool { return p.Group != "" }) {
-		return names, nil
+		return byID, nil
 	}
-	groups, err := list[port](ctx, d, versionPortGroups, "portgroups", "uuid,name")
+	groups, err := list[port](ctx, d, versionBondModes, "portgroups", "uuid,name,mode")
+	if errors.Is(err, errTooOld) {
+		groups, err = list[port](ctx, d, versionPortGroups, "portgroups", "uuid,name")
+	}
 	for _, group := range groups {
-		names[group.UUID] = group.Name
+		byID[group.UUID] = group
 	}
-	return names, err
+	return byID, err
 }
 
-func interfaces(nodeName string, ports []port, groupNames map[string]string) []api.Interface {
+// bondMode reads a Linux bonding mode, by name or number. Any but LACP's becomes
+// active-backup, which needs nothing of the switch.
+func bondMode(mode string) api.BondMode {
+	switch mode {
+	case "":
+		return ""
+	case "802.3ad", "4":
+		return api.BondLACP
+	}
+	return api.BondActiveBackup
+}
+
+func interfaces(nodeName string, ports []port, groups map[string]port) []api.Interface {
 	var all []api.Interface
 	uses := map[string]int{}
 	for _, p := range ports {
 		i := api.Interface{MAC: strings.ToLower(p.MAC), Provisioning: p.PXE}
 		i.Name = cmp.Or(localName(nodeName, p.Name), nameByMAC(i.MAC))
-		i.Bond = cmp.Or(localName(nodeName, groupNames[p.Group]), p.Group)
+		i.Bond, i.BondMode = cmp.Or(localName(nodeName, groups[p.Group].Name), p.Group), bondMode(groups[p.Group].Mode)
 		if i.SwitchID, _ = scalar(p.Link["switch_id"]); i.SwitchID == noSwitchID {
 			i.SwitchID = ""
 		}

@@ -22,6 +22,7 @@ const (
 	versionPower           = "1.1"
 	versionVerbs           = "1.15" // clean
 	versionPortGroups      = "1.24"
+	versionBondModes       = "1.26"
 	versionSoftPower       = "1.27"
 	versionDriverDetails   = "1.30"
 	versionAbortInspection = "1.41"

@@ -6,6 +6,7 @@ package simnet
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"net/url"
 
 	"go.uber.org/zap"
@@ -28,6 +29,8 @@ type Driver struct {
 var _ interface {
 	fabric.Networks
 	fabric.Ports
+	fabric.Segments
+	fabric.Namer
 	fabric.Translations
 	fabric.Runner
 	fabric.Auditor
@@ -73,7 +76,18 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 
 // Traits implements fabric.Ports. With no packets there is nothing to filter.
 func (*Driver) Traits() fabric.Traits {
-	return fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, HearsSystems: true}
+	return fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, HearsSystems: true, Bonds: true, Tags: true, IPv6: true, PeerGroups: true}
+}
+
+// Resolvers implements fabric.Namer.
+func (*Driver) Resolvers(s fabric.Subnet) []netip.Addr { return []netip.Addr{s.Gateway} }
+
+// SegmentRange implements fabric.Segments. A tagged subnet needs a VLAN.
+func (*Driver) SegmentRange() (first, last int) { return 100, fabric.UsableVLANs.Last }
+
+// SegmentsInUse implements fabric.Segments.
+func (d *Driver) SegmentsInUse(ctx context.Context) (map[int]bool, error) {
+	return control.Segments.Do(ctx, d.rack, control.None{})
 }
 
 // EnsureTranslation implements fabric.Translations.
