@@ -143,7 +143,9 @@ func TestForwardingFollowsThePrimaryAddress(t *testing.T) {
 	w.running("web", on("main"))
 	assert.Equal(t, "198.51.100.1", w.externalAddress("web"))
 
-	edit(w, "web", func(i *api.Instance) { i.Status.PrimaryAddress = "10.0.0.77" })
+	edit(w, "web", func(i *api.Instance) {
+		i.Status.PrimaryAddress, i.Status.NetworkAttachments[0].Address = "10.0.0.77", "10.0.0.77"
+	})
 	a := await(w, "in", func(a *api.ExternalIPAttachment) bool { return a.Status.TargetAddress == "10.0.0.77" })
 	assert.Equal(t, "10.0.0.77", w.fabric.snapshot().translations[uid(a)].Target.String())
 	w.move("web", api.WiringProvisioning)

@@ -226,12 +226,12 @@ func (s *networking) addRules(h *api.Host, i *api.Instance, names []string, sub 
 			continue
 		}
 		all, a.Groups = all && claimed, append(a.Groups, uid(g))
-		rules, err := fabricRules(slices.Concat(g.Spec.Ingress, g.Spec.Egress))
+		ingress, egress, err := s.rulesOf(s.reader(h), g, sub.network)
 		if err != nil {
 			return false, fmt.Errorf("SecurityGroup %q: %w", name, err)
 		}
-		a.Ingress = append(a.Ingress, rules[:len(g.Spec.Ingress)]...)
-		a.Egress = append(a.Egress, rules[len(g.Spec.Ingress):]...)
+		a.Ingress = append(a.Ingress, ingress...)
+		a.Egress = append(a.Egress, egress...)
 		// An edit may come between two attachments' reads.
 		if seen, ok := groups[uid(g)]; !ok || g.Metadata.Generation < seen {
 			groups[uid(g)] = g.Metadata.Generation

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/hosts/backend"
@@ -34,19 +33,11 @@ func (p *provisioner) deployment(ctx context.Context, i *api.Instance) (d backen
 // networkData describes the attachments for the config drive. Without that an image
 // picks a port by the kernel's names, which nobody can foresee.
 func (p *provisioner) networkData(i *api.Instance) ([]byte, error) {
-	host := p.ownHost(i)
-	if host == nil {
-		return nil, errHostLost
+	settled, err := p.attachmentsOf(i)
+	if err != nil {
+		return nil, err
 	}
-	// Networking fills the status in, and may not have seen this spec or this host yet.
-	current := func(asked api.NetworkAttachment, a api.AttachmentStatus) bool {
-		return asked.Subnet == a.Subnet && asked.Tagged == (a.VLAN != 0) &&
-			slices.ContainsFunc(host.Status.Interfaces, func(port api.Interface) bool { return port.MAC == a.MAC })
-	}
-	if !slices.EqualFunc(i.Spec.NetworkAttachments, i.Status.NetworkAttachments, current) {
-		return nil, errNoAddress
-	}
-	attachments, err := p.guestAttachments(i)
+	attachments, err := p.guestAttachments(i, settled)
 	if err != nil {
 		return nil, err
 	}
@@ -54,9 +45,9 @@ func (p *provisioner) networkData(i *api.Instance) ([]byte, error) {
 }
 
 // guestAttachments says what a system on the instance's host must set up.
-func (p *provisioner) guestAttachments(i *api.Instance) (all []guestnet.Attachment, err error) {
+func (p *provisioner) guestAttachments(i *api.Instance, attachments []api.AttachmentStatus) (all []guestnet.Attachment, err error) {
 	r, tenant := p.instances.Reader(i), i.Metadata.Tenant
-	for _, a := range i.Status.NetworkAttachments {
+	for _, a := range attachments {
 		subnet, ok := eventlog.Follow[*api.Subnet](r, tenant, a.Subnet)
 		if !ok {
 			return nil, errNoAddress

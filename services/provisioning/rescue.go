@@ -126,7 +126,7 @@ func (p *provisioner) rescueOf(i *api.Instance) (backend.Rescue, error) {
 		want.SSHKeys = i.Spec.SSHKeys
 	}
 	var err error
-	want.Attachments, err = p.guestAttachments(i)
+	want.Attachments, err = p.guestAttachments(i, i.Status.NetworkAttachments)
 	return want, err
 }
 

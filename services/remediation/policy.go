@@ -40,7 +40,15 @@ type fault struct {
 // excused is true if the instance is unready because that was asked for, or
 // because of the back end: one short list of nodes must not replace a fleet.
 func excused(i *api.Instance) bool {
-	return i.Spec.RunStrategy == api.RunHalted || !i.Status.ShutdownSince.IsZero() || hostLost(i) || resource.UnderMaintenance(i) || resource.InRescue(i)
+	return i.Spec.RunStrategy == api.RunHalted || !i.Status.ShutdownSince.IsZero() || hostLost(i) || resource.UnderMaintenance(i) || resource.InRescue(i) ||
+		// The primary attachment was changed, and has yet to be set in the guest.
+		slices.ContainsFunc(i.Status.NetworkAttachments, func(a api.AttachmentStatus) bool { return resource.AddedLater(i, a) && resource.AwaitsAddress(i, a) })
+}
+
+// lacksOnlyExternalAddress is true of a system that runs, and that no repair would make ready.
+func lacksOnlyExternalAddress(i *api.Instance) bool {
+	return i.Spec.AutoExternalIP && i.Status.ExternalAddress == "" && i.Status.Power == api.PowerOn &&
+		i.Status.IsTrue(api.ConditionIPDiscoveryComplete) && !resource.AwaitsLife(i)
 }
 
 // faultOf returns the instance's fault that falls due first, or nil.
@@ -50,7 +58,7 @@ func faultOf(p *api.HealthPolicy, i *api.Instance) (first *fault) {
 	}
 	for _, rule := range p.Spec.UnhealthyConditions {
 		ofHardware := rule.Type == api.ConditionHealthy || rule.Type == api.ConditionHostManageable
-		if !resource.Holds(rule, i) || !ofHardware && excused(i) {
+		if !resource.Holds(rule, i) || !ofHardware && excused(i) || rule.Type == api.ConditionReady && lacksOnlyExternalAddress(i) {
 			continue
 		}
 		c := i.Status.Condition(rule.Type)

@@ -64,6 +64,10 @@ func (h *history) forwarderOf(o api.Object) string {
 	return ""
 }
 
+func isPlaceOf(a api.AttachmentStatus, p hardware.Place) bool {
+	return p.Address.String() == a.ReservedAddress && p.Tag == a.VLAN && p.Bond == resource.ShownLink(a).Mode
+}
+
 func checkInstance(i *api.Instance, node backend.Host, m machine, v *violations) {
 	key, phase, want := resource.KeyOf(i), i.Status.Phase, api.PowerOn
 	if i.Spec.RunStrategy == api.RunHalted {
@@ -82,8 +86,13 @@ func checkInstance(i *api.Instance, node backend.Host, m machine, v *violations)
 		return // the rack does not know where the ports are
 	}
 	for _, a := range i.Status.NetworkAttachments {
-		if !slices.ContainsFunc(m.last.Places, func(p hardware.Place) bool { return p.Address.String() == a.ReservedAddress }) {
+		if !slices.ContainsFunc(m.last.Places, func(p hardware.Place) bool { return isPlaceOf(a, p) }) {
 			v.add(6, "%s is %s, and no port of its host has %s on subnet %s", key, phase, a.ReservedAddress, a.Subnet)
+		}
+	}
+	for _, p := range m.last.Places {
+		if onSubnet(p) && !slices.ContainsFunc(i.Status.NetworkAttachments, func(a api.AttachmentStatus) bool { return isPlaceOf(a, p) }) {
+			v.add(5, "%s is %s, and its host still has %s, which no attachment shows", key, phase, p.Address)
 		}
 	}
 }

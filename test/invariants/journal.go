@@ -137,7 +137,9 @@ func (r *rack) checkStrays(v *violations) {
 	}
 }
 
+// mayUse allows any subnet that the instance has ever asked for. Those that it has given up
+// are checked once it is at rest.
 func (r *rack) mayUse(user api.Owner, subnet *api.Subnet) bool {
-	i, known := r.log.last[user.UID].(*api.Instance)
-	return !known || slices.ContainsFunc(i.Spec.NetworkAttachments, func(a api.NetworkAttachment) bool { return a.Subnet == subnet.Metadata.Name })
+	_, known := r.log.last[user.UID].(*api.Instance)
+	return !known || !r.log.whole[user.UID] || r.log.askedFor[[2]string{user.UID, subnet.Metadata.Name}]
 }
