@@ -86,6 +86,12 @@ func (r *Rack) Audit() (found []fabric.Stamped) {
 	return found
 }
 
+// Segments gives the VLANs that simnet's subnets are in.
+func (r *Rack) Segments() (used map[int]bool) {
+	r.db.View(func() { used = r.hardware.Segments() })
+	return used
+}
+
 // Translations gives those that simnet has built.
 func (r *Rack) Translations() (found []fabric.Translation) {
 	r.db.View(func() { found = r.hardware.Translations() })

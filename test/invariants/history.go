@@ -21,6 +21,8 @@ type history struct {
 	whole map[string]bool
 	// moving marks the uids that changed while the evidence was read.
 	moving map[string]bool
+	// askedFor has each instance's uid with each subnet that its spec has ever named.
+	askedFor map[[2]string]bool
 	// attachFirst is true if any class has let a host be imaged on its subnets.
 	attachFirst bool
 	disks       *disks
@@ -31,7 +33,7 @@ type history struct {
 
 func replay(e Evidence, v *violations) *history {
 	h := &history{
-		last: map[string]api.Object{}, named: map[resource.Key]api.Object{},
+		last: map[string]api.Object{}, named: map[resource.Key]api.Object{}, askedFor: map[[2]string]bool{},
 		whole: map[string]bool{}, moving: map[string]bool{}, disks: newDisks(e.UnprovenWipes), spared: newSpared(), owners: newOwners(), capacity: newCapacity(),
 	}
 	repairs := newRepairs(e.Remediation)
@@ -54,6 +56,7 @@ func replay(e Evidence, v *violations) *history {
 		case *api.NetworkClass:
 			h.attachFirst = h.attachFirst || now.Spec.AttachBeforeImaging
 		}
+		h.followSubnets(now)
 		h.followHoldings(before, now, v)
 		h.followCapacity(before, now, v)
 		h.disks.follow(now, event.Time, v)
@@ -70,6 +73,7 @@ func replay(e Evidence, v *violations) *history {
 		h.disks.follow(now, event.Time, v)
 		h.spared.follow(now, event.Time, v)
 		h.moving[now.Head().Metadata.UID] = true
+		h.followSubnets(now)
 		if host, ok := now.(*api.Host); ok {
 			h.claimed[tenure{host.Metadata.Name, ownerUID(host)}] = true
 		}
@@ -128,6 +132,14 @@ func (h *history) follow(now api.Object, v *violations) (before api.Object) {
 		v.add(5, "%s has an event after its deletion", key)
 	}
 	return before
+}
+
+func (h *history) followSubnets(o api.Object) {
+	if i, ok := o.(*api.Instance); ok {
+		for _, a := range i.Spec.NetworkAttachments {
+			h.askedFor[[2]string{i.Metadata.UID, a.Subnet}] = true
+		}
+	}
 }
 
 func (h *history) gone(uid string) bool { return h.last[uid] != nil && resource.Deleted(h.last[uid]) }

@@ -55,10 +55,10 @@ func (r *Review) attachments(list string, spec, was *api.InstanceSpec) {
 			primaries++
 		}
 	}
+	r.sharedLinks(list, all)
 	if primaries != 1 {
 		r.Add(list, events.CodeInvalid, "exactly one attachment must be primary, and %d are", primaries)
 	}
-	r.sharedLinks(list, all)
 }
 
 func (r *Review) bond(field string, a *api.NetworkAttachment) {

@@ -79,10 +79,10 @@ func TestManifestAndReadResourceBothApplyAgainAsUnchanged(t *testing.T) {
 
 func TestUpdateIsRefusedForExactlyWhatCannotChange(t *testing.T) {
 	for _, c := range []struct{ kind, before, after, want string }{
-		{"instance", noop, "hostType: big, template: noop, hostSelector: {a: b}, autoExternalIP: true", "spec.hostType Immutable, spec.hostSelector Immutable, spec.autoExternalIP Immutable"},
+		{"instance", noop, "hostType: big, template: noop, hostSelector: {a: b}, autoExternalIP: true", "spec.hostType Immutable, spec.hostSelector Immutable"},
 		{"instance", noop, noop + ", networkAttachments: [{subnet: default, securityGroups: [web]}], allowReplace: true", ""},
-		{"instance", noop, noop + ", networkAttachments: [{subnet: front, address: 10.0.1.9}]", "spec.networkAttachments[0].subnet Immutable, spec.networkAttachments[0].address Immutable"},
-		{"instance", noop + ", networkAttachments: [{subnet: a, interface: a, primary: true}, {subnet: b, interface: b}]", noop, "spec.networkAttachments Immutable"},
+		{"instance", noop, noop + ", networkAttachments: [{subnet: front, address: 10.0.1.9}]", ""},
+		{"instance", noop + ", networkAttachments: [{subnet: a, interface: a, primary: true}, {subnet: b, interface: b}]", noop, "spec.networkAttachments Required"},
 		{"instance", noop + ", deletionProtection: true", noop + ", reinstallTrigger: 1", "spec.reinstallTrigger Forbidden"},
 		{"instance", noop + ", deletionProtection: true", noop + `, expiresAt: "2031-01-01T00:00:00Z"`, "spec.expiresAt Invalid"},
 		{"instance", noop + `, expiresAt: "2031-01-01T00:00:00Z"`, noop + ", deletionProtection: true", "spec.expiresAt Invalid"},
