@@ -150,10 +150,15 @@ func (s *networking) reserve(ctx context.Context, i *api.Instance, host *api.Hos
 		}
 	}
 	for n, p := range places {
-		if d.claims[n] == nil {
-			if err := s.reserveAddress(ctx, i, n, p, carried); err != nil {
-				return err
-			}
+		if d.claims[n] != nil {
+			continue
+		}
+		// A subnet that is being deleted serves the attachments that it has, and takes no more.
+		if _, err := findLasting[*api.Subnet](s, i, attachmentField(n)+".subnet", p.party.Name); err != nil {
+			return err
+		}
+		if err := s.reserveAddress(ctx, i, n, p, carried); err != nil {
+			return err
 		}
 	}
 	for _, g := range groups {

@@ -2,6 +2,7 @@ package provisioning
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -49,7 +50,7 @@ func demandOf(i *api.Instance) demand {
 // isOf reports whether this is still the instance's demand. The fields that it leaves out cannot change.
 func (d demand) isOf(i *api.Instance) bool {
 	now := demandOf(i)
-	return slices.Equal(d.Tried, now.Tried) && reflect.DeepEqual(d.Links, now.Links) && d.Architecture == now.Architecture
+	return slices.Equal(d.Tried, now.Tried) && reflect.DeepEqual(d.Links, now.Links) && maps.Equal(d.Selector, now.Selector) && d.Architecture == now.Architecture
 }
 
 // key is the same for equal demands.

@@ -37,7 +37,7 @@ var tenantText = map[string]string{
 	resource.ReasonBMCLost:     "the host's BMC does not answer",
 	resource.ReasonMissing:     "the host has vanished from the back end",
 	reasonTaken:                "the back end no longer shows the host as this instance's",
-	resource.ReasonAltered:     "the host was changed in the back end, and may no longer hold this instance's system: ask the operator, or reinstall or delete the instance",
+	resource.ReasonAltered:     "the host was changed in the back end, and may no longer hold this instance's system: ask the operator, or reinstall or replace the instance",
 }
 
 func notice(reason, message string) *api.Notice {

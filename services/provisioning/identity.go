@@ -106,6 +106,6 @@ func recabled(h *api.Host, found []api.Interface) []events.Finding {
 	return []events.Finding{{
 		Subject: "host " + h.Metadata.Name, Reason: "PortsChanged", Severity: events.SeverityCritical,
 		Problem: fmt.Sprintf("its ports were wired as [%s], and the back end now has [%s]", wired, now),
-		Advice:  "the old switch ports stay on the tenant's networks until the instance is deleted: put the cables and the back end's ports back, or plug nothing else in there",
+		Advice:  "the old switch ports stay on the tenant's networks until the instance leaves the host: put the cables and the back end's ports back, or plug nothing else in there",
 	}}
 }

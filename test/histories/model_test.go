@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -98,7 +99,9 @@ func update(stored, asked api.Object) (api.Object, events.Code) {
 		next.RestartTrigger = max(next.RestartTrigger, was.RestartTrigger)
 		next.ReinstallTrigger = max(next.ReinstallTrigger, was.ReinstallTrigger)
 		switch {
-		case next.AutoExternalIP != was.AutoExternalIP:
+		case next.NetworkAttachments == nil && layoutOf(next) != layoutOf(was):
+			return nil, events.CodeRequired
+		case next.HostType != was.HostType:
 			return nil, events.CodeImmutable
 		case next.ReinstallTrigger > was.ReinstallTrigger && resource.IsSet(next.DeletionProtection):
 			return nil, events.CodeForbidden
@@ -120,9 +123,9 @@ func summary(o api.Object) string {
 	switch o := o.(type) {
 	case *api.Instance:
 		s := o.Spec
-		return fmt.Sprintf("%s, restart %d, reinstall %d of %s, protected %t, replaceable %t, external %t, user data %t, on back %t",
+		return fmt.Sprintf("%s, restart %d, reinstall %d of %s, protected %t, replaceable %t, external %t, user data %t, on %s",
 			cmp.Or(s.RunStrategy, api.RunAlways), s.RestartTrigger, s.ReinstallTrigger, s.Image.URL, protected(o), s.AllowReplace, s.AutoExternalIP,
-			s.UserData+s.UserDataDigest != "", onBack(o))
+			s.UserData+s.UserDataDigest != "", layoutOf(s))
 	case *api.InstancePool:
 		return fmt.Sprint(o.Spec.HostSets, clusterSummary(o.Spec))
 	case *api.Reservation:
@@ -133,6 +136,22 @@ func summary(o api.Object) string {
 		return fmt.Sprintf("%s, %d tries, at most %d unhealthy", o.Spec.Strategy, o.Spec.RetryLimit, o.Spec.MaxUnhealthy.Value)
 	}
 	return ""
+}
+
+func layoutOf(spec api.InstanceSpec) (text string) {
+	if spec.NetworkAttachments == nil {
+		spec.NetworkAttachments = layouts[0]
+	}
+	for _, a := range spec.NetworkAttachments {
+		text += fmt.Sprintf("[%s %s tagged %t]", a.Subnet, resource.NamedLink(a).Name, a.Tagged)
+	}
+	return text
+}
+
+// tooEarly is true of a change of attachments that was refused since the instance has a
+// host and no address. The model knows neither.
+func tooEarly(stored *wish, outcome events.Outcome) bool {
+	return stored != nil && len(outcome.Errors) > 0 && outcome.Errors[0].Code == events.CodeInvalid && strings.HasSuffix(outcome.Errors[0].Field, "].subnet")
 }
 
 func onBack(i *api.Instance) bool {
@@ -174,7 +193,7 @@ func (m *model) live(key resource.Key) *wish {
 // actions the rack had recorded before the request.
 func (m *model) follow(r request, outcome events.Outcome, journal int) error {
 	stored, got := m.wishes[r.key], answerOf(outcome)
-	if m.overQuota(r, got) {
+	if m.overQuota(r, got) || tooEarly(stored, outcome) {
 		return nil
 	}
 	want, next := decide(stored, r)

@@ -28,14 +28,33 @@ var edits = []struct {
 	}},
 	{"protected", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.DeletionProtection = new(true) }},
 	{"unprotected", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.DeletionProtection = new(false) }},
-	{"a fixed field changed", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.AutoExternalIP = !spec.AutoExternalIP }},
+	{"the external address turned on or off", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.AutoExternalIP = !spec.AutoExternalIP }},
 	{"halted if at generation 2", func(r *request, spec *api.InstanceSpec, w wish) {
 		spec.RunStrategy, r.only = api.RunHalted, events.Preconditions{UID: w.uid, Generation: 2}
 	}},
 	{"a mistyped image", func(_ *request, spec *api.InstanceSpec, w wish) {
 		spec.ReinstallTrigger, spec.Image = w.generation+1, &api.Image{URL: mistyped, Checksum: site.Image.Checksum}
 	}},
+	{"a fixed field changed", func(_ *request, spec *api.InstanceSpec, w wish) {
+		if w.object != nil {
+			spec.HostType = "other"
+		}
+	}},
+	{"other attachments", func(_ *request, spec *api.InstanceSpec, w wish) {
+		spec.NetworkAttachments = layouts[(int(w.generation)+len(spec.NetworkAttachments))%len(layouts)]
+	}},
 }
+
+var (
+	bond    = &api.Bond{Interfaces: []string{"eth1", "eth2"}}
+	layouts = [][]api.NetworkAttachment{
+		{{Subnet: "default"}},
+		{{Subnet: back, Tagged: true}, {Subnet: "default", Bond: bond, Primary: true}},
+		{{Subnet: back}},
+		{{Subnet: "default", Interface: "eth1", Primary: true}, {Subnet: back, Interface: "eth2"}},
+		{{Subnet: "default", Interface: "eth2"}, {Subnet: "default", Interface: "eth1", Primary: true}},
+	}
+)
 
 // mistyped gives 404 on the simulated rack.
 const mistyped = "http://127.0.0.1:9/broken.qcow2"
@@ -43,13 +62,12 @@ const mistyped = "http://127.0.0.1:9/broken.qcow2"
 func (d dice) spec() api.InstanceSpec {
 	spec := site.Instance("").Spec
 	spec.AutoExternalIP, spec.AllowReplace, spec.UserData = d.oneIn(2), !d.oneIn(6), pick(d, "", "#cloud-config")
-	spec.NetworkAttachments = pick(d, nil, nil, []api.NetworkAttachment{{Subnet: back}},
-		[]api.NetworkAttachment{{Subnet: "default", Interface: "eth1", Primary: true}, {Subnet: back, Interface: "eth2"}})
+	spec.NetworkAttachments = pick(d, nil, nil, layouts[1], layouts[2], layouts[3])
 	return spec
 }
 
 func (d dice) apply() (string, func(*run)) {
-	key, fresh, edit := d.instanceKey(), d.spec(), edits[pick(d, 0, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9)]
+	key, fresh, edit := d.instanceKey(), d.spec(), edits[pick(d, 0, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 10, 11, 11, 11)]
 	return fmt.Sprintf("%s: %s", key, edit.name), func(r *run) {
 		i, stored := &api.Instance{Spec: fresh}, wish{}
 		if w := r.live(key); w != nil {

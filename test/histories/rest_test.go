@@ -143,6 +143,12 @@ func (m *model) judgeInstance(i *api.Instance, hosts []*api.Host, poolIsShort bo
 		return "has not taken up its spec"
 	case slices.ContainsFunc(failures, func(f api.DeployFailure) bool { return !excused(f) }):
 		return "failed on sound hardware"
+	case resource.AtGoal(i) && status.AttachmentsDeferred != 0:
+		if !onBack(i) || m.hasBack(i.Metadata.Tenant) {
+			return "has no cause to keep its earlier attachments"
+		}
+	case resource.AtGoal(i) && status.Wiring.Generation != i.Metadata.Generation:
+		return "is not wired as its spec says"
 	case resource.AtGoal(i):
 		repair := cmp.Or(status.Remediation, &api.Remediation{}).State
 		if (status.Phase == api.PhaseStopped) != (i.Spec.RunStrategy == api.RunHalted) || status.RestartTrigger != i.Spec.RestartTrigger ||

@@ -81,12 +81,20 @@ func (r *Review) instance(next, stored *api.Instance) {
 
 func (r *Review) instanceUpdate(spec *api.InstanceSpec, stored *api.Instance) {
 	was := &stored.Spec
-	r.immutable("spec.hostType", spec.HostType, was.HostType)
-	r.immutable("spec.hostSelector", spec.HostSelector, was.HostSelector)
+	fixed := func(field string, next, stored any, since string) {
+		if !reflect.DeepEqual(next, stored) {
+			r.Add(field, events.CodeImmutable, "cannot change%s: leave it as it is, or create another instance beside this one", since)
+		}
+	}
+	const withHost = " once the instance has a host"
+	fixed("spec.hostType", spec.HostType, was.HostType, "")
+	if stored.Status.Host != nil || stored.Status.NextHost != nil {
+		fixed("spec.hostSelector", spec.HostSelector, was.HostSelector, withHost)
+	}
 	r.changedAttachments(spec, stored)
 	r.replacement(spec, stored)
 	if stored.Status.Host != nil && !awaitsFirstInstall(stored) {
-		r.immutable("spec.rootDevice", spec.RootDevice, was.RootDevice)
+		fixed("spec.rootDevice", spec.RootDevice, was.RootDevice, withHost)
 	}
 	if spec.ReinstallTrigger > was.ReinstallTrigger && !r.Has("spec.image") {
 		r.runsOnOwnHost(spec.Image, stored.Status.Host)

@@ -79,7 +79,7 @@ func TestManifestAndReadResourceBothApplyAgainAsUnchanged(t *testing.T) {
 
 func TestUpdateIsRefusedForExactlyWhatCannotChange(t *testing.T) {
 	for _, c := range []struct{ kind, before, after, want string }{
-		{"instance", noop, "hostType: big, template: noop, hostSelector: {a: b}, autoExternalIP: true", "spec.hostType Immutable, spec.hostSelector Immutable"},
+		{"instance", noop, "hostType: big, template: noop, hostSelector: {a: b}, autoExternalIP: true", "spec.hostType Immutable"},
 		{"instance", noop, noop + ", networkAttachments: [{subnet: default, securityGroups: [web]}], allowReplace: true", ""},
 		{"instance", noop, noop + ", networkAttachments: [{subnet: front, address: 10.0.1.9}]", ""},
 		{"instance", noop + ", networkAttachments: [{subnet: a, interface: a, primary: true}, {subnet: b, interface: b}]", noop, "spec.networkAttachments Required"},
