@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
-	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -168,12 +167,4 @@ func namesGroup(i *api.Instance, group string) bool {
 	return slices.ContainsFunc(i.Spec.NetworkAttachments, func(a api.NetworkAttachment) bool {
 		return slices.Contains(a.SecurityGroups, group)
 	})
-}
-
-// fabricRules takes only rules with an IPv4 range or none. rulesOf takes all.
-func fabricRules(rules []api.Rule) ([]fabric.Rule, error) {
-	if slices.ContainsFunc(rules, func(r api.Rule) bool { return r.FromGroup != "" || resource.IsRange6(r.CIDR) }) {
-		return nil, refused("NotSupported", "a rule names a group or an IPv6 range")
-	}
-	return expand(rules, network{}, nil)
 }

@@ -25,12 +25,11 @@ func (s *networking) noteUnreachable(i *api.Instance) {
 // outsideAddress also gives the network's range of the same family. The address is
 // empty if there is none, or if nothing is filtered.
 func (s *networking) outsideAddress(i *api.Instance) (address string, inside netip.Prefix) {
-	slot := primarySlot(i)
-	if slot >= len(i.Status.NetworkAttachments) || i.Status.NetworkAttachments[slot].Enforcement == string(fabric.Nowhere) {
+	primary, _, ok := s.primaryClaim(i)
+	if !ok || primary.Enforcement == string(fabric.Nowhere) {
 		return "", inside
 	}
 	// A network's ranges cannot change, and it outlasts its subnets.
-	primary := i.Status.NetworkAttachments[slot]
 	sub, ok := eventlog.Get[*api.Subnet](s.Log, tenant(i), primary.Subnet)
 	if !ok {
 		return "", inside
@@ -46,7 +45,8 @@ func (s *networking) outsideAddress(i *api.Instance) (address string, inside net
 }
 
 func (s *networking) admitsOutsiders(i *api.Instance, inside netip.Prefix) bool {
-	return slices.ContainsFunc(i.Spec.NetworkAttachments[primarySlot(i)].SecurityGroups, func(name string) bool {
+	primary, _, _ := s.primaryClaim(i)
+	return slices.ContainsFunc(primary.SecurityGroups, func(name string) bool {
 		group, ok := eventlog.Follow[*api.SecurityGroup](s.reader(i), tenant(i), name)
 		return ok && slices.ContainsFunc(group.Spec.Ingress, func(r api.Rule) bool { return reachesBeyond(r, inside) })
 	})
