@@ -45,7 +45,7 @@ func (p path) at(port int) path {
 // until the place loses power, and is proven to answer.
 func (r *rack) serve(place string, port int) {
 	r.t.Helper()
-	listener, err := r.cables.Listen(place, "tcp4", fmt.Sprint(":", port))
+	listener, err := r.cables.Listen(place, "tcp", fmt.Sprint(":", port))
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { listener.Close() })
 	go func() {
@@ -62,7 +62,7 @@ func (r *rack) serve(place string, port int) {
 }
 
 func (r *rack) dial(ctx context.Context, p path) (net.Conn, error) {
-	return r.cables.Dial(ctx, p.from, "tcp4", net.JoinHostPort(p.address, strconv.Itoa(p.port)))
+	return r.cables.Dial(ctx, p.from, "tcp", net.JoinHostPort(p.address, strconv.Itoa(p.port)))
 }
 
 // reaches waits until the right place answers, and returns the source that it saw.
