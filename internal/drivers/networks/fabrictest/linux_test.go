@@ -33,7 +33,6 @@ func TestMain(m *testing.M) {
 func linuxManager(t *testing.T, rack *cabling.Rack) fabric.Networks {
 	var settings linux.Settings
 	require.NoError(t, config.Decode(rack.ManagerSettings(), &settings))
-	settings.Resolvers = []string{cabling.OutsideAddress}
 	driver, err := linux.New(settings, zaptest.NewLogger(t, zaptest.Level(zap.InfoLevel)))
 	require.NoError(t, err)
 	return driver

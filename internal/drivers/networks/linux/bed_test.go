@@ -74,7 +74,6 @@ func (b *bed) restart(adjust func(*Settings)) {
 	b.stop()
 	var settings Settings
 	require.NoError(b, json.Unmarshal(b.rack.ManagerSettings(), &settings))
-	settings.Resolvers = []string{cabling.OutsideAddress}
 	adjust(&settings)
 	var err error
 	b.Driver, err = New(settings, zap.NewNop())

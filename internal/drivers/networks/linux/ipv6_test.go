@@ -3,10 +3,13 @@
 package linux
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 
+	"github.com/miekg/dns"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -129,6 +132,29 @@ func TestGatewayDoesNotRouteIPv6BetweenHostsOnTheProvisioningBridge(t *testing.T
 		b.echoes(w.Host, cabling.Gateway, cabling.GatewayProvisioningAddress6, 10)
 	}
 	b.silent("host-1", "host-2", "2001:db8:22::52")
+}
+
+func TestNoEgressRuleKeepsAHostFromItsNetworksNames(t *testing.T) {
+	b := newBed(t, cabling.Bridges)
+	b.subnet.Network.Domain = "lab.internal"
+	b.online6()
+	w := b.attached(1)
+	a := w.Links[0].Untagged()
+	a.Hostname, a.Named, a.Egress = "web", true, []fabric.Rule{{Protocol: "icmp", Peer: cidr("192.0.2.0/24")}}
+	require.NoError(t, b.wire(w))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for _, transport := range []string{"udp", "tcp"} {
+		for _, gateway := range []string{"10.0.0.1", "2001:db8:100::1"} {
+			conn, err := b.rack.Dial(ctx, "host-1", transport, net.JoinHostPort(gateway, "53"))
+			require.NoError(t, err)
+			reply, _, err := (&dns.Client{Timeout: patience}).ExchangeWithConn(new(dns.Msg).SetQuestion("web.lab.internal.", dns.TypeAAAA), &dns.Conn{Conn: conn})
+			conn.Close()
+			require.NoError(t, err, "%s to %s", transport, gateway)
+			require.Len(t, reply.Answer, 1)
+			assert.Equal(t, routed6, dns.Field(reply.Answer[0], 1))
+		}
+	}
 }
 
 // An operator's own firewall service, and anyone who looks for a fault, reads all rules.
