@@ -163,7 +163,11 @@ func (s *networking) hasRules(host string, g *api.SecurityGroup) bool {
 	return s.inForceOn(host).groups[uid(g)] >= g.Metadata.Generation
 }
 
+// namesGroup goes by the attachments that are in force, while a change to them is deferred.
 func namesGroup(i *api.Instance, group string) bool {
+	if i.Status.AttachmentsDeferred != 0 {
+		return slices.ContainsFunc(i.Status.NetworkAttachments, func(a api.AttachmentStatus) bool { return slices.Contains(a.SecurityGroups, group) })
+	}
 	return slices.ContainsFunc(i.Spec.NetworkAttachments, func(a api.NetworkAttachment) bool {
 		return slices.Contains(a.SecurityGroups, group)
 	})
