@@ -19,6 +19,10 @@ var (
 	// OVN tracks no connections at a localnet port, and so drops all replies, unless the
 	// switch has a load balancer. This one balances nothing.
 	tracker = ref{balancers, "metalbus-track-connections"}
+	// idleSwitch carries no packet. It holds load balancers that are there only to be
+	// removed, and is plugged in so that the gateways know of it.
+	idleSwitch = ref{switches, "metalbus-idle"}
+	idlePort   = ref{routerPorts, "metalbus-idle"}
 )
 
 // forgetAfter is how many seconds OVN keeps an address that it has learnt and does not use.
@@ -70,6 +74,7 @@ func (s site) edgeRows() []row {
 			"enabled": none, "options": ovsdb.Map{"mac_binding_age_threshold": forgetAfter, "always_learn_from_arp_request": "false"},
 		}),
 		named(outsideSwitch, ref{}, ovsdb.Columns{}),
+		named(idleSwitch, ref{}, ovsdb.Columns{}),
 		localnet(outsidePort, outsideSwitch, s.Uplink.VLAN, ovsdb.Map{"network_name": s.Uplink.PhysicalNetwork}),
 		// A packet for an address that nobody has would go back and forth.
 		{ref: ref{policies, "no transit"}, holder: edgeRouter, columns: ovsdb.Columns{
@@ -87,6 +92,7 @@ func (s site) edgeRows() []row {
 		rows = append(rows, route(edgeRouter, everywhere(u.router), u.router, edgeUplink))
 	}
 	rows = append(rows, plug(edgeRouter, edgeUplink, outsideSwitch, ovsdb.Columns{"networks": addresses, "ha_chassis_group": gatewayGroup.id()})...)
+	rows = append(rows, plug(edgeRouter, idlePort, idleSwitch, ovsdb.Columns{"networks": none})...)
 	rows = append(rows, s.border(entering(outsideSwitch, peerOf(edgeUplink)), "dst")...)
 	return append(rows, s.border(leaving(outsideSwitch, peerOf(edgeUplink)), "src")...)
 }

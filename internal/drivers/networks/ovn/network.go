@@ -124,11 +124,18 @@ func (d *Driver) EnsureTranslation(ctx context.Context, t fabric.Translation) er
 
 func translationRows(t fabric.Translation) []row {
 	n := network(t.Network.ID)
-	kind, inner := "snat", t.Network.CIDR.String()
+	rows, kind, inner := n.publicRows(only(t.External)), "snat", t.Network.CIDR.String()
 	if t.Target.IsValid() {
 		kind, inner = "dnat_and_snat", t.Target.String()
+		// Connections keep their target when a NAT row changes. OVN forgets them only for
+		// a load balancer with the same two addresses.
+		forget := named(ref{balancers, "forget-" + t.ID}, ref{}, ovsdb.Columns{
+			"vips": ovsdb.Map{t.External.String(): inner}, "options": ovsdb.Map{"ct_flush": "true"},
+		})
+		forget.listedIn = []listing{{switches.name, "load_balancer", idleSwitch.where()}}
+		rows = append(rows, forget)
 	}
-	return append(n.publicRows(only(t.External)), row{
+	return append(rows, row{
 		ref: ref{nats, fmt.Sprintf("the translation of %s to %s in %s", t.External, inner, n.router().name)}, holder: n.router(),
 		columns: ovsdb.Columns{
 			"type": kind, "external_ip": t.External.String(), "logical_ip": inner, "gateway_port": n.wayOut().id(), "options": ovsdb.Map{},
@@ -136,8 +143,8 @@ func translationRows(t fabric.Translation) []row {
 	})
 }
 
-// RemoveTranslation implements fabric.Translations. The connections that were tracked
-// are not forgotten, but the address no longer passes the transit switch.
+// RemoveTranslation implements fabric.Translations. OVN does not forget outbound
+// connections, but their address no longer passes the transit switch.
 func (d *Driver) RemoveTranslation(ctx context.Context, id string) error {
 	return failed("remove translation "+id, d.enforce(ctx, func(e *editor) error { return e.converge(stamp{"translation", id}) }))
 }
