@@ -2,6 +2,7 @@ package ovn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,11 +41,12 @@ type machine struct {
 
 // Examine implements fabric.Examiner. It looks for what OVN accepts and silently does not do.
 func (d *Driver) Examine(ctx context.Context) ([]events.Finding, error) {
+	found, switchesErr := d.leaves.Examine(ctx)
 	seen, err := d.survey(ctx)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		found = append(found, d.site.judge(seen)...)
 	}
-	return d.site.judge(seen), nil
+	return found, errors.Join(switchesErr, err)
 }
 
 func (d *Driver) survey(ctx context.Context) (survey, error) {

@@ -70,23 +70,21 @@ func (site site) attachmentRules(mac net.HardwareAddr, a fabric.Attachment) []ro
 }
 
 // ruleRows opens one rule for a host. peer is the end of a packet that the rule names.
-func (n network) ruleRows(f filter, host, peer string, r fabric.Rule) (rows []row) {
+func (n network) ruleRows(f filter, host, peer string, r fabric.Rule) []row {
 	terms := []string{host}
 	switch {
 	case r.PortTo != 0:
 		terms = append(terms, fmt.Sprintf("%d <= %s.dst <= %d", r.PortFrom, r.Protocol, r.PortTo))
-		// Only a datagram's first fragment has a port, and the others are of no use without it.
-		rows = append(rows, f.acl(opened, allowAndKeep, host, "ip.later_frag"))
 	case r.Protocol != "all":
 		terms = append(terms, r.Protocol)
 	}
 	if r.Group == "" {
-		return append(rows, f.acl(opened, allowAndKeep, append(terms, within(peer, r.Peer))...))
+		return []row{f.acl(opened, allowAndKeep, append(terms, within(peer, r.Peer))...)}
 	}
 	group := n.groupRow(r.Group)
 	acl := f.acl(opened, allowAndKeep, append(terms, fmt.Sprintf("(ip4.%s == $%s_ip4 || ip6.%[1]s == $%[2]s_ip6)", peer, group.name))...)
 	acl.notes = ovsdb.Map{peerKey: group.name}
-	return append(rows, group, acl)
+	return []row{group, acl}
 }
 
 // peerKey notes on an ACL which port group it names.

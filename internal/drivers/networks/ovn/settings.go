@@ -78,9 +78,8 @@ type uplink struct {
 
 var (
 	// alwaysBlocked holds what is no unicast host outside, and the metadata services.
-	alwaysBlocked = slices.Concat(fabric.MetadataRanges,
-		fabric.MustParseRanges("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/96", "::ffff:0:0/96", "fe80::/10", "ff00::/8", "fd00:ec2::/32"))
-	private = slices.Concat(fabric.PrivateRanges, fabric.MustParseRanges("fc00::/7", "fec0::/10"))
+	alwaysBlocked = slices.Concat(fabric.MustParseRanges("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3"), fabric.MetadataRanges, fabric.ClosedRanges6)
+	private       = slices.Concat(fabric.PrivateRanges, fabric.PrivateRanges6)
 )
 
 func (s Settings) parse() (site, error) {
@@ -162,12 +161,9 @@ func (p *problems) database(field, name string, addresses ...string) database {
 	return db
 }
 
-func (p *problems) ranges(field string, texts []string) (ranges []netip.Prefix) {
-	for i, text := range texts {
-		r, err := netip.ParsePrefix(text)
-		p.Refuse(err != nil, fmt.Sprintf("%s[%d]: %q is not a range such as 192.168.0.0/24", field, i, text))
-		ranges = append(ranges, r.Masked())
-	}
+func (p *problems) ranges(field string, texts []string) []netip.Prefix {
+	ranges, err := fabric.ParseDualRanges(field, texts)
+	p.Problems = append(p.Problems, err)
 	return ranges
 }
 

@@ -229,6 +229,19 @@ func (s *Site) daemon(machine, name, program string, args ...string) {
 	s.Run(machine, program, append(args, "--detach", "--no-chdir", "-vconsole:off", "--pidfile="+file+".pid", "--overwrite-pidfile", "--log-file="+file+".log")...)
 }
 
+// ControlSocket is where ovs-appctl reaches a program.
+func (s *Site) ControlSocket(machine, name string) string {
+	pid, err := os.ReadFile(filepath.Join(s.dir, machine, name+".pid"))
+	require.NoError(s.t, err)
+	return filepath.Join(s.dir, machine, name+"."+strings.TrimSpace(string(pid))+".ctl")
+}
+
+// Relay starts a server that has a copy of the northbound database, and gives its address.
+func (s *Site) Relay() string {
+	s.daemon(Central, "relay", "ovsdb-server", "relay:OVN_Northbound:"+s.socket(Central, "nb"), "--remote=p"+s.socket(Central, "relay"))
+	return s.socket(Central, "relay")
+}
+
 func (s *Site) serve(machine, name, schema string) {
 	file := filepath.Join(s.dir, machine, name+".db")
 	if _, err := os.Stat(file); err != nil {

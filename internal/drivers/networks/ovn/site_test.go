@@ -1,0 +1,225 @@
+//go:build real && linux
+
+package ovn_test
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vishvananda/netlink"
+
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
+	"github.com/metalbus/metalbus/internal/drivers/networks/ovn/ovntest"
+	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
+	"github.com/metalbus/metalbus/internal/sim/cabling"
+)
+
+var (
+	three    = []string{ovntest.Gateway1, ovntest.Gateway2, ovntest.Witness}
+	external = netip.MustParsePrefix(cabling.ExternalCIDR).Addr().Next()
+)
+
+func (b *bed) forward(to netip.Addr) {
+	require.NoError(b, b.EnsureTranslation(b.Context(), fabric.Translation{ID: uuid.NewString(), Network: b.network, External: external, Target: to}))
+}
+
+// finds waits until these are the findings, each as "SUBJECT REASON".
+func (b *bed) finds(want ...string) {
+	b.Helper()
+	require.EventuallyWithT(b, func(t *assert.CollectT) {
+		found, err := b.Examine(b.Context())
+		require.NoError(t, err)
+		var got []string
+		for _, f := range found {
+			got = append(got, strings.TrimSpace(f.Subject+" "+f.Reason))
+		}
+		assert.ElementsMatch(t, want, got)
+	}, patience, poll)
+}
+
+func TestTheStandbyTakesOverWithTheRulesAndTakesChanges(t *testing.T) {
+	b := newBed(t, three...)
+	b.network.CIDR6, b.network.Routed = netip.MustParsePrefix("2001:db8:100::/56"), true
+	front, back := b.subnet(0), b.subnet(1)
+	b.boot(h1, second(front, everything...))
+	b.boot(h2, second(back))
+	b.forward(second(front).Address)
+	b.finds()
+	require.Eventually(t, func() bool { return b.Active() == ovntest.Gateway1 }, patience, poll)
+	works := func() {
+		b.reaches(cabling.Outside, external)
+		b.reaches(cabling.Outside, second(front).Address6())
+		b.reaches(h2, second(front).Address)
+		b.reaches(h2, second(front).Address6())
+	}
+	works()
+
+	b.Kill(ovntest.Gateway1)
+	works()
+	assert.Equal(t, ovntest.Gateway2, b.Active())
+	assert.Error(t, b.ping(h1, second(back).Address))
+	// A dead gateway holds up no change.
+	require.NoError(t, b.Wire(t.Context(), b.wiring(h2, second(back, everything...))))
+	b.reaches(h1, second(back).Address)
+	b.finds("gateway gateway-1 GatewayDown")
+
+	b.Boot(ovntest.Gateway1)
+	require.Eventually(t, func() bool { return b.Active() == ovntest.Gateway1 }, patience, poll)
+	works()
+}
+
+func TestWhatOVNDoesNotReportIsAFinding(t *testing.T) {
+	b := newBed(t, three...)
+	b.subnet(0)
+	b.finds()
+
+	b.SetLink(ovntest.Gateway1, "uplink", false)
+	b.finds("gateway gateway-1 UplinkDown")
+	b.SetLink(ovntest.Gateway1, "uplink", true)
+
+	// It still follows the databases, but nobody sees it.
+	b.SetLink(ovntest.Witness, "trunk", false)
+	b.finds("witness witness WitnessMissing")
+	b.SetLink(ovntest.Witness, "trunk", true)
+
+	b.Site.Run(ovntest.Gateway2, "ovs-vsctl", "set", "open", ".", "external_ids:ovn-bridge-mappings=tenants:br-trunk")
+	b.Settings.Witness, b.Settings.Gateways[0].OVSDB = "mistyped", "unix:/nowhere"
+	b.restart()
+	b.finds("gateway gateway-1 CannotTell", "gateway gateway-2 GatewayUnmapped", "witness mistyped WitnessMissing")
+}
+
+func TestNothingIsBuiltOnAnOldOVNAndNoChangeIsTakenAsInForceWithoutNorthd(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	s := b.subnet(0)
+	b.Site.Run(ovntest.Central, "ovs-appctl", "--target="+b.ControlSocket(ovntest.Central, "ovn-northd"), "pause")
+	assert.ErrorContains(t, b.Wire(b.briefly(), b.wiring(h1, second(s))), "not in force")
+	assert.NotContains(t, b.vlanOf(h1), "100", "a port joins only behind its filter")
+
+	b.Site.Run(ovntest.Central, "ovn-nbctl", "set", "NB_Global", ".", "options:northd_internal_version=23.03.1-20.27.0-70.6")
+	assert.ErrorContains(t, b.EnsureNetwork(t.Context(), b.network), "version 23.03.1")
+	b.finds("OVNTooOld", "NorthdDown")
+}
+
+func (b *bed) vlanOf(host string) string {
+	vlan, err := b.rack.Vsctl(b.Context(), cabling.SwitchPlace, "get", "port", b.wiring(host).Links[0].SwitchPort, "tag")
+	require.NoError(b, err)
+	return vlan
+}
+
+func TestAProbeHearsOnlyWhatAHostSendsAfterTheFirst(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	s := b.subnet(0)
+	heard := func() bool {
+		heard, err := b.Probe(t.Context(), s, second(s).Address)
+		assert.NoError(t, err)
+		return heard
+	}
+	require.NoError(t, b.Wire(t.Context(), b.wiring(h1, second(s, everything...))))
+	// A neighbour's frames are no sign of this host.
+	neighbour := second(s)
+	neighbour.Address = neighbour.Address.Next()
+	b.boot(h2, neighbour)
+	for range 2 {
+		assert.False(t, heard())
+		assert.Error(t, b.ping(h2, second(s).Address))
+		assert.False(t, heard())
+		require.NoError(t, b.rack.PowerOn(h1, nil))
+		require.Eventually(t, heard, patience, poll)
+		require.NoError(t, b.rack.PowerOff(h1))
+	}
+}
+
+// Without them a host loses its default route when the one that it asked for runs out.
+func TestRouterAdvertisementsComeUnasked(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	require.NoError(t, b.Wire(t.Context(), b.wiring(h1, second(b.subnet(0)))))
+	require.NoError(t, b.rack.PowerOn(h1, nil))
+	b.North(func(c *ovsdb.Conn) error {
+		sooner := ovsdb.Map{"min_interval": "3", "max_interval": "4"}
+		periodic := ovsdb.Including("ipv6_ra_configs", ovsdb.Map{"send_periodic": "true"})
+		return c.Write(
+			ovsdb.Mutate("Logical_Router_Port", periodic, "ipv6_ra_configs", "delete", ovsdb.Set[string]{"min_interval", "max_interval"}),
+			ovsdb.Mutate("Logical_Router_Port", periodic, "ipv6_ra_configs", "insert", sooner))
+	})
+	tap, err := b.rack.Tap(h1, "eth0")
+	require.NoError(t, err)
+	defer tap.Close()
+	const icmpType, advertisement = 54, 134
+	for deadline := time.Now().Add(patience); ; {
+		frame, err := tap.Next(deadline)
+		require.NoError(t, err)
+		// An answer would be for the host's own MAC.
+		if bytes.HasPrefix(frame, []byte{0x33, 0x33, 0, 0, 0, 1}) && len(frame) > icmpType && frame[icmpType] == advertisement {
+			return
+		}
+	}
+}
+
+func TestTheSitesOwnRangesAreClosedUnlessAllowed(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	closed, allowed, blocked := netip.MustParseAddr("192.168.1.1"), netip.MustParseAddr("192.168.2.1"), netip.MustParseAddr("192.168.2.129")
+	b.Settings.Allowed, b.Settings.Blocked = []string{"192.168.2.0/24"}, []string{"192.168.2.128/25"}
+	b.restart()
+	require.NoError(t, b.rack.Links(cabling.Outside, func(h *netlink.Handle) error {
+		lo, err := h.LinkByName("lo")
+		for _, address := range []netip.Addr{closed, allowed, blocked} {
+			if err == nil {
+				err = h.AddrAdd(lo, &netlink.Addr{IPNet: netlink.NewIPNet(address.AsSlice())})
+			}
+		}
+		return err
+	}))
+	for _, address := range []netip.Addr{closed, allowed, blocked} {
+		b.echo(cabling.Outside, address.String())
+		b.reaches(cabling.Outside, address)
+	}
+	s := b.subnet(0)
+	b.boot(h1, second(s, everything...))
+	b.forward(second(s).Address)
+	b.reaches(h1, allowed)
+	assert.Error(t, b.ping(h1, closed))
+	assert.Error(t, b.ping(h1, blocked))
+	b.reaches(h1, external)
+}
+
+func TestAGroupsRowLastsOnlyWhileItIsUsed(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	front, back, id := b.subnet(0), b.subnet(1), uuid.NewString()
+	hasGroup := func() bool {
+		return slices.ContainsFunc(b.Facts(), func(fact string) bool { return strings.HasPrefix(fact, "Port_Group") })
+	}
+	member := second(back)
+	member.Groups = []string{id}
+	require.NoError(t, b.Wire(t.Context(), b.wiring(h1, second(front, fabric.Rule{Protocol: "all", Group: id}))))
+	require.NoError(t, b.Wire(t.Context(), b.wiring(h2, member)))
+	require.NoError(t, b.Wire(t.Context(), b.wiring(h2, second(back))))
+	assert.True(t, hasGroup(), "OVN would pass over the rule that names it")
+	require.NoError(t, b.Wire(t.Context(), b.wiring(h1)))
+	assert.False(t, hasGroup())
+}
+
+func TestTwoHostsCannotHaveOneAddress(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	s := b.subnet(0)
+	require.NoError(t, b.Wire(t.Context(), b.wiring(h1, second(s))))
+	assert.ErrorContains(t, b.Wire(t.Context(), b.wiring(h2, second(s))), "for host host-1")
+	assert.NotContains(t, b.vlanOf(h2), "100")
+}
+
+func TestOnlyAServerThatLeadsIsUsed(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	leader, relay := b.Settings.Northbound[0], b.Relay()
+	b.Settings.Northbound = []string{"unix:/nowhere", relay}
+	b.restart()
+	assert.ErrorContains(t, b.EnsureNetwork(t.Context(), b.network), "does not lead")
+	b.Settings.Northbound = append(b.Settings.Northbound, leader)
+	b.restart()
+	b.subnet(0)
+}
