@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/metalbus/metalbus/internal/drivers/hosts/backend/guestnet"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 	"github.com/metalbus/metalbus/internal/drivers/networks/ovn"
@@ -102,8 +103,15 @@ func (b *bed) wiring(host string, attachments ...fabric.Attachment) fabric.Wirin
 
 // boot wires a host, and has it echo datagrams on port 7.
 func (b *bed) boot(host string, a fabric.Attachment) {
-	require.NoError(b, b.Wire(b.Context(), b.wiring(host, a)))
-	require.NoError(b, b.rack.PowerOn(host, nil))
+	w, s := b.wiring(host, a), a.Subnet
+	require.NoError(b, b.Wire(b.Context(), w))
+	data, err := guestnet.NetworkData([]guestnet.Attachment{{
+		MAC: w.Links[0].MAC, SubnetID: s.ID, Primary: true, DHCP: true,
+		IPv4: guestnet.Addressing{Address: a.Address, Gateway: s.Gateway, Subnet: s.CIDR, Network: s.Network.CIDR},
+		IPv6: guestnet.Addressing{Address: a.Address6(), Gateway: s.Gateway6(), Subnet: s.CIDR6, Network: s.Network.CIDR6},
+	}})
+	require.NoError(b, err)
+	require.NoError(b, b.rack.PowerOn(host, data))
 	b.echo(host, "")
 }
 

@@ -101,7 +101,7 @@ func (s site) edgeRows() []row {
 func (s site) border(f filter, end string) []row {
 	rows := []row{
 		f.acl(400, drop, within(end, s.blocked...)),
-		f.acl(300, allow, among(end, s.resolvers...), dnsPort(end)),
+		f.acl(300, allow, among(end, s.resolvers...), fmt.Sprintf("(udp.%s == 53 || tcp.%[1]s == 53)", end)),
 		f.acl(100, drop, within(end, private...)),
 	}
 	if len(s.allowed) > 0 {
@@ -109,8 +109,6 @@ func (s site) border(f filter, end string) []row {
 	}
 	return rows
 }
-
-func dnsPort(end string) string { return fmt.Sprintf("(udp.%s == 53 || tcp.%[1]s == 53)", end) }
 
 // selectLocalnets gives the ports on the trunk, whoever made them.
 func (s site) selectLocalnets() ovsdb.Op {

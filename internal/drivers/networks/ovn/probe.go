@@ -11,7 +11,8 @@ import (
 
 // Probe implements fabric.Prober. OVN can ask a host nothing and keeps no table of
 // leases, but it learns the MAC of any frame that gets to a gateway. So one call has it
-// forget the port's, and the following ones look whether it has learnt that again.
+// forget the port's, and the following ones look whether it has learnt that again. For
+// a port that has just been attached, Wire has made the first.
 func (d *Driver) Probe(ctx context.Context, s fabric.Subnet, address netip.Addr) (heard bool, err error) {
 	port := portAt(s, address)
 	found, err := d.site.north.transact(ctx, port.selectIt("addresses"))
@@ -38,4 +39,27 @@ func (d *Driver) Probe(ctx context.Context, s fabric.Subnet, address netip.Addr)
 		return err
 	})
 	return heard, failed("listen for "+address.String(), err)
+}
+
+// listenAnew begins to listen at a host's new ports, and ends it at those that have
+// gone. held are those that it had.
+func (d *Driver) listenAnew(ctx context.Context, held []record, w fabric.Wiring) error {
+	gone := map[string]bool{}
+	for _, port := range held {
+		gone[port.Name] = true
+	}
+	for _, a := range w.Attachments() {
+		name := portAt(a.Subnet, a.Address).name
+		if !gone[name] {
+			d.listening.Delete(name)
+			if _, err := d.Probe(ctx, a.Subnet, a.Address); err != nil {
+				return err
+			}
+		}
+		delete(gone, name)
+	}
+	for name := range gone {
+		d.listening.Delete(name)
+	}
+	return nil
 }

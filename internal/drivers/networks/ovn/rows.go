@@ -210,10 +210,20 @@ func (r row) reads() []ovsdb.Op {
 	return ops
 }
 
+// mentions are the columns that refer to a table's rows without holding them. The database
+// should clear those by itself, but has been seen not to, and a UUID here is used again.
+var mentions = map[table]listing{
+	dnsRecords:  {table: switches.name, column: "dns_records"},
+	balancers:   {table: switches.name, column: "load_balancer"},
+	switchPorts: {table: portGroups.name, column: "ports"},
+}
+
 func (t table) remove(id ovsdb.UUID) []ovsdb.Op {
-	ops := []ovsdb.Op{ovsdb.Delete(t.name, ovsdb.Where("_uuid", id))}
-	if t.holder != "" {
-		ops = append(ops, ovsdb.Mutate(t.holder, ovsdb.Including(t.column, id), t.column, "delete", id))
+	var ops []ovsdb.Op
+	for _, l := range []listing{{table: t.holder, column: t.column}, mentions[t]} {
+		if l.table != "" {
+			ops = append(ops, ovsdb.Mutate(l.table, ovsdb.Including(l.column, id), l.column, "delete", id))
+		}
 	}
-	return ops
+	return append(ops, ovsdb.Delete(t.name, ovsdb.Where("_uuid", id)))
 }

@@ -44,7 +44,7 @@ func subnetRules(s fabric.Subnet) []row {
 }
 
 // attachmentRules open what one attachment may do.
-func (site site) attachmentRules(mac net.HardwareAddr, a fabric.Attachment) []row {
+func attachmentRules(mac net.HardwareAddr, a fabric.Attachment) []row {
 	own := a.Addresses()
 	for _, shared := range a.Shared {
 		own = append(own, shared, a.Subnet.Address6(shared))
@@ -53,15 +53,19 @@ func (site site) attachmentRules(mac net.HardwareAddr, a fabric.Attachment) []ro
 	sender, receiver := fmt.Sprintf("eth.src == %s && %s", mac, among("src", own...)), fmt.Sprintf("eth.dst == %s && %s", mac, among("dst", own...))
 	speaksFor := strings.Join(texts(append([]netip.Addr{a.Address}, a.Shared...)...), ", ")
 	rows := []row{from.acl(opened, allow, fmt.Sprintf("eth.src == %s && arp.sha == %[1]s && arp.spa == {%s}", mac, speaksFor))}
+	// Any query may come in, for OVN to answer. One that it cannot goes on only if a rule allows.
+	onward, query := leaving(switchOf(a.Subnet), peerOf(gatewayOf(a.Subnet))), sender+" && udp.dst == 53"
 	if len(a.Egress) == 0 {
 		rows = append(rows, from.acl(opened, allowAndKeep, sender))
 	} else {
-		rows = append(rows,
-			from.acl(opened, allowAndKeep, sender, dnsPort("dst"), among("dst", append([]netip.Addr{a.Subnet.Gateway}, site.resolvers...)...)),
+		rows = append(rows, from.acl(opened, allowAndKeep, query), onward.acl(closed, drop, query),
 			from.acl(opened, allowAndKeep, sender, "icmp", among("dst", a.Subnet.Gateway, a.Subnet.Gateway6())))
 	}
 	for _, r := range a.Egress {
 		rows = append(rows, n.ruleRows(from, sender, "dst", r)...)
+		if r.Protocol == "all" || r.Protocol == "udp" && (r.PortTo == 0 || r.PortFrom <= 53 && 53 <= r.PortTo) {
+			rows = append(rows, n.ruleRows(onward, query, "dst", fabric.Rule{Protocol: "all", Peer: r.Peer, Group: r.Group})...)
+		}
 	}
 	for _, r := range a.Ingress {
 		rows = append(rows, n.ruleRows(to, receiver, "src", r)...)

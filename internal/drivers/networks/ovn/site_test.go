@@ -3,12 +3,10 @@
 package ovn_test
 
 import (
-	"bytes"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/assert"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/networks/ovn/ovntest"
-	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
 	"github.com/metalbus/metalbus/internal/sim/cabling"
 )
 
@@ -133,32 +130,6 @@ func TestAProbeHearsOnlyWhatAHostSendsAfterTheFirst(t *testing.T) {
 		require.NoError(t, b.rack.PowerOn(h1, nil))
 		require.Eventually(t, heard, patience, poll)
 		require.NoError(t, b.rack.PowerOff(h1))
-	}
-}
-
-// Without them a host loses its default route when the one that it asked for runs out.
-func TestRouterAdvertisementsComeUnasked(t *testing.T) {
-	b := newBed(t, ovntest.Gateway1)
-	require.NoError(t, b.Wire(t.Context(), b.wiring(h1, second(b.subnet(0)))))
-	require.NoError(t, b.rack.PowerOn(h1, nil))
-	b.North(func(c *ovsdb.Conn) error {
-		sooner := ovsdb.Map{"min_interval": "3", "max_interval": "4"}
-		periodic := ovsdb.Including("ipv6_ra_configs", ovsdb.Map{"send_periodic": "true"})
-		return c.Write(
-			ovsdb.Mutate("Logical_Router_Port", periodic, "ipv6_ra_configs", "delete", ovsdb.Set[string]{"min_interval", "max_interval"}),
-			ovsdb.Mutate("Logical_Router_Port", periodic, "ipv6_ra_configs", "insert", sooner))
-	})
-	tap, err := b.rack.Tap(h1, "eth0")
-	require.NoError(t, err)
-	defer tap.Close()
-	const icmpType, advertisement = 54, 134
-	for deadline := time.Now().Add(patience); ; {
-		frame, err := tap.Next(deadline)
-		require.NoError(t, err)
-		// An answer would be for the host's own MAC.
-		if bytes.HasPrefix(frame, []byte{0x33, 0x33, 0, 0, 0, 1}) && len(frame) > icmpType && frame[icmpType] == advertisement {
-			return
-		}
 	}
 }
 

@@ -72,8 +72,8 @@ func (site site) subnetRows(s fabric.Subnet, names ovsdb.Set[ovsdb.UUID]) []row 
 			advertised = ovsdb.Map{"address_mode": "dhcpv6_stateful", "send_periodic": "true", "min_interval": "20", "max_interval": "60"}
 		}
 	}
-	// Bound to the active gateway, the port is answered for once. Only then does OVN let
-	// its periodic advertisements out of the machine, too.
+	// Bound to the active gateway, the port is answered for once. OVN 25.03 keeps its
+	// periodic advertisements inside the machine, and answers only hosts that ask.
 	rows := plug(n.router(), gatewayOf(s), switchOf(s), ovsdb.Columns{
 		"networks": addresses, "ha_chassis_group": gatewayGroup.id(), "ipv6_ra_configs": advertised,
 	})

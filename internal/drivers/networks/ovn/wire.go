@@ -43,7 +43,7 @@ func (d *Driver) wire(ctx context.Context, w fabric.Wiring) error {
 	if err != nil {
 		return errors.Join(leaving, err)
 	}
-	rows, change := d.site.hostRows(w), d.enforce
+	rows, change := hostRows(w), d.enforce
 	if len(rows) == 0 {
 		change = d.edit // The switch alone keeps it out, so no gateway need be up.
 	}
@@ -55,15 +55,15 @@ func (d *Driver) wire(ctx context.Context, w fabric.Wiring) error {
 			}
 		}
 		for _, port := range held[0] {
-			if !slices.ContainsFunc(rows, func(r row) bool { return r.name == port.Name }) {
-				d.listening.Delete(port.Name)
-			}
 			if err == nil {
 				err = e.dropUnusedGroups(network(port.ExternalIDs[networkKey]))
 			}
 		}
 		return err
 	})
+	if err == nil {
+		err = d.listenAnew(ctx, held[0], w)
+	}
 	if err := errors.Join(leaving, err); err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func groupNames(a fabric.Attachment) (names []string) {
 	return names
 }
 
-func (s site) hostRows(w fabric.Wiring) (rows []row) {
+func hostRows(w fabric.Wiring) (rows []row) {
 	for link, a := range w.Attachments() {
 		mac, _ := net.ParseMAC(link.MAC) // checkWiring has read it.
 		port := named(portAt(a.Subnet, a.Address), switchOf(a.Subnet), ovsdb.Columns{
@@ -114,7 +114,7 @@ func (s site) hostRows(w fabric.Wiring) (rows []row) {
 			lease := leaseRow(a.Subnet.CIDR6, port, ovsdb.Map{"server_id": gatewayMAC(a.Subnet).String()})
 			rows, port.columns["dhcpv6_options"] = append(rows, lease), lease.id()
 		}
-		rows = slices.Concat(rows, []row{port}, nameRows(*a), s.attachmentRules(mac, *a))
+		rows = slices.Concat(rows, []row{port}, nameRows(*a), attachmentRules(mac, *a))
 	}
 	return rows
 }
