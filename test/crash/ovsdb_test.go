@@ -8,8 +8,8 @@ import (
 	"sync"
 )
 
-// proxyOVSDB makes each call to a bridge's database an effect. A fault ends the session.
-func (r *run) proxyOVSDB(bridge, address string) (string, error) {
+// proxyOVSDB makes each call to a database an effect. A fault ends the session.
+func (r *run) proxyOVSDB(name, address string) (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
@@ -21,7 +21,7 @@ func (r *run) proxyOVSDB(bridge, address string) (string, error) {
 				defer client.Close()
 				if server, err := net.Dial("unix", strings.TrimPrefix(address, "unix:")); err == nil {
 					defer server.Close()
-					r.relay("ovsdb "+bridge, client, server)
+					r.relay("ovsdb "+name, client, server)
 				}
 			})
 		}

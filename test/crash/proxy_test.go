@@ -2,6 +2,7 @@ package crash
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,7 +59,10 @@ func (r *run) rerouteIn(driver string, settings any) (err error) {
 		case "kubeconfigFile":
 			object[key], failed = r.proxyCluster(driver, value.(string))
 		case "ovsdb":
-			object[key], failed = r.proxyOVSDB(object["bridge"].(string), value.(string))
+			object[key], failed = r.proxyOVSDB(cmp.Or(object["bridge"], object["chassis"]).(string), value.(string))
+		case "northbound", "southbound":
+			servers := value.([]any)
+			servers[0], failed = r.proxyOVSDB(key, servers[0].(string))
 		default:
 			list = append(list, value)
 		}

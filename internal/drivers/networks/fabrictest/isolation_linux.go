@@ -224,9 +224,8 @@ func largeDatagramsPass(w *rackWorld) {
 	front := w.routedTenant(1)
 	rules := allOf(front)
 	for i := range rules {
-		rules[i].Protocol = "udp"
 		if !w.kit.FragmentsLackPorts {
-			rules[i].PortFrom, rules[i].PortTo = 53, 53
+			rules[i].Protocol, rules[i].PortFrom, rules[i].PortTo = "udp", 53, 53
 		}
 	}
 	w.boot(h1, at(front, 10, rules...))

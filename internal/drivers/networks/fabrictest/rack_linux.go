@@ -58,7 +58,7 @@ type Equipment struct {
 	// IgnoresStaleRenewals is true if a host that renews an address which is no longer
 	// its own gets no answer, and so learns of the new one only when it starts again.
 	IgnoresStaleRenewals bool
-	// FragmentsLackPorts is true if a fragment matches only rules that name no port.
+	// FragmentsLackPorts is true if a fragment may match only rules for all protocols.
 	FragmentsLackPorts bool
 }
 
