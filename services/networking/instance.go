@@ -24,6 +24,7 @@ func (s *networking) planInstance(i *api.Instance) []reconcile.Step[*api.Instanc
 			{Name: "attach", Condition: api.ConditionNetworkAttachmentsReady, Run: s.attachInstance, Aside: true},
 			{Name: "release what was dropped", Done: s.noneDropped, Run: plain(s.releaseDropped)},
 			{Name: "probe static ports", Done: noSystemStarting, Run: s.probeStaticPorts},
+			{Name: "listen for leases", Done: notRunningOnSubnets, Run: s.listenForLeases},
 		}
 	}
 	return []reconcile.Step[*api.Instance]{

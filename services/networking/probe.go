@@ -11,8 +11,7 @@ import (
 )
 
 func noSystemStarting(i *api.Instance) bool {
-	w := i.Status.Wiring
-	return i.Status.Power != api.PowerOn || !resource.AwaitsLife(i) || w == nil || w.Mode != api.WiringAttached
+	return notRunningOnSubnets(i) || !resource.AwaitsLife(i)
 }
 
 // probeStaticPorts records an answer as a lease is recorded. A port with DHCP
@@ -29,7 +28,7 @@ func (s *networking) probeStaticPorts(ctx context.Context, i *api.Instance) reco
 			return resultOf(err)
 		}
 		prober, ok := sub.network.route.main().Driver.(fabric.Prober)
-		if !ok || sub.DHCP {
+		if _, onlyListens := listener(sub); !ok || sub.DHCP || onlyListens {
 			continue
 		}
 		heard, err := prober.Probe(ctx, sub.Subnet, addressIn(c))
