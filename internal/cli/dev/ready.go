@@ -12,6 +12,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/sim/cabling"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/internal/store/records"
 	"github.com/metalbus/metalbus/pkg/api"
@@ -41,7 +42,7 @@ var (
 func (d *Dev) createResources(ctx context.Context) error {
 	err := d.await(ctx, classKey, func(o api.Object) bool { return o != nil })
 	if err == nil {
-		err = d.create(ctx, defaultName, &api.ExternalIPPool{Spec: api.ExternalIPPoolSpec{CIDRs: []string{d.Rack.ExternalCIDR}}})
+		err = d.create(ctx, defaultName, &api.ExternalIPPool{Spec: api.ExternalIPPoolSpec{CIDRs: d.externalRanges()}})
 	}
 	if err == nil {
 		err = d.createCatalogue(ctx)
@@ -53,6 +54,14 @@ func (d *Dev) createResources(ctx context.Context) error {
 		err = d.await(ctx, tenantKey, isReady)
 	}
 	return err
+}
+
+// externalRanges has IPv6 if the rack's own gateway routes it. Another manager may refuse such a pool.
+func (d *Dev) externalRanges() []string {
+	if managers := d.Config.NetworkManagers; d.Rack.Cabling != nil && len(managers) == 1 && managers[0].Driver.Driver == d.Rack.Manager.Driver.Driver {
+		return []string{d.Rack.ExternalCIDR, cabling.ExternalCIDR6}
+	}
+	return []string{d.Rack.ExternalCIDR}
 }
 
 // create asks for one of the operator's resources, unless it exists.
