@@ -122,7 +122,7 @@ func TestCompletionOffersKindsAndNamesAndIsSilentWithoutAServer(t *testing.T) {
 	for line, want := range map[string]string{
 		"get ins": "instance instancepool", "describe instances w": "web-1 web-2", "events instance web-1 ": "",
 		"delete instance web-1 ": "web-2", "stop instance web-2 ": "web-1", "extend w": "web-1 web-2 workers", "scale ": "workers",
-		"get hosts ": "", "create instance a --type ": "small", "explain instance.spec.ima": "instance.spec.image",
+		"get instance/we": "instance/web-1 instance/web-2", "get hosts ": "", "create instance a --type ": "small", "explain instance.spec.ima": "instance.spec.image",
 	} {
 		assert.Equal(t, strings.Fields(want), demo.completions(line), line)
 	}

@@ -50,9 +50,6 @@ func hostAction(a action.Action) *cobra.Command {
 				return refusal(hostKind, name, events.CodeForbidden, "hosts are the operator's: use its context, such as --context %s/operator.json", defaultDir)
 			}
 			done, err := edit(ctx, s.target(s.scope(hostKind), hostKind, name, ""), a.Fields)
-			if why, refused := errors.AsType[events.FieldError](err); refused {
-				err = refusal(hostKind, name, why.Code, "%s", why.Message)
-			}
 			if problems = append(problems, err); err == nil {
 				fmt.Fprintln(s.out, done.label, a.Result)
 				done.inspection = a.Verb == "inspect"

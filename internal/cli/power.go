@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/action"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -77,27 +78,25 @@ func (r *instanceRun) run(ctx context.Context, s *session) error {
 	return err
 }
 
+// powerAction is the change that the HTTP API makes for the same verb.
+func powerAction(verb string) func(*api.Instance) (map[string]any, error) {
+	all := action.Of(instanceKind)
+	fields := all[slices.IndexFunc(all, func(a action.Action) bool { return a.Verb == verb })].Fields
+	return func(i *api.Instance) (map[string]any, error) { return fields(i) }
+}
+
 func startCommand() *cobra.Command {
-	r := instanceRun{change: setRunStrategy(api.RunAlways)}
+	r := instanceRun{change: powerAction("start")}
 	return clientCommand(r.command("start", "Power on stopped instances", "every instance is ready"), r.parse, r.run)
 }
 
 func stopCommand() *cobra.Command {
-	r := instanceRun{change: setRunStrategy(api.RunHalted)}
+	r := instanceRun{change: powerAction("stop")}
 	return clientCommand(r.addForce(r.command("stop", "Shut instances down; they keep their hosts, disks and addresses", "every instance is off")), r.parse, r.run)
 }
 
-func setRunStrategy(strategy api.RunStrategy) func(*api.Instance) (map[string]any, error) {
-	return func(*api.Instance) (map[string]any, error) { return map[string]any{"runStrategy": strategy}, nil }
-}
-
 func restartCommand() *cobra.Command {
-	r := instanceRun{change: func(i *api.Instance) (map[string]any, error) {
-		if i.Spec.RunStrategy == api.RunHalted {
-			return nil, refusal(instanceKind, i.Metadata.Name, events.CodeInvalid, "it is stopped, and a restart would leave it so: use `metalbus start`")
-		}
-		return map[string]any{"restartTrigger": i.Spec.RestartTrigger + 1}, nil
-	}}
+	r := instanceRun{change: powerAction("restart")}
 	return clientCommand(r.addForce(r.command("restart", "Shut instances down and start them again", "every instance is ready again")), r.parse, r.run)
 }
 

@@ -39,7 +39,7 @@ func TestPowerCommandsAndReinstallChangeOnlyTheirOwnFields(t *testing.T) {
 func TestPowerCommandsRefuseWhatWouldNotDoAsTheySay(t *testing.T) {
 	_, demo, _ := newConsoles(t)
 	demo.ok("apply -f -", instanceYAML("a", "runStrategy: Halted", "deletionProtection: true"))
-	assert.Contains(t, demo.fails(exitRejected, "restart a"), "metalbus start")
+	assert.Contains(t, demo.fails(exitRejected, "restart a"), "start it")
 	assert.Contains(t, demo.fails(exitRejected, "reinstall a"), "deletionProtection")
 	assert.Contains(t, demo.fails(exitRejected, "stop b"), "NotFound")
 	assert.Contains(t, demo.fails(exitUsage, "reinstall pool a"), "not to instancepools")

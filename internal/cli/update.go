@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 
 	"github.com/metalbus/metalbus/events"
@@ -52,6 +53,9 @@ func update(ctx context.Context, t target, change func(client.Resource) (jsonObj
 func edit[T api.Object](ctx context.Context, t target, change func(T) (map[string]any, error)) (accepted, error) {
 	return update(ctx, t, func(item client.Resource) (jsonObject, error) {
 		fields, err := change(item.Object.(T))
+		if why, refused := errors.AsType[events.FieldError](err); refused {
+			err = refusal(t.kind, t.name, why.Code, "%s", why.Message)
+		}
 		if err != nil {
 			return nil, err
 		}
