@@ -41,7 +41,7 @@ func obstacle(o api.Object) (title, text string) {
 		}
 		return "", ""
 	}
-	reinstall := status.Condition(api.ConditionReinstalled)
+	reinstall, attachments := status.Condition(api.ConditionReinstalled), status.Condition(api.ConditionAttachmentsChanged)
 	current := status.ObservedGeneration >= meta.Generation
 	switch {
 	case status.Phase == api.PhaseDeleted:
@@ -50,6 +50,8 @@ func obstacle(o api.Object) (title, text string) {
 		return "Failed", explain(status.Condition(api.ConditionFailed))
 	case reinstall.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
 		return "Not reinstalled", explain(reinstall)
+	case attachments.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
+		return "Attachments unchanged", explain(attachments)
 	case maintenance.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
 		return "Maintenance", explain(maintenance)
 	case status.Condition(api.ConditionRescued).Status == api.False && current && status.Phase == api.PhaseReady:

@@ -112,6 +112,9 @@ func facts(o api.Object) [][]string {
 			all = append(all, column{"Last wipe", strings.TrimSpace(wipe.FinishedAt.Format(time.RFC3339) + " " + resource.Evidence(host))})
 		}
 	}
+	if instance, ok := o.(*api.Instance); ok {
+		all = append(all, column{"Set up by hand", notOnConfigDrive(&instance.Status)})
+	}
 	if meta.Deletion != nil {
 		all = append(all, column{"Deleting since", meta.Deletion.RequestedAt.Format(time.RFC3339)},
 			column{"Held by", strings.Join(o.Common().HeldBy, ", ")})
@@ -123,6 +126,20 @@ func facts(o api.Object) [][]string {
 		}
 	}
 	return rows
+}
+
+// notOnConfigDrive names the attachments that the installed system was not told of.
+func notOnConfigDrive(status *api.InstanceStatus) string {
+	var added []string
+	for _, a := range status.NetworkAttachments {
+		if a.AddedToInstall != 0 && a.AddedToInstall == orZero(status.Install).Serial {
+			added = append(added, strings.TrimSpace(a.ReservedAddress+" on "+link(a)))
+		}
+	}
+	if len(added) == 0 {
+		return ""
+	}
+	return strings.Join(added, ", ") + ", since it came after the system was installed"
 }
 
 func writeSpec(w io.Writer, encoded json.RawMessage) error {

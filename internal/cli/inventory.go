@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -76,9 +75,6 @@ func (r *inventoryRun) run(ctx context.Context, s *session) error {
 		for _, group := range groupsOf(i) {
 			groups[group] = append(groups[group], name)
 		}
-	}
-	if s.simulated {
-		fmt.Fprintf(s.err, "The hosts are simulated and run no system, so their ansible_host is %s.\n", nowhere)
 	}
 	if r.host != "" {
 		if hosts[r.host] == nil {

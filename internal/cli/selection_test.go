@@ -82,14 +82,15 @@ func TestTablesShowHealthLinksAndReservations(t *testing.T) {
 	server.Report(t, "demo", "a", events.HealthChanged, api.Condition{Type: api.ConditionHealthy, Status: api.False, Reason: "Warning"})
 	logtest.Edit(t, server.Log, "demo", "a", func(i *api.Instance) {
 		bond := &api.BondStatus{Mode: api.BondLACP, Interfaces: []string{"eth0", "eth1"}}
+		i.Status.Install = &api.Install{Serial: 1}
 		i.Status.NetworkAttachments = []api.AttachmentStatus{
-			{Subnet: "back", Bond: bond, VLAN: 104},
+			{Subnet: "back", Bond: bond, VLAN: 104, ReservedAddress: "10.1.0.2", AddedToInstall: 1},
 			{Subnet: "front", Bond: bond, Primary: true, IPv6Address: "fd00::2", DNSName: "a.net.internal"},
 		}
 	})
 	assert.Regexp(t, `HEALTH .*\na .* Warning `, demo.ok("get instances"))
 	assert.Regexp(t, `fd00::2 +a\.net\.internal +back:eth0\+eth1\.104,front:eth0\+eth1 `, demo.ok("get instances -o wide"))
-	assert.Regexp(t, `back .* lacp of eth0, eth1 +104 `, demo.ok("describe instance/a"))
+	assert.Regexp(t, `Set up by hand: +10.1.0.2 on eth0\+eth1.104, (?s:.*)back .* lacp of eth0, eth1 +104 `, demo.ok("describe instance/a"))
 	assert.Contains(t, demo.ok("get securitygroup/db -o wide"), "anywhere,group:web")
 
 	logtest.Create(t, server.Log, api.Fleet, "h", &api.Host{Status: api.HostStatus{HostType: "small", Reservation: &api.Owner{Tenant: "acme", Name: "launch"}}})

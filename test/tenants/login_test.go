@@ -1,6 +1,7 @@
 package tenants
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/control/routes"
 	"github.com/metalbus/metalbus/internal/identity/signing"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/provider"
@@ -69,6 +71,31 @@ func TestLoginOutlastsItsCredentialsAndEndsWithItsMember(t *testing.T) {
 	output, code := ann.try("", "get instances")
 	assert.NotZero(t, code)
 	assert.Contains(t, output, "sign in again")
+}
+
+func TestLogoutEndsTheSignInAndLeavesNoFile(t *testing.T) {
+	t.Parallel()
+	o := openOffice(t, "", time.Hour)
+	ann, bob := o.login("ann", api.RoleAdmin), o.login("bob", api.RoleViewer)
+	require.Contains(t, ann.run("member list bob"), "sign-in of bob@example.com")
+
+	// A login's id is its public key, which admins can read.
+	id := regexp.MustCompile(`U[A-Z0-9]{55}`).FindString(ann.run("member list bob"))
+	require.NotEmpty(t, id)
+	unsigned, err := http.Post(o.web.url+routes.SignOnPath+routes.SignOnEnd, "application/json", strings.NewReader(`{"user": "`+id+`"}`))
+	require.NoError(t, err)
+	unsigned.Body.Close()
+	assert.Equal(t, http.StatusUnauthorized, unsigned.StatusCode)
+	require.Contains(t, ann.run("member list bob"), id)
+
+	assert.Contains(t, bob.run("logout"), "signed out")
+	assert.NotContains(t, ann.run("member list bob"), id)
+	left, err := os.ReadDir(filepath.Dir(bob.file))
+	require.NoError(t, err)
+	assert.Empty(t, left)
+
+	output, _ := operatorOf(t, o.Dir).try("", "logout")
+	assert.Contains(t, output, "is not from `metalbus login`")
 }
 
 func TestASignedInAdminIssuesLastingAccessOnlyToOtherMembers(t *testing.T) {
