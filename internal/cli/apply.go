@@ -114,10 +114,15 @@ func (a *applyRun) send(ctx context.Context, t target, d manifest.Document) (res
 	} else {
 		result.outcome, err = t.client.ApplyJSON(ctx, t.kind, t.name, d.JSON, a.options...)
 	}
-	if rejected := (*client.RejectedError)(nil); errors.As(err, &rejected) && rejected.Name == "" {
-		err = fmt.Errorf("%s: %w", d.Place, err)
+	return result, placed(d, err)
+}
+
+// placed says where the document is, if its rejection cannot name the resource.
+func placed(d manifest.Document, err error) error {
+	if rejected, is := errors.AsType[*client.RejectedError](err); is && rejected.Name == "" {
+		return fmt.Errorf("%s: %w", d.Place, err)
 	}
-	return result, err
+	return err
 }
 
 // print gives the resources as they are now, or a dry run's outcomes.

@@ -133,8 +133,12 @@ func (d *deleteRun) list(ctx context.Context, s *session, all []deletion) error 
 	var problems []error
 	for _, one := range all {
 		item, err := one.client.Get(ctx, one.kind, one.name)
+		f := found{one.target, item}
+		if err == nil && f.shared() {
+			err = refusal(f.kind, f.name, events.CodeForbidden, "it is the operator's, and a tenant can only read it")
+		}
 		if err == nil {
-			fmt.Fprintln(s.out, loss(found{one.target, item}), "(dry run)")
+			fmt.Fprintln(s.out, loss(f), "(dry run)")
 		} else if !d.ignoreMissing || !client.HasCode(err, events.CodeNotFound) {
 			problems = append(problems, err)
 		}

@@ -100,6 +100,7 @@ func TestDeleteBySelectorPassesOverWhatMetalbusMade(t *testing.T) {
 	assert.Contains(t, operator.fails(exitUsage, "delete all -l tier=web"), "--tenant")
 	assert.Equal(t, "instance keep (dry run)\ninstance old: erases the disks of host-7 (dry run)\n", demo.ok("delete all -l tier=web --dry-run"))
 	assert.Empty(t, demo.ok("delete images -l tier=web"))
+	demo.fails(exitRejected, "delete image/shared --dry-run")
 	assert.Empty(t, demo.ok("delete instance/absent --ignore-not-found --wait"))
 	require.Empty(t, beingDeleted(operator))
 	_, stderr := demo.start("delete all -l tier=web").end(0)
@@ -118,5 +119,6 @@ func TestDiffShowsWhatApplyWouldStoreAndNoSecret(t *testing.T) {
 	assert.Regexp(t, `(?s)^--- live/instance/a\n\+\+\+ applied/instance/a\n@@.*-  runStrategy: Always\n-  userDataDigest: \S+\n\+  runStrategy: Halted\n\+  userDataDigest: `+
 		`.*applied/instance/c\n@@ -0,0 .*\+  name: c\n.*applied/instance/b\n.*-  name: b\n`, stdout)
 	assert.Contains(t, demo.fails(exitRejected, "diff -f -", instanceYAML("b", "flavor: x")), "spec.flavor: is not a known field; there are: hostType")
+	assert.Contains(t, demo.fails(exitRejected, "diff -f -", instanceYAML("B")), "stdin: document 1")
 	assert.Empty(t, demo.ok("diff --prune -l tier=web -f -", withUserData("a"), instanceYAML("b")), "nothing was changed")
 }

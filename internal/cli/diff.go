@@ -54,7 +54,7 @@ func diff(ctx context.Context, s *session, d *desired) (differs bool, _ error) {
 	for i, t := range targets {
 		outcome, after, err := t.client.Preview(ctx, t.kind, t.name, documents[i].JSON)
 		if _, rejected := errors.AsType[*client.RejectedError](err); rejected {
-			problems = append(problems, err)
+			problems = append(problems, placed(documents[i], err))
 			continue
 		}
 		var before client.Resource
