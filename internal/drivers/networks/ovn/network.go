@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
@@ -35,17 +36,18 @@ func (d *Driver) EnsureNetwork(ctx context.Context, n fabric.Network) error {
 			if err := d.ensureEdge(e); err != nil {
 				return err
 			}
-			return e.converge(network(n.ID).stamp(), networkRows(n)...)
+			return e.converge(network(n.ID).stamp(), d.site.networkRows(n)...)
 		})
 	}
 	return failed("build network "+n.ID, err)
 }
 
-func networkRows(want fabric.Network) []row {
+func (s site) networkRows(want fabric.Network) []row {
 	n := network(want.ID)
 	out, in := entering(n.transit(), peerOf(n.wayOut())), entering(n.transit(), peerOf(n.wayIn()))
 	router := named(n.router(), ref{}, ovsdb.Columns{
-		"enabled": none, "copp": n.meters().id(), "options": ovsdb.Map{"mac_binding_age_threshold": forgetAfter},
+		"enabled": none, "copp": n.meters().id(),
+		"options": ovsdb.Map{"mac_binding_age_threshold": forgetAfter, "ct-zone-limit": strconv.Itoa(s.MaxConnections)},
 	})
 	rows := slices.Concat(
 		n.meterRows(),

@@ -1,8 +1,10 @@
 package ovn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 
@@ -31,9 +33,11 @@ type Settings struct {
 	Resolvers []string `json:"resolvers"`
 	// Blocked are ranges behind the uplink that tenants exchange no packet with.
 	// Link-local and metadata addresses always are, and private ones unless they are Allowed.
-	Blocked   []string        `json:"blocked"`
-	Allowed   []string        `json:"allowed,omitempty"`
-	Switching leaves.Settings `json:"switching"`
+	Blocked []string `json:"blocked"`
+	Allowed []string `json:"allowed,omitempty"`
+	// MaxConnections is how many the gateway tracks for one subnet, and for one network's NAT.
+	MaxConnections int             `json:"maxConnections,omitempty"`
+	Switching      leaves.Settings `json:"switching"`
 	// Accept is needed for several switches that share the provisioning VLAN.
 	Accept fabric.Accept `json:"accept,omitzero"`
 }
@@ -82,8 +86,12 @@ var (
 	private       = slices.Concat(fabric.PrivateRanges, fabric.PrivateRanges6)
 )
 
+const defaultMaxConnections = 100_000
+
 func (s Settings) parse() (site, error) {
 	p := problems{tls: s.TLS}
+	p.Refuse(s.MaxConnections < 0 || s.MaxConnections > math.MaxInt32, "maxConnections: must be from 1 to 2147483647")
+	s.MaxConnections = cmp.Or(s.MaxConnections, defaultMaxConnections)
 	parsed := site{
 		Settings: s,
 		north:    p.database("northbound", "OVN_Northbound", s.Northbound...),

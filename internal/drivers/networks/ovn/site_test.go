@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/assert"
@@ -160,6 +161,28 @@ func TestTheSitesOwnRangesAreClosedUnlessAllowed(t *testing.T) {
 	b.reaches(h1, external)
 }
 
+func TestASubnetThatHasUsedUpItsConnectionsCostsNoOther(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	b.Settings.MaxConnections = 50
+	b.restart()
+	greedy, modest := b.subnet(0), b.subnet(1)
+	b.boot(h1, second(greedy))
+	b.boot(h2, second(modest))
+	b.forward(second(modest).Address)
+	b.echo(cabling.Outside, cabling.OutsideAddress)
+	outside := netip.MustParseAddr(cabling.OutsideAddress)
+	b.reaches(h2, outside)
+	// These are tracked, and then dropped for want of a way out.
+	require.Eventually(t, func() bool {
+		if conn, err := b.rack.Dial(t.Context(), h1, "udp4", netip.AddrPortFrom(outside, 7).String()); err == nil {
+			_, _ = conn.Write([]byte{1})
+			conn.Close()
+		}
+		return strings.Contains(b.Site.Run(ovntest.Gateway1, "ovs-appctl", "dpctl/ct-get-limits"), "limit=50,count=50")
+	}, patience, time.Millisecond)
+	b.reaches(h2, outside)
+}
+
 func TestAGroupsRowLastsOnlyWhileItIsUsed(t *testing.T) {
 	b := newBed(t, ovntest.Gateway1)
 	front, back, id := b.subnet(0), b.subnet(1), uuid.NewString()
@@ -184,13 +207,29 @@ func TestTwoHostsCannotHaveOneAddress(t *testing.T) {
 	assert.NotContains(t, b.vlanOf(h2), "100")
 }
 
-func TestOnlyAServerThatLeadsIsUsed(t *testing.T) {
+func TestOnlyTheLeaderOfAClusterIsUsed(t *testing.T) {
 	b := newBed(t, ovntest.Gateway1)
-	leader, relay := b.Settings.Northbound[0], b.Relay()
-	b.Settings.Northbound = []string{"unix:/nowhere", relay}
+	leader := b.Settings.Northbound[0]
+	b.Settings.Northbound = []string{"unix:/nowhere", b.Cluster()}
 	b.restart()
 	assert.ErrorContains(t, b.EnsureNetwork(t.Context(), b.network), "does not lead")
 	b.Settings.Northbound = append(b.Settings.Northbound, leader)
 	b.restart()
-	b.subnet(0)
+	s := b.subnet(0)
+	b.boot(h1, second(s, everything...))
+	b.forward(second(s).Address)
+	b.reaches(cabling.Outside, external)
+}
+
+func TestWithTheOutsideOnTheTrunkACutCableIsFailedOver(t *testing.T) {
+	b := newBed(t, three...)
+	b.OutsideOnTrunk(20)
+	b.restart()
+	s := b.subnet(0)
+	b.boot(h1, second(s, everything...))
+	b.forward(second(s).Address)
+	require.Eventually(t, func() bool { return b.Active() == ovntest.Gateway1 }, patience, poll)
+	b.reaches(cabling.Outside, external)
+	b.SetLink(ovntest.Gateway1, "trunk", false)
+	b.reaches(cabling.Outside, external)
 }

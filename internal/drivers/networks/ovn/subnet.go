@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strconv"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
@@ -62,7 +63,8 @@ func (d *Driver) ensureSubnet(ctx context.Context, s fabric.Subnet) error {
 func (site site) subnetRows(s fabric.Subnet, names ovsdb.Set[ovsdb.UUID]) []row {
 	n := network(s.Network.ID)
 	segment := named(switchOf(s), ref{}, ovsdb.Columns{
-		"load_balancer": tracker.id(), "copp": n.meters().id(), "dns_records": names, "other_config": ovsdb.Map{"fdb_age_threshold": forgetAfter},
+		"load_balancer": tracker.id(), "copp": n.meters().id(), "dns_records": names,
+		"other_config": ovsdb.Map{"fdb_age_threshold": forgetAfter, "ct-zone-limit": strconv.Itoa(site.MaxConnections)},
 	})
 	segment.notes = ovsdb.Map{networkKey: s.Network.ID}
 	addresses, advertised := texts(netip.PrefixFrom(s.Gateway, s.CIDR.Bits())), ovsdb.Map{}

@@ -89,14 +89,14 @@ func (s *Site) build(chassis []string) *Site {
 	leaf := s.Settings.Switching.Switches[0].OVS
 	for i, name := range chassis {
 		s.makePlace(name)
-		s.cable(name, "trunk", cabling.SwitchPlace)
+		s.cable(s.places[name], "trunk", cabling.SwitchPlace, name)
 		_, err := s.rack.Vsctl(s.t.Context(), cabling.SwitchPlace, "add-port", leaf.Bridge, name)
 		require.NoError(s.t, err)
 		leaf.Uplinks = append(leaf.Uplinks, name)
 		if name == Witness {
 			s.Settings.Witness = name
 		} else {
-			s.cable(name, "uplink", cabling.Outside)
+			s.cable(s.places[name], "uplink", cabling.Outside, name)
 			s.Settings.Gateways = append(s.Settings.Gateways, ovn.Gateway{Chassis: name, OVSDB: s.socket(name, "db")})
 		}
 		s.setUpChassis(name, fmt.Sprint("100.64.0.", i+1))
@@ -137,8 +137,8 @@ func (s *Site) makePlace(name string) {
 		ns.Sysctl("net/ipv6/conf/default/disable_ipv6", "1"), ns.Sysctl("net/ipv4/conf/all/arp_ignore", "1")))
 }
 
-func (s *Site) links(place string, change func(*netlink.Handle) error) {
-	h, err := s.places[place].Netlink(unix.NETLINK_ROUTE)
+func (s *Site) links(in *netns.Namespace, change func(*netlink.Handle) error) {
+	h, err := in.Netlink(unix.NETLINK_ROUTE)
 	require.NoError(s.t, err)
 	defer h.Close()
 	require.NoError(s.t, change(h))
@@ -171,28 +171,28 @@ func (s *Site) routeOutside() {
 	}))
 }
 
-// cable leads from a machine's link to a place of the rack, where it has the machine's name.
-func (s *Site) cable(machine, link, place string) {
+// cable leads from a link of a machine to one of a place of the rack.
+func (s *Site) cable(near *netns.Namespace, link, place, farLink string) {
 	far, err := netns.OpenPath(s.rack.Path(place))
 	require.NoError(s.t, err)
 	defer far.Close()
 	veth := netlink.NewVeth(netlink.NewLinkAttrs())
-	veth.Name, veth.PeerName, veth.PeerNamespace = link, machine, netlink.NsFd(far.Fd())
-	s.links(machine, func(h *netlink.Handle) error { return errors.Join(h.LinkAdd(veth), setUp(h, link)) })
+	veth.Name, veth.PeerName, veth.PeerNamespace = link, farLink, netlink.NsFd(far.Fd())
+	s.links(near, func(h *netlink.Handle) error { return errors.Join(h.LinkAdd(veth), setUp(h, link)) })
 	// Open vSwitch does not finish a checksum that the sender has left to the card.
-	require.NoError(s.t, errors.Join(far.FillInChecksums(machine), far.Sysctl("net/ipv6/conf/"+machine+"/disable_ipv6", "1")))
+	require.NoError(s.t, errors.Join(far.FillInChecksums(farLink), far.Sysctl("net/ipv6/conf/"+farLink+"/disable_ipv6", "1")))
 	require.NoError(s.t, s.rack.Links(place, func(h *netlink.Handle) error {
-		end, err := h.LinkByName(machine)
+		end, err := h.LinkByName(farLink)
 		if wan, _ := h.LinkByName("wan"); err == nil && place == cabling.Outside {
 			err = h.LinkSetMaster(end, wan)
 		}
-		return errors.Join(err, setUp(h, machine))
+		return errors.Join(err, setUp(h, farLink))
 	}))
 }
 
 // SetLink plugs in or pulls a machine's cable: its trunk or its uplink.
 func (s *Site) SetLink(machine, name string, up bool) {
-	s.links(machine, func(h *netlink.Handle) error {
+	s.links(s.places[machine], func(h *netlink.Handle) error {
 		link, err := h.LinkByName(name)
 		if err != nil || up {
 			return errors.Join(err, setUp(h, name))
@@ -236,10 +236,27 @@ func (s *Site) ControlSocket(machine, name string) string {
 	return filepath.Join(s.dir, machine, name+"."+strings.TrimSpace(string(pid))+".ctl")
 }
 
-// Relay starts a server that has a copy of the northbound database, and gives its address.
-func (s *Site) Relay() string {
-	s.daemon(Central, "relay", "ovsdb-server", "relay:OVN_Northbound:"+s.socket(Central, "nb"), "--remote=p"+s.socket(Central, "relay"))
-	return s.socket(Central, "relay")
+// Cluster makes the northbound database a cluster, and gives the address of a follower.
+func (s *Site) Cluster() string {
+	file := func(name string) string { return filepath.Join(s.dir, Central, name+".db") }
+	s.Kill(Central)
+	s.Run(Central, "ovsdb-tool", "create-cluster", file("leader"), file("nb"), s.socket(Central, "raft-1"))
+	require.NoError(s.t, os.Rename(file("leader"), file("nb")))
+	s.Boot(Central)
+	s.Run(Central, "ovsdb-tool", "join-cluster", file("follower"), "OVN_Northbound", s.socket(Central, "raft-2"), s.socket(Central, "raft-1"))
+	s.serve(Central, "follower", "")
+	return s.socket(Central, "follower")
+}
+
+// OutsideOnTrunk leads the outside into a VLAN of the switch, and has the settings use that.
+func (s *Site) OutsideOnTrunk(vlan int) {
+	leaf, err := netns.OpenPath(s.rack.Path(cabling.SwitchPlace))
+	require.NoError(s.t, err)
+	defer leaf.Close()
+	s.cable(leaf, "upstream", cabling.Outside, "leaf")
+	_, err = s.rack.Vsctl(s.t.Context(), cabling.SwitchPlace, "add-port", s.Settings.Switching.Switches[0].OVS.Bridge, "upstream", fmt.Sprint("tag=", vlan))
+	require.NoError(s.t, err)
+	s.Settings.Uplink.PhysicalNetwork, s.Settings.Uplink.VLAN = s.Settings.PhysicalNetwork, vlan
 }
 
 func (s *Site) serve(machine, name, schema string) {
@@ -269,7 +286,7 @@ func (s *Site) startChassis(name string) {
 	s.daemon(name, "ovs-vswitchd", "ovs-vswitchd", "--disable-system")
 	// A tunnel in user space must start at an address of a bridge's own port.
 	address := strings.Trim(s.Run(name, "ovs-vsctl", "get", "open", ".", "external_ids:ovn-encap-ip"), "\"\n")
-	s.links(name, func(h *netlink.Handle) error { return setUp(h, "br-trunk", address+"/24") })
+	s.links(s.places[name], func(h *netlink.Handle) error { return setUp(h, "br-trunk", address+"/24") })
 	s.daemon(name, "ovn-controller", "ovn-controller")
 }
 
