@@ -83,20 +83,7 @@ func (s *networking) takeAddress(ctx context.Context, e *api.ExternalIP, p *api.
 	if err != nil {
 		return managerFailed(err, "list the external addresses in use")
 	}
-	c := claims.Claim{Of: claims.PartyOf(p), Item: s.ownResting(e, p), Holder: claims.PartyOf(e)}
-	if c.Item != "" && !held[c.Item] {
-		err := s.book.Take(ctx, s.reader(e), c)
-		if _, taken := errors.AsType[*claims.TakenError](err); taken {
-			return claims.ErrClosed // Another of the tenant's was quicker, and the next round looks again.
-		}
-		return err
-	}
-	addresses := addressesOf(p)
-	addresses.Skip = func(address string) bool {
-		_, resting := s.resting.Load(address)
-		return resting || held[address]
-	}
-	return s.book.TakeAny(ctx, s.reader(e), c, addresses)
+	return s.takeFromPool(ctx, e, claims.Claim{Of: claims.PartyOf(p), Holder: claims.PartyOf(e)}, addressesOf(p), "", held)
 }
 
 func (s *networking) reportAddress(_ context.Context, e *api.ExternalIP) reconcile.Result {

@@ -3,6 +3,7 @@ package networking
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/big"
 	"net/netip"
 	"slices"
@@ -112,14 +113,13 @@ func (s *networking) claimRouted(ctx context.Context, n *api.VirtualNetwork, r r
 		return managerFailed(err, "list the IPv6 ranges in use")
 	}
 	for _, p := range pools {
-		ranges := routedOf(p)
-		ranges.Skip = func(item string) bool { return held[range6(item).Addr().String()] }
-		err := s.book.TakeAny(ctx, s.reader(n), claims.Claim{Of: ipv6Of(p), Holder: claims.PartyOf(n), Slot: slotIPv6}, ranges)
+		c := claims.Claim{Of: ipv6Of(p), Holder: claims.PartyOf(n), Slot: slotIPv6}
+		err := s.takeFromPool(ctx, n, c, routedOf(p), fmt.Sprint("/", resource.RoutedBits6), held)
 		if !errors.Is(err, claims.ErrFull) {
 			return err
 		}
 	}
-	return waiting("PoolFull", "%s: every IPv6 range of the operator's pools is taken", fieldIPv6)
+	return waiting("PoolFull", "%s: every IPv6 range of the operator's pools is taken, or was another tenant's within the last hour", fieldIPv6)
 }
 
 func (s *networking) pinSubnet6(ctx context.Context, n *api.Subnet, r route) error {

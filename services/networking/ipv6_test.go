@@ -4,8 +4,10 @@ import (
 	"context"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/store/eventlog/logtest"
@@ -49,8 +51,8 @@ func TestRangesAreDividedInOrder(t *testing.T) {
 	}
 }
 
-func TestARoutedRangeHasOneOwnerAndIsFreeOnlyOnceItsNetworkIsRemoved(t *testing.T) {
-	w := newWorld(t, withIPv6)
+func TestARoutedRangeHasOneOwnerAndRestsOnceItsNetworkIsRemoved(t *testing.T) {
+	w := newWorld(t, withIPv6, sweeping)
 	w.network6("first", api.IPv6Auto)
 	because[*api.VirtualNetwork](w, "first", api.ConditionReady, "NoPool")
 	w.pool("public", "198.51.100.7/32", "2001:db8::/56")
@@ -74,6 +76,13 @@ func TestARoutedRangeHasOneOwnerAndIsFreeOnlyOnceItsNetworkIsRemoved(t *testing.
 	w.reach(entered)
 	assert.Contains(t, w.claims(), ipv6Of(current[*api.ExternalIPPool](w, "public")).UID+".2001:db8::/56")
 	release()
+	deleted[*api.VirtualNetwork](w, "first")
+	w.restart()
+	w.network6("again", api.IPv6Auto)
+	assert.Equal(t, "2001:db8::/56", ready[*api.VirtualNetwork](w, "again").Status.IPv6CIDR, "its own tenant gets it back, ahead of one who waits")
+	remove[*api.VirtualNetwork](w, "again")
+	deleted[*api.VirtualNetwork](w, "again")
+	require.NoError(t, rests(w.Log).Update(t.Context(), "2001:db8::", func(r *rest) (*rest, error) { r.Until = time.Now(); return r, nil }))
 	assert.Equal(t, "2001:db8::/56", second("Built").Status.IPv6CIDR)
 
 	deleted[*api.ExternalIP](w, "web")
@@ -134,7 +143,7 @@ func TestIPv6ThatIsAddedLaterOpensOnlyWhatRulesAskFor(t *testing.T) {
 	w.addIPv6("fd00::/48")
 	after := w.awaitAttachment("web", func(a fabric.Attachment) bool { return a.Address6().IsValid() })
 	assert.Equal(t, "fd00::2", after.Address6().String())
-	assert.Equal(t, []fabric.Rule{rule("tcp", "0.0.0.0/0"), rule("udp", "0.0.0.0/0"), rule("udp", "::/0"), rule("icmp", "2001:db8::/32")}, after.Ingress)
+	assert.Equal(t, []fabric.Rule{rule("tcp", "0.0.0.0/0"), rule("udp", "0.0.0.0/0"), rule("udp", "fd00::/48"), rule("icmp", "2001:db8::/32")}, after.Ingress)
 	assert.Equal(t, []fabric.Rule{rule("all", "::/0")}, after.Egress)
 	old := w.awaitAttachment("old", func(a fabric.Attachment) bool { return a.Subnet.Network.CIDR6.IsValid() })
 	assert.False(t, old.Address6().IsValid())
@@ -224,4 +233,20 @@ func TestARoutedAddressThatNothingCanReachIsSaidUntilAnIPv6RuleAllowsIt(t *testi
 	assert.Contains(t, because[*api.Instance](w, "web", condition, "NoIngressRule"), "2001:db8::2")
 	admit("::/0")
 	await(w, "web", func(i *api.Instance) bool { return i.Status.Condition(condition).Status == "" })
+}
+
+func TestARuleWithoutACIDRLetsARoutedAddressOutAndNoOutsiderIn(t *testing.T) {
+	w := newWorld(t, withIPv6)
+	w.pool("public", "2001:db8::/56")
+	all := []api.Rule{{Protocol: "all"}}
+	create(w, "web", &api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: "main", Ingress: all, Egress: all}})
+	w.running("web", on("main", "web"))
+	w.addIPv6(api.IPv6Auto)
+	a := w.awaitAttachment("web", func(a fabric.Attachment) bool { return a.Address6().IsValid() })
+	var peers []string
+	for _, r := range append(a.Ingress, a.Egress...) {
+		peers = append(peers, r.Peer.String())
+	}
+	assert.Equal(t, []string{"0.0.0.0/0", "2001:db8::/56", "0.0.0.0/0", "::/0"}, peers)
+	assert.Contains(t, because[*api.Instance](w, "web", api.ConditionExternallyReachable, "NoIngressRule"), "::/0")
 }

@@ -79,7 +79,11 @@ func (s *networking) removeNetwork(ctx context.Context, n *api.VirtualNetwork) e
 	if err != nil {
 		return err
 	}
-	return s.undo(ctx, n, "remove the network", func(ctx context.Context) error {
+	err = s.undo(ctx, n, "remove the network", func(ctx context.Context) error {
 		return net.route.main().Driver.RemoveNetwork(ctx, net.ID)
 	})
+	if c, routed := s.book.Find(uid(n), kindPool, slotIPv6); routed && err == nil {
+		return s.putToRest(ctx, range6(c.Item).Addr().String(), c)
+	}
+	return err
 }

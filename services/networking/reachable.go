@@ -18,8 +18,12 @@ func (s *networking) noteUnreachable(i *api.Instance) {
 		resource.RemoveCondition(i, api.ConditionExternallyReachable)
 		return
 	}
+	rule := "an ingress rule"
+	if inside.Addr().Is6() {
+		rule += " with an IPv6 cidr, such as ::/0,"
+	}
 	setCondition(i, api.ConditionExternallyReachable, false, "NoIngressRule",
-		"no rule lets anything reach "+address+" from outside: add an ingress rule to one of the primary attachment's security groups")
+		"no rule lets anything reach "+address+" from outside: add "+rule+" to one of the primary attachment's security groups")
 }
 
 // outsideAddress also gives the network's range of the same family. The address is
@@ -55,7 +59,7 @@ func (s *networking) admitsOutsiders(i *api.Instance, inside netip.Prefix) bool 
 // reachesBeyond reports whether a rule is for addresses of the range's family that lie outside it.
 func reachesBeyond(r api.Rule, inside netip.Prefix) bool {
 	if r.CIDR == "" {
-		return r.FromGroup == ""
+		return r.FromGroup == "" && inside.Addr().Is4()
 	}
 	from, _ := netip.ParsePrefix(r.CIDR) // api has checked it
 	return from.Addr().Is4() == inside.Addr().Is4() && !resource.Inside(from, inside)

@@ -2,19 +2,23 @@ package networking
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"time"
 
 	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
+	"github.com/metalbus/metalbus/services/networking/internal/claims"
 )
 
-// restTime is how long a released external address is kept from other tenants,
-// where connections through it may outlive it.
+// restTime is how long other tenants are kept from a released external address, where
+// connections through it may outlive it, and from a released IPv6 range: DNS records and
+// others' firewalls still name its hosts, and the next network's would have the same addresses.
 const restTime = time.Hour
 
-// rest is stored under such an address.
+// rest is stored under such an address, or the first address of such a range.
 type rest struct {
-	Pool   string    `json:"pool"` // a uid
+	Pool   string    `json:"pool"` // the uid that it was claimed from
 	Tenant string    `json:"tenant"`
 	Until  time.Time `json:"until"`
 }
@@ -46,20 +50,36 @@ func (s *networking) beginRest(ctx context.Context, e *api.ExternalIP) error {
 			return nil
 		}
 	}
-	return rests(s.Log).Update(ctx, c.Item, func(*rest) (*rest, error) {
-		return &rest{Pool: uid(pool), Tenant: tenant(e), Until: time.Now().Add(restTime)}, nil
+	return s.putToRest(ctx, c.Item, c)
+}
+
+func (s *networking) putToRest(ctx context.Context, address string, c claims.Claim) error {
+	return rests(s.Log).Update(ctx, address, func(*rest) (*rest, error) {
+		return &rest{Pool: c.Of.UID, Tenant: c.Holder.Tenant, Until: time.Now().Add(restTime)}, nil
 	})
 }
 
-// ownResting gives a free address that e's tenant has released, or "". It is taken
+// takeFromPool claims an item that no stray holds and that does not rest for another tenant.
+// An item is an address followed by suffix. One that who's tenant has released is taken
 // first, or a tenant could put a whole pool to rest within its quota.
-func (s *networking) ownResting(e *api.ExternalIP, p *api.ExternalIPPool) string {
+func (s *networking) takeFromPool(ctx context.Context, who api.Object, c claims.Claim, items claims.Range, suffix string, strays map[string]bool) error {
 	for address, r := range s.resting.Range {
-		if _, taken := s.book.Get(uid(p), address.(string)); !taken && r.(rest).Pool == uid(p) && r.(rest).Tenant == tenant(e) {
-			return address.(string)
+		c.Item = address.(string) + suffix
+		if _, taken := s.book.Get(c.Of.UID, c.Item); taken || strays[address.(string)] || r.(rest).Pool != c.Of.UID || r.(rest).Tenant != tenant(who) {
+			continue
 		}
+		err := s.book.Take(ctx, s.reader(who), c)
+		if _, taken := errors.AsType[*claims.TakenError](err); taken {
+			return claims.ErrClosed // Another of the tenant's was quicker, and the next round looks again.
+		}
+		return err
 	}
-	return ""
+	items.Skip = func(item string) bool {
+		address := strings.TrimSuffix(item, suffix)
+		_, resting := s.resting.Load(address)
+		return resting || strays[address]
+	}
+	return s.book.TakeAny(ctx, s.reader(who), c, items)
 }
 
 // endRests frees the addresses whose time is over.

@@ -16,10 +16,12 @@ import (
 // each that can open nothing there, and so one such rule never keeps the others from a host.
 func (s *networking) rulesOf(r *eventlog.Reader, g *api.SecurityGroup, net network) (ingress, egress []fabric.Rule, err error) {
 	peer := func(name string) string { return peerID(r, g, name) }
-	if ingress, err = expand(g.Spec.Ingress, net, peer); err != nil {
+	// Over IPv4 the outside also needs an external address to get in. Over IPv6 only the
+	// rules are in its way, so one must name it.
+	if ingress, err = expand(g.Spec.Ingress, net, net.CIDR6, peer); err != nil {
 		return nil, nil, err
 	}
-	egress, err = expand(g.Spec.Egress, net, peer)
+	egress, err = expand(g.Spec.Egress, net, netip.PrefixFrom(netip.IPv6Unspecified(), 0), peer)
 	if len(egress) == 0 && len(g.Spec.Egress) > 0 {
 		egress = []fabric.Rule{toNowhere}
 	}
@@ -36,8 +38,8 @@ func peerID(r *eventlog.Reader, g *api.SecurityGroup, name string) string {
 	return uid(peer)
 }
 
-// expand makes a rule for anywhere one for each family that the network has.
-func expand(rules []api.Rule, net network, peerID func(name string) string) (all []fabric.Rule, err error) {
+// expand gives a rule that names no other end all of IPv4, and unnamed6 if the network has IPv6.
+func expand(rules []api.Rule, net network, unnamed6 netip.Prefix, peerID func(name string) string) (all []fabric.Rule, err error) {
 	for _, r := range rules {
 		rule := fabric.Rule{Protocol: r.Protocol, PortFrom: uint16(r.PortFrom), PortTo: uint16(max(r.PortFrom, r.PortTo))}
 		if r.FromGroup != "" {
@@ -46,7 +48,7 @@ func expand(rules []api.Rule, net network, peerID func(name string) string) (all
 			}
 			continue
 		}
-		peers := []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
+		peers := []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), unnamed6}
 		if r.CIDR != "" {
 			peer, err := netip.ParsePrefix(r.CIDR)
 			if err != nil {

@@ -57,7 +57,7 @@ func TestGroupsThatNameEachOtherOrThemselvesAreReadyAndCanBeDeleted(t *testing.T
 func TestOnlyARuleForOutsidersOfTheSameFamilyMakesAnAddressReachable(t *testing.T) {
 	four, six := netip.MustParsePrefix("10.0.0.0/16"), netip.MustParsePrefix("2001:db8::/56")
 	for rule, want := range map[api.Rule][2]bool{
-		{}:                      {true, true},
+		{}:                      {true, false},
 		{FromGroup: "web"}:      {false, false},
 		{CIDR: "0.0.0.0/0"}:     {true, false},
 		{CIDR: "::/0"}:          {false, true},

@@ -108,6 +108,14 @@ func holdings(o api.Object) (things []string) {
 				things = append(things, "address "+a.ReservedAddress+" of subnet "+o.Metadata.Tenant+"/"+a.Subnet)
 			}
 		}
+	case *api.VirtualNetwork:
+		if o.Status.IPv6Pool != "" {
+			things = append(things, "routed range "+o.Status.IPv6CIDR)
+		}
+	case *api.Subnet:
+		if o.Status.IPv6CIDR != "" {
+			things = append(things, "range "+o.Status.IPv6CIDR+" of network "+o.Metadata.Tenant+"/"+o.Spec.VirtualNetwork)
+		}
 	case *api.ExternalIP:
 		if o.Status.Address != "" {
 			things = append(things, "external address "+o.Status.Address)

@@ -69,17 +69,11 @@ func (r *Review) ipv6CIDR(next *string, largest int, stored, given string) (pref
 func (r *Review) subnet6(spec *api.SubnetSpec, stored *api.Subnet) {
 	was := cmp.Or(stored, &api.Subnet{})
 	prefix := r.ipv6CIDR(&spec.IPv6CIDR, resource.SubnetBits6, was.Spec.IPv6CIDR, was.Status.IPv6CIDR)
-	if spec.IPv6CIDR == "" || spec.IPv6CIDR == was.Spec.IPv6CIDR || r.Has(fieldIPv6) {
+	if !prefix.IsValid() || spec.IPv6CIDR == was.Spec.IPv6CIDR || r.Has(fieldIPv6) {
 		return
 	}
 	network, known := referenced[*api.VirtualNetwork](r, spec.VirtualNetwork)
 	if !known {
-		return
-	}
-	if stored != nil && network.Spec.IPv6CIDR == api.IPv6Auto {
-		r.warnOfOpenRules(spec.VirtualNetwork)
-	}
-	if !prefix.IsValid() {
 		return
 	}
 	if whole := storedRange(cmp.Or(network.Status.IPv6CIDR, network.Spec.IPv6CIDR)); whole.IsValid() && !resource.Inside(prefix, whole) {
@@ -88,16 +82,6 @@ func (r *Review) subnet6(spec *api.SubnetSpec, stored *api.Subnet) {
 		return other.Spec.VirtualNetwork == spec.VirtualNetwork && cmp.Or(other.Status.IPv6CIDR, other.Spec.IPv6CIDR) == spec.IPv6CIDR
 	}); found {
 		r.Add(fieldIPv6, events.CodeConflict, "%s belongs to subnet %s", prefix, sibling.Metadata.Name)
-	}
-}
-
-// warnOfOpenRules is for a subnet whose instances are about to get routed addresses.
-func (r *Review) warnOfOpenRules(network string) {
-	if group, found := find(r, func(g *api.SecurityGroup) bool {
-		return g.Spec.VirtualNetwork == network && slices.ContainsFunc(g.Spec.Ingress, func(rule api.Rule) bool { return rule.CIDR == "" && rule.FromGroup == "" })
-	}); found {
-		r.Warnings.Add(fieldIPv6, events.CodeConflict, "security group %s has an ingress rule for anywhere, so the outside can now reach its members over IPv6, "+
-			"also those with no external address: give the rule the cidr 0.0.0.0/0 to keep it to IPv4", group.Metadata.Name)
 	}
 }
 

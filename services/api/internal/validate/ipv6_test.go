@@ -61,12 +61,3 @@ func TestAnIPv6RangeCanChangeOnlyUntilItIsGiven(t *testing.T) {
 		assert.Equal(t, []string{"spec.ipv6CIDR Immutable"}, faults(w.apply("virtualnetwork net", with(cidr))), cidr)
 	}
 }
-
-func TestAddingRoutedAddressesWarnsOfARuleForAnywhere(t *testing.T) {
-	for rule, warnings := range map[string]int{"{protocol: tcp}": 1, "{protocol: tcp, cidr: 0.0.0.0/0}": 0, "{protocol: tcp, fromGroup: web}": 0} {
-		w := newWorld(t)
-		w.must("securitygroup web", "spec: {virtualNetwork: net, ingress: ["+rule+"]}")
-		w.must("virtualnetwork net", "spec: {ipv4CIDR: 10.0.0.0/16, ipv6CIDR: auto}")
-		assert.Len(t, w.must("subnet front", "spec: {virtualNetwork: net, ipv4CIDR: 10.0.1.0/24, ipv6CIDR: auto}").Warnings, warnings, rule)
-	}
-}
