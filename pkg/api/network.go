@@ -16,6 +16,8 @@ const (
 const (
 	CapabilityBonds = "bonds"
 	CapabilityTags  = "tags"
+	// CapabilityMultiSwitchLACP allows an LACP bond whose ports are on different switches.
+	CapabilityMultiSwitchLACP = "multiSwitchLACP"
 )
 
 // IPv6Auto, as an ipv6CIDR, lets Metalbus pick the range.
@@ -126,7 +128,7 @@ type Rule struct {
 	// PortTo is the last destination port.
 	PortTo int `json:"portTo,omitempty"`
 	// CIDR is the other end, an IPv4 or IPv6 range. With neither this nor FromGroup it
-	// is anywhere.
+	// is anywhere, but an ingress rule then lets in no IPv6 from outside the network.
 	CIDR string `json:"cidr,omitempty"`
 	// FromGroup makes the other end the members of a security group of the same
 	// network, which may be this one.

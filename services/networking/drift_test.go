@@ -1,6 +1,7 @@
 package networking
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -211,4 +212,28 @@ func TestStampWithNoRecordIsReportedOnceAndNeverRemoved(t *testing.T) {
 	assert.Empty(t, records.Reports(w.Log).Get("networking").Findings)
 	history := fmt.Sprint(w.happened(resource.KeyFor[*api.NetworkClass](api.Fleet, "standard")))
 	assert.Equal(t, 1, strings.Count(history, string(events.DriftFound)))
+}
+
+// forgetful is a manager whose equipment restarts when it is told to.
+type forgetful struct {
+	*fake
+	restarts chan struct{}
+}
+
+func (f forgetful) Watch(ctx context.Context, forgot func()) {
+	select {
+	case <-f.restarts:
+		forgot()
+	case <-ctx.Done():
+	}
+}
+
+func TestEquipmentThatHasForgottenIsToldAgainAtOnce(t *testing.T) {
+	restarts := make(chan struct{})
+	w := newWorld(t, func(w *world) { w.managers[0].Driver = forgetful{w.fabric, restarts} })
+	w.running("web", on("main"))
+	entered, release := w.fabric.block("Wire")
+	defer release()
+	close(restarts)
+	w.reach(entered)
 }

@@ -114,10 +114,16 @@ func serve(ctx context.Context, env service.Env, changed reconcile.Signal) {
 	periodic := []reconcile.Periodic{{Name: "the examination of the managers", Work: s.examine}}
 	if acting {
 		running.Go(func() { s.automatic.Run(ctx) })
+		forgotten := reconcile.NewSignal()
+		for _, m := range env.Managers {
+			if watcher, ok := m.Driver.(fabric.Watcher); ok {
+				running.Go(func() { watcher.Watch(ctx, forgotten.Raise) })
+			}
+		}
 		periodic = append(periodic, []reconcile.Periodic{
 			{Name: "the wait for provisioning to compare the hosts", Work: s.awaitComparison},
 			{Name: "the release of deleted instances' addresses", Work: s.releaseOrphans, Wake: s.orphans.signal},
-			{Name: "the sweep of the fabric", Work: s.sweep},
+			{Name: "the sweep of the fabric", Work: s.sweep, Wake: forgotten},
 		}...)
 	}
 	for _, p := range periodic {

@@ -63,6 +63,12 @@ type Runner interface {
 	Start(ctx context.Context, taken func(context.Context, Lease) error) (wait func(), err error)
 }
 
+// Watcher is a manager, or a switch, that notices when equipment may have forgotten what it was told.
+type Watcher interface {
+	// Watch calls forgot once such equipment takes calls again. It watches until ctx ends.
+	Watch(ctx context.Context, forgot func())
+}
+
 // Prober is a manager that can ask whether a host is using an address. That is
 // the only sign of life on a subnet without DHCP.
 type Prober interface {
@@ -161,6 +167,8 @@ type Traits struct {
 	// Bonds, Tags, IPv6 and PeerGroups are true if the manager takes links with a Bond,
 	// attachments that are Tagged, a CIDR6, and rules with a Group.
 	Bonds, Tags, IPv6, PeerGroups bool
+	// MultiSwitchLACP is true if the ports of an LACP bond may be on different switches.
+	MultiSwitchLACP bool
 }
 
 // Enforcement is where security groups apply.

@@ -51,6 +51,7 @@ var _ interface {
 	fabric.Ender
 	fabric.Auditor
 	fabric.Examiner
+	fabric.Watcher
 } = (*Driver)(nil)
 
 // panel is how hosts' cables reach subnets: directly, or through switches.

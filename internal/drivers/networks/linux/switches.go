@@ -83,6 +83,13 @@ func (d *Driver) Examine(ctx context.Context) ([]events.Finding, error) {
 	return nil, nil
 }
 
+// Watch implements fabric.Watcher.
+func (d *Driver) Watch(ctx context.Context, forgot func()) {
+	if s, ok := d.panel.(*switchPanel); ok {
+		s.leaves.Watch(ctx, forgot)
+	}
+}
+
 var _ jobs.User = (*Driver)(nil)
 
 // UseJobs implements jobs.User.

@@ -78,7 +78,7 @@ func New(s Settings, logger *zap.Logger) (*Driver, error) {
 func (d *Driver) Traits() fabric.Traits {
 	traits := fabric.Traits{
 		Enforcement: fabric.Nowhere, Isolates: true, SiteAddresses: true, KeepsConnections: true,
-		Bonds: d.settings.LinkAggregation, Tags: d.settings.VLANs.Last > 0,
+		Bonds: d.settings.LinkAggregation, MultiSwitchLACP: d.settings.LinkAggregation, Tags: d.settings.VLANs.Last > 0,
 	}
 	if d.settings.ACLDefaultPolicy == policyDeny {
 		traits.Enforcement = fabric.AtEdge

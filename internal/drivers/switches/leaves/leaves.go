@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/drivers/jobs"
@@ -88,6 +89,17 @@ func (l *Leaves) Examine(ctx context.Context) (findings []events.Finding, err er
 		err = errors.Join(err, failed(sw.label, failure))
 	}
 	return findings, err
+}
+
+// Watch implements fabric.Watcher.
+func (l *Leaves) Watch(ctx context.Context, forgot func()) {
+	var watching sync.WaitGroup
+	for _, sw := range l.all {
+		if watcher, ok := sw.Switch.(fabric.Watcher); ok {
+			watching.Go(func() { watcher.Watch(ctx, forgot) })
+		}
+	}
+	watching.Wait()
 }
 
 var _ jobs.User = (*Leaves)(nil)

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -268,4 +270,18 @@ func TestASwitchOverTCPIsGuardedOnceItListensForOpenFlow(t *testing.T) {
 	assert.Empty(t, wire())
 	b.onSwitch("ovs-appctl -t $OVS_RUNDIR/ovs-vswitchd.*.ctl revalidator/purge")
 	b.watch("host-1", "eth0").drops(hops, plain, b.in[100])
+}
+
+func TestABridgeThatHasLostItsGuardsIsNoticed(t *testing.T) {
+	b := newBed(t)
+	require.Contains(t, b.onSwitch("ovs-ofctl dump-flows rack"), "cookie=0x6d62")
+	var forgot atomic.Bool
+	go b.Watch(t.Context(), func() { forgot.Store(true) })
+	// As in a restart of ovs-vswitchd, the bridge is taken down and made anew from the database.
+	require.Eventually(t, func() bool {
+		b.vsctl("set bridge rack datapath_type=none")
+		b.vsctl("set bridge rack datapath_type=netdev")
+		return forgot.Load()
+	}, patience, time.Second)
+	assert.NotContains(t, b.onSwitch("ovs-ofctl dump-flows rack"), "cookie=0x6d62")
 }

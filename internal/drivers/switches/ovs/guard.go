@@ -43,14 +43,21 @@ func (s *Switch) flowTable(c *ovsdb.Conn) (flowTable, error) {
 		return flowTable{flaw: "add " + openFlowName + " to the protocols of bridge " + s.Bridge}, nil
 	}
 	t := flowTable{datapathID: b.DatapathID.One()}
-	t.server, t.flaw = s.findOpenFlow(slices.DeleteFunc(rows[1], func(r row) bool { return !slices.Contains(b.Controllers, r.UUID) }))
+	server, flaw := s.findOpenFlow(slices.DeleteFunc(rows[1], func(r row) bool { return !slices.Contains(b.Controllers, r.UUID) }))
+	if server != (ovsdb.Address{}) {
+		s.rulesAt.Store(&server)
+	}
+	if t.flaw = flaw; flaw == "" {
+		t.server = server
+	}
 	if limit := ovsdb.Set[row](rows[2]).One().OtherConfig["vlan-limit"]; limit != "" && limit != "1" {
 		t.flaw = cmp.Or(t.flaw, "rules cannot see a second VLAN tag, so remove other_config:vlan-limit")
 	}
 	return t, nil
 }
 
-// findOpenFlow opens no port itself: only the site knows who can reach one.
+// findOpenFlow opens no port itself: only the site knows who can reach one. A socket that
+// is missing comes with a flaw, as it is also missing while ovs-vswitchd is stopped.
 func (s *Switch) findOpenFlow(controllers []row) (server ovsdb.Address, flaw string) {
 	if s.OpenFlow != "" {
 		return s.openFlow, ""
@@ -58,9 +65,9 @@ func (s *Switch) findOpenFlow(controllers []row) (server ovsdb.Address, flaw str
 	if s.database.Network == "unix" {
 		path := filepath.Join(filepath.Dir(s.database.Target), s.Bridge+".mgmt")
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return server, "there is no socket " + path + ", so set ovs.openflow"
+			flaw = "there is no socket " + path + ", so start ovs-vswitchd or set ovs.openflow"
 		}
-		return ovsdb.Address{Network: "unix", Target: path}, ""
+		return ovsdb.Address{Network: "unix", Target: path}, flaw
 	}
 	host, _, _ := net.SplitHostPort(s.database.Target)
 	for _, controller := range controllers {

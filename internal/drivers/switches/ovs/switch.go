@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
@@ -15,6 +16,8 @@ import (
 type Switch struct {
 	bridge
 	isolationVLAN int
+	// rulesAt is where the bridge took rules, or should have, when it was last asked.
+	rulesAt atomic.Pointer[ovsdb.Address]
 }
 
 var _ fabric.Switch = (*Switch)(nil)
