@@ -29,7 +29,8 @@ const (
 ---
 {kind: Subnet, metadata: {name: back}, spec: {virtualNetwork: lab, ipv4CIDR: 10.10.1.0/24, ipv6CIDR: auto}}
 ---
-{kind: SecurityGroup, metadata: {name: login}, spec: {virtualNetwork: lab, ingress: [{protocol: tcp, portFrom: 22, portTo: 22}]}}
+{kind: SecurityGroup, metadata: {name: login}, spec: {virtualNetwork: lab, ingress: [
+  {protocol: tcp, portFrom: 22, portTo: 22, cidr: 0.0.0.0/0}, {protocol: tcp, portFrom: 22, portTo: 22, cidr: "::/0"}]}}
 ---
 {kind: SecurityGroup, metadata: {name: peers}, spec: {virtualNetwork: lab, ingress: [{protocol: icmp, fromGroup: peers}]}}
 `

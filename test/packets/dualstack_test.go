@@ -3,23 +3,28 @@
 package packets
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/control/service"
+	"github.com/metalbus/metalbus/internal/drivers/networks/ovn/ovntest"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
 
 // lookUp asks a host's own resolvers for a name's IPv4 and IPv6 addresses. It gives none for an unknown name.
-func (r *rack) lookUp(host, name string) []string {
+func (r *rack) lookUp(host, name string, patience time.Duration) []string {
 	var found strings.Builder
-	cmd := exec.CommandContext(r.Ctx(), "sh", "-c", `for family in 4 6; do getent -s dns --no-addrconfig ahostsv$family "$0" | sed 's/ .*//; q'; done`, name)
+	cmd := exec.CommandContext(r.Ctx(), "sh", "-c", `for family in 4 6; do timeout "$1" getent -s dns --no-addrconfig ahostsv$family "$0" | sed 's/ .*//; q'; done`,
+		name, fmt.Sprint(patience.Seconds()))
 	cmd.Stdout = &found
 	require.NoError(r.t, r.cables.Start(host, cmd))
 	require.NoError(r.t, cmd.Wait())
@@ -43,13 +48,28 @@ func tagged(spec *api.InstanceSpec) {
 
 func TestTenantsWithTheSameRangesKeepTheirBondsNamesAndGroupsApartAndLeaveNothing(t *testing.T) {
 	t.Parallel()
-	r := start(t, dev.Options{Switch: "ovs", Hosts: 4})
+	t.Run("linux", func(t *testing.T) {
+		t.Parallel()
+		r := start(t, dev.Options{Switch: "ovs", Hosts: 4})
+		keepTenantsApart(t, r, r.snapshot)
+	})
+	t.Run("ovn", func(t *testing.T) {
+		t.Parallel()
+		r := start(t, dev.Options{Switch: "ovs", Hosts: 4, Without: []string{service.Networking, service.IPDiscovery}})
+		machines := ovntest.Start(t, r.cables, ovntest.Gateway1)
+		site.UseOVN(t, r.Config, machines.Settings)
+		r.Serve(service.Networking, service.IPDiscovery)
+		keepTenantsApart(t, r, func() []string { return append(r.snapshot(), machines.Facts()...) })
+	})
+}
+
+func keepTenantsApart(t *testing.T, r *rack, describe func() []string) {
 	rival := r.tenant("rival")
 	for _, u := range []*site.User{r.User, rival} {
 		site.Await(u, "default", site.In[*api.SecurityGroup](api.PhaseReady))
 		site.Await(u, "default", site.In[*api.Subnet](api.PhaseReady))
 	}
-	empty := r.snapshot()
+	empty := describe()
 
 	shared := func() []api.Object {
 		net := network("net", "10.0.0.0/16")
@@ -88,9 +108,9 @@ func TestTenantsWithTheSameRangesKeepTheirBondsNamesAndGroupsApartAndLeaveNothin
 		r.only(way(own.app, own.db, own.address6),
 			way(own.app, other.db, other.address), way(own.app, other.db, other.address6),
 			way(own.db, own.app, "10.0.1.10"), way(own.db, own.app, "fd00:0:0:1::a"))
-		assert.Equal(t, []string{own.address, own.address6}, r.lookUp(own.app, own.name))
-		assert.Equal(t, []string{"10.0.1.10", "fd00:0:0:1::a"}, r.lookUp(own.db, "app.net.internal"))
-		assert.Empty(t, r.lookUp(own.app, other.name+".net.internal."))
+		assert.Equal(t, []string{own.address, own.address6}, r.lookUp(own.app, own.name, site.Patience))
+		assert.Equal(t, []string{"10.0.1.10", "fd00:0:0:1::a"}, r.lookUp(own.db, "app.net.internal", site.Patience))
+		assert.Empty(t, r.lookUp(own.app, other.name+".net.internal.", 2*window)) // OVN passes it on, and nobody answers
 	}
 
 	// An attachment comes and goes, and no datagram of the others is lost.
@@ -120,5 +140,5 @@ func TestTenantsWithTheSameRangesKeepTheirBondsNamesAndGroupsApartAndLeaveNothin
 			own.Down(o)
 		}
 	}
-	assert.Equal(t, empty, r.snapshot())
+	assert.Equal(t, empty, describe())
 }
