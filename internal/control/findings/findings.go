@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/store/eventlog"
@@ -37,7 +36,8 @@ type Source struct {
 // hosts, and last those about tenants' resources, which tenants can make many of. In each
 // part the oldest come first.
 func (s Source) List(ctx context.Context) []events.Finding {
-	all := slices.Concat(doubts(s.Log), ofResources(s.Log), quarantineBrake(eventlog.List[*api.Host](s.Log)))
+	fleets, tenants := ofResources(s.Log)
+	all := slices.Concat(doubts(s.Log), fleets, quarantineBrake(eventlog.List[*api.Host](s.Log)))
 	for _, report := range records.Reports(s.Log).List() {
 		all = append(all, report.Findings...)
 	}
@@ -47,27 +47,22 @@ func (s Source) List(ctx context.Context) []events.Finding {
 	if s.Store != nil {
 		all = append(all, s.Store(ctx)...)
 	}
-	if slices.ContainsFunc(all, func(f events.Finding) bool { return f.Reason == ReasonBackendUnreachable }) {
-		all = slices.DeleteFunc(all, func(f events.Finding) bool { return slices.Contains(followFromOutage, f.Reason) })
-	}
 	for i := range all {
 		all[i].Severity = cmp.Or(all[i].Severity, events.SeverityWarning)
 	}
-	slices.SortFunc(all, func(a, b events.Finding) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Since.Compare(b.Since), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Reason, b.Reason))
-	})
+	all = slices.Concat(byAge(all), byAge(tenants))
+	slices.SortStableFunc(all, func(a, b events.Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	if slices.ContainsFunc(all, func(f events.Finding) bool { return f.Reason == ReasonBackendUnreachable }) {
+		all = slices.DeleteFunc(all, func(f events.Finding) bool { return slices.Contains(followFromOutage, f.Reason) })
+	}
 	return all
 }
 
-func rank(f events.Finding) int {
-	word, name, _ := strings.Cut(f.Subject, " ")
-	switch _, isKind := api.LookupKind(word); {
-	case f.Severity == events.SeverityCritical:
-		return 0
-	case !isKind || !strings.Contains(name, "/") || strings.HasPrefix(name, api.Fleet+"/"):
-		return 1
-	}
-	return 2
+func byAge(all []events.Finding) []events.Finding {
+	slices.SortFunc(all, func(a, b events.Finding) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Reason, b.Reason))
+	})
+	return all
 }
 
 func doubts(log *eventlog.Log) (all []events.Finding) {
@@ -109,15 +104,19 @@ func sharedNetwork(networks []*api.VirtualNetwork) []events.Finding {
 	}}
 }
 
-func ofResources(log *eventlog.Log) (all []events.Finding) {
+func ofResources(log *eventlog.Log) (fleets, tenants []events.Finding) {
 	for _, kind := range api.Kinds() {
 		for _, entry := range log.Entries(kind) {
-			if entry.Exists() {
-				all = append(all, Of(entry.Object)...)
+			switch {
+			case !entry.Exists():
+			case entry.Key.Tenant == api.Fleet:
+				fleets = append(fleets, Of(entry.Object)...)
+			default:
+				tenants = append(tenants, Of(entry.Object)...)
 			}
 		}
 	}
-	return all
+	return fleets, tenants
 }
 
 // Of gives the findings that one resource shows.
