@@ -63,7 +63,7 @@ func BenchmarkFleetOf10000Hosts(bench *testing.B) {
 			args = append(args, fmt.Sprint("host-", from+i+1))
 		}
 		site.Run(bench, args...)
-		b.drawn(".cell.cordoned", from+count)
+		b.drawn(".cell.kept", from+count)
 	}
 	show := func(page string, cells int) {
 		b.until(script("location.hash = %s", page))
@@ -77,7 +77,7 @@ func BenchmarkFleetOf10000Hosts(bench *testing.B) {
 	measure("change", singles, func(i int) { cordon(i, 1) })
 	took = measure("500-changes", 1, func(int) { cordon(singles, burst) })
 	bench.ReportMetric(float64(took.Milliseconds()), "wall-ms/500-changes")
-	b.press(kb.Tab + kb.Tab)
+	b.press(kb.Tab + kb.Tab + kb.Tab)
 	measure("key", keys, func(int) { b.press(kb.PageDown) })
 	b.focusOn(".cell", "host-2001:")
 }

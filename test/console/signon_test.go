@@ -32,8 +32,8 @@ func (b *tab) leaveBy(button, arrival string) {
 func (b *tab) signOn(button, name, arrival string) {
 	b.t.Helper()
 	b.leaveBy(button, "#username")
-	b.fill("#username", name)
-	b.fill("#password", provider.Password)
+	b.typeIn(`document.querySelector("#username")`, name)
+	b.typeIn(`document.querySelector("#password")`, provider.Password)
 	b.leaveBy("Login", arrival)
 }
 

@@ -2,11 +2,12 @@
 
 import { Api, Problem } from "./data/api.js";
 import { backFromProvider, beginSignOn, endSignOn, finishSignOn, signOnOffered } from "./data/signon.js";
+import { borrowToken, lendToken, tellOfSignOut } from "./data/tabs.js";
 import { signInPage } from "./pages/signin.js";
 import { openShell } from "./shell.js";
 import { restoreTheme } from "./ui/theme.js";
 
-// The token lasts as long as the tab.
+// The token is never written to disk for good: it lasts as long as the tabs that have it.
 const tokenKey = "metalbus.token";
 // This has the token too if single sign-on gave it.
 const signedOnKey = "metalbus.signedOn";
@@ -22,6 +23,12 @@ function endSession() {
 function signOut(why) {
   const signedOn = sessionStorage.getItem(signedOnKey);
   if (signedOn !== null) endSignOn(signedOn);
+  tellOfSignOut(sessionStorage.getItem(tokenKey));
+  forgetToken(why);
+}
+
+/** @param {string} [why] */
+function forgetToken(why) {
   sessionStorage.removeItem(signedOnKey);
   sessionStorage.removeItem(tokenKey);
   askForToken(why);
@@ -63,6 +70,7 @@ async function signIn(token) {
     token === sessionStorage.getItem(signedOnKey) ? "Your sign-in has expired, or has been revoked." : "The token is not valid, or has been revoked."));
   try {
     openShell({ api, who: await api.whoami(), signal, signOut: () => signOut() });
+    lendToken({ token, signedOn: token === sessionStorage.getItem(signedOnKey) }, signal, forgetToken);
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     if (!signal.aborted) askForToken(error.message, () => signIn(token));
@@ -84,5 +92,8 @@ addEventListener("hashchange", () => {
 restoreTheme();
 const token = takeLinkedToken() ?? sessionStorage.getItem(tokenKey);
 if (backFromProvider()) finishSignOn().then(signedOn, showProblem);
-else if (token === null) askForToken();
-else signIn(token);
+else if (token !== null) signIn(token);
+else {
+  askForToken();
+  borrowToken(session.signal, (loan) => (loan.signedOn ? signedOn(loan) : signIn(loan.token)));
+}

@@ -1,6 +1,7 @@
 // Calls to the HTTP API. Paths are relative, so that a proxy may serve Metalbus under a prefix.
 
-/** @import { FieldError, Resource, Who } from "./types.js" */
+/** @import { Change } from "./changes.js" */
+/** @import { FieldError, Kinds, Who } from "./types.js" */
 
 // A call that takes longer than this many milliseconds is given up.
 const patience = 60_000;
@@ -13,6 +14,11 @@ export class Problem extends Error {
     this.status = status;
     this.errors = errors;
   }
+
+  /** Whether Metalbus has said no. After any other problem a change may have been made. */
+  get refused() {
+    return this.status >= 400 && this.status < 500;
+  }
 }
 
 /** @param {{status: number, detail?: string, errors?: FieldError[]}} document */
@@ -23,8 +29,11 @@ export function pathOf(tenant, ...parts) {
   return ["v1", ...(tenant === undefined ? [] : ["tenants", tenant]), ...parts].map(encodeURIComponent).join("/");
 }
 
+/** Leaves out the parameters that have no value. @param {Record<string, string | undefined>} parameters */
+export const queryOf = (parameters) => new URLSearchParams(Object.entries(parameters).flatMap(([name, value]) => (value ? [[name, value]] : [])));
+
 /** @param {string} kind */
-export const plural = (kind) => `${kind.toLowerCase()}s`;
+export const plural = (kind) => (kind === "Hardware" ? "hardware" : `${kind.toLowerCase()}s`);
 
 export class Api {
   #token;
@@ -50,7 +59,7 @@ export class Api {
       signal: AbortSignal.any([this.#signal, request.signal]),
       headers: { ...request.headers, Authorization: `Bearer ${this.#token}` },
     }).catch(() => {
-      throw new Problem(0, request.method ? "Metalbus did not answer, so the request may or may not have arrived." : "Metalbus does not answer.");
+      throw new Problem(0, "Metalbus does not answer.");
     });
     if (response.ok) return response;
     // A proxy's error is no problem document.
@@ -60,23 +69,23 @@ export class Api {
   }
 
   /**
+   * Asks a question, with POST if it has a body.
    * @template T
-   * @param {string} path
+   * @param {string} path @param {object} [body]
    * @returns {Promise<T>}
    */
-  async get(path) {
-    const response = await this.open(path, { signal: AbortSignal.timeout(patience) });
+  async get(path, body) {
+    const response = await this.open(path, { method: body ? "POST" : "GET", body: JSON.stringify(body), signal: AbortSignal.timeout(patience) });
     return response.json().catch(() => {
       throw new Problem(0, "The server's answer is cut short, or is not from Metalbus.");
     });
   }
 
-  /** @param {string} method @param {string} path @param {object} [body] @param {Record<string, string>} [headers] */
-  async send(method, path, body, headers) {
-    const { status } = await this.open(path, {
-      method, body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers }, signal: AbortSignal.timeout(patience),
-    });
-    if (status === 202) throw new Problem(status, "The request is stored, but Metalbus has yet to decide it. If it is accepted, it takes effect later.");
+  /** Sending one change again has no second effect, and gets the first answer. @param {Change} change */
+  async send({ id, method, path, body, createOnly }) {
+    const headers = { "Content-Type": "application/json", "Idempotency-Key": id, ...(createOnly && { "If-None-Match": "*" }) };
+    const { status } = await this.open(path, { method, body: JSON.stringify(body), headers, signal: AbortSignal.timeout(patience) });
+    if (status === 202) throw new Problem(status, "The request is stored, but Metalbus has yet to decide it.");
   }
 
   /** @returns {Promise<Who>} */
@@ -84,13 +93,17 @@ export class Api {
     return this.get("v1/whoami");
   }
 
-  /** Reads every page of a list. @param {string} path */
-  async list(path) {
-    /** @type {Resource[]} */
+  /**
+   * Reads every page of a list.
+   * @template {keyof Kinds} K
+   * @param {K} kind @param {string | undefined} tenant All tenants if undefined.
+   */
+  async list(kind, tenant) {
+    /** @type {Kinds[K][]} */
     const items = [];
     for (let next = ""; ; ) {
-      /** @type {{items: Resource[], continue?: string, cursor: string}} */
-      const page = await this.get(`${path}?limit=1000${next && `&continue=${encodeURIComponent(next)}`}`);
+      /** @type {{items: Kinds[K][], continue?: string, cursor: string}} */
+      const page = await this.get(`${pathOf(tenant, plural(kind))}?${queryOf({ limit: "1000", continue: next })}`);
       items.push(...page.items);
       if (!page.continue) return { items, cursor: page.cursor };
       next = page.continue;

@@ -1,5 +1,7 @@
 // Cuts an instance's events into runs of steps, each from a request to its goal.
 
+import { leftUnerased } from "./status.js";
+
 /** @import { CloudEvent, Instance } from "./types.js" */
 /** @import { Status } from "./status.js" */
 
@@ -21,10 +23,14 @@ const milestones = {
   "network-detached": { tone: "good", word: "Network detached" },
   "wiped": { tone: "good", word: "Wiped" },
   "ready": { tone: "good", word: "Ready", last: true },
+  "rescued": { tone: "good", word: "Rescue system up", last: true },
   "stopped": { tone: "off", word: "Stopped", last: true },
   "failed": { tone: "bad", word: "Failed", last: true },
   "deleted": { tone: "off", word: "Deleted", last: true },
 };
+
+/** @type {Status} */
+const unerased = { tone: "bad", word: "Deleted, not erased" };
 
 /** The last part of an event's type. @param {CloudEvent} event */
 export const whatOf = (event) => event.type.slice(event.type.lastIndexOf(".") + 1);
@@ -36,6 +42,8 @@ function askedBy(event, before = event.data) {
   if (what === "deleting") return "Delete";
   if (what === "remediation-requested") return "Repair";
   if (now.reinstallTrigger !== was.reinstallTrigger) return "Reinstall";
+  if (now.replaceTrigger !== was.replaceTrigger) return "Replace host";
+  if (Boolean(now.rescue) !== Boolean(was.rescue)) return now.rescue ? "Rescue" : "End rescue";
   if (now.runStrategy !== was.runStrategy) return now.runStrategy === "Halted" ? "Stop" : "Start";
   return now.restartTrigger !== was.restartTrigger ? "Restart" : undefined;
 }
@@ -48,10 +56,11 @@ export function runsOf(events) {
     const [time, title, milestone] = [Date.parse(event.time), askedBy(event, events[i - 1]?.data), milestones[whatOf(event)]];
     if (title) runs.push({ title, start: time, steps: [], ended: false });
     if (!milestone) return;
+    const { tone, word } = leftUnerased(event.data) ? unerased : milestone;
     let run = runs.at(-1);
     const start = run && !run.ended ? (run.steps.at(-1)?.end ?? run.start) : undefined;
     if (!run || run.ended) runs.push((run = { title: "Change", start: time, steps: [], ended: false }));
-    run.steps.push({ tone: milestone.tone, word: milestone.word, start, end: time });
+    run.steps.push({ tone, word, start, end: time });
     run.ended = milestone.last ?? false;
   });
   return runs;

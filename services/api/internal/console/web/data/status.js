@@ -4,24 +4,25 @@
 
 /**
  * A tone has a shape as well as a colour.
- * @typedef {"good" | "free" | "used" | "busy" | "waiting" | "off" | "warning" | "critical" | "bad"} Tone
+ * @typedef {"good" | "free" | "used" | "busy" | "waiting" | "off" | "kept" | "warning" | "critical" | "bad"} Tone
  * @typedef {{tone: Tone, word: string}} Status
- * @typedef {Status & {reason: string, message: string, since: string}} Trouble
+ * @typedef {Status & {type: string, reason: string, message: string, since: string, blocks?: boolean}} Trouble Its type is its condition's.
  */
 
 /** @type {Record<string, Tone>} */
-const phaseTones = {
-  Pending: "waiting", Provisioning: "busy", Ready: "good", Stopped: "off", Failed: "bad", Deleting: "busy", Deleted: "off",
-  Starting: "busy", Stopping: "busy", Rescue: "waiting",
-  Available: "free", Claimed: "used", Wiping: "busy", Recovering: "busy", Maintenance: "off", Quarantined: "bad", Unavailable: "off",
-  Enrolling: "busy", Inspecting: "busy", Retiring: "busy", Retired: "off",
+export const hostPhases = {
+  Available: "free", Claimed: "used", Enrolling: "busy", Inspecting: "busy", Wiping: "busy", Recovering: "busy", Quarantined: "bad",
+  Maintenance: "waiting", Unavailable: "off", Retiring: "busy", Retired: "off", Deleting: "busy",
 };
 
-/** @param {string} word @returns {Status} */
-export const phaseNamed = (word) => ({ word, tone: phaseTones[word] ?? "waiting" });
+/** @type {Record<string, Tone>} */
+const phases = {
+  ...hostPhases,
+  Pending: "waiting", Provisioning: "busy", Ready: "good", Starting: "busy", Stopping: "busy", Stopped: "off", Rescue: "used", Failed: "bad", Deleted: "off",
+};
 
-/** @param {Resource} resource */
-export const phaseOf = (resource) => phaseNamed(resource.status.phase ?? "Pending");
+/** @param {Resource} resource @returns {Status} */
+export const phaseOf = ({ status: { phase = "Pending" } }) => ({ word: phase, tone: phases[phase] ?? "waiting" });
 
 /** @param {Resource} resource @param {string} type */
 export const conditionOf = (resource, type) => resource.status.conditions?.find((condition) => condition.type === type);
@@ -41,44 +42,79 @@ export const rackOf = ({ metadata: { labels } }) => labels?.rack ?? labels?.["me
 /** A host that holds itself, as in a recovery, has no instance. @param {Host} host */
 export const instanceOn = ({ status: { owner } }) => owner?.tenant === "fleet" ? undefined : owner;
 
-/** Why no new instance is given the host, or "" if it is free. @param {Host} host @returns {string} */
-export function obstacleOf(host) {
-  const { owner, quarantine, unavailable } = host.status;
-  if (owner) return instanceOn(host) ? "In use" : host.status.phase ?? "Unavailable";
-  if (host.spec.maintenance) return "In maintenance";
-  if (quarantine) return "Quarantined";
-  if (unavailable) return unavailable.reason === "Unusable" ? `Hosts ${unavailable.message}` : "Unavailable";
-  if (host.spec.cordoned) return "Cordoned";
-  if (conditionOf(host, "Healthy")?.status === "False") return "Unhealthy";
-  return conditionOf(host, "Wired")?.status === "False" ? "Ports cannot be set" : "";
-}
+/** @param {Host} host */
+const bmcLost = ({ status }) => status.unavailable?.reason === "BMCUnreachable";
 
-/** @type {{type: string, status: string, reason?: RegExp, as: Status}[]} */
-const troubling = [
-  { type: "Failed", status: "True", as: { tone: "bad", word: "Failed" } },
-  { type: "Healthy", status: "False", reason: /^Critical/, as: { tone: "critical", word: "Critical" } },
-  { type: "Healthy", status: "False", reason: /^Warning/, as: { tone: "warning", word: "Warning" } },
-  { type: "Wired", status: "False", as: { tone: "warning", word: "Stuck" } },
-  { type: "HostManageable", status: "False", as: { tone: "warning", word: "Stuck" } },
-  { type: "Reinstalled", status: "False", reason: /(Failed|Error|Missing|Invalid|Protected)$/, as: { tone: "warning", word: "Not reinstalled" } },
-  { type: "OwnedResourcesDeleted", status: "False", as: { tone: "warning", word: "Stuck" } },
-  { type: "Ready", status: "False", reason: /(Failed|Error|Missing|Invalid|NotFound|NotAllowed|Full|^No[A-Z]\w+)$/, as: { tone: "warning", word: "Stuck" } },
-  { type: "Overdue", status: "True", as: { tone: "warning", word: "Overdue" } },
+/**
+ * What a host's phase does not say, worst first. The grid, its legend, its filter and the counts of capacity all use these.
+ * Health is the last that was reported, so a fault stays marked while the BMC is silent.
+ * @type {(Status & {on: (host: Host) => unknown})[]}
+ */
+export const marks = [
+  { tone: "critical", word: "Critical", on: ({ status }) => status.health === "Critical" },
+  { tone: "bad", word: "BMC lost", on: bmcLost },
+  { tone: "bad", word: "Unmanageable", on: (host) => instanceOn(host) && host.status.unavailable && !bmcLost(host) && !host.spec.maintenance },
+  { tone: "bad", word: "Power fails", on: ({ status }) => status.owner && status.lastError?.reason === "PowerFailed" },
+  { tone: "bad", word: "Ports fail", on: (host) => conditionOf(host, "Wired")?.status === "False" },
+  { tone: "warning", word: "Warning", on: ({ status }) => status.health === "Warning" },
+  { tone: "kept", word: "Cordoned", on: ({ spec }) => spec.cordoned },
+  { tone: "kept", word: "Maintenance due", on: ({ spec, status }) => spec.maintenance && status.phase !== "Maintenance" },
+  { tone: "kept", word: "Reserved", on: ({ status }) => status.reservation },
 ];
 
-/** What somebody should look at, worst first. @param {Resource<{}, Partial<Host["status"]>>} resource */
+/** @param {Host} host @returns {Status[]} */
+export const marksOf = (host) => (host.status.phase === "Retired" ? [] : marks.filter(({ on }) => on(host)));
+
+/** Why the host is not free for any tenant, or "" if it is. @param {Host} host */
+export const obstacleOf = (host) => (host.status.phase === "Available" ? marksOf(host)[0]?.word ?? "" : phaseOf(host).word);
+
+const unwiped = /^(WipeFailed|HostLeft)$/;
+
+/** Whether an instance is gone, and its data is not. @param {Resource} instance */
+export const leftUnerased = (instance) => instance.status.phase === "Deleted" && unwiped.test(conditionOf(instance, "Provisioned")?.reason ?? "");
+
+/**
+ * The conditions that are shown as notices. One that blocks keeps the resource from its goal until somebody acts.
+ * @type {(Status & {type: string, status?: string, reason?: RegExp, blocks?: boolean})[]}
+ */
+const troubling = [
+  { type: "Failed", status: "True", tone: "bad", word: "Failed", blocks: true },
+  { type: "Healthy", reason: /^Critical/, tone: "critical", word: "Critical" },
+  { type: "Healthy", reason: /^Warning/, tone: "warning", word: "Warning" },
+  { type: "Provisioned", reason: unwiped, tone: "bad", word: "Disks not erased" },
+  { type: "HostAssigned", reason: /^NoHostAvailable$/, tone: "warning", word: "No host", blocks: true },
+  { type: "ExternalAddressReady", reason: /^(QuotaExceeded|RequestRejected|NoPool|PoolFull)$/, tone: "warning", word: "No external address", blocks: true },
+  { type: "ExternallyReachable", tone: "warning", word: "No port is open" },
+  { type: "Wired", tone: "bad", word: "Ports fail" },
+  { type: "Maintenance", tone: "warning", word: "Maintenance due" },
+  { type: "Maintenance", status: "True", tone: "warning", word: "Maintenance" },
+  { type: "HostManageable", tone: "warning", word: "Host unmanageable" },
+  { type: "AttachmentsChanged", tone: "warning", word: "Network not changed" },
+  { type: "Reinstalled", reason: /(Failed|Error|Missing|Invalid|Protected)$/, tone: "warning", word: "Not reinstalled" },
+  { type: "Replaced", tone: "warning", word: "Not replaced" },
+  { type: "SpareReserved", tone: "warning", word: "No spare host" },
+  { type: "Rescued", tone: "warning", word: "Not rescued" },
+  { type: "OwnedResourcesDeleted", tone: "warning", word: "Held up", blocks: true },
+  { type: "Ready", reason: /(Failed|Error|Missing|Invalid|NotFound|NotAllowed|Full|Spent|Refused|Stopped|Short|InUse|^No[A-Z]\w+)$/, tone: "warning", word: "Held up", blocks: true },
+  { type: "Expiring", status: "True", tone: "warning", word: "Expires soon" },
+  { type: "Overdue", status: "True", tone: "warning", word: "Overdue" },
+];
+
+/** What somebody should look at, worst first. @param {Resource} resource */
 export function troublesOf(resource) {
-  const { quarantine, unavailable } = resource.status;
   /** @type {Trouble[]} */
   const troubles = [];
-  if (quarantine) troubles.push({ ...phaseNamed("Quarantined"), message: "", ...quarantine });
-  if (unavailable) troubles.push({ ...phaseNamed("Unavailable"), message: "", ...unavailable });
-  for (const { type, status, reason, as } of troubling) {
-    const found = conditionOf(resource, type);
+  for (const { status = "False", reason, ...trouble } of troubling) {
+    const found = conditionOf(resource, trouble.type);
     if (found?.status !== status || reason?.test(found.reason) === false) continue;
+    if (resource.metadata.deletion && ["HostAssigned", "ExternalAddressReady"].includes(trouble.type)) continue;
+    if (resource.status.phase === "Deleted" && trouble.type !== "Provisioned") continue;
     // Several conditions may tell of one cause.
-    if (troubles.some((told) => told.message === found.message)) continue;
-    troubles.push({ ...as, reason: found.reason, message: found.message, since: found.lastTransitionTime });
+    if (troubles.some((told) => found.message.includes(told.message))) continue;
+    troubles.push({ ...trouble, reason: found.reason, message: found.message, since: found.lastUpdateTime ?? found.lastTransitionTime });
   }
   return troubles;
 }
+
+/** @param {Resource} resource */
+export const isStuck = (resource) => troublesOf(resource).some(({ blocks }) => blocks);

@@ -1,13 +1,17 @@
 // What the token can see, kept current: it lists, and then follows the events after the list.
 
-import { pathOf, plural } from "./api.js";
+import { pathOf } from "./api.js";
+import { leftUnerased } from "./status.js";
 import { follow } from "./stream.js";
 
 /** @import { Api } from "./api.js" */
+/** @import { StreamState } from "./stream.js" */
 /** @import { Kinds, Resource, Who } from "./types.js" */
 
 /** @type {(keyof Kinds)[]} */
-const tenantKinds = ["Instance", "VirtualNetwork", "Subnet", "ExternalIP", "ExternalIPAttachment", "NATGateway"];
+const tenantKinds = ["Instance", "InstancePool", "VirtualNetwork", "Subnet", "SecurityGroup", "ExternalIP", "ExternalIPAttachment", "NATGateway", "Member"];
+/** @type {(keyof Kinds)[]} */
+const operatorKinds = [...tenantKinds, "Host", "Tenant", "Reservation"];
 
 /** Orders host-2 before host-10. */
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
@@ -46,12 +50,15 @@ class Collection {
 }
 
 export class Store {
-  /** @type {"connecting" | "live" | "lost"} */
+  /** @type {StreamState} */
   state = "connecting";
   /** Why the connection is lost. */
   fault = "";
+  /** When it was last live. */
   lostAt = 0;
   loaded = false;
+  /** The instances whose deletion has ended without an erase since the page was loaded, by uid. @type {Map<string, Resource>} */
+  unerased = new Map();
   /** @type {Map<string, Collection>} */
   #kinds = new Map();
   #api;
@@ -67,10 +74,11 @@ export class Store {
 
   /**
    * @template {keyof Kinds} K
-   * @param {K} kind
+   * @param {K} kind @param {string} [tenant] All tenants if undefined.
    */
-  all(kind) {
-    return /** @type {Kinds[K][]} */ (this.#kinds.get(kind)?.sorted() ?? []);
+  all(kind, tenant) {
+    const all = /** @type {Kinds[K][]} */ (this.#kinds.get(kind)?.sorted() ?? []);
+    return tenant === undefined ? all : all.filter(({ metadata }) => metadata.tenant === tenant);
   }
 
   /**
@@ -90,11 +98,12 @@ export class Store {
       begin: () => this.#load(tenant),
       onEvent: ({ data }) => {
         this.#kinds.get(data.kind)?.put(data);
+        if (data.kind === "Instance" && leftUnerased(data)) this.unerased.set(data.metadata.uid, data);
         this.#onChange();
       },
-      onState: (fault) => {
-        if (fault && this.state !== "lost") this.lostAt = Date.now();
-        [this.state, this.fault] = [fault ? "lost" : "live", fault];
+      onState: (state, fault = "") => {
+        if (this.state === "live" || this.lostAt === 0) this.lostAt = Date.now();
+        [this.state, this.fault] = [state, fault];
         this.#onChange();
       },
     });
@@ -102,8 +111,8 @@ export class Store {
 
   /** Gives the oldest list's cursor, after which no list's changes are missed. @param {string | undefined} tenant */
   async #load(tenant) {
-    const kinds = [...tenantKinds, ...(this.#who.operator ? ["Host", "Tenant"] : [])];
-    const list = (/** @type {string} */ kind) => this.#api.list(pathOf(tenant, plural(kind)));
+    const kinds = this.#who.operator ? operatorKinds : tenantKinds;
+    const list = (/** @type {keyof Kinds} */ kind) => this.#api.list(kind, tenant);
     const first = await list(kinds[0]);
     const lists = [first, ...(await Promise.all(kinds.slice(1).map(list)))];
     this.#kinds = new Map(kinds.map((kind, i) => [kind, new Collection(lists[i].items)]));

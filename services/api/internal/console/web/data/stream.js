@@ -6,7 +6,9 @@ import { Problem, problemOf } from "./api.js";
 /** @import { CloudEvent } from "./types.js" */
 
 // In milliseconds. The server sends a comment more often than maxSilence.
-const [firstPause, longestPause, maxSilence, maxHidden] = [250, 5_000, 45_000, 30_000];
+const [firstPause, longestPause, maxSilence] = [250, 5_000, 45_000];
+
+/** @typedef {"connecting" | "live" | "lost"} StreamState */
 
 /**
  * @typedef {object} Follower
@@ -14,64 +16,70 @@ const [firstPause, longestPause, maxSilence, maxHidden] = [250, 5_000, 45_000, 3
  * @property {AbortSignal} signal
  * @property {() => Promise<string>} begin Gives the cursor to start from: at first, and whenever the last one has expired.
  * @property {(event: CloudEvent) => void} onEvent
- * @property {(fault: string) => void} onState Told why the stream is lost, or "" once it is open.
+ * @property {(state: StreamState, fault?: string) => void} onState
  */
 
-/** Follows a stream until the signal ends, and resumes it where it broke. @param {Api} api @param {Follower} follower */
+/** @param {number} milliseconds */
+export const delay = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
+
+/** Returns once the tab can be seen. All tabs share six connections to a server, so a hidden one must hold none. */
+export async function whenShown() {
+  while (document.hidden) await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
+}
+
+/** Follows a stream while the tab can be seen, and resumes it where it broke. @param {Api} api @param {Follower} follower */
 export async function follow(api, { path, signal, begin, onEvent, onState }) {
   /** @type {string | undefined} */
   let cursor;
   for (let pause = firstPause; !signal.aborted; pause = Math.min(2 * pause, longestPause)) {
-    const watch = watchdog();
+    const cut = new AbortController();
+    let silence = 0;
+    const heard = () => {
+      clearTimeout(silence);
+      silence = setTimeout(() => cut.abort(), maxSilence);
+    };
     try {
       cursor ??= await begin();
-      watch.feed();
-      /** @type {Record<string, string>} */
-      const headers = cursor ? { "Last-Event-ID": cursor } : {};
-      const response = await api.open(path, { headers, signal: AbortSignal.any([signal, watch.signal]) });
-      onState("");
-      for await (const { id, event, data } of messages(response, watch.feed)) {
-        if (data && event === "problem") throw problemOf(JSON.parse(data));
-        if (data && !event) onEvent(JSON.parse(data));
-        cursor = id ?? cursor;
-        pause = firstPause;
+      if (document.hidden) onState("connecting");
+      await whenShown();
+      document.addEventListener("visibilitychange", () => cut.abort(hidden), { signal: cut.signal });
+      heard();
+      const response = await api.open(path, { headers: { "Last-Event-ID": cursor }, signal: AbortSignal.any([signal, cut.signal]) });
+      onState("live");
+      for await (const event of eventsOf(response, heard)) {
+        onEvent(event);
+        [cursor, pause] = [event.cursor, firstPause];
       }
-      onState("The stream of events has ended.");
+      onState("lost", "The stream of events has ended.");
     } catch (error) {
       // Even after a fault of its own, the page must not go on looking live.
       const problem = error instanceof Problem ? error : new Problem(0, "The console cannot read what Metalbus sent.");
       if (problem !== error) reportError(error);
       if (problem.status === 410) cursor = undefined;
-      if (!signal.aborted) onState(problem.message);
+      if (cut.signal.reason === hidden) pause = firstPause;
+      if (!signal.aborted) onState(cut.signal.reason === hidden ? "connecting" : "lost", problem.message);
     }
-    const cut = watch.signal.aborted;
-    watch.stop();
-    await new Promise((resume) => setTimeout(resume, pause));
-    if (cut && document.hidden) await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
+    clearTimeout(silence);
+    cut.abort();
+    await delay(pause);
   }
 }
 
-/** Cuts a stream that has gone silent. It also cuts a hidden tab's, since all tabs share six connections to a server. */
-function watchdog() {
-  const control = new AbortController();
-  let [heard, seen] = [Infinity, performance.now()];
-  const timer = setInterval(() => {
-    const now = performance.now();
-    if (!document.hidden) seen = now;
-    if (now - heard > maxSilence || now - seen > maxHidden) control.abort();
-  }, 5_000);
-  function stop() {
-    clearInterval(timer);
-    control.abort();
+const hidden = new Error("the tab is hidden");
+
+/** @param {Response} response @param {() => void} [onBytes] @returns {AsyncGenerator<CloudEvent>} */
+export async function* eventsOf(response, onBytes = () => {}) {
+  for await (const { event, data } of messages(response, onBytes)) {
+    if (data && event === "problem") throw problemOf(JSON.parse(data));
+    if (data && !event) yield JSON.parse(data);
   }
-  return { signal: control.signal, feed: () => void (heard = performance.now()), stop };
 }
 
 /**
  * Gives the fields of each whole message. Metalbus writes each field on one line.
  * @param {Response} response
  * @param {() => void} onBytes
- * @returns {AsyncGenerator<{id?: string, event?: string, data?: string}>}
+ * @returns {AsyncGenerator<{event?: string, data?: string}>}
  */
 async function* messages(response, onBytes) {
   const reader = /** @type {NonNullable<Response["body"]>} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();

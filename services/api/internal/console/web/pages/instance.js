@@ -1,148 +1,142 @@
 // One instance: its state, its history, and what can be done to it.
 
-import { pathOf } from "../data/api.js";
-import { reinstall, remove, restart, setPower } from "../data/changes.js";
+import { ruleText } from "../actions/group.js";
+import { instanceActions } from "../actions/instance.js";
+import { historyOf } from "../data/history.js";
 import { conditionOf, healthOf, phaseOf, troublesOf } from "../data/status.js";
-import { follow } from "../data/stream.js";
-import { actionButton } from "../ui/actions.js";
-import { h, patch } from "../ui/dom.js";
-import { moment, number } from "../ui/format.js";
-import { badge, card, code, conditionsCard, empty, facts, heading, hostAddress, notice, pairsCard, troubleNotice } from "../ui/parts.js";
-import { eventTable, isUnderway, timeline } from "../ui/timeline.js";
+import { buttons } from "../ui/actions.js";
+import { address } from "../ui/address.js";
+import { h } from "../ui/dom.js";
+import { findingsAbout, followFindings } from "../ui/findings.js";
+import { joined, moment } from "../ui/format.js";
+import { portion } from "../ui/list.js";
+import { badge, card, code, conditionsCard, empty, facts, heading, instancePath, lines, link, nameOf, notice, page, pairsCard, table, troubleNotice } from "../ui/parts.js";
+import { eventRows, isUnderway, timeline } from "../ui/timeline.js";
 
 /** @import { Context, Page } from "../shell.js" */
-/** @import { CloudEvent, Instance } from "../data/types.js" */
-
-// As many as the log keeps.
-const maxEvents = 1000;
+/** @import { Trouble } from "../data/status.js" */
+/** @import { Instance } from "../data/types.js" */
+/** @import { Child } from "../ui/dom.js" */
 
 /** @param {Context} context @param {string} tenant @param {string} name @returns {Page} */
 export function instancePage(context, tenant, name) {
-  const { api, store, signal, redraw } = context;
-  const element = h("div", { class: "stack" });
-  /** Those of the latest instance of this name. @type {CloudEvent<Instance>[]} */
-  let events = [];
-  /** Why the history cannot be read. @type {string | undefined} */
-  let fault;
-  let eventsShown = 8;
-  const showMore = () => {
-    eventsShown += 100;
-    redraw();
-  };
-
-  follow(api, {
-    path: `${pathOf(tenant, "events")}?${new URLSearchParams({ kind: "instance", name })}`,
-    signal,
-    async begin() {
-      events = [];
-      return "";
-    },
-    onEvent(event) {
-      event.data.status ??= {};
-      if (event.data.metadata.uid !== events[0]?.data.metadata.uid) events = [];
-      if (events.push(/** @type {CloudEvent<Instance>} */ (event)) > maxEvents) events.shift();
-      redraw();
-    },
-    onState(why) {
-      fault = why;
-      redraw();
-    },
-  });
-
-  function current() {
-    // The history is still being replayed until it ends in a deletion, or the store has the instance.
-    const last = events.at(-1)?.data;
-    return store.get("Instance", tenant, name) ?? (last?.status.phase === "Deleted" ? last : undefined);
-  }
-
-  const ticker = setInterval(() => {
-    const instance = current();
-    if (instance && isUnderway(instance)) redraw();
-  }, 1000);
+  const { store, who, signal, redraw } = context;
+  const [history, findings] = [historyOf(context, tenant, name), who.operator ? followFindings(context) : {}];
+  /** @type {Instance | undefined} */
+  let instance;
+  const ticker = setInterval(() => instance && isUnderway(instance) && redraw(), 1000);
   signal.addEventListener("abort", () => clearInterval(ticker));
 
-  /** @type {Instance | undefined} */
-  let shown;
-  function draw() {
+  return page(nameOf(who, { tenant, name }), () => {
+    const { events, loaded, fault } = history();
     // The store may learn of a deletion before the history does.
-    const instance = (shown = current() ?? (events.length > 0 ? shown : undefined));
-    if (!instance) {
-      return patch(element, fault === undefined || events.length > 0 ? empty("Loading…") : empty(`There is no instance ${name}`, fault, listLink()));
-    }
-    // Either stream may be ahead, and the page shows one moment.
-    const own = events.filter(({ data: { metadata } }) => metadata.uid === instance.metadata.uid && metadata.revision <= instance.metadata.revision);
+    instance = store.get("Instance", tenant, name) ?? events.at(-1)?.data;
+    if (!instance) return loaded || fault ? empty(`There is no instance ${name}`, fault, link("instances", "Instances")) : empty("Loading…");
+    const { metadata, status } = instance;
+    // Either may be ahead, and the page shows one moment.
+    const own = events.filter(({ data }) => data.metadata.uid === metadata.uid && data.metadata.revision <= metadata.revision);
     const absent = own.length === 0 && empty(fault ? "The history cannot be read" : "Loading…");
-    patch(element,
+    const [rows, { limit, more }, gone] = [eventRows(own), portion(context, "events", 8), status.phase === "Deleted"];
+    return [
       head(context, instance),
       h("div", { class: "notices" },
-        instance.status.phase !== "Deleted" && troublesOf(instance).map(troubleNotice),
-        fault && store.state === "live" && notice("warning", "The history is not current", fault)),
+        troubles(context, instance), fault && store.state === "live" && notice("warning", "The history is not current", fault)),
+      findingsAbout(context, findings, [`instance ${tenant}/${name}`, `host ${status.host?.name}`]),
       h("div", { class: "columns" },
         h("div", { class: "stack" },
-          card("Timeline", absent || timeline(own, fault ? store.lostAt : Date.now())),
-          card("Events", absent || eventTable(own, eventsShown),
-            own.length > eventsShown && h("button", { class: "more", onclick: showMore }, `Show earlier events (${number(own.length - eventsShown)})`)),
-          instance.status.phase !== "Deleted" && conditionsCard(instance)),
+          card("Timeline", absent || timeline(own, store.state === "lost" ? store.lostAt : Date.now())),
+          card("Events", absent || table(["Time", "Event", "Change"], rows.slice(0, limit)), rows.length > limit && more),
+          !gone && conditionsCard(instance)),
         h("div", { class: "stack" },
-          details(context, instance), pairsCard("Labels", instance.metadata.labels), pairsCard("Annotations", instance.metadata.annotations))));
-  }
-  return { title: name, element, draw };
+          details(context, instance), !gone && network(context, instance), pairsCard("Labels", metadata.labels), pairsCard("Annotations", metadata.annotations))),
+    ];
+  });
 }
-
-const listLink = () => h("a", { href: "#/instances" }, "Instances");
 
 /** @param {Context} context @param {Instance} instance */
 function head(context, instance) {
   const { metadata, status } = instance;
-  const gone = status.phase === "Deleted";
-  const state = conditionOf(instance, "Ready")?.message;
-  const toldBelow = troublesOf(instance).some(({ message }) => message === state);
+  const [gone, state] = [status.phase === "Deleted", conditionOf(instance, "Ready")?.message ?? ""];
+  const toldBelow = troublesOf(instance).some(({ message }) => state.includes(message));
+  const { power, restart, rescue, unrescue, reinstall, remove, force } = instanceActions(context, instance);
   return heading({
-    title: metadata.name,
-    up: listLink(),
+    title: nameOf(context.who, metadata),
+    up: link("instances", "Instances"),
     beside: [badge(phaseOf(instance)), !gone && badge(healthOf(instance))],
     below: gone ? "This instance is gone. What follows is its history." : !toldBelow && state,
-    actions: !metadata.deletion && actions(context, instance),
+    actions: [
+      !metadata.deletion && status.host && h("a", { class: "button", href: address(`${instancePath(metadata)}/console`) }, "Serial console"),
+      buttons(context, power, restart, unrescue || rescue, reinstall, remove, force),
+    ],
   });
 }
 
-/** @param {Context} context @param {Instance} instance */
-function actions(context, instance) {
-  const { api, who } = context;
-  const { metadata, spec } = instance;
-  const target = who.operator ? `${metadata.tenant}/${metadata.name}` : metadata.name;
-  const halted = spec.runStrategy === "Halted";
-  const blocked = spec.deletionProtection && "Deletion protection is on";
-  return [
-    { key: "power", label: halted ? "Start" : "Stop", run: () => setPower(api, instance, halted) },
-    { label: "Restart", blocked: halted && "It is stopped", run: () => restart(api, instance) },
-    {
-      label: "Reinstall", blocked, run: () => reinstall(api, instance),
-      warning: "The image is written again, and everything on the root disk is lost. The host, its other disks and the addresses stay.",
-    },
-    {
-      label: "Delete", blocked, run: () => remove(api, instance),
-      warning: "The host is powered off, its disks are wiped, and it goes back to the fleet. This cannot be undone.",
-    },
-  ].map((action) => actionButton(context, { ...action, target }));
+/** Each trouble, with the next step. @param {Context} context @param {Instance} instance */
+function troubles(context, instance) {
+  const { metadata: { tenant, name, deletion }, spec } = instance;
+  const { rescue, reinstall, replace, remove, network, openPort, noAddress, settings } = instanceActions(context, instance);
+  /** @type {(path: string, label: string, parameters?: Record<string, string>) => Child} */
+  const go = (path, label, parameters) => h("a", { class: "button", href: address(path, { ...(context.who.operator && { tenant }), ...parameters }) }, label);
+  /** @type {Record<Trouble["type"], () => Child>} */
+  const next = {
+    Failed: () => buttons(context, spec.rescue ? rescue : reinstall, remove),
+    Reinstalled: () => buttons(context, reinstall),
+    Rescued: () => buttons(context, rescue),
+    Healthy: () => buttons(context, replace),
+    HostAssigned: () => [
+      h("span", {}, "It starts by itself once there is a host for it."),
+      !context.who.readOnly && go("create", "Create one of another type", { like: name }), buttons(context, remove),
+    ],
+    ExternalAddressReady: () => [go("addresses", "Release an address"), buttons(context, noAddress)],
+    ExternallyReachable: () => buttons(context, openPort),
+    AttachmentsChanged: () => buttons(context, network),
+    Expiring: () => buttons(context, settings),
+  };
+  return troublesOf(instance).map((trouble) => troubleNotice(trouble, !deletion && next[trouble.type]?.()));
 }
 
 /** @param {Context} context @param {Instance} instance */
-function details({ who }, { metadata, spec, status }) {
-  const host = status.host?.name;
+function details(context, instance) {
+  const { metadata: { tenant, owner, createdAt }, spec, status } = instance;
+  const [{ operator }, host, { settings, replace }] = [context.who, status.host?.name, instanceActions(context, instance)];
+  const [user, reach] = [spec.rescue ? "root" : spec.image?.user, status.externalAddress ?? status.primaryAddress];
   return card("Details", facts([
-    ["Tenant", who.operator && metadata.tenant],
+    ["Tenant", operator && tenant],
     ["Host type", spec.hostType],
-    ["Host", host && who.operator ? h("a", { href: hostAddress(host) }, host) : host],
+    ["Host", host && operator ? link(`hosts/${host}`, host) : host],
     ["Power", status.power],
-    ["Address", code(status.primaryAddress)],
-    ["External address", code(status.externalAddress)],
-    ["Subnets", spec.networkAttachments?.map(({ subnet }) => subnet).join(", ")],
-    ["Image", spec.image?.url],
+    ["Log in", reach && code(`ssh ${joined([user, reach], "@")}`)],
+    ["Image", spec.image?.name ?? spec.image?.url],
     ["Template", spec.template],
-    ["Made by", metadata.owner && `${metadata.owner.kind} ${metadata.owner.name}`],
+    ["Pool", owner?.kind === "InstancePool" && link(`pools/${tenant}/${owner.name}`, owner.name)],
     ["Protected", spec.deletionProtection && "From deletion and reinstall"],
-    ["Created", moment(metadata.createdAt)],
+    ["Created", moment(createdAt)],
     ["Expires", spec.expiresAt && moment(spec.expiresAt)],
-  ]));
+  ]), h("div", { class: "actions" }, buttons(context, settings, replace)));
+}
+
+/** @param {Context} context @param {Instance} instance */
+function network(context, instance) {
+  const { metadata: { tenant }, spec, status } = instance;
+  const { network, openPort } = instanceActions(context, instance);
+  return card("Network",
+    (status.networkAttachments ?? spec.networkAttachments ?? []).map(({ subnet }, i) => {
+      const [wanted, port] = [spec.networkAttachments?.[i], status.networkAttachments?.[i]];
+      // While a change waits, the spec's attachment at this place may be another.
+      const groups = port?.securityGroups ?? (wanted?.subnet === subnet && wanted.securityGroups) ?? [];
+      const rules = (groups || []).flatMap((name) => context.store.get("SecurityGroup", tenant, name)?.spec.ingress ?? []);
+      return facts([
+        ["Subnet", link("networks", subnet)],
+        ["Port", joined([port?.interface, port?.bond && `bond (${port.bond.mode})`, port?.vlan && `VLAN ${port.vlan}`])],
+        ["MAC", code(port?.mac)],
+        ["Address", code(port?.address ?? port?.reservedAddress)],
+        ["IPv6", code(port?.ipv6Address)],
+        ["DNS name", code(port?.dnsName)],
+        ["External", port?.primary && code(status.externalAddress)],
+        ["Security groups", groups && link("groups", joined(groups) || "None")],
+        ["Lets in", port?.enforcement === "None" ? "Everything: this network filters nothing" : rules.length === 0 ? "Nothing" : lines(rules.map((rule) => ruleText(rule, "from")))],
+        ["To do", port?.addedToInstall !== undefined && port.addedToInstall === status.install?.serial && "It came after the install, so set it up in the system yourself."],
+      ]);
+    }),
+    h("div", { class: "actions" }, buttons(context, openPort, network)));
 }

@@ -1,7 +1,6 @@
 // Asks for a token, and offers single sign-on where there is one.
 
 import { h } from "../ui/dom.js";
-import { field } from "../ui/field.js";
 import { brand, code, notice } from "../ui/parts.js";
 
 /**
@@ -22,11 +21,13 @@ export function signInPage({ why, retry, signIn, offered, signOn, tenants }) {
         h("p", { class: "faint" }, "Each of these has made you a member. Choose only one that you know."),
         tenants.map((tenant) => h("button", { type: "button", onclick: () => signOn(tenant) }, tenant))));
   }
-  const token = field("Token", h("input", { name: "token", type: "password", required: true }), "It is kept in this tab until you close it or sign out.");
-  offered.then((yes) => yes && token.element.before(h("button", { type: "button", class: "primary", onclick: () => signOn() }, "Use single sign-on")));
+  const token = h("input", { id: "token", type: "password", required: true, autocomplete: "off", "aria-describedby": "token-hint" });
+  const field = h("div", { class: "field" },
+    h("label", { for: "token" }, "Token"), token, h("p", { class: "hint", id: "token-hint" }, "It is kept until you sign out, or close the console's last tab."));
+  offered.then((yes) => yes && field.before(h("button", { type: "button", class: "primary", onclick: () => signOn() }, "Use single sign-on")));
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    signIn(token.value());
+    signIn(token.value.trim());
   };
   return h("main", { class: "signin" },
     brand(),
@@ -34,7 +35,7 @@ export function signInPage({ why, retry, signIn, offered, signOn, tenants }) {
       h("h1", {}, "Sign in"),
       why && notice("bad", "Not signed in", why),
       retry && h("button", { type: "button", onclick: retry }, "Try again"),
-      token.element,
+      field,
       h("button", { class: "primary" }, "Sign in")),
     h("p", { class: "faint" }, "Your operator gives out tokens. ", code("metalbus dev"), " prints links that sign you in."));
 }

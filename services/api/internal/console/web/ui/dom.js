@@ -67,6 +67,9 @@ function makeLike(node, wanted) {
     if (name === "style") node.style.cssText = value;
     else node.setAttribute(name, value);
   }
-  node.onclick = wanted.onclick;
+  [node.onclick, node.oninput] = [wanted.onclick, wanted.oninput];
+  const choice = wanted instanceof HTMLSelectElement && wanted.value;
   patch(node, ...wanted.childNodes);
+  // A select goes by the order in which its options arrived, and not by their attributes.
+  if (node instanceof HTMLSelectElement && choice !== false && node.value !== choice) node.value = choice;
 }

@@ -1,10 +1,10 @@
 // The hosts as cells, by rack. A change repaints only its cell, and racks out of sight are not laid out.
 
-import { healthOf, instanceOn, phaseOf, rackOf } from "../data/status.js";
+import { instanceOn, marksOf, phaseOf, rackOf } from "../data/status.js";
 import { byName } from "../data/store.js";
+import { address } from "./address.js";
 import { h } from "./dom.js";
-import { count } from "./format.js";
-import { hostAddress } from "./parts.js";
+import { count, joined } from "./format.js";
 
 /** @import { Host } from "../data/types.js" */
 
@@ -15,10 +15,16 @@ const blockSize = 100;
 
 /** All that a cell shows, in words. @param {Host} host */
 export function describe(host) {
-  const { metadata, spec, status: { hostType } } = host;
+  return `${host.metadata.name}: ${joined([stateWords(host), host.status.hostType, userOf(host)])}`;
+}
+
+/** @param {Host} host */
+const stateWords = (host) => joined([phaseOf(host), ...marksOf(host)].map(({ word }) => word));
+
+/** @param {Host} host */
+function userOf(host) {
   const owner = instanceOn(host);
-  const words = [phaseOf(host).word, healthOf(host)?.word, spec.cordoned && "Cordoned", hostType, owner && `${owner.tenant}/${owner.name}`];
-  return `${metadata.name}: ${words.filter(Boolean).join(", ")}`;
+  return owner && `${owner.tenant}/${owner.name}`;
 }
 
 export class Grid {
@@ -58,7 +64,7 @@ export class Grid {
       const cell = this.#cells.get(name);
       if (cell?.host === host && !restyled) continue;
       moved ||= !cell || rackOf(cell.host) !== rackOf(host);
-      const element = cell?.element ?? h("a", { class: "cell", href: hostAddress(name), tabindex: -1 });
+      const element = cell?.element ?? h("a", { class: "cell", href: address(`hosts/${name}`), tabindex: -1 });
       this.#cells.set(name, { host, element });
       if (restyled || element.ariaLabel !== describe(host)) this.#paint(element, host);
     }
@@ -67,13 +73,12 @@ export class Grid {
 
   /** @param {HTMLElement} cell @param {Host} host */
   #paint(cell, host) {
-    const [phase, health] = [phaseOf(host), healthOf(host)];
+    const tones = marksOf(host).map(({ tone }) => tone);
     cell.ariaLabel = describe(host);
-    cell.dataset.tone = phase.tone;
-    cell.dataset.health = health?.tone ?? "";
-    cell.classList.toggle("cordoned", host.spec.cordoned === true);
-    const words = [phase.word, health?.tone !== "good" && health?.word, host.spec.cordoned && "Cordoned"].filter(Boolean).join(", ");
-    cell.replaceChildren(...(this.#named ? [h("strong", {}, host.metadata.name), h("span", {}, words)] : []));
+    cell.dataset.tone = phaseOf(host).tone;
+    cell.dataset.mark = tones.find((tone) => tone !== "kept") ?? "";
+    cell.classList.toggle("kept", tones.includes("kept"));
+    cell.replaceChildren(...(this.#named ? [h("strong", {}, host.metadata.name), h("span", {}, stateWords(host)), h("span", { class: "faint" }, userOf(host))] : []));
     if (cell === this.#read) this.#tell(cell);
   }
 

@@ -1,10 +1,10 @@
 // An instance's history: its steps with their durations, and its events.
 
 import { runsOf, whatOf } from "../data/runs.js";
-import { phaseOf } from "../data/status.js";
+import { isStuck, phaseOf } from "../data/status.js";
 import { h } from "./dom.js";
-import { clock, duration } from "./format.js";
-import { badge, code, table } from "./parts.js";
+import { clock, duration, spaced } from "./format.js";
+import { badge } from "./parts.js";
 
 /** @import { Run, Step } from "../data/runs.js" */
 /** @import { CloudEvent, Instance } from "../data/types.js" */
@@ -20,7 +20,8 @@ export function timeline(events, now) {
   const latest = runs.at(-1);
   if (instance && latest && !latest.ended && isUnderway(instance)) {
     const [start, { tone }] = [latest.steps.at(-1)?.end ?? latest.start, phaseOf(instance)];
-    latest.steps.push({ tone, word: tone === "busy" ? "In progress" : "Waiting", start, end: Math.max(start, now) });
+    const span = { start, end: Math.max(start, now) };
+    latest.steps.push(isStuck(instance) ? { tone: "warning", word: "Held up", ...span } : { tone, word: tone === "busy" ? "In progress" : "Waiting", ...span });
   }
   return runs.reverse().map(runChart);
 }
@@ -43,17 +44,22 @@ function stepRow(step, origin, total) {
     badge(step), h("span", { class: "track" }, bar), h("span", { class: "took" }, step.start !== undefined && duration(end - start)));
 }
 
-/** The latest events, newest first. @param {CloudEvent<Instance>[]} events @param {number} limit */
-export function eventTable(events, limit) {
-  const from = Math.max(0, events.length - limit);
-  return table(["Time", "Event", "Change"], events.slice(from).map((event, i) => ({
-    key: event.id,
-    cells: [h("time", { datetime: event.time, title: event.time }, clock(event.time)), code(whatOf(event)), news(event.data, events[from + i - 1]?.data)],
-  })).reverse());
+/**
+ * What has happened, newest first. Progress has no name of its own, so its row has the phase and the event's summary.
+ * @param {CloudEvent<Instance>[]} events
+ */
+export function eventRows(events) {
+  return events.flatMap((event, i) => {
+    const time = h("time", { datetime: event.time, title: event.time }, clock(event.time));
+    if (whatOf(event) !== "progressed") return [{ key: event.id, cells: [time, spaced(whatOf(event)), news(event.data, events[i - 1]?.data)] }];
+    return event.summary ? [{ key: event.id, cells: [time, h("span", { class: "faint" }, phaseOf(event.data).word), event.summary] }] : [];
+  }).reverse();
 }
 
-/** What the conditions say now that they did not before. @param {Instance} instance @param {Instance} [before] */
+/** The fields that were edited, or else what the conditions say now that they did not before. @param {Instance} instance @param {Instance} [before] */
 function news(instance, before) {
   const said = (/** @type {Instance | undefined} */ one) => one?.status.conditions?.map(({ message }) => message) ?? [];
-  return [...new Set(said(instance))].filter((message) => !said(before).includes(message)).join("; ");
+  const specs = /** @type {Record<string, unknown>[]} */ ([before?.spec ?? instance.spec, instance.spec]);
+  const edited = Object.keys({ ...specs[0], ...specs[1] }).filter((key) => JSON.stringify(specs[0][key]) !== JSON.stringify(specs[1][key]));
+  return edited.join(", ") || [...new Set(said(instance))].filter((message) => !said(before).includes(message)).join("; ");
 }
