@@ -131,7 +131,7 @@ func Of(o api.Object) (all []events.Finding) {
 		progress = cmp.Or(unavailable(o), unwired(o), powerless(o), blockedRecovery(o), quarantined(o), blockedEnrolment(o), progress, uninspected(o))
 		other, all = unhealthy(o), ofHardware(o)
 	case *api.Instance:
-		other = failedReinstall(o)
+		other = cmp.Or(failedReinstall(o), poolless(o))
 	case *api.HealthPolicy:
 		other = braked(o)
 	}

@@ -50,6 +50,7 @@ func TestWhatNeedsTheOperatorIsFoundAndNothingElse(t *testing.T) {
 		"a blocked recovery":   {says(host(api.HostStatus{Owner: itself, Quarantine: because("WipeFailed")}), api.ConditionRecovered, "Maintenance"), []string{"warning Maintenance"}},
 		"an image on its way":  {says(&api.Instance{}, api.ConditionReady, "WritingImage"), nil},
 		"a missing consent":    {says(&api.Instance{}, api.ConditionReady, "ConsentMissing"), []string{"warning ConsentMissing"}},
+		"no pool of addresses": {says(&api.Instance{}, api.ConditionExternalAddressReady, "NoPool"), []string{"warning NoPool"}},
 		"a wipe under way":     {deleting(says(&api.Instance{}, api.ConditionReady, "Wiping")), nil},
 		"a dead BMC's wipe":    {deleting(says(&api.Instance{}, api.ConditionReady, "BMCUnreachable")), []string{"warning BMCUnreachable"}},
 		"a subnet in use":      {deleting(says(&api.Subnet{}, api.ConditionReady, "InUse")), []string{"warning InUse"}},

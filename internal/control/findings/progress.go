@@ -12,6 +12,7 @@ import (
 const (
 	seeTheHost = "see the finding on its host"
 	seeTheDocs = "docs/troubleshooting.md explains the reason"
+	noPool     = "NoPool"
 )
 
 // remedies has the waits that only the operator can end, with what ends each. A finding
@@ -35,7 +36,7 @@ var remedies = map[string]string{
 	"ManagerError":       "mend the switch or the network manager; networking's log has its answer",
 	"NoSegmentFree":      "widen the manager's VLAN range, or delete subnets",
 	"PoolFull":           "add a range of external addresses",
-	"NoPool":             "create an ExternalIPPool",
+	noPool:               "create an ExternalIPPool",
 	"NoDefaultClass":     "make one network class the default",
 	"JobRunnerError":     "check that the job runner answers, and jobs.settings",
 	"StreamsUnavailable": "check JetStream's storage limits",
@@ -98,6 +99,16 @@ func failedReinstall(i *api.Instance) *events.Finding {
 	}
 	return ofCondition(i.Status.Condition(api.ConditionFailed), fmt.Sprintf("it is down since its reinstall failed on %s: %s", last.Host, last.Cause),
 		"mend what the host's lastError says, and have the tenant reinstall it")
+}
+
+// poolless is for an instance that waits for a pool of addresses. No ExternalIP
+// is made without one, so no other resource tells of the wait.
+func poolless(i *api.Instance) *events.Finding {
+	c := i.Status.Condition(api.ConditionExternalAddressReady)
+	if c.Reason != noPool || resource.Deleting(i) {
+		return nil
+	}
+	return ofCondition(c, "its external address waits: "+c.Message, remedies[noPool])
 }
 
 func braked(p *api.HealthPolicy) *events.Finding {
