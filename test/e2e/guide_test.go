@@ -32,6 +32,11 @@ type command struct {
 
 var fences = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
 
+// goExample is the program that the guides' go blocks quote.
+const goExample = root + "/examples/client/main.go"
+
+func unindented(code string) string { return strings.ReplaceAll(code, "\t", "") }
+
 func commandsIn(t *testing.T, guide string) (all []command) {
 	for _, block := range fences.FindAllStringSubmatch(read(t, filepath.Join(root, guide)), -1) {
 		lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(block[2], "\\\n", "")), "\n")
@@ -40,7 +45,11 @@ func commandsIn(t *testing.T, guide string) (all []command) {
 			all[len(all)-1].shows = lines
 			continue
 		}
-		require.Equal(t, "sh", block[1], "a guide's blocks are sh or text, so that no command goes untested: %s", block[2])
+		if block[1] == "go" {
+			assert.Contains(t, unindented(read(t, goExample)), unindented(block[2]), "a guide's Go code is from the example that it runs")
+			continue
+		}
+		require.Equal(t, "sh", block[1], "a guide's blocks are sh, text or go, so that no command goes untested: %s", block[2])
 		for _, line := range lines {
 			all = append(all, command{line: line})
 		}
@@ -71,7 +80,7 @@ func firstMissing(lines []string, output string) string {
 
 var (
 	needsTools = regexp.MustCompile(`^(nats|curl|\S+\.sh)\b`)
-	onlyReads  = regexp.MustCompile(`^(bin/)?metalbus (get|describe|capacity) `)
+	onlyReads  = regexp.MustCompile(`^(bin/)?metalbus (get|describe|capacity|usage|console \S+ --log)\b`)
 )
 
 // goRun stands in for `go run`, since a reader's folder is no module. It builds

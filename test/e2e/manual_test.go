@@ -7,7 +7,7 @@ import (
 )
 
 // guides are the pages whose every command is run.
-var guides = []string{"README.md", "docs/tutorial.md"}
+var guides = []string{"README.md", "docs/tutorial.md", "docs/go-client.md"}
 
 func TestGuidesCommandsWork(t *testing.T) {
 	t.Parallel()
