@@ -26,7 +26,8 @@ type Bond struct {
 	// Interfaces names the ports. The bond has the first one's MAC address. Without
 	// them the bond is one of the host's port groups.
 	Interfaces []string `json:"interfaces,omitempty"`
-	// Mode is the port group's by default, and else lacp.
+	// Mode is lacp by default. A port group has its own mode, or else active-backup if its
+	// ports are on different switches.
 	Mode BondMode `json:"mode,omitempty"`
 }
 

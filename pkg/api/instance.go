@@ -19,7 +19,8 @@ type InstanceSpec struct {
 	// Adopt takes over a server as it runs. Only the operator can set it, and only
 	// on a new instance. An update that omits it keeps it.
 	Adopt *Adoption `json:"adopt,omitempty"`
-	// HostSelector lists labels that the host must have. It cannot change.
+	// HostSelector lists labels that the host must have. It cannot change once the
+	// instance has a host.
 	HostSelector map[string]string `json:"hostSelector,omitempty"`
 	// Image is written to the root disk. A change needs a raised reinstallTrigger.
 	Image *Image `json:"image,omitempty"`

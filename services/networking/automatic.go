@@ -142,14 +142,14 @@ func (s *networking) request(ctx context.Context, i *api.Instance, o api.Object)
 	switch {
 	case err == nil:
 		return nil
-	case !errors.As(err, &rejected):
+	case !errors.As(err, &rejected) || len(rejected.Errors) == 0:
 		return &obstacle{reason: "RequestUnanswered", message: "the api service has not answered the request for an " + kind, cause: err}
 	}
 	reason := "RequestRejected"
 	if client.HasCode(err, events.CodeQuotaExceeded) {
 		reason = string(events.CodeQuotaExceeded)
 	}
-	return &obstacle{reason: reason, message: fmt.Sprintf("the request for an %s was refused: %v", kind, rejected), cause: err}
+	return &obstacle{reason: reason, message: fmt.Sprintf("it cannot get an %s: %s", kind, rejected.Errors[0].Message), cause: err}
 }
 
 // poolFor names a pool only where some would not reach the instance's network.

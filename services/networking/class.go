@@ -3,6 +3,7 @@ package networking
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -17,12 +18,12 @@ func (s *networking) reportClass(_ context.Context, c *api.NetworkClass) reconci
 	}
 	c.Status.Capabilities = r.capabilities()
 	traits, _ := r.traits()
-	if traits.Bonds {
-		c.Status.Capabilities = append(c.Status.Capabilities, api.CapabilityBonds)
+	for capability, has := range map[string]bool{api.CapabilityBonds: traits.Bonds, api.CapabilityTags: traits.Tags, api.CapabilityMultiSwitchLACP: traits.MultiSwitchLACP} {
+		if has {
+			c.Status.Capabilities = append(c.Status.Capabilities, capability)
+		}
 	}
-	if traits.Tags {
-		c.Status.Capabilities = append(c.Status.Capabilities, api.CapabilityTags)
-	}
+	slices.Sort(c.Status.Capabilities)
 	reportIsolation(c, r)
 	if first := s.defaultClass(c); c.Spec.Default && first != nil && uid(first) != uid(c) {
 		return reconcile.Stalled("DuplicateDefault", "spec.default: the older class %q is the default; clear it on one of the two", nameOf(first))

@@ -1,10 +1,12 @@
 package networking
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"github.com/metalbus/metalbus/internal/control/resource"
@@ -70,13 +72,25 @@ func (s *networking) checkManagerStays(i *api.Instance, p place, field string) e
 }
 
 // checkLinks refuses what the host or the manager cannot carry.
-func checkLinks(d draft, places []place) error {
+func checkLinks(host *api.Host, d draft, places []place) error {
 	if d.problem != nil {
 		return refused("InterfaceMissing", "%s cannot be put on a host %s", attachmentField(d.problem.Attachment), d.problem.Host)
 	}
 	for n, link := range d.links {
-		if link.Mode != "" && !places[n].traits.Bonds {
-			return refused("NotSupported", "%s: %s is a bond, and the manager %q has no bonds", attachmentField(n), link.Name, places[n].network.route.fabric.Name)
+		limits := resource.LinkLimits{NoBonds: !places[n].traits.Bonds, NoMultiSwitchLACP: !places[n].traits.MultiSwitchLACP}
+		if problem := limits.Refuse(host.Status.Interfaces, link); problem != "" {
+			return refused("NotSupported", "%s: the manager %q cannot set up %s on a host %s", attachmentField(n), places[n].network.route.fabric.Name, link.Name, problem)
+		}
+	}
+	return nil
+}
+
+// checkChange refuses a new link for which the manager would refuse the host's whole wiring.
+func checkChange(i *api.Instance, host *api.Host, d draft) error {
+	for n, link := range d.links {
+		inUse := slices.ContainsFunc(i.Status.NetworkAttachments, func(a api.AttachmentStatus) bool { return resource.ShownLink(a).Equal(link) })
+		if !inUse && link.LacksCable(host.Status.Interfaces) {
+			return refused("InterfaceMissing", "%s: it is not known where %s is cabled to; the operator can state that in the Host", attachmentField(n), link.Name)
 		}
 	}
 	return nil
@@ -139,15 +153,16 @@ func (s *networking) reserve(ctx context.Context, i *api.Instance, host *api.Hos
 		return err
 	}
 	d := s.draftOf(i, host)
-	if err := checkLinks(d, places); err != nil {
+	if err := checkLinks(host, d, places); err != nil {
 		return err
 	}
 	groups, amiss := s.groupsOf(i, places)
 	carried := groups
 	if s.changes(i, host, d) {
-		if carried = nil; amiss != nil {
-			return amiss
+		if err := cmp.Or(amiss, checkChange(i, host, d)); err != nil {
+			return err
 		}
+		carried = nil
 	}
 	for n, p := range places {
 		if d.claims[n] != nil {

@@ -119,9 +119,7 @@ func (p *provisioner) nameNext(i *api.Instance) reconcile.Result {
 		p.scheduler.stepAside(i)
 		return wait
 	}
-	if p.demandFor(i).NoBonds {
-		p.scheduler.avoidBonds(i)
-	}
+	p.scheduler.limit(i, p.demandFor(i).Limits)
 	switch offer, lack := p.scheduler.ask(i); {
 	case offer != nil:
 		resource.Hold(i, service.Provisioning)

@@ -31,7 +31,7 @@ func TestAHostFitsOnlyIfItsManagerCanCarryItsLinks(t *testing.T) {
 		}
 		return d
 	}
-	noBonds := func(d demand) demand { d.NoBonds = true; return d }
+	noBonds := func(d demand) demand { d.Limits.NoBonds = true; return d }
 	const unsupported = "with bonded ports, which the network manager does not support"
 	for name, c := range map[string]struct {
 		needs         demand
@@ -43,8 +43,8 @@ func TestAHostFitsOnlyIfItsManagerCanCarryItsLinks(t *testing.T) {
 		"unless that stays in use":     {on(""), hostWith("h"), true, "eth1", ""},
 		"or the host has a bond":       {on(""), spare, false, "bond0", ""},
 		"that its manager lacks":       {noBonds(on("")), spare, false, "eth2", ""},
-		"with no other port":           {noBonds(on("")), bonded, false, "", unsupported},
-		"or named":                     {noBonds(on("bond0")), spare, false, "", unsupported},
+		"with no other port":           {noBonds(on("")), bonded, false, "bond0", unsupported},
+		"or named":                     {noBonds(on("bond0")), spare, false, "bond0", unsupported},
 		"names keep their order":       {on("eth1", "eth0"), hostWith("h"), false, "eth1 eth0", ""},
 		"an absent name":               {on("eth0", "ib0"), hostWith("h"), false, "", "without interface ib0"},
 		"no port":                      {on(""), &api.Host{}, false, "", "without a usable interface"},

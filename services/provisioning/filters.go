@@ -22,9 +22,9 @@ type demand struct {
 	Selector         map[string]string
 	// Architecture is the image's, if it has one.
 	Architecture string
-	// Links says where each attachment is to be, and NoBonds that their manager has none.
-	Links   []api.NetworkAttachment
-	NoBonds bool
+	// Links says where each attachment is to be, and Limits what their manager cannot do.
+	Links  []api.NetworkAttachment
+	Limits resource.LinkLimits
 	// Tried has the hosts on which the instance's deploy has failed.
 	Tried []string
 

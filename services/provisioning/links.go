@@ -1,6 +1,7 @@
 package provisioning
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -21,24 +22,17 @@ func linksOf(attachments []api.NetworkAttachment) (links []api.NetworkAttachment
 
 // linksOn chooses the host's link for each attachment, and gives the part of an install that records it.
 func (d demand) linksOn(h *api.Host, attachFirst bool) (chosen api.Install, problem string) {
-	const noBonds = "with bonded ports, which the network manager does not support"
 	ports := h.Status.Interfaces
 	chosen.AttachFirst = attachFirst
-	chosen.DefaultInterface = resource.LinkChoice{AttachFirst: attachFirst, NoBonds: d.NoBonds}.Default(ports, d.Links)
+	chosen.DefaultInterface = resource.LinkChoice{AttachFirst: attachFirst, LinkLimits: d.Limits}.Default(ports, d.Links)
 	links, amiss := resource.LinksOn(ports, d.Links, chosen.DefaultInterface)
-	switch {
-	case amiss != nil && chosen.DefaultInterface == "" && len(ports) > 0:
-		return chosen, noBonds
-	case amiss != nil:
+	if amiss != nil {
 		return chosen, amiss.Host
 	}
 	for _, link := range links {
-		if d.NoBonds && link.Mode != "" {
-			return chosen, noBonds
-		}
-		chosen.Interfaces = append(chosen.Interfaces, link.Name)
+		chosen.Interfaces, problem = append(chosen.Interfaces, link.Name), cmp.Or(problem, d.Limits.Refuse(ports, link))
 	}
-	return chosen, ""
+	return chosen, problem
 }
 
 // demandFor is demandOf with what the instance's networks add to it.
@@ -46,7 +40,9 @@ func (p *provisioner) demandFor(i *api.Instance) demand {
 	d := demandOf(i)
 	for _, a := range i.Spec.NetworkAttachments {
 		class, _ := p.classOf(p.instances.Reader(i), i.Metadata.Tenant, a)
-		d.NoBonds = d.NoBonds || lacks(class, api.CapabilityBonds)
+		if class != nil { // all have one manager
+			d.Limits = resource.LinkLimits{NoBonds: lacks(class, api.CapabilityBonds), NoMultiSwitchLACP: lacks(class, api.CapabilityMultiSwitchLACP)}
+		}
 	}
 	return d
 }

@@ -310,17 +310,17 @@ func (s *scheduler) stepAside(i *api.Instance) {
 	}
 }
 
-// avoidBonds adds to the instance's demand that its network manager has no bonds. It keeps
+// limit adds to the instance's demand what its network manager cannot do. It keeps
 // an offer that still fits.
-func (s *scheduler) avoidBonds(i *api.Instance) {
+func (s *scheduler) limit(i *api.Instance, limits resource.LinkLimits) {
 	s.mu.Lock()
 	defer s.unlock()
 	a := s.applicants[i.Metadata.UID]
-	if a == nil || a.needs.NoBonds {
+	if a == nil || a.needs.Limits == limits {
 		return
 	}
 	needs := a.needs
-	if needs.NoBonds = true; a.offer == "" || byInterfaces(needs, s.hosts[a.offer].Host) != "" {
+	if needs.Limits = limits; a.offer == "" || byInterfaces(needs, s.hosts[a.offer].Host) != "" {
 		s.withdraw(a)
 	}
 	a.needs, a.key = needs, needs.key()

@@ -63,7 +63,7 @@ func TestAnAdoptedServerJoinsASubnetWithItsAddressAndNoReboot(t *testing.T) {
 	assert.Equal(t, "10.0.0.77", site.Get[*api.Instance](s.User, "db").Status.PrimaryAddress)
 	assert.Equal(t, "10.0.0.77", s.Rack.Machines()[0].Ports[0].Address.String())
 	assert.Equal(t, [3]int{0, 1, 0}, counts(s, "host-1"))
-	refused(t, s.User, site.Instance("db"), "spec.networkAttachments[0].address")
+	refused(t, s.User, site.Instance("db"), "spec.networkAttachments: is required")
 
 	s.Down(s.Up(s.Edited("db", protect(false))))
 	assert.Equal(t, [3]int{0, 1, 1}, counts(s, "host-1"))

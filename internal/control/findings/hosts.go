@@ -42,18 +42,18 @@ func unavailable(h *api.Host) *events.Finding {
 	case resource.ReasonMissing:
 		f.Problem = "it has vanished from the back end, or from the configured filter, and is left as it is"
 		f.Advice = "check the filter, restore the back end's database, or enrol the node under its old id " + h.Status.ExternalID +
-			"; to give the host up, delete any instance on it, and then " + recovery + " drops the record"
+			"; to give the host up, move any instance on it with `metalbus replace`, and then " + recovery + " drops the record"
 	case resource.ReasonTaken:
 		if h.Status.Owner == nil && h.Status.Quarantine == nil {
 			return nil
 		}
-		f.Advice = "find out who took it; once it is free in the back end and its instance is deleted, " + recovery + " wipes it"
+		f.Advice = "find out who took it; once it is free in the back end and its instance has moved with `metalbus replace`, " + recovery + " wipes it"
 	case resource.ReasonDuplicate:
 		f.Problem, f.Advice = "duplicate: "+n.Message, "remove this node from the back end, or give up the other host first"
 	case resource.ReasonBMCLost:
 		f.Advice = "check the BMC's power, network and credentials"
 	case resource.ReasonAltered:
-		f.Advice = "undo that in the back end, or have the tenant reinstall or delete the instance"
+		f.Advice = "undo that in the back end, or have the tenant reinstall or replace the instance"
 	case resource.ReasonUnusable:
 		f.Problem, f.Advice = "no instance is given a host "+n.Message, "mend that in the back end, or take the node out of the configured filter"
 	default:

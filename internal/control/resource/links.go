@@ -33,7 +33,7 @@ func LinksOn(ports []api.Interface, attachments []api.NetworkAttachment, fallbac
 		link, problem := linkOn(ports, LinkChooser(attachments, n), fallback)
 		for earlier := range links {
 			if clash := Clash(attachments[earlier], a, links[earlier], link); problem == "" && clash != "" {
-				problem = "on which it " + clash
+				problem = "on which an attachment " + clash
 			}
 		}
 		if problem != "" {
@@ -59,17 +59,17 @@ func PrimaryOf(attachments []api.NetworkAttachment) int {
 }
 
 // Clash says why b cannot be on its link beside a on its own, in words that follow
-// "it". It is empty if it can.
+// "the attachment". It is empty if it can.
 func Clash(a, b api.NetworkAttachment, ofA, ofB Link) string {
 	switch {
 	case !slices.ContainsFunc(ofA.Ports, func(port string) bool { return slices.Contains(ofB.Ports, port) }):
 		return ""
 	case !slices.Equal(ofA.Ports, ofB.Ports) || ofA.Mode != ofB.Mode:
-		return "shares a port with an earlier attachment that bonds it differently"
+		return "shares a port with an earlier one that bonds it differently"
 	case !a.Tagged && !b.Tagged:
-		return "shares its link with an earlier attachment, and neither is tagged"
+		return "shares its link with an earlier one, and neither is tagged"
 	case a.Subnet == b.Subnet:
-		return "shares its link with an earlier attachment on the same subnet"
+		return "shares its link with an earlier one on the same subnet"
 	}
 	return ""
 }
@@ -127,6 +127,7 @@ func PortNamed(ports []api.Interface, name string) (api.Interface, bool) {
 func portGroup(ports []api.Interface, name string) Link {
 	group := Link{Name: name}
 	var others []string
+	var stated api.BondMode
 	for _, port := range ports {
 		switch {
 		case name == "" || port.Bond != name:
@@ -136,24 +137,59 @@ func portGroup(ports []api.Interface, name string) Link {
 		default:
 			others = append(others, port.Name)
 		}
-		group.Mode = cmp.Or(port.BondMode, api.BondLACP)
+		stated = port.BondMode
 	}
-	if group.Ports = append(group.Ports, others...); len(group.Ports) == 1 {
-		return Link{Name: group.Ports[0], Ports: group.Ports}
+	switch group.Ports = append(group.Ports, others...); {
+	case len(group.Ports) == 1:
+		group.Name = group.Ports[0]
+	case group.spansSwitches(ports):
+		group.Mode = cmp.Or(stated, api.BondActiveBackup) // which any two switches can carry
+	case len(group.Ports) > 1:
+		group.Mode = cmp.Or(stated, api.BondLACP)
 	}
 	return group
+}
+
+// spansSwitches is true if the link's cables are known to end in different switches.
+func (l Link) spansSwitches(ports []api.Interface) bool {
+	differ := func(a, b string) bool { return a != "" && b != "" && !strings.EqualFold(a, b) }
+	return slices.ContainsFunc(l.Ports, func(name string) bool {
+		first, _ := PortNamed(ports, l.Ports[0])
+		port, _ := PortNamed(ports, name)
+		return differ(first.SwitchID, port.SwitchID) || differ(first.SwitchName, port.SwitchName)
+	})
+}
+
+// LacksCable is true if the host's cables are known, but for one of the link's.
+func (l Link) LacksCable(ports []api.Interface) bool {
+	return slices.ContainsFunc(ports, func(port api.Interface) bool { return port.SwitchPort != "" }) &&
+		slices.ContainsFunc(ports, func(port api.Interface) bool { return port.SwitchPort == "" && slices.Contains(l.Ports, port.Name) })
+}
+
+// LinkLimits are what a network manager cannot do.
+type LinkLimits struct{ NoBonds, NoMultiSwitchLACP bool }
+
+// Refuse describes a host whose link the manager cannot carry, in words that follow "a
+// host" or a count. It is empty if the manager can.
+func (m LinkLimits) Refuse(ports []api.Interface, link Link) string {
+	switch {
+	case link.Mode != "" && m.NoBonds:
+		return "with bonded ports, which the network manager does not support"
+	case link.Mode == api.BondLACP && m.NoMultiSwitchLACP && link.spansSwitches(ports):
+		return "with a bond across switches, for which the network manager needs bond.mode active-backup"
+	}
+	return ""
 }
 
 // LinkChoice is what a network class means for the choice of the default link.
 type LinkChoice struct {
 	// AttachFirst is true where the provisioning ports stay in use while the others are attached.
 	AttachFirst bool
-	// NoBonds is true if the network manager has none.
-	NoBonds bool
+	LinkLimits
 }
 
 // Default chooses the link of attachments that name none: a port group before a single
-// port, and one that leaves room for the other attachments. It is empty if there is none.
+// port, and one that leaves room for the other attachments. It is empty only without ports.
 func (c LinkChoice) Default(ports []api.Interface, attachments []api.NetworkAttachment) string {
 	primary := Link{}
 	if len(attachments) > 0 {
@@ -163,14 +199,15 @@ func (c LinkChoice) Default(ports []api.Interface, attachments []api.NetworkAtta
 	for _, port := range ports {
 		name, group := port.Name, portGroup(ports, port.Bond)
 		if group.Mode != "" {
-			if name = group.Name; c.NoBonds || port.Name != group.Ports[0] {
+			if name = group.Name; port.Name != group.Ports[0] {
 				continue
 			}
 		}
-		_, problem := LinksOn(ports, attachments, name)
+		links, problem := LinksOn(ports, attachments, name)
+		fits := problem == nil && !slices.ContainsFunc(links, func(link Link) bool { return c.Refuse(ports, link) != "" })
 		rank := 0
 		// Each counts for more than all that follow. If the primary attachment ceases to name its link, it stays there.
-		for _, merit := range []bool{problem == nil, name == primary.Name, c.AttachFirst && !port.Provisioning, group.Mode != "", port.Provisioning} {
+		for _, merit := range []bool{fits, name == primary.Name, c.AttachFirst && !port.Provisioning, group.Mode != "" && !group.LacksCable(ports), port.Provisioning} {
 			if rank *= 2; merit {
 				rank++
 			}

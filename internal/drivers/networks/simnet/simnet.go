@@ -76,7 +76,7 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 
 // Traits implements fabric.Ports. With no packets there is nothing to filter.
 func (*Driver) Traits() fabric.Traits {
-	return fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, HearsSystems: true, Bonds: true, Tags: true, IPv6: true, PeerGroups: true}
+	return fabric.Traits{Enforcement: fabric.Nowhere, Isolates: true, HearsSystems: true, Bonds: true, MultiSwitchLACP: true, Tags: true, IPv6: true, PeerGroups: true}
 }
 
 // Resolvers implements fabric.Namer.
