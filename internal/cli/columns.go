@@ -41,7 +41,7 @@ func obstacle(o api.Object) (title, text string) {
 		}
 		return "", ""
 	}
-	reinstall, attachments := status.Condition(api.ConditionReinstalled), status.Condition(api.ConditionAttachmentsChanged)
+	reinstall := status.Condition(api.ConditionReinstalled)
 	current := status.ObservedGeneration >= meta.Generation
 	switch {
 	case status.Phase == api.PhaseDeleted:
@@ -50,8 +50,8 @@ func obstacle(o api.Object) (title, text string) {
 		return "Failed", explain(status.Condition(api.ConditionFailed))
 	case reinstall.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
 		return "Not reinstalled", explain(reinstall)
-	case attachments.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
-		return "Attachments unchanged", explain(attachments)
+	case attachmentsWait(o): // the new spec is not observed until they have changed
+		return "Attachments unchanged", explain(status.Condition(api.ConditionAttachmentsChanged))
 	case maintenance.Status == api.False && current && (status.Phase == api.PhaseStopped || status.Phase == api.PhaseReady):
 		return "Maintenance", explain(maintenance)
 	case status.Condition(api.ConditionRescued).Status == api.False && current && status.Phase == api.PhaseReady:
@@ -64,6 +64,15 @@ func obstacle(o api.Object) (title, text string) {
 		return "Waiting", "for " + cmp.Or(strings.Join(status.HeldBy, " and "), "the janitor") + " to finish the deletion"
 	}
 	return "Waiting", "for the services to take up the request"
+}
+
+func attachmentsWait(o api.Object) bool {
+	return o.Common().Condition(api.ConditionAttachmentsChanged).Status == api.False && o.Head().Metadata.Deletion == nil
+}
+
+// speaksOfOldSpec is true while a resource's conditions say nothing of its latest change.
+func speaksOfOldSpec(o api.Object) bool {
+	return api.KindOf(o) != hostKind && o.Common().ObservedGeneration < o.Head().Metadata.Generation && !attachmentsWait(o)
 }
 
 func explain(c api.Condition) string {

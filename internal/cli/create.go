@@ -32,6 +32,7 @@ type createRun struct {
 	applyRun
 	system           systemFlags
 	subnet, userData string
+	groups           []string
 	instance         api.Instance
 }
 
@@ -40,7 +41,8 @@ func createInstanceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "instance NAME --type TYPE --image IMAGE [--ssh-key FILE] [--public]",
 		Short: "Create an instance",
-		Long: `Create an instance. For several networks or your own security groups, apply a manifest.
+		Long: `Create an instance. For several networks, apply a manifest. On the subnet default it gets
+the security group default. On any other, nothing can reach it without --security-group.
 
 --public gives it an external address, and adds the security group public-ssh, which
 lets anyone reach port 22. The group is made if it is missing, and outlasts the instance.
@@ -55,6 +57,7 @@ lets anyone reach port 22. The group is made if it is missing, and outlasts the 
 	c.system.addFlags(cmd)
 	cmd.Flags().BoolVar(&c.instance.Spec.AutoExternalIP, "public", false, "give it an external address, and let SSH in")
 	cmd.Flags().StringVar(&c.subnet, "subnet", "", "put it on this `SUBNET` (default the one named default)")
+	cmd.Flags().StringSliceVar(&c.groups, "security-group", nil, "a `GROUP` that says what may come in; may be repeated")
 	cmd.Flags().StringVar(&c.userData, "user-data", "", "a `FILE` for cloud-init, or - for stdin")
 	cmd.Flags().StringToStringVarP(&c.instance.Metadata.Labels, "label", "l", nil, "set these labels, as `KEY=VALUE,...`")
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "have the server check the instance, and change nothing")
@@ -82,8 +85,8 @@ func (c *createRun) parse(cmd *cobra.Command, name string) (err error) {
 		return err
 	}
 	c.instance.Metadata.Name, spec.Image, spec.SSHKeys = name, c.system.image, c.system.keys
-	if c.subnet != "" || spec.AutoExternalIP {
-		spec.NetworkAttachments = []api.NetworkAttachment{{Subnet: cmp.Or(c.subnet, kinds.Default)}}
+	if c.subnet != "" || spec.AutoExternalIP || len(c.groups) > 0 {
+		spec.NetworkAttachments = []api.NetworkAttachment{{Subnet: cmp.Or(c.subnet, kinds.Default), SecurityGroups: c.groups}}
 	}
 	if c.userData != "" {
 		if spec.UserData, err = loadUserData(c.userData, cmd.InOrStdin()); err != nil {
@@ -147,10 +150,15 @@ func (c *createRun) run(ctx context.Context, s *session) error {
 	return c.applyRun.run(ctx, s)
 }
 
-// attach refuses a subnet that does not exist, and adds the group of a public instance.
+// attach refuses a subnet or a group that does not exist, and adds the group of a public instance.
 // It returns that group if it has to be created.
 func (c *createRun) attach(ctx context.Context, tenant *client.Client) (missing []manifest.Document, err error) {
 	spec := &c.instance.Spec
+	for _, group := range c.groups {
+		if _, err := tenant.Get(ctx, api.KindOf(&api.SecurityGroup{}), group); err != nil {
+			return nil, err
+		}
+	}
 	if !spec.AutoExternalIP {
 		if c.subnet != "" {
 			_, err = tenant.Get(ctx, api.KindOf(&api.Subnet{}), c.subnet)
@@ -159,8 +167,11 @@ func (c *createRun) attach(ctx context.Context, tenant *client.Client) (missing 
 	}
 	a := &spec.NetworkAttachments[0]
 	group, missing, err := sshGroup(ctx, tenant, a.Subnet)
-	if a.SecurityGroups = []string{group}; a.Subnet == kinds.Default {
-		a.SecurityGroups = []string{kinds.Default, group} // it gets the first only where none is listed
+	if len(a.SecurityGroups) == 0 && a.Subnet == kinds.Default {
+		a.SecurityGroups = []string{kinds.Default} // the server adds it only where none is listed
+	}
+	if !slices.Contains(a.SecurityGroups, group) {
+		a.SecurityGroups = append(a.SecurityGroups, group)
 	}
 	return missing, err
 }

@@ -38,6 +38,17 @@ func TestCreatePublicTakesAnImageByNameAndOpensOnlySSH(t *testing.T) {
 	assert.Contains(t, demo.fails(exitRejected, "create instance c --type small --image debian --subnet absent"), "absent")
 }
 
+func TestCreateTakesSecurityGroupsThatExist(t *testing.T) {
+	_, demo, _ := newConsoles(t)
+	demo.ok("apply -f -", debianImage, "{kind: SecurityGroup, metadata: {name: web}, spec: {virtualNetwork: default}}")
+	const line = " --type small --image debian --security-group "
+	assert.Equal(t, "metalbus: securitygroup wbe does not exist in tenant demo (NotFound)\n", demo.fails(exitRejected, "create instance a"+line+"wbe"))
+	demo.ok("create instance a" + line + "web")
+	demo.ok("create instance b" + line + "web --public")
+	assert.Equal(t, []string{"web"}, fetched[api.Instance](demo, "instance/a").Spec.NetworkAttachments[0].SecurityGroups)
+	assert.Equal(t, []string{"web", "public-ssh"}, fetched[api.Instance](demo, "instance/b").Spec.NetworkAttachments[0].SecurityGroups)
+}
+
 func TestFormatGoesOnlyWithAnImagesURL(t *testing.T) {
 	_, demo, _ := newConsoles(t)
 	const line = "create instance a --type small --image "

@@ -155,7 +155,7 @@ func detail(what events.What, o api.Object) string {
 			return text
 		}
 	}
-	if _, isHost := o.(*api.Host); !isHost && o.Common().ObservedGeneration < o.Head().Metadata.Generation {
+	if speaksOfOldSpec(o) {
 		return ""
 	}
 	_, text := obstacle(o)

@@ -37,7 +37,7 @@ func patchCommand() *cobra.Command {
 (RFC 7386), null removes a field and a list is replaced whole. A JSON patch
 (RFC 6902) can change one item of a list. User data that the patch leaves alone stays.`,
 		Example: `  metalbus patch instance web-1 -p '{"spec": {"deletionProtection": true}}'
-  metalbus patch securitygroup/web --type json -p '[{"op": "add", "path": "/spec/ingress/-", "value": {"protocol": "tcp", "portFrom": 443}}]'`,
+  metalbus patch securitygroup/web --type json -p '[{"op": "add", "path": "/spec/ingress/-", "value": {"protocol": "tcp", "portFrom": 443, "portTo": 443}}]'`,
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: kindThenNames(1),
 	}
 	cmd.Flags().StringVarP(&p.text, "patch", "p", "", "the `PATCH`")

@@ -148,7 +148,7 @@ func (p *progress) step(a *awaited, event events.Event, judge bool) error {
 func (p *progress) show(a *awaited, what events.What, o api.Object) {
 	text := detail(what, o)
 	if what == events.Progressed {
-		if a.kind != hostKind && o.Common().ObservedGeneration < o.Head().Metadata.Generation || text == a.shown {
+		if speaksOfOldSpec(o) || text == a.shown {
 			return
 		}
 		_, waitsFor := obstacle(o)

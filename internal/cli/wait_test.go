@@ -4,8 +4,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/metalbus/metalbus/events"
+	"github.com/metalbus/metalbus/internal/control/resource"
+	"github.com/metalbus/metalbus/internal/store/eventlog"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -72,4 +75,20 @@ func TestWaitForCreationAndDeletion(t *testing.T) {
 	server.Bury(t, "demo", "a")
 	gone.end(0)
 	ready.end(exitFailed)
+}
+
+func TestWaitSaysWhyAChangeOfAttachmentsIsNotMade(t *testing.T) {
+	server, demo, _ := newConsoles(t)
+	demo.ok("apply -f -", instanceYAML("a"))
+	server.Report(t, "demo", "a", events.Ready, isReady)
+	patch := demo.start(`patch instance/a --wait -p {"spec":{"autoExternalIP":true}}`)
+	patch.expect("updated")
+	_, err := eventlog.Update(t.Context(), server.Log, "demo", "a", func(i *api.Instance) (events.What, error) {
+		resource.SetCondition(i, api.Condition{Type: api.ConditionAttachmentsChanged, Status: api.False, Reason: "SubnetNotFound", Message: "no such subnet"})
+		return events.Progressed, nil
+	})
+	require.NoError(t, err)
+	assert.Contains(t, patch.expect("waiting"), "no such subnet")
+	patch.interrupt()
+	patch.end(exitInterrupted)
 }

@@ -35,6 +35,9 @@ func (e *RejectedError) Error() string {
 	}
 	lines := make([]string, len(e.Errors))
 	for i, fieldError := range e.Errors {
+		if fieldError.Field == "name" && fieldError.Code == events.CodeNotFound {
+			fieldError.Field = "" // it is a query's, which no manifest has
+		}
 		lines[i] = fmt.Sprintf("%s%s (%s)", prefix, fieldError, fieldError.Code)
 	}
 	return strings.Join(lines, "\n")
