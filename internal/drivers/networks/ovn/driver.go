@@ -38,6 +38,7 @@ var _ interface {
 	fabric.Segments
 	fabric.Translations
 	fabric.Namer
+	fabric.Watcher
 	fabric.Prober
 	fabric.Auditor
 	fabric.Examiner
@@ -87,6 +88,9 @@ func (d *Driver) SegmentsInUse(ctx context.Context) (map[int]bool, error) {
 	}
 	return used, nil
 }
+
+// Watch implements fabric.Watcher.
+func (d *Driver) Watch(ctx context.Context, forgot func()) { d.leaves.Watch(ctx, forgot) }
 
 // UseJobs implements jobs.User.
 func (d *Driver) UseJobs(manager string, t *jobs.Tracker) error { return d.leaves.UseJobs(manager, t) }

@@ -122,6 +122,15 @@ func (e *editor) write(ops ...ovsdb.Op) error {
 // converge leaves an owner with these rows and no others, in one transaction. It
 // writes nothing if they are right.
 func (e *editor) converge(owner stamp, rows ...row) error {
+	ops, err := e.plan(owner, rows)
+	if err != nil {
+		return err
+	}
+	return e.write(ops...)
+}
+
+// plan gives what converge writes.
+func (e *editor) plan(owner stamp, rows []row) ([]ovsdb.Op, error) {
 	rows = stamped(owner, rows)
 	var reads []ovsdb.Op
 	for _, t := range tables {
@@ -132,7 +141,7 @@ func (e *editor) converge(owner stamp, rows ...row) error {
 	}
 	found, err := transact(e.Conn, reads...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	next := func() (records []record) {
 		records, found = found[0], found[1:]
@@ -157,13 +166,13 @@ func (e *editor) converge(owner stamp, rows ...row) error {
 		case len(present) == 0:
 			writes = append(writes, ovsdb.Op{"op": "insert", "table": r.table.name, "uuid": r.id()[1], "row": r.columns})
 		case other != r.owner && other != stamp{}:
-			return fmt.Errorf("%s is in use, for %s %s", r.name, other.kind, other.id)
+			return nil, fmt.Errorf("%s is in use, for %s %s", r.name, other.kind, other.id)
 		case len(right) == 0:
 			writes = append(writes, ovsdb.Update(r.table.name, r.where(), r.columns))
 		}
 		// The database would drop the row, and say nothing.
 		if r.table.holder != "" && len(next()) == 0 && !wanted[r.holder.id()] {
-			return fmt.Errorf("%s is not built yet", r.holder.name)
+			return nil, fmt.Errorf("%s is not built yet", r.holder.name)
 		}
 		for _, l := range r.listings() {
 			unlisted = len(next()) > 0 || unlisted
@@ -171,9 +180,9 @@ func (e *editor) converge(owner stamp, rows ...row) error {
 		}
 	}
 	if len(writes) == 0 && !unlisted {
-		return nil
+		return nil, nil
 	}
-	return e.write(append(writes, lists...)...)
+	return append(writes, lists...), nil
 }
 
 // stamped completes each row's columns, and drops repeats.

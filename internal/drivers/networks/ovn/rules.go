@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -89,52 +88,4 @@ func (n network) ruleRows(f filter, host, peer string, r fabric.Rule) []row {
 	acl := f.acl(opened, allowAndKeep, append(terms, fmt.Sprintf("(ip4.%s == $%s_ip4 || ip6.%[1]s == $%[2]s_ip6)", peer, group.name))...)
 	acl.notes = ovsdb.Map{peerKey: group.name}
 	return []row{group, acl}
-}
-
-// peerKey notes on an ACL which port group it names.
-const peerKey = "metalbus-peer"
-
-func (n network) groupStamp() stamp { return stamp{"groups", string(n)} }
-
-// groupRow has the ports of a security group's members, whose addresses OVN keeps in a
-// set. It is there while a port is in it or an ACL names it.
-func (n network) groupRow(id string) row {
-	// A name in a match has only letters, digits and underscores.
-	r := named(ref{portGroups, strings.ReplaceAll("group_"+id+"_"+string(n), "-", "_")}, ref{}, ovsdb.Columns{})
-	r.owner = n.groupStamp()
-	return r
-}
-
-// leaveGroups takes a host's port out of all groups but the given ones.
-func (e *editor) leaveGroups(port ref, keep []string) error {
-	found, err := transact(e.Conn, ovsdb.Select(portGroups.name, append(noted(kindKey, "groups"), ovsdb.Including("ports", port.id())...), "_uuid", "name"))
-	if err != nil {
-		return err
-	}
-	var ops []ovsdb.Op
-	for _, group := range found[0] {
-		if !slices.Contains(keep, group.Name) {
-			ops = append(ops, ovsdb.Mutate(portGroups.name, ovsdb.Where("_uuid", group.UUID), "ports", "delete", port.id()))
-		}
-	}
-	return e.write(ops...)
-}
-
-// dropUnusedGroups removes a network's port groups that are empty, and that no ACL names.
-func (e *editor) dropUnusedGroups(n network) error {
-	empty, err := transact(e.Conn, ovsdb.Select(portGroups.name, append(n.groupStamp().where(), ovsdb.Where("ports", none)...), "_uuid", "name"))
-	if err != nil {
-		return err
-	}
-	var ops []ovsdb.Op
-	for _, group := range empty[0] {
-		users, err := transact(e.Conn, ovsdb.Select(acls.name, noted(peerKey, group.Name), "_uuid"))
-		if err != nil {
-			return err
-		}
-		if len(users[0]) == 0 {
-			ops = append(ops, portGroups.remove(group.UUID)...)
-		}
-	}
-	return e.write(ops...)
 }

@@ -48,18 +48,15 @@ func (d *Driver) wire(ctx context.Context, w fabric.Wiring) error {
 		change = d.edit // The switch alone keeps it out, so no gateway need be up.
 	}
 	err = change(ctx, func(e *editor) error {
-		err := e.converge(host, rows...)
-		for _, a := range w.Attachments() {
-			if err == nil {
-				err = e.leaveGroups(portAt(a.Subnet, a.Address), groupNames(*a))
-			}
+		ops, err := e.plan(host, rows)
+		if err != nil {
+			return err
 		}
-		for _, port := range held[0] {
-			if err == nil {
-				err = e.dropUnusedGroups(network(port.ExternalIDs[networkKey]))
-			}
+		leave, err := e.planLeaving(host, w, rows)
+		if err != nil {
+			return err
 		}
-		return err
+		return e.write(append(ops, leave...)...)
 	})
 	if err == nil {
 		err = d.listenAnew(ctx, held[0], w)
@@ -87,13 +84,6 @@ func hadOtherCables(held []record, w fabric.Wiring) bool {
 	})
 }
 
-func groupNames(a fabric.Attachment) (names []string) {
-	for _, id := range a.Groups {
-		names = append(names, network(a.Subnet.Network.ID).groupRow(id).name)
-	}
-	return names
-}
-
 func hostRows(w fabric.Wiring) (rows []row) {
 	for link, a := range w.Attachments() {
 		mac, _ := net.ParseMAC(link.MAC) // checkWiring has read it.
@@ -101,7 +91,7 @@ func hostRows(w fabric.Wiring) (rows []row) {
 			"type": "external", "ha_chassis_group": gatewayGroup.id(), "enabled": none, "dhcpv4_options": none, "dhcpv6_options": none,
 			"addresses": mac.String() + " " + strings.Join(texts(a.Addresses()...), " "),
 		})
-		port.notes = ovsdb.Map{networkKey: a.Subnet.Network.ID, cablesKey: strings.Join(cablesOf(link), "\n")}
+		port.notes = ovsdb.Map{cablesKey: strings.Join(cablesOf(link), "\n")}
 		for _, id := range a.Groups {
 			group := network(a.Subnet.Network.ID).groupRow(id)
 			rows, port.listedIn = append(rows, group), append(port.listedIn, listing{portGroups.name, "ports", group.where()})
