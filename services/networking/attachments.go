@@ -45,8 +45,9 @@ func matchClaims(i *api.Instance, links []resource.Link, held []claims.Claim) (m
 	for _, fits := range []func(n int, c claims.Claim) bool{
 		func(n int, c claims.Claim) bool { return wanted[n].Address == c.Item },
 		func(n int, c claims.Claim) bool {
+			link := linkOf(i, links, n)
 			return slices.ContainsFunc(shown, func(a api.AttachmentStatus) bool {
-				return backs(c, a) && links != nil && resource.ShownLink(a).Ports[0] == links[n].Ports[0]
+				return backs(c, a) && (a.Interface == link.Name || resource.ShownLink(a).Ports[0] == link.Ports[0])
 			})
 		},
 		func(_ int, c claims.Claim) bool {
@@ -65,6 +66,14 @@ func matchClaims(i *api.Instance, links []resource.Link, held []claims.Claim) (m
 		}
 	}
 	return matched, left
+}
+
+// linkOf gives the nth attachment's link, which between two hosts is only what the spec names.
+func linkOf(i *api.Instance, links []resource.Link, n int) resource.Link {
+	if links != nil {
+		return links[n]
+	}
+	return resource.NamedLink(resource.LinkChooser(i.Spec.NetworkAttachments, n))
 }
 
 // draft is the spec's attachments as far as they can be placed now.
@@ -108,7 +117,7 @@ func hasMAC(h *api.Host, mac string) bool {
 func (s *networking) statusOf(r *eventlog.Reader, i *api.Instance, host *api.Host, d draft) []api.AttachmentStatus {
 	var all []api.AttachmentStatus
 	for n, wanted := range i.Spec.NetworkAttachments {
-		a := api.AttachmentStatus{Subnet: wanted.Subnet, Interface: wanted.Interface, Primary: n == primarySlot(i), SecurityGroups: wanted.SecurityGroups}
+		a := api.AttachmentStatus{Subnet: wanted.Subnet, Interface: linkOf(i, d.links, n).Name, Primary: n == primarySlot(i), SecurityGroups: wanted.SecurityGroups}
 		if d.links != nil {
 			resource.ShowLink(&a, d.links[n], host.Status.Interfaces)
 		}

@@ -116,6 +116,23 @@ func TestADeferredChangeLeavesTheWiringAsItIsAcrossARestart(t *testing.T) {
 	}
 }
 
+func TestTwoLinksOnOneSubnetKeepTheirAddressesThroughAReorderingAndAChangeOfHost(t *testing.T) {
+	w := newWorld(t, withLinks)
+	bonded := on("main")
+	bonded.Bond = &api.Bond{Interfaces: []string{"eth1", "eth2"}}
+	addresses := func(i *api.Instance) []string {
+		return []string{i.Status.NetworkAttachments[0].ReservedAddress, i.Status.NetworkAttachments[1].ReservedAddress}
+	}
+	require.Equal(t, []string{"10.0.0.2", "10.0.0.3"}, addresses(w.running("web", primary(on("main")), bonded)))
+	w.reattach("web", bonded, primary(on("main")))
+	assert.Equal(t, []string{"10.0.0.3", "10.0.0.2"}, addresses(w.rewired("web")))
+
+	w.leave("web")
+	await(w, "web", func(i *api.Instance) bool { return i.Status.NetworkAttachments[0].MAC == "" })
+	w.assign("web", "spare")
+	assert.Equal(t, []string{"10.0.0.3", "10.0.0.2"}, addresses(w.boot("web")))
+}
+
 func TestASubnetThatIsBeingDeletedTakesNoFurtherAttachment(t *testing.T) {
 	w := newWorld(t)
 	w.running("web", on("main"))

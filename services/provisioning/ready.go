@@ -26,6 +26,8 @@ func declareReady(_ context.Context, i *api.Instance) reconcile.Result {
 		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "Booting", "the system is starting")
 	case resource.AwaitsLife(i) || !status.IsTrue(api.ConditionIPDiscoveryComplete) || !hasAddresses(i):
 		return awaitCondition(i, api.ConditionIPDiscoveryComplete, "AwaitingLease", "the host has yet to take its addresses")
+	case slices.ContainsFunc(status.NetworkAttachments, func(a api.AttachmentStatus) bool { return a.Primary && a.Address != status.PrimaryAddress }):
+		return reconcile.Pause() // ip-discovery has yet to see that another attachment is the primary one
 	case i.Spec.AutoExternalIP && status.ExternalAddress == "":
 		return awaitCondition(i, api.ConditionExternalAddressReady, "AwaitingExternalAddress", "the external address is not in place")
 	}
