@@ -34,7 +34,7 @@ type driver struct {
 	sampled []string
 }
 
-var everyScenario = []string{"instance", "reinstall", "power", "rescue", "attachments", "mistype", "erase", "reboot", "replace", "enrolment", "adoption", "maintenance", "hand-back", "pool", "network"}
+var everyScenario = []string{"instance", "reinstall", "power", "rescue", "attachments", "mistype", "erase", "reboot", "replace", "enrolment", "adoption", "maintenance", "hand-back", "pool", "network", "ipv6"}
 
 var drivers = []driver{
 	{name: "simulated", scenarios: everyScenario, own: ".", sampled: everyScenario},

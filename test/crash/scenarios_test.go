@@ -60,7 +60,7 @@ var scenarios = []scenario{
 		{name: "stop", do: stop},
 		{name: "reinstall untouched", do: mistype, adds: tally{boots: 1}},
 	}},
-	rescueScenario, attachmentsScenario,
+	rescueScenario, attachmentsScenario, ipv6Scenario,
 	{name: "mistype", hosts: 2, setUp: []act{creation}, acts: []act{
 		{name: "reinstall", do: mistype},
 		{name: "create", do: createMistyped, removes: true},
