@@ -7,7 +7,7 @@ import (
 )
 
 // guides are the pages whose every command is run.
-var guides = []string{"README.md", "docs/tutorial.md", "docs/go-client.md"}
+var guides = []string{"README.md", "docs/tutorial.md"}
 
 func TestGuidesCommandsWork(t *testing.T) {
 	t.Parallel()
@@ -17,6 +17,11 @@ func TestGuidesCommandsWork(t *testing.T) {
 			follow(t, guide, false)
 		})
 	}
+}
+
+func TestGoClientsPageQuotesAnExampleThatWorks(t *testing.T) {
+	t.Parallel()
+	follow(t, "docs/go-client.md", false)
 }
 
 func TestShownOutputMustAppearInOrder(t *testing.T) {
