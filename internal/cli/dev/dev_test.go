@@ -63,6 +63,7 @@ func TestAllIsReadyBeforeTheContextFilesAppear(t *testing.T) {
 		assert.Len(t, eventlog.List[*api.Host](log), 3)
 		pool, _ := eventlog.Get[*api.ExternalIPPool](log, api.Fleet, "default")
 		assert.Positive(t, pool.Status.Available)
+		assert.Positive(t, pool.Status.IPv6Total)
 		subnet, _ := eventlog.Get[*api.Subnet](log, dev.Tenant, "default")
 		assert.Equal(t, api.PhaseReady, subnet.Status.Phase)
 	}})

@@ -56,9 +56,9 @@ func (d *Dev) createResources(ctx context.Context) error {
 	return err
 }
 
-// externalRanges has IPv6 if the rack's own gateway routes it. Another manager may refuse such a pool.
+// externalRanges has IPv6 if the manager is the rack's own. Another manager may refuse such a pool.
 func (d *Dev) externalRanges() []string {
-	if managers := d.Config.NetworkManagers; d.Rack.Cabling != nil && len(managers) == 1 && managers[0].Driver.Driver == d.Rack.Manager.Driver.Driver {
+	if managers := d.Config.NetworkManagers; len(managers) == 1 && managers[0].Driver.Driver == d.Rack.Manager.Driver.Driver {
 		return []string{d.Rack.ExternalCIDR, cabling.ExternalCIDR6}
 	}
 	return []string{d.Rack.ExternalCIDR}
