@@ -193,8 +193,9 @@ func (p *provisioner) moveOn(ctx context.Context, i *api.Instance) reconcile.Res
 				resource.SetCondition(i, gone)
 			}
 		}
-		// A wipe would have made this false.
-		if gone.Type = api.ConditionProvisioned; status.IsTrue(gone.Type) {
+		// A wipe would have made the condition false, and ended the install.
+		abandoned := resource.Forced(i) && status.Install != nil && status.Leaving != api.LeavingUntouched
+		if gone.Type = api.ConditionProvisioned; status.IsTrue(gone.Type) || abandoned {
 			gone.Message += ", whose disks were not erased; " + untilErased
 			resource.SetCondition(i, gone)
 		}
