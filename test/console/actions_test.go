@@ -12,6 +12,7 @@ import (
 
 	"github.com/metalbus/metalbus/events"
 	"github.com/metalbus/metalbus/internal/cli/dev"
+	"github.com/metalbus/metalbus/internal/sim/hardware"
 	"github.com/metalbus/metalbus/pkg/api"
 	"github.com/metalbus/metalbus/test/site"
 )
@@ -88,8 +89,11 @@ func TestPowerAndReinstallChangeNothingElseAndOnlyWhatTheUserSaw(t *testing.T) {
 	assert.Equal(t, want, after.Spec)
 	assert.Equal(t, before.Metadata.Labels, after.Metadata.Labels)
 
+	r.fail("host-1", hardware.FailShutdown)
 	b.act(".heading button", "Reinstall", "Image", "fedora-43", "User data", "#cloud-config\nruncmd: [date]\n")
 	b.sees("[aria-label=Details]", "fedora-43")
+	b.act(".heading button", "Cut the power")
+	r.fail("host-1", hardware.FailNone)
 	after = site.Await(r.User, "web", func(i *api.Instance) bool {
 		return i.Status.Attempts.ReinstallTrigger == 2 && i.Status.Phase == api.PhaseReady
 	})

@@ -49,6 +49,7 @@ func (b *tab) inspect(name string) {
 		b.do(chromedp.EmulateViewport(width, eval[int64](b, `document.querySelector("dialog") ? innerHeight : document.documentElement.scrollHeight`)))
 		for _, theme := range []string{"dark", "light"} {
 			b.prefer(theme)
+			eval[bool](b, "new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(() => drawn(true))))")
 			picture := run(b, chromedp.FullScreenshot(100))
 			require.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%s-%s.png", name, theme, device)), picture, 0o644))
 		}

@@ -81,6 +81,11 @@ func TestHeldAddressesAndMistypedNetworksAreShownAndAnAddressCanBeMoved(t *testi
 		b.sees(".strays li", mistake)
 	}
 
+	b.click(".strays a", "stray")
+	b.sees(alert, "shop-wbe")
+	b.act(alert+" button", "Edit network", "Subnet", "shop-web")
+	b.sees(".title", "Ready")
+
 	r.Up(site.Instance("green"))
 	b.click("nav a", "Addresses")
 	b.sees(row(held), "Held for shop-web, which does not exist")

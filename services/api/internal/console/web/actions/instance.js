@@ -128,6 +128,10 @@ export function instanceActions({ who }, instance) {
     power: halted
       ? { key: "power", label: "Start", title: `Start ${name}?`, text: "The host is powered on.", plan: just(() => act(instance, "start")) }
       : { key: "power", label: "Stop", title: `Stop ${name}?`, text: "The system is shut down. It keeps its host, disks and addresses.", plan: shutDownFor(instance, "stop") },
+    cut: status.shutdownSince !== undefined && {
+      label: "Cut the power", title: `Cut the power of ${name}?`, risky: true, text: "Its shutdown is not waited for, so data that is not yet written is lost.",
+      plan: just(() => update(instance, { forceOffTrigger: raised(spec.forceOffTrigger) })),
+    },
     restart: {
       label: "Restart", title: `Restart ${name}?`, text: "The system is shut down and started again.", blocked: hostless || (halted && "It is stopped"),
       plan: shutDownFor(instance, "restart"),

@@ -62,8 +62,15 @@ export const marks = [
   { tone: "kept", word: "Reserved", on: ({ status }) => status.reservation },
 ];
 
-/** @param {Host} host @returns {Status[]} */
-export const marksOf = (host) => (host.status.phase === "Retired" ? [] : marks.filter(({ on }) => on(host)));
+/** Each drawing of the fleet asks for every host's, and a host that changes is a new object. @type {WeakMap<Host, Status[]>} */
+const knownMarks = new WeakMap();
+
+/** @param {Host} host */
+export function marksOf(host) {
+  let found = knownMarks.get(host);
+  if (!found) knownMarks.set(host, (found = host.status.phase === "Retired" ? [] : marks.filter(({ on }) => on(host))));
+  return found;
+}
 
 /** Why the host is not free for any tenant, or "" if it is. @param {Host} host */
 export const obstacleOf = (host) => (host.status.phase === "Available" ? marksOf(host)[0]?.word ?? "" : phaseOf(host).word);

@@ -46,7 +46,7 @@
  * }} AttachmentStatus
  *
  * @typedef {Resource<InstanceSpec, {
- *   host?: {name: string}, power?: string, primaryAddress?: string, externalAddress?: string, install?: {serial: number},
+ *   host?: {name: string}, power?: string, shutdownSince?: string, primaryAddress?: string, externalAddress?: string, install?: {serial: number},
  *   attempts?: {failures?: object[]}, networkAttachments?: AttachmentStatus[],
  * }>} Instance
  *

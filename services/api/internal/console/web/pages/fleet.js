@@ -1,6 +1,6 @@
 // The operator's overview: capacity, what needs attention, and every host.
 
-import { hostPhases, marks, obstacleOf, rackOf } from "../data/status.js";
+import { hostPhases, marks, marksOf, obstacleOf, rackOf } from "../data/status.js";
 import { byName } from "../data/store.js";
 import { address } from "../ui/address.js";
 import { h, patch } from "../ui/dom.js";
@@ -45,10 +45,10 @@ export function fleetPage(context) {
 /** @param {Host[]} hosts */
 function legendOf(hosts) {
   const byPhase = Map.groupBy(hosts, ({ status }) => status.phase);
-  const present = byPhase.has("Retired") ? hosts.filter(({ status }) => status.phase !== "Retired") : hosts;
+  const byMark = Map.groupBy(hosts.flatMap(marksOf), ({ word }) => word);
   return [
     ...Object.entries(hostPhases).map(([word, tone]) => ({ word, tone, n: byPhase.get(word)?.length ?? 0 })),
-    ...marks.map(({ word, tone, on }) => ({ word, tone, n: present.filter(on).length })),
+    ...marks.map(({ word, tone }) => ({ word, tone, n: byMark.get(word)?.length ?? 0 })),
   ].map(({ n, ...status }) => h("li", { class: n === 0 && "none" }, badge(status), " ", h("strong", {}, number(n))));
 }
 

@@ -58,7 +58,7 @@ function head(context, instance) {
   const { metadata, status } = instance;
   const [gone, state] = [status.phase === "Deleted", conditionOf(instance, "Ready")?.message ?? ""];
   const toldBelow = troublesOf(instance).some(({ message }) => state.includes(message));
-  const { power, restart, rescue, unrescue, reinstall, remove, force } = instanceActions(context, instance);
+  const { cut, power, restart, rescue, unrescue, reinstall, remove, force } = instanceActions(context, instance);
   return heading({
     title: nameOf(context.who, metadata),
     up: link("instances", "Instances"),
@@ -66,20 +66,23 @@ function head(context, instance) {
     below: gone ? "This instance is gone. What follows is its history." : !toldBelow && state,
     actions: [
       !metadata.deletion && status.host && h("a", { class: "button", href: address(`${instancePath(metadata)}/console`) }, "Serial console"),
-      buttons(context, power, restart, unrescue || rescue, reinstall, remove, force),
+      buttons(context, cut, power, restart, unrescue || rescue, reinstall, remove, force),
     ],
   });
 }
 
 /** Each trouble, with the next step. @param {Context} context @param {Instance} instance */
 function troubles(context, instance) {
-  const { metadata: { tenant, name, deletion }, spec } = instance;
+  const { metadata: { tenant, name, deletion }, spec, status } = instance;
+  const misnamed = spec.networkAttachments?.some(({ subnet, securityGroups = [] }) =>
+    !context.store.get("Subnet", tenant, subnet) || securityGroups.some((group) => !context.store.get("SecurityGroup", tenant, group)));
   const { rescue, reinstall, replace, remove, network, openPort, noAddress, settings } = instanceActions(context, instance);
   /** @type {(path: string, label: string, parameters?: Record<string, string>) => Child} */
   const go = (path, label, parameters) => h("a", { class: "button", href: address(path, { ...(context.who.operator && { tenant }), ...parameters }) }, label);
   /** @type {Record<Trouble["type"], () => Child>} */
   const next = {
-    Failed: () => buttons(context, spec.rescue ? rescue : reinstall, remove),
+    Failed: () => buttons(context, spec.rescue ? rescue : status.attempts?.failures ? reinstall : network, remove),
+    Ready: () => misnamed && [go("networks", "See the networks"), buttons(context, network)],
     Reinstalled: () => buttons(context, reinstall),
     Rescued: () => buttons(context, rescue),
     Healthy: () => buttons(context, replace),

@@ -55,7 +55,7 @@ export class Grid {
 
   /** @param {Host[]} hosts In order. */
   show(hosts) {
-    const named = hosts.length <= maxNamed;
+    const [named, link] = [hosts.length <= maxNamed, address("hosts/*")];
     const restyled = named !== this.#named;
     let moved = hosts.length !== this.#cells.size;
     this.#named = named;
@@ -64,7 +64,7 @@ export class Grid {
       const cell = this.#cells.get(name);
       if (cell?.host === host && !restyled) continue;
       moved ||= !cell || rackOf(cell.host) !== rackOf(host);
-      const element = cell?.element ?? h("a", { class: "cell", href: address(`hosts/${name}`), tabindex: -1 });
+      const element = cell?.element ?? h("a", { class: "cell", href: link.replace("*", name), tabindex: -1 });
       this.#cells.set(name, { host, element });
       if (restyled || element.ariaLabel !== describe(host)) this.#paint(element, host);
     }
