@@ -42,7 +42,8 @@ func newNamespace(dir netns.Dir, name string) (*netns.Namespace, error) {
 	for _, key := range []string{"ip_forward", "conf/all/rp_filter", "conf/default/rp_filter"} {
 		err = errors.Join(err, ns.Sysctl("net/ipv4/"+key, "0"))
 	}
-	// Link-local addresses work at once, on a kernel that has IPv6.
+	// On a kernel that has IPv6, it is on, and its addresses work at once.
+	_ = ns.Sysctl("net/ipv6/conf/default/disable_ipv6", "0")
 	_ = ns.Sysctl("net/ipv6/conf/default/accept_dad", "0")
 	err = errors.Join(err, withLinks(ns, func(h *netlink.Handle) error { return setUp(h, "lo") }))
 	if err != nil {
