@@ -144,6 +144,7 @@ func TestOnlyTheOperatorChoosesASubnetsVLAN(t *testing.T) {
 	old := site.Named("old", &api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: "default", IPv4CIDR: "10.0.64.0/24", VLAN: 120}})
 	refused(t, s.User, old, "only the operator")
 	s.Admin.For(dev.Tenant).Apply(old)
-	site.Await(s.User, "old", site.Says[*api.Subnet](api.ConditionReady, "NotSupported"))
+	site.Await(s.User, "old", site.In[*api.Subnet](api.PhaseReady))
+	assert.True(t, s.Rack.Segments()[120])
 	s.Down(old)
 }
