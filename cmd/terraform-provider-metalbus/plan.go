@@ -30,29 +30,40 @@ func (m *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 		plan, err = m.planChange(ctx, state, plan, resp)
 		failed(&resp.Diagnostics, "Metalbus would refuse this change", err)
 	}
-	if at := as[string](as[object](plan["spec"])["expiresAt"]); at != "" && at != as[object](state["spec"])["expiresAt"] {
+	if at := as[object](plan["spec"])["expiresAt"]; m.hasDisks() && at != nil && at != as[object](state["spec"])["expiresAt"] {
+		if at == (unknown{}) {
+			at = "expires_at, which is not known yet,"
+		}
 		resp.Diagnostics.AddWarning("It will expire", fmt.Sprintf("At %s Metalbus ends it, and erases any disks that it has.", at))
 	}
 	resp.Plan.Raw = m.fields.write(ctx, plan)
 }
 
 func (m *managed) planChange(ctx context.Context, state, plan object, resp *resource.ModifyPlanResponse) (object, error) {
+	// What is not known yet is taken to stay. Should it not, Terraform refuses to go on.
+	assumed := as[object](combine(plan, state, func(planned, was any) (any, bool) { return was, planned == unknown{} }))
+	specKnown := reflect.DeepEqual(assumed["spec"], plan["spec"])
 	if plan["name"] != state["name"] {
 		resp.RequiresReplace.Append(path.Root("name"))
-		return plan, refuseProtected(state)
+		var err error
+		if assumed["name"] == plan["name"] && specKnown {
+			_, err = m.dryRun(ctx, assumed, nil)
+		}
+		return plan, errors.Join(m.judge(err, resp), refuseProtected(state))
 	}
 	plan["id"] = state["id"]
 	keepUndeclared(as[object](plan["spec"]), as[object](state["spec"]))
+	keepUndeclared(as[object](assumed["spec"]), as[object](state["spec"]))
 	if sameDeclaration(plan, state) {
 		return state, nil
 	}
-	// What is not known yet is taken to stay. Should it not, Terraform refuses to go on.
-	assumed := as[object](combine(plan, state, func(planned, was any) (any, bool) { return was, planned == unknown{} }))
 	outcome, err := m.check(ctx, assumed)
-	if rejected, isRejected := errors.AsType[*client.RejectedError](err); isRejected {
-		if err = m.judge(rejected.Errors, resp); len(resp.RequiresReplace) > 0 {
-			err = errors.Join(err, refuseProtected(state))
-		}
+	if err = m.judge(err, resp); len(resp.RequiresReplace) > 0 {
+		err = errors.Join(err, refuseProtected(state))
+	} else if errors.As(err, new(events.FieldError)) && !specKnown {
+		// The fault may be the assumption's. Terraform asks again once all is known.
+		resp.Diagnostics.AddWarning("Metalbus cannot check this change yet", "Without the values that are not known yet it says: "+err.Error())
+		err = nil
 	}
 	if assumed["status"] = plan["status"]; outcome.Result == events.ResultUnchanged && reflect.DeepEqual(assumed, plan) {
 		// It differs only by what Metalbus fills in, as after an import.
@@ -61,6 +72,10 @@ func (m *managed) planChange(ctx context.Context, state, plan object, resp *reso
 		}
 	}
 	return plan, err
+}
+
+func (m *managed) hasDisks() bool {
+	return m.kind == api.KindOf(&api.Instance{}) || m.kind == api.KindOf(&api.InstancePool{})
 }
 
 func sameDeclaration(a, b object) bool {
@@ -87,20 +102,27 @@ func (m *managed) check(ctx context.Context, plan object) (outcome events.Outcom
 	if err := refuseShrinking(now.Object, plan); err != nil {
 		return outcome, err
 	}
+	return m.dryRun(ctx, plan, now.Object)
+}
+
+func (m *managed) dryRun(ctx context.Context, plan object, stored api.Object) (outcome events.Outcome, err error) {
 	c, err := m.provider.clientFor(m.kind)
 	if err != nil {
 		return outcome, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	return c.Check(ctx, m.kind, as[string](plan["name"]), m.request(plan, now.Object))
+	return c.Check(ctx, m.kind, as[string](plan["name"]), m.request(plan, stored))
 }
 
 // judge sorts a dry run's faults. One that the same run may mend first, such as a missing
-// image, is only a warning. But no disk is given up for a request that is plainly wrong.
-func (m *managed) judge(faults []events.FieldError, resp *resource.ModifyPlanResponse) (refusal error) {
-	hasDisks := m.kind == api.KindOf(&api.Instance{}) || m.kind == api.KindOf(&api.InstancePool{})
-	for _, fault := range faults {
+// image or a full quota, is only a warning. But no disk is given up for a request that is plainly wrong.
+func (m *managed) judge(err error, resp *resource.ModifyPlanResponse) (refusal error) {
+	rejected, isRejected := errors.AsType[*client.RejectedError](err)
+	if !isRejected {
+		return err
+	}
+	for _, fault := range rejected.Errors {
 		switch {
 		case fault.Code == events.CodeImmutable:
 			parts := strings.FieldsFunc(fault.Field, func(r rune) bool { return r == '.' || r == '[' })
@@ -109,7 +131,7 @@ func (m *managed) judge(faults []events.FieldError, resp *resource.ModifyPlanRes
 				at = at.AtName(snake(parts[1]))
 			}
 			resp.RequiresReplace.Append(at)
-		case hasDisks && fault.Code != events.CodeNotFound:
+		case m.hasDisks() && fault.Code != events.CodeNotFound && fault.Code != events.CodeQuotaExceeded:
 			refusal = errors.Join(refusal, fault)
 		default:
 			resp.Diagnostics.AddWarning("Metalbus would refuse this change now", fault.Error())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -103,9 +104,12 @@ func (m *managed) send(ctx context.Context, plan object) (c *client.Client, outc
 	if c, err = m.provider.clientFor(m.kind); err != nil {
 		return c, outcome, err
 	}
+	name, source := as[string](plan["name"]), client.WithSource("/terraform")
+	if err := m.awaitName(ctx, c, name); err != nil {
+		return c, outcome, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	name, source := as[string](plan["name"]), client.WithSource("/terraform")
 	if as[string](plan["id"]) == "" {
 		outcome, err = c.ApplyJSON(ctx, m.kind, name, m.request(plan, nil), source, client.CreateOnly())
 		return c, outcome, err
@@ -121,6 +125,18 @@ func (m *managed) send(ctx context.Context, plan object) (c *client.Client, outc
 		outcome, err = c.ApplyJSON(ctx, m.kind, name, m.request(plan, now.Object), source)
 	}
 	return c, outcome, err
+}
+
+// awaitName waits while the name is that of a resource that is being deleted.
+func (m *managed) awaitName(ctx context.Context, c *client.Client, name string) error {
+	found, err := c.Get(ctx, m.kind, name)
+	if client.HasCode(err, events.CodeNotFound) {
+		return nil
+	} else if err != nil || found.Object.Head().Metadata.Deletion == nil {
+		return err
+	}
+	last, err := c.Wait(ctx, client.Goal{Kind: m.kind, Name: name, UID: found.Object.Head().Metadata.UID, Deleted: true})
+	return withCause(err, last)
 }
 
 // request is for the stored resource as it is, or for a new one if that is nil.
@@ -178,7 +194,8 @@ func (m *managed) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 		resp.State.RemoveResource(ctx)
 		return
 	}
-	if owner := now.Object.Head().Metadata.Owner; owner != nil {
+	// A reservation has an owner only so that it ends with its tenant.
+	if owner := now.Object.Head().Metadata.Owner; owner != nil && m.kind != api.KindOf(&api.Reservation{}) {
 		resp.Diagnostics.AddError("It is not Terraform's to manage", fmt.Sprintf("Metalbus made it for the %s %s.", owner.Kind, owner.Name))
 		return
 	}
@@ -199,8 +216,30 @@ func (m *managed) Delete(ctx context.Context, req resource.DeleteRequest, resp *
 	if client.HasCode(err, events.CodeNotFound) || failed(&resp.Diagnostics, "Metalbus has not taken the deletion", err) {
 		return
 	}
+	if m.waitsForUsers() {
+		ctx, cancel = context.WithTimeout(ctx, usersTimeout)
+		defer cancel()
+	}
 	last, err := c.Wait(ctx, client.GoalOf(outcome))
+	if m.waitsForUsers() && errors.Is(err, context.DeadlineExceeded) && last != nil {
+		resp.Diagnostics.AddWarning("Metalbus will finish this deletion by itself", fmt.Sprintf("The %s %s was still there when Terraform went on: %s.",
+			m.kind.Name, state["name"], last.Common().Condition(api.ConditionReady).Message))
+		return
+	}
 	failed(&resp.Diagnostics, "Its deletion has begun, but has not ended", withCause(err, last))
+}
+
+// usersTimeout bounds the wait for a deletion that may itself be waiting for Terraform.
+const usersTimeout = 10 * time.Second
+
+// waitsForUsers is true of what an update can take an instance or a pool off. Terraform
+// makes that update only after the deletion, which cannot end before it.
+func (m *managed) waitsForUsers() bool {
+	switch m.kind.New().(type) {
+	case *api.SecurityGroup, *api.Subnet, *api.VirtualNetwork, *api.Secret:
+		return true
+	}
+	return false
 }
 
 // ImportState takes the resource's name.

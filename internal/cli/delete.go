@@ -157,6 +157,8 @@ func madeByMetalbus(o api.Object) bool {
 		return o.Spec.Enrol == ""
 	case *api.Hardware:
 		return true
+	case *api.Reservation: // it has an owner only so that it ends with its tenant
+		return false
 	}
 	return meta.Owner != nil
 }

@@ -122,3 +122,8 @@ func TestDiffShowsWhatApplyWouldStoreAndNoSecret(t *testing.T) {
 	assert.Contains(t, demo.fails(exitRejected, "diff -f -", instanceYAML("B")), "stdin: document 1")
 	assert.Empty(t, demo.ok("diff --prune -l tier=web -f -", withUserData("a"), instanceYAML("b")), "nothing was changed")
 }
+
+func TestAReservationIsTheOperatorsOwnAlthoughItHasAnOwner(t *testing.T) {
+	reservation := &api.Reservation{Header: api.Header{Metadata: api.Metadata{Owner: &api.OwnerRef{Kind: "Tenant", Name: "demo"}}}}
+	assert.False(t, madeByMetalbus(reservation))
+}

@@ -69,6 +69,9 @@ func specPatch(was, is jsonObject) jsonObject {
 		if patch[field] = withRemovals(was[field], value); value == nil && was[field] == true {
 			patch[field] = false
 		}
+		if member, isObject := value.(jsonObject); isObject && field == "instance" { // a pool's
+			patch[field] = specPatch(child(was, field), member)
+		}
 	}
 	return patch
 }

@@ -203,3 +203,9 @@ func TestEditAppliesWhatWasSavedOrKeepsTheFile(t *testing.T) {
 	assert.Contains(t, editing("s/name: a/name: b/", "get instances", exitUsage), "only instance a")
 	assert.Equal(t, api.RunAlways, fetched[api.Instance](demo, "instance/a").Spec.RunStrategy)
 }
+
+func TestRemovingAPoolsProtectionTurnsItOff(t *testing.T) {
+	was := decodeObject([]byte(`{"spec": {"instance": {"template": "noop", "deletionProtection": true}}}`))
+	is := decodeObject([]byte(`{"spec": {"instance": {"template": "noop"}}}`))
+	assert.Equal(t, jsonObject{"instance": jsonObject{"deletionProtection": false}}, patchBetween(was, is)["spec"])
+}

@@ -173,6 +173,8 @@ resource "metalbus_instance_pool" "p" {
 	}
 	undo := w.edit("oci://", "ftp://")
 	w.refuses("plan", "spec.image.url")
+	w.edit(`name = "a"`, `name = "b"`)
+	w.refuses("plan", "spec.image.url")
 	undo()
 	undo = w.edit("replicas = 1", "replicas = 0")
 	w.refuses("plan", "1 of the pool's 1 members of the type small would be erased")
@@ -199,6 +201,40 @@ resource "metalbus_instance_pool" "p" {
 	w.refuses("apply saved", "would be erased")
 }
 
+func TestOneApplyMovesAnInstanceToAGroupThatIsNotKnownYetAndDeletesTheOldOne(t *testing.T) {
+	t.Parallel()
+	s := site.Start(t, dev.Options{Hosts: 1})
+	w := open(t, s.Tenant)
+	w.write("main.tf", header+`
+resource "terraform_data" "later" { input = { at = "2099-01-01T00:00:00Z", group = "default" } }
+resource "metalbus_security_group" "g" {
+  name = "old"
+  spec = { virtual_network = "default" }
+}
+resource "metalbus_instance" "a" {
+  name = "a"
+  spec = {
+    host_type           = "small"
+    template            = "noop"
+    expires_at          = terraform_data.later.output.at
+    network_attachments = [{ subnet = "default", security_groups = [metalbus_security_group.g.name] }]
+  }
+}`)
+	w.run("apply -auto-approve")
+	was := site.Get[*api.Instance](s.User, "a")
+
+	w.edit("2099", "2098")
+	w.edit(`"old"`, `"new"`)
+	w.edit("g.name]", "g.name, terraform_data.later.output.group]")
+	assert.Contains(t, w.run("plan"), "It will expire")
+	assert.Contains(t, w.run("apply -auto-approve"), "Metalbus will finish this deletion by itself")
+	now := site.Get[*api.Instance](s.User, "a")
+	assert.Equal(t, was.Metadata.UID, now.Metadata.UID)
+	assert.Equal(t, []string{"new", "default"}, now.Spec.NetworkAttachments[0].SecurityGroups)
+	_, err := s.Client.Wait(s.Ctx(), client.Goal{Kind: api.KindOf(&api.SecurityGroup{}), Name: "old", Deleted: true})
+	require.NoError(t, err)
+}
+
 func TestTheOperatorsKindsAndTheDataSources(t *testing.T) {
 	t.Parallel()
 	s := site.Start(t, dev.Options{Hosts: 2})
@@ -213,6 +249,10 @@ resource "metalbus_image" "os" {
   spec = { url = "oci://images.example/os:1", deprecated = false }
 }
 resource "metalbus_tenant" "acme" { name = "acme" }
+resource "metalbus_reservation" "acme" {
+  name = "acme"
+  spec = { tenant = metalbus_tenant.acme.name, host_type = metalbus_host_type.big.name, count = 1, starts_at = "2099-01-01T00:00:00Z" }
+}
 resource "metalbus_secret" "login" {
   name = "login"
   spec = { data = { password = "hunter2" } }

@@ -70,7 +70,11 @@ func (r *review) patched(patch document.Object) document.Object {
 	if patch["spec"] != nil {
 		stored["spec"] = part(r.Stored, "Spec").Interface()
 	}
-	request := merge(r.asDocument(stored), patch)
+	request := r.asDocument(stored)
+	for _, field := range r.kind.SecretFields {
+		dropDigest(request, patch, field)
+	}
+	request = merge(request, patch)
 	// An update keeps these where they are left out, so their nulls have to stay.
 	for name, value := range patch.Object("spec") {
 		if value == nil {
@@ -90,6 +94,19 @@ func (r *review) asDocument(value any) document.Object {
 	return document.Parse("data", text, &r.List)
 }
 
+// dropDigest takes out of base what stands for the secret text that the patch changes at a path.
+func dropDigest(base, patch document.Object, path string) {
+	name, rest, nested := strings.Cut(path, ".")
+	if nested {
+		dropDigest(base.Object(name), patch.Object(name), rest)
+	} else if _, given := patch[name]; given {
+		delete(base, name+"Digest")
+		for key := range patch.Object(name) {
+			delete(base.Object(name+"Digests"), key)
+		}
+	}
+}
+
 // merge changes base, and returns it.
 func merge(base, patch document.Object) document.Object {
 	if base == nil {
@@ -97,13 +114,6 @@ func merge(base, patch document.Object) document.Object {
 	}
 	for name, value := range patch {
 		inner, nested := value.(document.Object)
-		// Secret text is stored as a digest, which must not outlive it.
-		if _, given := patch[name+"Digest"]; !given {
-			delete(base, name+"Digest")
-		}
-		for key := range inner {
-			delete(base.Object(name+"Digests"), key)
-		}
 		switch {
 		case value == nil:
 			delete(base, name)
