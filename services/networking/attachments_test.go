@@ -181,3 +181,11 @@ func TestABondWithAProvisioningPortIsApartWhileTheHostIsImaged(t *testing.T) {
 		assert.Equal(t, []bool{a.Primary, a.Primary}, []bool{!a.Tagged, a.Named}, "of two on one network, the primary one has the name")
 	}
 }
+
+func TestAManagerWithoutVLANsRefusesTheOperatorsChoiceOfOne(t *testing.T) {
+	w := newWorld(t, func(w *world) { w.register("bare", fabric.RoleFabric, bare{w.fabric}) })
+	create(w, "bare", &api.NetworkClass{Spec: api.NetworkClassSpec{FabricManager: "bare"}})
+	w.network("bare", "bare")
+	create(w, "old", &api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: "bare", IPv4CIDR: "10.0.5.0/24", VLAN: 120}})
+	assert.Contains(t, because[*api.Subnet](w, "old", api.ConditionFailed, "NotSupported"), "spec.vlan")
+}

@@ -61,7 +61,7 @@ func TestResolversOfAStaticSubnetAreWhereverCloudInitLooks(t *testing.T) {
 	data := networkDataOf(t, s, web)
 	var networks []map[string]json.RawMessage
 	require.NoError(t, json.Unmarshal(data.Networks, &networks))
-	const services = `[{"type": "dns", "address": "192.0.2.53"}]`
+	const services = `[{"type": "dns", "address": "192.0.2.53", "search": ["default.internal"]}]`
 	assert.JSONEq(t, services, string(data.Services))
 	assert.JSONEq(t, services, string(networks[0]["services"]))
 	assert.JSONEq(t, `["192.0.2.53"]`, string(networks[0]["dns_nameservers"]))
