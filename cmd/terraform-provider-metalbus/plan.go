@@ -21,7 +21,7 @@ import (
 func (m *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	state, plan := as[object](m.fields.read(req.State.Raw)), as[object](m.fields.read(req.Config.Raw))
 	if plan == nil {
-		failed(&resp.Diagnostics, "It cannot be destroyed", refuseProtected(state))
+		failed(&resp.Diagnostics, "It cannot be destroyed", m.refuseProtected(ctx, state))
 		return
 	}
 	plan["id"], plan["status"] = unknown{}, unknown{}
@@ -49,7 +49,7 @@ func (m *managed) planChange(ctx context.Context, state, plan object, resp *reso
 		if assumed["name"] == plan["name"] && specKnown {
 			_, err = m.dryRun(ctx, assumed, nil)
 		}
-		return plan, errors.Join(m.judge(err, resp), refuseProtected(state))
+		return plan, errors.Join(m.judge(err, resp), m.refuseProtected(ctx, state))
 	}
 	plan["id"] = state["id"]
 	keepUndeclared(as[object](plan["spec"]), as[object](state["spec"]))
@@ -59,7 +59,7 @@ func (m *managed) planChange(ctx context.Context, state, plan object, resp *reso
 	}
 	outcome, err := m.check(ctx, assumed)
 	if err = m.judge(err, resp); len(resp.RequiresReplace) > 0 {
-		err = errors.Join(err, refuseProtected(state))
+		err = errors.Join(err, m.refuseProtected(ctx, state))
 	} else if errors.As(err, new(events.FieldError)) && !specKnown {
 		// The fault may be the assumption's. Terraform asks again once all is known.
 		resp.Diagnostics.AddWarning("Metalbus cannot check this change yet", "Without the values that are not known yet it says: "+err.Error())
@@ -140,11 +140,27 @@ func (m *managed) judge(err error, resp *resource.ModifyPlanResponse) (refusal e
 	return refusal
 }
 
-func refuseProtected(state object) error {
+func (m *managed) refuseProtected(ctx context.Context, state object) error {
 	if spec := as[object](state["spec"]); spec["deletionProtection"] == true || as[object](spec["instance"])["deletionProtection"] == true {
 		return fmt.Errorf("%s has deletion_protection: set that to false, and apply it first", state["name"])
 	}
-	return nil
+	if m.kind != api.KindOf(&api.InstancePool{}) {
+		return nil
+	}
+	// A pool's deletion would erase the other members, and then wait for this one.
+	c, err := m.provider.clientFor(m.kind)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	instances, _, err := c.List(ctx, api.KindOf(&api.Instance{}), client.ListOptions{})
+	for _, r := range instances {
+		if meta := r.Object.Head().Metadata; meta.Owner != nil && meta.Owner.UID == state["id"] && as[object](declared(r)["spec"])["deletionProtection"] == true {
+			return fmt.Errorf("its member %s has deletionProtection: set that to false with `metalbus edit instance %[1]s`", meta.Name)
+		}
+	}
+	return err
 }
 
 // refuseShrinking guards the one loss of disks that would look like a change in place.

@@ -165,15 +165,19 @@ func madeByMetalbus(o api.Object) bool {
 
 // loss names a resource, with what its deletion erases.
 func loss(f found) string {
-	if kinds.Of(f.kind).Protected(f.Object) {
-		return f.label + ": deletionProtection refuses this"
-	}
+	protected := kinds.Of(f.kind).Protected(f.Object)
 	switch o := f.Object.(type) {
 	case *api.Instance:
+		if protected {
+			return f.label + ": deletionProtection refuses this"
+		}
 		if o.Status.Host != nil {
 			return f.label + ": erases the disks of " + printable(o.Status.Host.Name)
 		}
 	case *api.InstancePool:
+		if protected { // only the members that were made since then have the flag
+			return f.label + ": erases the disks of each member that has no deletionProtection of its own"
+		}
 		return f.label + ": erases the disks of all its members"
 	case *api.ExternalIP:
 		if o.Status.Address != "" {

@@ -127,3 +127,11 @@ func TestAReservationIsTheOperatorsOwnAlthoughItHasAnOwner(t *testing.T) {
 	reservation := &api.Reservation{Header: api.Header{Metadata: api.Metadata{Owner: &api.OwnerRef{Kind: "Tenant", Name: "demo"}}}}
 	assert.False(t, madeByMetalbus(reservation))
 }
+
+func TestAPoolsProtectionIsNotSaidToRefuseItsDeletion(t *testing.T) {
+	_, demo, _ := newConsoles(t)
+	demo.ok("apply -f -", "{apiVersion: metalbus.io/v1, kind: InstancePool, metadata: {name: p}, "+
+		"spec: {hostSets: [{hostType: small, replicas: 1}], instance: {template: noop, deletionProtection: true}}}")
+	assert.Contains(t, demo.ok("delete pool p --dry-run"), "erases the disks of each member")
+	assert.Contains(t, demo.ok("delete pool p"), "deleting")
+}

@@ -180,6 +180,9 @@ resource "metalbus_instance_pool" "p" {
 	w.refuses("plan", "1 of the pool's 1 members of the type small would be erased")
 	undo()
 
+	patch(t, s, &api.Instance{}, "p-1", `{"spec": {"deletionProtection": true}}`)
+	w.refuses("plan -destroy", "its member p-1 has deletionProtection")
+
 	// What was installed from outside can be undone only by erasing it.
 	patch(t, s, &api.Instance{}, "a", `{"spec": {"userData": "#cloud-config\n# other", "reinstallTrigger": 1}}`)
 	assert.Equal(t, map[string]string{"instance.a": "replace"}, w.plan())
