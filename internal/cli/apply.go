@@ -44,7 +44,7 @@ Nothing is pruned if a document is rejected.`,
 	a.output.addFlag(cmd)
 	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "have the server check each resource, and change nothing")
 	cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "prune without asking")
-	return clientCommand(cmd, func([]string) error { return a.desired.read(cmd.InOrStdin()) }, a.run)
+	return clientCommand(cmd, func([]string) error { return a.read(cmd.InOrStdin()) }, a.run)
 }
 
 // imagesFirst keeps the order of documents from mattering: an instance copies its Image as it is accepted.

@@ -36,7 +36,7 @@ a pool's members, which go with their pool.`,
 		ValidArgsFunction: kindThenNames(math.MaxInt),
 	}
 	d.manifests.addFlags(cmd)
-	d.selector.addFlag(cmd, "delete all that matches")
+	d.addFlag(cmd, "delete all that matches")
 	d.batch.addFlags(cmd, "every resource is gone")
 	cmd.Flags().BoolVar(&d.force, "force", false, "for the operator: end a stuck deletion, and quarantine what cannot be confirmed")
 	cmd.Flags().BoolVar(&d.dryRun, "dry-run", false, "list what would be deleted, and change nothing")

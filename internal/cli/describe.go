@@ -35,7 +35,7 @@ func describeCommand() *cobra.Command {
 		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: kindThenNames(math.MaxInt),
 	}
 	d.output.addFlag(cmd)
-	d.selector.addFlag(cmd, "describe only what matches")
+	d.addFlag(cmd, "describe only what matches")
 	return clientCommand(cmd, d.parse, d.run)
 }
 

@@ -47,7 +47,7 @@ type desired struct {
 
 func (d *desired) addFlags(cmd *cobra.Command, prune string) {
 	d.manifests.addFlags(cmd)
-	d.selector.addFlag(cmd, "take only the documents that match")
+	d.addFlag(cmd, "take only the documents that match")
 	cmd.Flags().BoolVar(&d.prune, "prune", false, prune+" what matches --selector and is in no manifest")
 }
 

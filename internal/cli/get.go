@@ -33,7 +33,7 @@ func getCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: kindThenNames(math.MaxInt),
 	}
 	g.output.addFlag(cmd)
-	g.selector.addFlag(cmd, "list only what matches")
+	g.addFlag(cmd, "list only what matches")
 	cmd.Flags().BoolVarP(&g.watch, "watch", "w", false, "go on with each change until interrupted; with -o json, one resource a line")
 	cmd.Flags().BoolVar(&g.showLabels, "show-labels", false, "add a column of labels")
 	cmd.Flags().BoolVar(&g.noHeaders, "no-headers", false, "leave out the titles of the columns")

@@ -50,8 +50,8 @@ The wait ends early if a resource is deleted, or fails while Ready is waited for
   metalbus wait -f examples/two-tier --for delete`,
 		ValidArgsFunction: kindThenNames(math.MaxInt),
 	}
-	w.selector.addFlag(cmd, "wait for all that now matches")
-	w.manifests.addFlags(cmd)
+	w.addFlag(cmd, "wait for all that now matches")
+	w.addFlags(cmd)
 	cmd.Flags().StringArrayVar(&w.wanted, "for", nil, "the `CONDITION` to wait for")
 	cmd.Flags().DurationVar(&w.timeout, "timeout", defaultWait, "give up after this long; 0 looks once")
 	return clientCommand(cmd, func(args []string) (err error) {
@@ -69,7 +69,7 @@ The wait ends early if a resource is deleted, or fails while Ready is waited for
 		if len(w.files) > 0 {
 			return w.load(cmd.InOrStdin())
 		}
-		return w.selection.parse(args)
+		return w.parse(args)
 	}, w.run)
 }
 
