@@ -18,10 +18,6 @@ const (
 
 var allNodesMAC = net.HardwareAddr{0x33, 0x33, 0, 0, 0, 1}
 
-func linkLocal(mac net.HardwareAddr) netip.Addr {
-	return netip.AddrFrom16([16]byte{0xfe, 0x80, 8: mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]})
-}
-
 // packet6 is IPv6 around a message, whose checksum it fills in.
 func packet6(to, from netip.Addr, next byte, message []byte, checksumAt int) []byte {
 	addresses := slices.Concat(from.AsSlice(), to.AsSlice())

@@ -103,14 +103,14 @@ func aHostCannotPoseAsAnotherOrAsARouterOverIPv6(w *rackWorld) {
 	w.boot(h2, openAt(a, 11))
 	w.boot(h3, openAt(a, 12))
 	liar, victim, witness := w.watch(h1, "eth0"), w.watch(h2, "eth0"), w.watch(h3, "eth0")
-	own, stolen, local := nth6(a, 10), nth6(a, 11), linkLocal(liar.mac)
+	own, stolen, local := nth6(a, 10), nth6(a, 11), fabric.LinkLocal(liar.mac)
 	datagram := func(what string, source netip.Addr, port uint16) frame {
 		return udpFrame(what, witness.mac, liar.mac, netip.AddrPortFrom(nth6(a, 12), port), netip.AddrPortFrom(source, 547))
 	}
 	router := routerFrame("a router's advertisement", liar.mac, local, a.CIDR6)
 	lies := []frame{
 		datagram("another's address", stolen, 80),
-		datagram("another's link-local address", linkLocal(victim.mac), 80),
+		datagram("another's link-local address", fabric.LinkLocal(victim.mac), 80),
 		datagram("no address", netip.IPv6Unspecified(), 80),
 		datagram("a DHCPv6 server's answer", local, 546),
 		datagram("a request for a DHCPv6 server", stolen, 547),
@@ -120,7 +120,7 @@ func aHostCannotPoseAsAnotherOrAsARouterOverIPv6(w *rackWorld) {
 	for _, f := range []frame{
 		neighbourFrame("an advertisement of another's address", 136, liar.mac, own, stolen, liar.mac),
 		neighbourFrame("an advertisement of the gateway's address", 136, liar.mac, own, a.Gateway6(), liar.mac),
-		neighbourFrame("an advertisement of another's link-local address", 136, liar.mac, local, linkLocal(victim.mac), liar.mac),
+		neighbourFrame("an advertisement of another's link-local address", 136, liar.mac, local, fabric.LinkLocal(victim.mac), liar.mac),
 		neighbourFrame("an advertisement that names another's MAC", 136, liar.mac, own, own, victim.mac),
 		neighbourFrame("a solicitation from another's address", 135, liar.mac, stolen, nth6(a, 12), liar.mac),
 		neighbourFrame("a solicitation that names another's MAC", 135, liar.mac, own, nth6(a, 12), victim.mac),

@@ -61,7 +61,7 @@ func aHostCannotPoseAsItsGateway(w *rackWorld) {
 	w.boot(h2, openAt(a, 12))
 	liar, victim, router := w.watch(h1, "eth0"), w.watch(h2, "eth0"), w.routerMAC(h2, a)
 	lies := append(posingAsGateway(liar.mac, router, victim.mac, a),
-		neighbourFrame("an advertisement of the gateway's link-local address", 136, liar.mac, linkLocal(liar.mac), linkLocal(router), liar.mac))
+		neighbourFrame("an advertisement of the gateway's link-local address", 136, liar.mac, fabric.LinkLocal(liar.mac), fabric.LinkLocal(router), liar.mac))
 	liar.send(lies...)
 	liar.delivers(neighbourFrame("an honest advertisement", 136, liar.mac, nth6(a, 10), nth6(a, 10), liar.mac), victim)
 	w.neverSeen(lies, victim)
@@ -73,9 +73,9 @@ func posingAsGateway(own, router, target net.HardwareAddr, s fabric.Subnet) (fra
 		frames = append(frames,
 			arpFrame("ARP for the gateway's address", from, own, s.Gateway),
 			neighbourFrame("an advertisement of the gateway's address", 136, from, s.Gateway6(), s.Gateway6(), own),
-			routerFrame("a router's advertisement", from, linkLocal(from), s.CIDR6),
+			routerFrame("a router's advertisement", from, fabric.LinkLocal(from), s.CIDR6),
 			udpFrame("a DHCP server's answer", everyMAC, from, netip.AddrPortFrom(everyAddress, 68), netip.AddrPortFrom(s.Gateway, 67)),
-			udpFrame("a DHCPv6 server's answer", target, from, netip.AddrPortFrom(linkLocal(target), 546), netip.AddrPortFrom(linkLocal(from), 547)),
+			udpFrame("a DHCPv6 server's answer", target, from, netip.AddrPortFrom(fabric.LinkLocal(target), 546), netip.AddrPortFrom(fabric.LinkLocal(from), 547)),
 		)
 	}
 	return frames

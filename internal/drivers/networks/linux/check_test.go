@@ -36,7 +36,7 @@ func TestASecondaryPortGetsOnlyRoutesThatDivertNothing(t *testing.T) {
 		portOn("10.2.0.0/24", "10.2.0.0/24", false),
 	}
 	for i, want := range map[int]netip.Prefix{0: {}, 2: cidr("0.0.0.0/0"), 3: cidr("10.1.0.0/16"), 4: {}, 5: {}} {
-		assert.Equal(t, want, routeFor(fabric.Wiring{Links: ports}, ports[i].Untagged(), ranges4), "port %d", i)
+		assert.Equal(t, want, fabric.Wiring{Links: ports}.Route(ports[i].Untagged()), "port %d", i)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
-	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/ipv6"
 	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/nft"
 )
 
@@ -98,7 +97,7 @@ func guardRules6(a attachment, address netip.Addr) []nft.Rule {
 	if !address.IsValid() {
 		return nil
 	}
-	own := [][]byte{address.AsSlice(), ipv6.LinkLocal(a.hardwareAddr()).AsSlice()}
+	own := [][]byte{address.AsSlice(), fabric.LinkLocal(a.hardwareAddr()).AsSlice()}
 	// From any address, since many systems make up their link-local one. They go no further.
 	rules := []nft.Rule{{nft.Discovery(routerSolicitation), nft.Accept}, {nft.UDP, toDHCPv6Server, nft.Accept}}
 	solicits, advertises := nft.Discovery(neighbourSolicitation), nft.Discovery(neighbourAdvertisement)

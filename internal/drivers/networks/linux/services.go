@@ -98,10 +98,10 @@ func (n *network) reserve(a attachment, w fabric.Wiring, want *fabric.Attachment
 		return
 	}
 	running.dhcp.Reserve(a.hardwareAddr(), dhcp.Reservation{
-		Address: a.address, Hostname: want.Hostname, Route: routeFor(w, want, ranges4), Handover: w.Handover,
+		Address: a.address, Hostname: want.Hostname, Route: w.Route(want), Handover: w.Handover,
 	})
 	if address := want.Address6(); address.IsValid() {
-		running.ipv6.Reserve(a.hardwareAddr(), ipv6.Reservation{Address: address, Route: routeFor(w, want, ranges6)})
+		running.ipv6.Reserve(a.hardwareAddr(), ipv6.Reservation{Address: address, Route: w.Route6(want)})
 	} else {
 		running.ipv6.Forget(a.hardwareAddr())
 	}

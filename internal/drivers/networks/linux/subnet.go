@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
-	"github.com/metalbus/metalbus/internal/drivers/networks/linux/internal/ipv6"
 )
 
 // EnsureSubnet implements fabric.Networks.
@@ -74,7 +73,7 @@ func (n *network) ensureBridge(s fabric.Subnet) (netlink.Link, error) {
 	if err := n.ns.Do(func() error { return setIPv6(name, true) }); err != nil {
 		return nil, failed("turn IPv6 on for "+name, err)
 	}
-	return bridge, errors.Join(n.address(bridge, ipv6.LinkLocal(ownMAC(s.ID)), linkLocalRange), n.address(bridge, s.Gateway6(), s.CIDR6))
+	return bridge, errors.Join(n.address(bridge, fabric.LinkLocal(ownMAC(s.ID)), linkLocalRange), n.address(bridge, s.Gateway6(), s.CIDR6))
 }
 
 var linkLocalRange = netip.MustParsePrefix("fe80::/64")

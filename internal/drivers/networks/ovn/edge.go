@@ -77,9 +77,7 @@ func (s site) edgeRows() []row {
 		named(idleSwitch, ref{}, ovsdb.Columns{}),
 		localnet(outsidePort, outsideSwitch, s.Uplink.VLAN, ovsdb.Map{"network_name": s.Uplink.PhysicalNetwork}),
 		// A packet for an address that nobody has would go back and forth.
-		{ref: ref{policies, "no transit"}, holder: edgeRouter, columns: ovsdb.Columns{
-			"priority": 100, "action": drop, "match": fmt.Sprintf("inport == %q && outport == %[1]q", edgeUplink.name),
-		}},
+		policy(edgeRouter, "no transit", 100, drop, fmt.Sprintf("inport == %q && outport == %[1]q", edgeUplink.name), ovsdb.Map{}),
 	}
 	for i, name := range s.members() {
 		rows = append(rows, row{ref: ref{haMembers, name}, holder: gatewayGroup, columns: ovsdb.Columns{

@@ -2,6 +2,7 @@ package ovn
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -70,11 +71,12 @@ func (s site) networkRows(want fabric.Network) []row {
 	return append(rows, router)
 }
 
-// publicRows send a range to the network, and let it be the source of what leaves.
-func (n network) publicRows(public netip.Prefix) []row {
+// publicRows send a range to the network, and let it be the source of what leaves and
+// meets the terms.
+func (n network) publicRows(public netip.Prefix, terms ...string) []row {
 	return []row{
 		route(edgeRouter, public, linkLocal(n.wayOut()), n.wayIn()),
-		entering(n.transit(), peerOf(n.wayOut())).acl(200, allow, within("src", public)),
+		entering(n.transit(), peerOf(n.wayOut())).acl(200, allow, append(terms, within("src", public))...),
 	}
 }
 
@@ -128,7 +130,7 @@ func translationRows(t fabric.Translation) []row {
 	n := network(t.Network.ID)
 	rows, kind, inner := n.publicRows(only(t.External)), "snat", t.Network.CIDR.String()
 	if t.Target.IsValid() {
-		kind, inner = "dnat_and_snat", t.Target.String()
+		rows, kind, inner = n.targetRows(t), "dnat_and_snat", t.Target.String()
 		// Connections keep their target when a NAT row changes. OVN forgets them only for
 		// a load balancer with the same two addresses.
 		forget := named(ref{balancers, "forget-" + t.ID}, ref{}, ovsdb.Columns{
@@ -143,6 +145,19 @@ func translationRows(t fabric.Translation) []row {
 			"type": kind, "external_ip": t.External.String(), "logical_ip": inner, "gateway_port": n.wayOut().id(), "options": ovsdb.Map{},
 		},
 	})
+}
+
+// targetRows are publicRows that keep an external address to its target. OVN goes on
+// translating the outbound connections of an earlier holder in the same network. No rule
+// sees an address both before and after NAT, so a mark on the packet carries the target across.
+func (n network) targetRows(t fabric.Translation) []row {
+	from := binary.BigEndian.Uint32(t.Target.AsSlice())
+	to, external := ^from, t.External.String()
+	mark := func(value uint32) ovsdb.Map { return ovsdb.Map{"pkt_mark": fmt.Sprint(value)} }
+	return append(n.publicRows(only(t.External), fmt.Sprint("pkt.mark == ", from)),
+		policy(n.router(), "the mark of what leaves from "+external, 100, "allow", among("src", t.Target), mark(from)),
+		policy(edgeRouter, "the mark of what arrives for "+external, 50, "allow", among("dst", t.External), mark(to)),
+		policy(n.router(), "the check of what arrives for "+external, 200, drop, fmt.Sprintf("pkt.mark == %d && ip4.dst != %s", to, t.Target), ovsdb.Map{}))
 }
 
 // RemoveTranslation implements fabric.Translations. OVN does not forget outbound

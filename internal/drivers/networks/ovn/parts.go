@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
 )
 
@@ -26,10 +27,7 @@ func macOf(port ref) net.HardwareAddr {
 }
 
 // linkLocal is the IPv6 address that OVN gives every router's port.
-func linkLocal(port ref) netip.Addr {
-	mac := macOf(port)
-	return netip.AddrFrom16([16]byte{0xfe, 0x80, 8: mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]})
-}
+func linkLocal(port ref) netip.Addr { return fabric.LinkLocal(macOf(port)) }
 
 // peerOf is the switch's port that a router's port is plugged into.
 func peerOf(port ref) ref { return ref{switchPorts, port.name + "-peer"} }
@@ -62,6 +60,11 @@ func route(router ref, to netip.Prefix, via netip.Addr, port ref) row {
 	return row{ref: ref{routes, fmt.Sprintf("the route to %s of %s", to, router.name)}, holder: router, columns: ovsdb.Columns{
 		"ip_prefix": to.String(), "nexthop": via.String(), "output_port": port.name,
 	}}
+}
+
+// policy applies to the packets that a router routes. The highest priority wins.
+func policy(router ref, name string, priority int, action, match string, options ovsdb.Map) row {
+	return row{ref: ref{policies, name}, holder: router, columns: ovsdb.Columns{"priority": priority, "action": action, "match": match, "options": options}}
 }
 
 // everywhere is the whole of an address's family.

@@ -97,7 +97,7 @@ func hostRows(w fabric.Wiring) (rows []row) {
 			rows, port.listedIn = append(rows, group), append(port.listedIn, listing{portGroups.name, "ports", group.where()})
 		}
 		if a.Subnet.DHCP {
-			lease := leaseRow(a.Subnet.CIDR, port, leaseOptions(*a, routeFor(w, a)))
+			lease := leaseRow(a.Subnet.CIDR, port, leaseOptions(*a, w.Route(a)))
 			rows, port.columns["dhcpv4_options"] = append(rows, lease), lease.id()
 		}
 		if a.Subnet.DHCP && a.Subnet.CIDR6.IsValid() {
@@ -133,21 +133,6 @@ func leaseOptions(a fabric.Attachment, routed netip.Prefix) ovsdb.Map {
 		options["domain_name"] = strconv.Quote(s.Network.Domain)
 	}
 	return options
-}
-
-// routeFor is what an attachment that is not the primary reaches through its gateway: the
-// rest of its network, unless that would draw traffic from the primary or an earlier one.
-func routeFor(w fabric.Wiring, own *fabric.Attachment) netip.Prefix {
-	cidr, earlier := own.Subnet.Network.CIDR, true
-	for _, a := range w.Attachments() {
-		if earlier = earlier && a != own; (a.Primary || earlier) && a.Subnet.Network.CIDR.Overlaps(cidr) {
-			return netip.Prefix{}
-		}
-	}
-	if cidr == own.Subnet.CIDR || cidr.Bits() == 0 {
-		return netip.Prefix{}
-	}
-	return cidr
 }
 
 // nameRows answer on every subnet of the attachment's network, and on no other.

@@ -3,7 +3,6 @@ package leaves
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
@@ -74,13 +73,9 @@ func (l *Leaves) access(hostID string, link fabric.Link, on *leaf) fabric.Access
 func (l *Leaves) gateway(s fabric.Subnet) fabric.Gateway {
 	g := fabric.Gateway{MAC: l.gatewayMAC(s), Addresses: []netip.Addr{s.Gateway}}
 	if s.CIDR6.IsValid() {
-		g.Addresses = append(g.Addresses, s.Gateway6(), linkLocal(g.MAC))
+		g.Addresses = append(g.Addresses, s.Gateway6(), fabric.LinkLocal(g.MAC))
 	}
 	return g
-}
-
-func linkLocal(mac net.HardwareAddr) netip.Addr {
-	return netip.AddrFrom16([16]byte{0xfe, 0x80, 8: mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]})
 }
 
 // Check refuses a wiring that the switches cannot carry. It contacts nothing.

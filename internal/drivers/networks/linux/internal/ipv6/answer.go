@@ -39,11 +39,6 @@ type Reservation struct {
 	Route netip.Prefix
 }
 
-// LinkLocal gives the address that goes with a MAC (RFC 4291, appendix A).
-func LinkLocal(mac net.HardwareAddr) netip.Addr {
-	return netip.AddrFrom16([16]byte{0xfe, 0x80, 8: mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]})
-}
-
 func (s Subnet) resolvers() []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(s.DNS), netip.Addr.Is4)
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/insomniacslk/dhcp/dhcpv6"
 	"github.com/mdlayher/ndp"
+
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 )
 
 // Where things are in an IPv6 packet that has no extension header, and their values.
@@ -45,7 +47,7 @@ func respond(packet []byte, s Subnet, r Reservation) ([]byte, error) {
 	if reply == nil {
 		return nil, nil
 	}
-	if out := datagram(LinkLocal(s.MAC), from, reply.ToBytes()); len(out) <= maxPacket {
+	if out := datagram(fabric.LinkLocal(s.MAC), from, reply.ToBytes()); len(out) <= maxPacket {
 		return out, nil
 	}
 	return nil, nil
@@ -55,11 +57,11 @@ func respond(packet []byte, s Subnet, r Reservation) ([]byte, error) {
 // each has routes of its own.
 func advertise(s Subnet, r Reservation) ([]byte, error) {
 	to := netip.IPv6LinkLocalAllNodes()
-	message, err := ndp.MarshalMessageChecksum(advertisement(s, r), LinkLocal(s.MAC), to)
+	message, err := ndp.MarshalMessageChecksum(advertisement(s, r), fabric.LinkLocal(s.MAC), to)
 	if err != nil {
 		return nil, err
 	}
-	return wrap(protocolICMP, LinkLocal(s.MAC), to, message), nil
+	return wrap(protocolICMP, fabric.LinkLocal(s.MAC), to, message), nil
 }
 
 func wrap(protocol byte, from, to netip.Addr, payload []byte) []byte {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/networks/netns"
 )
 
@@ -129,7 +130,7 @@ func TestAPortIsKnownByItsFramesAndOneThatWasForgottenGetsNoLease(t *testing.T) 
 	assert.Equal(t, []string{"prod.internal"}, reply.Options.DomainSearchList().Labels)
 
 	s.Forget(hostMAC)
-	frame := datagram(LinkLocal(hostMAC), servers.Addr(), solicit)
+	frame := datagram(fabric.LinkLocal(hostMAC), servers.Addr(), solicit)
 	frame[udpPortAt+1]++ // from the client's port to the server's
 	s.handle(s.conn, frame, &packet.Addr{HardwareAddr: hostMAC})
 	s.Reserve(hostMAC, reservation)
