@@ -58,8 +58,6 @@ func (s site) checkSubnet(subnet fabric.Subnet) error {
 		return fmt.Errorf("the subnet's range %s is not a /64 inside the network's IPv6 range", subnet.CIDR6)
 	case !subnet.CIDR.Contains(subnet.Gateway):
 		return fmt.Errorf("gateway %s is not in %s", subnet.Gateway, subnet.CIDR)
-	case !s.Switching.VLANs.Has(subnet.Segment):
-		return fmt.Errorf("VLAN %d is outside switching.vlans (%d to %d)", subnet.Segment, s.Switching.VLANs.First, s.Switching.VLANs.Last)
 	}
 	return cmp.Or(checkText(plainID, "an ID", subnet.ID), s.checkNetwork(subnet.Network))
 }

@@ -33,6 +33,8 @@ type record struct {
 	Chassis   ovsdb.Set[ovsdb.UUID] `json:"chassis"`
 	Datapath  ovsdb.UUID            `json:"datapath"`
 	TunnelKey int                   `json:"tunnel_key"`
+	// FDB
+	DatapathKey int `json:"dp_key"`
 	// A gateway's Bridge, Port and Interface
 	Ports      ovsdb.Set[ovsdb.UUID] `json:"ports"`
 	Interfaces ovsdb.Set[ovsdb.UUID] `json:"interfaces"`

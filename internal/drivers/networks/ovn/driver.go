@@ -26,6 +26,7 @@ import (
 type Driver struct {
 	site   site
 	leaves *leaves.Leaves
+	log    *zap.Logger
 	// turn is held from a read of the northbound database to the write that rests on it.
 	turn chan struct{}
 	// listening has the names of the hosts' ports for which Probe awaits a frame.
@@ -46,13 +47,13 @@ var _ interface {
 } = (*Driver)(nil)
 
 // New checks the settings, and contacts nothing.
-func New(s Settings, _ *zap.Logger) (*Driver, error) {
+func New(s Settings, log *zap.Logger) (*Driver, error) {
 	parsed, err := s.parse()
 	switches, switchesErr := leaves.New(s.Switching, s.Accept, gatewayMAC)
 	if err := errors.Join(err, switchesErr); err != nil {
 		return nil, err
 	}
-	return &Driver{site: parsed, leaves: switches, turn: make(chan struct{}, 1)}, nil
+	return &Driver{site: parsed, leaves: switches, log: log, turn: make(chan struct{}, 1)}, nil
 }
 
 // Traits implements fabric.Ports. OVN does not say who has asked for a lease, so it

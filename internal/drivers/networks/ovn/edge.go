@@ -111,5 +111,5 @@ func (s site) border(f filter, end string) []row {
 // selectLocalnets gives the ports on the trunk, whoever made them.
 func (s site) selectLocalnets() ovsdb.Op {
 	onTrunk := append(ovsdb.Where("type", "localnet"), ovsdb.Including("options", ovsdb.Map{"network_name": s.PhysicalNetwork})...)
-	return ovsdb.Select(switchPorts.name, onTrunk, "name", "tag_request", "external_ids")
+	return ovsdb.Select(switchPorts.name, onTrunk, "name", "tag_request", "options", "external_ids")
 }

@@ -40,11 +40,13 @@ type machine struct {
 }
 
 // Examine implements fabric.Examiner. It looks for what OVN accepts and silently does not do.
+// As the one call that comes every minute, it also rations the learning of MACs.
 func (d *Driver) Examine(ctx context.Context) ([]events.Finding, error) {
 	found, switchesErr := d.leaves.Examine(ctx)
 	seen, err := d.survey(ctx)
 	if err == nil {
 		found = append(found, d.site.judge(seen)...)
+		err = d.rationLearning(ctx)
 	}
 	return found, errors.Join(switchesErr, err)
 }

@@ -183,6 +183,46 @@ func TestASubnetThatHasUsedUpItsConnectionsCostsNoOther(t *testing.T) {
 	b.reaches(h2, outside)
 }
 
+func TestASubnetWithTooManyMACsTeachesOVNNoMoreUntilTheyAreForgotten(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	greedy, modest := b.subnet(0), b.subnet(1)
+	b.boot(h1, second(greedy))
+	tap, err := b.rack.Tap(h1, "eth0")
+	require.NoError(t, err)
+	defer tap.Close()
+	learnt := func() int {
+		return len(strings.Fields(b.Site.Run(ovntest.Central, "ovn-sbctl", "--bare", "--columns=mac", "list", "fdb")))
+	}
+	sent := 0
+	sendMore := func() int {
+		for range 200 {
+			sent++
+			assert.NoError(t, tap.Send(slices.Concat([]byte{255, 255, 255, 255, 255, 255, 2, 9, 9, 0, byte(sent >> 8), byte(sent), 0x88, 0xb5}, make([]byte, 46))))
+		}
+		return learnt()
+	}
+	heard := func(host string, s fabric.Subnet) {
+		require.NoError(t, b.rack.PowerOff(host))
+		b.boot(host, second(s))
+		require.Eventually(t, func() bool {
+			heard, _ := b.Probe(t.Context(), s, second(s).Address)
+			return heard
+		}, patience, poll)
+	}
+	require.Eventually(t, func() bool { return sendMore() > 4096 }, patience, poll)
+	b.finds()
+	require.NoError(t, b.EnsureSubnet(t.Context(), greedy), "which must not turn it on again")
+	heard(h2, modest)
+	before := learnt()
+	sendMore()
+	b.finds()
+	assert.Equal(t, before, learnt())
+
+	b.Site.Run(ovntest.Central, "ovn-sbctl", "--all", "destroy", "fdb")
+	b.finds()
+	heard(h1, greedy)
+}
+
 func TestAGroupsRowLastsOnlyWhileItIsUsed(t *testing.T) {
 	b := newBed(t, ovntest.Gateway1)
 	front, back, id := b.subnet(0), b.subnet(1), uuid.NewString()
@@ -197,6 +237,18 @@ func TestAGroupsRowLastsOnlyWhileItIsUsed(t *testing.T) {
 	assert.True(t, hasGroup(), "OVN would pass over the rule that names it")
 	require.NoError(t, b.Wire(t.Context(), b.wiring(h1)))
 	assert.False(t, hasGroup())
+}
+
+func TestARunningHostTakesRulesThoughTheSwitchesRefuseItsWiring(t *testing.T) {
+	b := newBed(t, ovntest.Gateway1)
+	s := b.subnet(0)
+	b.boot(h1, second(s, everything...))
+	b.forward(second(s).Address)
+	b.reaches(cabling.Outside, external)
+	b.Settings.Switching.VLANs.First++
+	b.restart()
+	assert.ErrorContains(t, b.Wire(t.Context(), b.wiring(h1, second(s))), "VLAN")
+	assert.Error(t, b.ping(cabling.Outside, external))
 }
 
 func TestTwoHostsCannotHaveOneAddress(t *testing.T) {

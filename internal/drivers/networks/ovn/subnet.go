@@ -12,7 +12,8 @@ import (
 )
 
 func subnetStamp(s fabric.Subnet) stamp { return stamp{"subnet", s.ID} }
-func switchOf(s fabric.Subnet) ref      { return ref{switches, "subnet-" + s.ID} }
+func switchOf(s fabric.Subnet) ref      { return subnetSwitch(s.ID) }
+func subnetSwitch(id string) ref        { return ref{switches, "subnet-" + id} }
 func vlanOf(s fabric.Subnet) ref        { return ref{switchPorts, "localnet-" + s.ID} }
 func gatewayOf(s fabric.Subnet) ref     { return ref{routerPorts, "gateway-" + s.ID} }
 
@@ -26,6 +27,9 @@ func (d *Driver) EnsureSubnet(ctx context.Context, s fabric.Subnet) error {
 func (d *Driver) ensureSubnet(ctx context.Context, s fabric.Subnet) error {
 	if err := d.site.checkSubnet(s); err != nil {
 		return err
+	}
+	if vlans := d.site.Switching.VLANs; !vlans.Has(s.Segment) {
+		return fmt.Errorf("VLAN %d is outside switching.vlans (%d to %d)", s.Segment, vlans.First, vlans.Last)
 	}
 	// Only a new subnet asks the switches, so one that is away holds up no other.
 	found, err := d.site.north.transact(ctx, vlanOf(s).selectIt())
@@ -46,8 +50,11 @@ func (d *Driver) ensureSubnet(ctx context.Context, s fabric.Subnet) error {
 		if err != nil {
 			return err
 		}
+		learns := true
 		for _, port := range found[0] {
-			if port.VLAN.One() == s.Segment && port.Name != vlanOf(s).name {
+			if port.Name == vlanOf(s).name {
+				learns = port.Options[learnKey] != "false" // rationLearning decides that.
+			} else if port.VLAN.One() == s.Segment {
 				return fmt.Errorf("VLAN %d is in use on OVN's port %s", s.Segment, port.Name)
 			}
 		}
@@ -55,12 +62,12 @@ func (d *Driver) ensureSubnet(ctx context.Context, s fabric.Subnet) error {
 		for _, r := range found[1] {
 			names = append(names, r.UUID)
 		}
-		return e.converge(subnetStamp(s), d.site.subnetRows(s, names)...)
+		return e.converge(subnetStamp(s), d.site.subnetRows(s, names, learns)...)
 	})
 }
 
 // subnetRows is given the DNS rows of the whole network.
-func (site site) subnetRows(s fabric.Subnet, names ovsdb.Set[ovsdb.UUID]) []row {
+func (site site) subnetRows(s fabric.Subnet, names ovsdb.Set[ovsdb.UUID], learns bool) []row {
 	n := network(s.Network.ID)
 	segment := named(switchOf(s), ref{}, ovsdb.Columns{
 		"load_balancer": tracker.id(), "copp": n.meters().id(), "dns_records": names,
@@ -79,7 +86,7 @@ func (site site) subnetRows(s fabric.Subnet, names ovsdb.Set[ovsdb.UUID]) []row 
 	rows := plug(n.router(), gatewayOf(s), switchOf(s), ovsdb.Columns{
 		"networks": addresses, "ha_chassis_group": gatewayGroup.id(), "ipv6_ra_configs": advertised,
 	})
-	rows = append(rows, segment, localnet(vlanOf(s), switchOf(s), s.Segment, ovsdb.Map{"network_name": site.PhysicalNetwork, "localnet_learn_fdb": "true"}))
+	rows = append(rows, segment, localnet(vlanOf(s), switchOf(s), s.Segment, ovsdb.Map{"network_name": site.PhysicalNetwork, learnKey: strconv.FormatBool(learns)}))
 	return append(rows, subnetRules(s)...)
 }
 

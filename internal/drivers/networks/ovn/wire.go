@@ -30,41 +30,74 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 }
 
 func (d *Driver) wire(ctx context.Context, w fabric.Wiring) error {
-	if err := errors.Join(d.leaves.Check(w), d.site.checkWiring(w)); err != nil {
-		return err
+	refused := d.leaves.Check(w)
+	if err := d.site.checkWiring(w); err != nil {
+		return errors.Join(refused, err)
+	}
+	if refused != nil {
+		return errors.Join(refused, d.renewRules(ctx, w))
 	}
 	// Rules are renewed even if a switch cannot be managed.
 	leaving := d.leaves.Leave(ctx, w)
-	host := stamp{"host", w.HostID}
-	held, err := d.site.north.transact(ctx, ovsdb.Select(switchPorts.name, host.where(), "name", "external_ids"))
+	held, err := d.site.north.transact(ctx, selectPorts(w))
 	if err == nil && hadOtherCables(held[0], w) {
 		err = d.leaves.Sweep(ctx, w)
 	}
 	if err != nil {
 		return errors.Join(leaving, err)
 	}
-	rows, change := hostRows(w), d.enforce
-	if len(rows) == 0 {
-		change = d.edit // The switch alone keeps it out, so no gateway need be up.
-	}
-	err = change(ctx, func(e *editor) error {
-		ops, err := e.plan(host, rows)
-		if err != nil {
-			return err
-		}
-		leave, err := e.planLeaving(host, w, rows)
-		if err != nil {
-			return err
-		}
-		return e.write(append(ops, leave...)...)
-	})
-	if err == nil {
+	if err = d.writeHost(ctx, w); err == nil {
 		err = d.listenAnew(ctx, held[0], w)
 	}
 	if err := errors.Join(leaving, err); err != nil {
 		return err
 	}
 	return d.leaves.Join(ctx, w)
+}
+
+// renewRules is for a wiring that the switches refuse. A host that is already attached
+// so still takes changes of its rules.
+func (d *Driver) renewRules(ctx context.Context, w fabric.Wiring) error {
+	held, err := d.site.north.transact(ctx, selectPorts(w))
+	if err != nil || len(held[0]) == 0 || hadOtherCables(held[0], w) {
+		return err
+	}
+	var had, wanted []string
+	for _, port := range held[0] {
+		had = append(had, port.Name)
+	}
+	for _, a := range w.Attachments() {
+		wanted = append(wanted, portAt(a.Subnet, a.Address).name)
+	}
+	slices.Sort(had)
+	if slices.Sort(wanted); !slices.Equal(had, wanted) {
+		return nil
+	}
+	return d.writeHost(ctx, w)
+}
+
+func hostStamp(w fabric.Wiring) stamp { return stamp{"host", w.HostID} }
+
+func selectPorts(w fabric.Wiring) ovsdb.Op {
+	return ovsdb.Select(switchPorts.name, hostStamp(w).where(), "name", "external_ids")
+}
+
+func (d *Driver) writeHost(ctx context.Context, w fabric.Wiring) error {
+	rows, change := hostRows(w), d.enforce
+	if len(rows) == 0 {
+		change = d.edit // The switch alone keeps it out, so no gateway need be up.
+	}
+	return change(ctx, func(e *editor) error {
+		ops, err := e.plan(hostStamp(w), rows)
+		if err != nil {
+			return err
+		}
+		leave, err := e.planLeaving(hostStamp(w), w, rows)
+		if err != nil {
+			return err
+		}
+		return e.write(append(ops, leave...)...)
+	})
 }
 
 func cablesOf(links ...fabric.Link) (places []string) {
