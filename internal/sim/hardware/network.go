@@ -66,10 +66,13 @@ func (r *Rack) EnsureNetwork(n fabric.Network) error {
 		return fmt.Errorf("network %s has no range", n.ID)
 	case old == nil:
 		r.networks[n.ID] = &virtualNetwork{Network: n, subnets: map[string]*subnet{}}
-		r.db.Put("networks", n.ID, n)
 	case old.CIDR != n.CIDR:
 		return fmt.Errorf("network %s has the range %s, which cannot change", n.ID, old.CIDR)
+	case old.Network == n:
+		return nil
 	}
+	r.networks[n.ID].Network = n
+	r.db.Put("networks", n.ID, n)
 	return nil
 }
 
@@ -119,6 +122,8 @@ func (r *Rack) checkSubnet(s fabric.Subnet) error {
 		return fmt.Errorf("it lies outside its network's %s", n.CIDR)
 	case old != nil && (old.CIDR != s.CIDR || old.Network.ID != s.Network.ID):
 		return errors.New("its range and network cannot change")
+	case (old == nil || old.Segment != s.Segment) && r.Segments()[s.Segment]:
+		return fmt.Errorf("another subnet has VLAN %d", s.Segment)
 	}
 	for _, other := range n.subnets {
 		if other != old && other.CIDR.Overlaps(s.CIDR) {
@@ -197,7 +202,11 @@ func (r *Rack) Segments() map[int]bool {
 func (r *Rack) Audit() []fabric.Stamped {
 	var found []fabric.Stamped
 	for id, n := range r.networks {
-		found = append(found, fabric.Stamped{Kind: "network", ID: id, Where: "simulated network " + n.CIDR.String()})
+		stamped := fabric.Stamped{Kind: "network", ID: id, Where: "simulated network " + n.CIDR.String()}
+		if n.Routed {
+			stamped.External = n.CIDR6.Addr()
+		}
+		found = append(found, stamped)
 	}
 	for id, s := range r.subnets {
 		found = append(found, fabric.Stamped{Kind: "subnet", ID: id, Where: "simulated subnet " + s.CIDR.String()})
