@@ -107,8 +107,7 @@ func (n *network) rival(a attachment) (attachment, bool) {
 }
 
 // attach puts an attachment's filter, leases and name in force.
-func (d *Driver) attach(w fabric.Wiring, l fabric.Link, want *fabric.Attachment) error {
-	a := d.attachmentOf(w, l, want)
+func (d *Driver) attach(a attachment, w fabric.Wiring, want *fabric.Attachment) error {
 	n, bridge, err := d.bridgeOf(want.Subnet)
 	if err != nil {
 		return err

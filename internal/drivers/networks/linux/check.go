@@ -38,6 +38,13 @@ func checkNetwork(n fabric.Network) error {
 }
 
 func (s Settings) checkSubnet(subnet fabric.Subnet) error {
+	if s.Switching != nil && !s.Switching.VLANs.Has(subnet.Segment) {
+		return fmt.Errorf("VLAN %d is outside switching.vlans (%d to %d)", subnet.Segment, s.Switching.VLANs.First, s.Switching.VLANs.Last)
+	}
+	return checkAddressing(subnet)
+}
+
+func checkAddressing(subnet fabric.Subnet) error {
 	switch network := subnet.Network.CIDR; {
 	case !isRange(subnet.CIDR) || !within(subnet.CIDR, network):
 		return fmt.Errorf("the subnet's range %s is not an IPv4 range inside %s", subnet.CIDR, network)
@@ -47,13 +54,12 @@ func (s Settings) checkSubnet(subnet fabric.Subnet) error {
 		return fmt.Errorf("the subnet's range %s is not a /64 inside %s", subnet.CIDR6, subnet.Network.CIDR6)
 	case slices.Contains(subnet.DNS, netip.Addr{}):
 		return fmt.Errorf("DNS servers %v are not all addresses", subnet.DNS)
-	case s.Switching != nil && !s.Switching.VLANs.Has(subnet.Segment):
-		return fmt.Errorf("VLAN %d is outside switching.vlans (%d to %d)", subnet.Segment, s.Switching.VLANs.First, s.Switching.VLANs.Last)
 	}
 	return errors.Join(checkID(subnet.ID), checkNetwork(subnet.Network))
 }
 
-func (s Settings) checkWiring(w fabric.Wiring) error {
+// checkWiring leaves to the panel whether the cables and switches can carry it.
+func (Settings) checkWiring(w fabric.Wiring) error {
 	if w.HostID == "" {
 		return errors.New("the host has no ID")
 	}
@@ -61,7 +67,7 @@ func (s Settings) checkWiring(w fabric.Wiring) error {
 		if len(l.Others) >= maxBondPorts {
 			return fmt.Errorf("interface %s: a bond has at most %d ports", l.Name, maxBondPorts)
 		}
-		if err := s.checkAttachment(l.MAC, *a); err != nil {
+		if err := checkAttachment(l.MAC, *a); err != nil {
 			return fmt.Errorf("interface %s: %w", l.Name, err)
 		}
 	}
@@ -79,7 +85,7 @@ func (s Settings) places(l fabric.Link) (digests []string) {
 	return digests
 }
 
-func (s Settings) checkAttachment(macText string, a fabric.Attachment) error {
+func checkAttachment(macText string, a fabric.Attachment) error {
 	if mac, err := net.ParseMAC(macText); err != nil || len(mac) != 6 || mac[0]&1 != 0 {
 		return fmt.Errorf("%q is not the MAC of one Ethernet port", macText)
 	}
@@ -96,7 +102,7 @@ func (s Settings) checkAttachment(macText string, a fabric.Attachment) error {
 			return err
 		}
 	}
-	return s.checkSubnet(a.Subnet)
+	return checkAddressing(a.Subnet)
 }
 
 func checkRule(r fabric.Rule) error {

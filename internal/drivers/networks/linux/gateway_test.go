@@ -252,3 +252,25 @@ func TestDriftOnTheSwitchIsMended(t *testing.T) {
 	}
 	assert.Equal(t, "4", strings.Trim(b.vsctl(cabling.SwitchPlace, "get port h1p0 external_ids:rack"), `"`))
 }
+
+func TestRulesChangeWhileTheSwitchesRefuseTheWiring(t *testing.T) {
+	for why, spoil := range map[string]func(*bed, *fabric.Wiring){
+		"outside switching.vlans": func(b *bed, _ *fabric.Wiring) {
+			b.restart(func(s *Settings) { s.Switching.VLANs.First = b.subnet.Segment + 1 })
+		},
+		"both name switch port": func(_ *bed, w *fabric.Wiring) {
+			w.Links[0].SwitchPort = "h1p1"
+			w.Links = append(w.Links, fabric.Link{Interface: w.Links[0].Interface})
+		},
+	} {
+		t.Run(why, func(t *testing.T) {
+			b := newBed(t, cabling.OVS)
+			require.NoError(t, b.wire(b.attached(1, fabric.Rule{Protocol: "all", Peer: cidr("203.0.113.0/24")})))
+			require.Contains(t, b.run(inNetwork, "nft list ruleset"), "203.0.113.0/24")
+			closed := b.attached(1)
+			spoil(b, &closed)
+			assert.ErrorContains(t, b.wire(closed), why)
+			assert.NotContains(t, b.run(inNetwork, "nft list ruleset"), "203.0.113.0/24")
+		})
+	}
+}

@@ -15,10 +15,11 @@ import (
 // Wire implements fabric.Ports.
 func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 	return d.call(ctx, "wire host "+cmp.Or(w.Host, w.HostID), func() error {
-		if err := cmp.Or(d.settings.checkWiring(w), d.panel.check(w)); err != nil {
+		if err := d.settings.checkWiring(w); err != nil {
 			return err
 		}
-		for _, step := range []func(context.Context, fabric.Wiring) error{d.leave, d.prepare, d.panel.join} {
+		check := func(_ context.Context, w fabric.Wiring) error { return d.panel.check(w) }
+		for _, step := range []func(context.Context, fabric.Wiring) error{check, d.leave, d.prepare, d.panel.join} {
 			if err := step(ctx, w); err != nil {
 				d.refresh(w)
 				return err
@@ -29,13 +30,16 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 }
 
 // refresh renews the filter and the leases of each attachment that has been made
-// already, so that neither waits for a switch that cannot be managed.
+// already, so that neither waits for a switch, or for a cable's record to be corrected.
 func (d *Driver) refresh(w fabric.Wiring) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for l, want := range w.Attachments() {
-		if d.holds(d.attachmentOf(w, l, want)) {
-			_ = d.attach(w, l, want) // the call has failed anyway, and is repeated
+		a := d.attachmentOf(w, l, want)
+		for _, held := range d.hosts[a.host] {
+			if a.places = held.places; a == held {
+				_ = d.attach(a, w, want) // the call has failed anyway, and is repeated
+			}
 		}
 	}
 }
@@ -104,7 +108,7 @@ func (d *Driver) prepare(ctx context.Context, w fabric.Wiring) error {
 	for l, want := range w.Attachments() {
 		err := d.ensureSubnet(ctx, want.Subnet)
 		if err == nil {
-			err = d.locked(func() error { return d.attach(w, l, want) })
+			err = d.locked(func() error { return d.attach(d.attachmentOf(w, l, want), w, want) })
 		}
 		if err != nil {
 			return failed("interface "+l.Name, err)
