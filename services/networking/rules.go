@@ -54,7 +54,11 @@ func expand(rules []api.Rule, net network, unnamed6 netip.Prefix, peerID func(na
 			if err != nil {
 				return nil, refused("InvalidRange", "a rule's cidr: %q is no range such as 10.0.0.0/24", r.CIDR)
 			}
-			peers = []netip.Prefix{peer.Masked()}
+			// The network's whole range stands for its hosts, as in the group default. A
+			// neighbour's name gives both its addresses, and most programs try IPv6 first.
+			if peers = []netip.Prefix{peer.Masked()}; peer.Masked() == net.CIDR {
+				peers = append(peers, net.CIDR6)
+			}
 		}
 		for _, rule.Peer = range peers {
 			if rule.Peer.Addr().Is4() || net.CIDR6.IsValid() {

@@ -67,3 +67,22 @@ func TestOnlyARuleForOutsidersOfTheSameFamilyMakesAnAddressReachable(t *testing.
 		assert.Equal(t, want, [2]bool{reachesBeyond(rule, four), reachesBeyond(rule, six)}, rule)
 	}
 }
+
+func TestOnlyARuleForTheNetworksWholeRangeCoversItsIPv6RangeToo(t *testing.T) {
+	var dual, plain network
+	dual.CIDR, dual.CIDR6 = netip.MustParsePrefix("10.0.0.0/16"), netip.MustParsePrefix("2001:db8::/56")
+	plain.CIDR = dual.CIDR
+	peers := func(net network, cidr string) (all []string) {
+		rules, err := expand([]api.Rule{{Protocol: "all", CIDR: cidr}}, net, netip.MustParsePrefix("::/0"), nil)
+		assert.NoError(t, err)
+		for _, r := range rules {
+			all = append(all, r.Peer.String())
+		}
+		return all
+	}
+	assert.Equal(t, []string{"10.0.0.0/16", "2001:db8::/56"}, peers(dual, "10.0.0.0/16"))
+	assert.Equal(t, []string{"10.0.0.0/16"}, peers(plain, "10.0.0.0/16"))
+	for _, cidr := range []string{"10.0.0.0/24", "10.0.0.0/8", "0.0.0.0/0"} {
+		assert.Equal(t, []string{cidr}, peers(dual, cidr))
+	}
+}
