@@ -148,7 +148,7 @@ func reinstall(r *rig) {
 func (r *rig) edit(change func(*api.InstanceSpec), done func(*api.Instance) bool) {
 	web := site.Get[*api.Instance](r.User, "web")
 	change(&web.Spec)
-	asked := r.Apply(site.Named("web", &api.Instance{Spec: web.Spec}))
+	asked := r.Apply(web)
 	r.await("the edit", func() bool {
 		now := current(r, web)
 		return now.Status.ObservedGeneration == asked.Generation && done(now)

@@ -179,8 +179,10 @@ func TestTheExternalAddressIsTurnedOnAndOffWhileTheServerRuns(t *testing.T) {
 	s := start(t, dev.Options{Hosts: 1})
 	s.Up(site.Instance("web"))
 	for range 2 {
-		assert.NotEmpty(t, change(s, withExternalAddress).Status.ExternalAddress)
-		change(s, func(spec *api.InstanceSpec) { spec.AutoExternalIP = false })
+		web := change(s, withExternalAddress)
+		assert.NotEmpty(t, web.Status.ExternalAddress)
+		web.Spec.AutoExternalIP = false
+		s.Reach(s.Apply(web))
 		site.AwaitAll(s.User, func(all map[string]*api.ExternalIP) bool { return len(all) == 0 })
 		site.Await(s.User, "web", func(i *api.Instance) bool {
 			return ready(i) && i.Status.ExternalAddress == "" && i.Status.Condition(api.ConditionExternalAddressReady).Status == ""

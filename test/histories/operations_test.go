@@ -28,7 +28,9 @@ var edits = []struct {
 	}},
 	{"protected", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.DeletionProtection = new(true) }},
 	{"unprotected", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.DeletionProtection = new(false) }},
-	{"the external address turned on or off", func(_ *request, spec *api.InstanceSpec, _ wish) { spec.AutoExternalIP = !spec.AutoExternalIP }},
+	{"the external address turned on or off", func(r *request, spec *api.InstanceSpec, w wish) {
+		spec.AutoExternalIP, r.only = !spec.AutoExternalIP, events.Preconditions{UID: w.uid, Generation: w.generation}
+	}},
 	{"halted if at generation 2", func(r *request, spec *api.InstanceSpec, w wish) {
 		spec.RunStrategy, r.only = api.RunHalted, events.Preconditions{UID: w.uid, Generation: 2}
 	}},

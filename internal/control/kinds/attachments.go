@@ -133,6 +133,16 @@ func (r *Review) attachmentsGiven(spec *api.InstanceSpec, stored *api.Instance) 
 	}
 }
 
+// externalAddressGiven keeps a request that has only forgotten autoExternalIP from releasing
+// the address for good. One that names the generation is an edit of what was read, and
+// so has left the field out on purpose, which is how Go and Terraform say false.
+func (r *Review) externalAddressGiven(was *api.InstanceSpec) {
+	_, given := r.Given.Object("spec")["autoExternalIP"]
+	if was.AutoExternalIP && !given && r.Given.Object("metadata")["generation"] == nil {
+		r.Add("spec.autoExternalIP", events.CodeRequired, "is required, since leaving it out would release the external address: give true to keep that, or false to give it up (in Go, with metadata.generation)")
+	}
+}
+
 // samePlaces compares all but the security groups.
 func samePlaces(a, b []api.NetworkAttachment) bool {
 	return slices.EqualFunc(a, b, func(a, b api.NetworkAttachment) bool {

@@ -62,6 +62,7 @@ func (r *Review) instance(next, stored *api.Instance) {
 		}
 	}
 	r.attachmentsGiven(spec, stored)
+	r.externalAddressGiven(was)
 	r.instanceSpec("spec", spec, was)
 	if !reflect.DeepEqual(spec.Image, was.Image) {
 		r.runsOn("spec.image", spec.Image, spec.HostType)

@@ -103,6 +103,20 @@ func TestUpdateIsRefusedForExactlyWhatCannotChange(t *testing.T) {
 	}
 }
 
+func TestTheExternalAddressIsGivenUpOnlyOnPurpose(t *testing.T) {
+	for request, want := range map[string]string{
+		"spec: {" + noop + "}":                              "spec.autoExternalIP Required",
+		"spec: {" + noop + ", autoExternalIP: false}":       "",
+		"spec: {" + noop + ", autoExternalIP: null}":        "",
+		"{metadata: {generation: 1}, spec: {" + noop + "}}": "",
+	} {
+		w := newWorld(t)
+		w.must("instance a", "spec: {"+noop+", autoExternalIP: true}")
+		assert.ElementsMatch(t, split(want), faults(w.apply("instance a", request)), request)
+		assert.Equal(t, want != "", w.instance("a").Spec.AutoExternalIP, request)
+	}
+}
+
 func TestWhatIsOnTheDiskChangesOnlyWithARaisedTrigger(t *testing.T) {
 	for field, change := range map[string]string{
 		"spec.image.url":          strings.Replace(image, "a.qcow2", "b.qcow2", 1),
