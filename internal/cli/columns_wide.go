@@ -32,7 +32,7 @@ func wideColumns(o api.Object) []column {
 	case *api.Subnet:
 		return []column{{"IPv6", o.Status.IPv6CIDR}, {"IPv6 gateway", o.Status.IPv6Gateway}, {"DNS", strings.Join(o.Status.DNSServers, ",")}, {"Domain", o.Status.Domain}}
 	case *api.SecurityGroup:
-		return []column{{"From", peers(o.Spec.Ingress)}, {"To", peers(o.Spec.Egress)}}
+		return []column{{"From", peers(o.Spec.Ingress, "any-IPv4,own-IPv6")}, {"To", peers(o.Spec.Egress, "anywhere")}}
 	case *api.ExternalIPPool:
 		ranges := ""
 		if o.Status.IPv6Total > 0 {
@@ -66,14 +66,14 @@ func link(a api.AttachmentStatus) string {
 	return name
 }
 
-// peers lists the other ends of the rules.
-func peers(rules []api.Rule) string {
+// peers lists the other ends of the rules. A rule that names none is shown as unnamed.
+func peers(rules []api.Rule, unnamed string) string {
 	var all []string
 	for _, rule := range rules {
 		if rule.FromGroup != "" {
 			all = append(all, "group:"+rule.FromGroup)
 		} else {
-			all = append(all, cmp.Or(rule.CIDR, "anywhere"))
+			all = append(all, cmp.Or(rule.CIDR, unnamed))
 		}
 	}
 	slices.Sort(all)

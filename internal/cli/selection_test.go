@@ -78,8 +78,8 @@ func TestMistakesInASelectionNeedNoServer(t *testing.T) {
 func TestTablesShowHealthLinksAndReservations(t *testing.T) {
 	server, demo, operator := newConsoles(t)
 	demo.ok("apply -f -", instanceYAML("a"),
-		"{kind: SecurityGroup, metadata: {name: db}, spec: {virtualNetwork: default, ingress: [{protocol: tcp, fromGroup: web}, {protocol: icmp}]}}")
-	server.Report(t, "demo", "a", events.HealthChanged, api.Condition{Type: api.ConditionHealthy, Status: api.False, Reason: "Warning"})
+		"{kind: SecurityGroup, metadata: {name: db}, spec: {virtualNetwork: default, ingress: [{protocol: tcp, fromGroup: web}, {protocol: icmp}], egress: [{protocol: all}]}}")
+	server.Report(t, "demo", "a", events.HealthChanged, api.Condition{Type: api.ConditionHealthy, Status: api.False, Reason: "CriticalError"})
 	logtest.Edit(t, server.Log, "demo", "a", func(i *api.Instance) {
 		bond := &api.BondStatus{Mode: api.BondLACP, Interfaces: []string{"eth0", "eth1"}}
 		i.Status.Install = &api.Install{Serial: 1}
@@ -88,10 +88,10 @@ func TestTablesShowHealthLinksAndReservations(t *testing.T) {
 			{Subnet: "front", Bond: bond, Primary: true, IPv6Address: "fd00::2", DNSName: "a.net.internal"},
 		}
 	})
-	assert.Regexp(t, `HEALTH .*\na .* Warning `, demo.ok("get instances"))
+	assert.Regexp(t, `HEALTH .*\na .* Critical `, demo.ok("get instances"))
 	assert.Regexp(t, `fd00::2 +a\.net\.internal +back:eth0\+eth1\.104,front:eth0\+eth1 `, demo.ok("get instances -o wide"))
 	assert.Regexp(t, `Set up by hand: +10.1.0.2 on eth0\+eth1.104, (?s:.*)back .* lacp of eth0, eth1 +104 `, demo.ok("describe instance/a"))
-	assert.Contains(t, demo.ok("get securitygroup/db -o wide"), "anywhere,group:web")
+	assert.Regexp(t, ` any-IPv4,own-IPv6,group:web +anywhere\b`, demo.ok("get securitygroup/db -o wide"))
 
 	logtest.Create(t, server.Log, api.Fleet, "h", &api.Host{Status: api.HostStatus{HostType: "small", Reservation: &api.Owner{Tenant: "acme", Name: "launch"}}})
 	logtest.Create(t, server.Log, api.Fleet, "old", &api.Host{Status: api.HostStatus{HostType: "small", Stage: api.StageRetired}})

@@ -20,12 +20,12 @@ func Owner(owner *api.Owner) string {
 	return owner.Tenant + "/" + owner.Name
 }
 
-// health shows the condition Healthy in a word.
+// health shows the condition Healthy in a word, which for a fault is the BMC's, as in a host's column.
 func health(c api.Condition) string {
 	if c.Status == api.True {
 		return "OK"
 	}
-	return c.Reason
+	return strings.TrimSuffix(c.Reason, "Error")
 }
 
 // Pairs shows a map as a=1,b=2.
