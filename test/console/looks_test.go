@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -58,8 +59,10 @@ func (b *tab) inspect(name string) {
 
 // furnish gives the rack something of everything that the console draws, and returns the quarantined host.
 func furnish(r *rack) string {
-	quarantined := r.quarantine()
+	quarantined, long := r.quarantine(), strings.Repeat("w", 63)
 	r.Apply(
+		site.Named(long, &api.ExternalIP{}), site.Named(long, &api.Member{Spec: api.MemberSpec{Role: api.RoleViewer, Group: long + long}}),
+		site.Named(long, &api.SecurityGroup{Spec: api.SecurityGroupSpec{VirtualNetwork: long}}),
 		site.Named("storage", &api.VirtualNetwork{Spec: api.VirtualNetworkSpec{IPv4CIDR: "10.8.0.0/16", IPv6CIDR: "fd00:8::/48"}}),
 		site.Named("replication", &api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: "storage", IPv4CIDR: "10.8.1.0/24", IPv6CIDR: api.IPv6Auto}}),
 		site.Named("lost", &api.Subnet{Spec: api.SubnetSpec{VirtualNetwork: "storge", IPv4CIDR: "10.8.2.0/24"}}),

@@ -13,11 +13,11 @@ import { joined } from "../ui/format.js";
 /** @param {Rule} rule */
 const hasPorts = ({ protocol }) => protocol === "tcp" || protocol === "udp";
 
-/** @param {Rule} rule @param {"from" | "to"} way */
-export function ruleText(rule, way) {
+/** @param {Rule} rule @param {"from" | "to"} way @param {string} [ipv6] The IPv6 range of the rule's network, if it has one. */
+export function ruleText(rule, way, ipv6) {
   const { protocol, portFrom, portTo, cidr, fromGroup, description } = rule;
   const ports = hasPorts(rule) && (portFrom ? joined([portFrom, portTo !== portFrom && portTo], "–") : "on any port");
-  const peer = fromGroup ? `group ${fromGroup}` : cidr ?? "anywhere";
+  const peer = fromGroup ? `group ${fromGroup}` : cidr ?? (way === "from" && ipv6 ? `anywhere over IPv4, and ${ipv6}` : "anywhere");
   return joined([protocol === "all" ? "Everything" : protocol.toUpperCase(), ports, way, peer, description && `(${description})`], " ");
 }
 
@@ -30,13 +30,15 @@ export function rulesField(store, tenant, network, side, own) {
     { path: "protocol", label: "Protocol", required: true, options: optionsOf(["tcp", "udp", "icmp", "all"]) },
     hasPorts(rule) && { path: "portFrom", label: "Port", type: "number", required: true },
     hasPorts(rule) && { path: "portTo", label: "Up to port", type: "number", placeholder: "only that one" },
-    !rule.fromGroup && { path: "cidr", label: `${way} range`, placeholder: "anywhere" },
+    !rule.fromGroup && { path: "cidr", label: `${way} range`, placeholder: side === "ingress" ? "any IPv4 address" : "anywhere" },
     { path: "fromGroup", label: `${way} group`, options: [["", "None"], ...optionsOf([...groups])] },
     { path: "description", label: "Description" },
   ];
   return {
     path: `spec.${side}`, type: "rows", row: { noun: "rule", blank: { protocol: "tcp" }, fields },
-    ...(side === "ingress" ? { label: "May come in", hint: "Nothing else may." } : { label: "May go out", hint: "With no rule here, everything may." }),
+    ...(side === "ingress"
+      ? { label: "May come in", hint: "Nothing else may. Over IPv6, a rule with no range lets in only this network, and the range ::/0 lets in everyone." }
+      : { label: "May go out", hint: "With no rule here, everything may." }),
   };
 }
 
@@ -90,6 +92,9 @@ export function groupActions(group) {
         };
       },
     },
-    { label: "Delete", title: `Delete the group ${name}?`, risky: true, text: "It goes once no instance has it.", plan: just(() => remove(group)) },
+    {
+      label: "Delete", title: `Delete the group ${name}?`, risky: true, plan: just(() => remove(group)),
+      text: "It goes once no instance has it. Until then its rules hold, and cannot be edited. This cannot be called off.",
+    },
   ];
 }

@@ -3,7 +3,7 @@
 import { act, create, raised, remove, update } from "../data/changes.js";
 import { just } from "../ui/actions.js";
 import { address } from "../ui/address.js";
-import { nameField } from "../ui/form.js";
+import { nameField, namesOf } from "../ui/form.js";
 import { instancePath, nameOf } from "../ui/parts.js";
 import { draftOf, rulesField, rulesOf } from "./group.js";
 import { attachmentsField, attachmentsOf, networkFields, newSpec, specOf, systemFields, systemOf, typeChoice } from "./spec.js";
@@ -13,14 +13,19 @@ import { attachmentsField, attachmentsOf, networkFields, newSpec, specOf, system
 /** @import { Action, Plan } from "../ui/actions.js" */
 /** @import { Field } from "../ui/form.js" */
 
+/** What an instance takes from the one that it is made like. The rest of a spec goes with a type of host, or with that one's history. */
+const copied = [
+  "image", "template", "templateParameters", "sshKeys", "userDataDigest", "userDataSecret", "networkDataDigest", "networkDataSecret",
+  "networkAttachments", "autoExternalIP", "deletionProtection",
+];
+
 /** @param {string} tenant @param {Instance} [like] One whose system and network the form starts from. @returns {Action} */
 export const createInstance = (tenant, like) => ({
   label: "Create", title: "Create instance",
   plan(context) {
     const [type, system, network] = [typeChoice(context, tenant), systemFields(context, tenant, "spec"), networkFields(context, tenant, "spec")];
-    const { image, sshKeys, userDataDigest, userDataSecret, networkAttachments, autoExternalIP } = like?.spec ?? newSpec(context.store, tenant);
     /** @type {InstanceSpec} */
-    const spec = structuredClone({ image, sshKeys, userDataDigest, userDataSecret, networkAttachments, autoExternalIP });
+    const spec = like ? Object.fromEntries(Object.entries(structuredClone(like.spec)).filter(([field]) => copied.includes(field))) : newSpec(context.store, tenant);
     const draft = { metadata: { name: "" }, spec, openSSH: !like, wiring: Boolean(like) };
     return {
       draft,
@@ -77,16 +82,19 @@ function editNetwork({ store }, instance) {
   };
 }
 
-/** The rule goes in a group that only this instance has, so that no other is opened with it. @param {Context} context @param {Instance} instance @returns {Plan} */
+/** The rule goes in the instance's own group, so that no other is opened with it unless it was given that group. @param {Context} context @param {Instance} instance @returns {Plan} */
 function openPort({ store }, instance) {
   const [{ tenant, name, uid }, attachments] = [instance.metadata, structuredClone(instance.spec.networkAttachments ?? [])];
   const [groupName, primary] = [`${name.slice(0, 54)}-${uid.slice(0, 8)}`, attachments.find((attachment) => attachment.primary) ?? attachments[0]];
   const [group, virtualNetwork] = [store.get("SecurityGroup", tenant, groupName), store.get("Subnet", tenant, primary.subnet)?.spec.virtualNetwork ?? ""];
   const spec = { ingress: [...draftOf(group?.spec.ingress), { protocol: "tcp", portFrom: group ? undefined : 22 }] };
   primary.securityGroups = [...new Set([...(primary.securityGroups ?? []), groupName])];
+  const sharers = namesOf(store.all("Instance", tenant).filter((other) =>
+    other.metadata.uid !== uid && other.spec.networkAttachments?.some(({ securityGroups }) => securityGroups?.includes(groupName))));
+  const label = sharers.length > 0 ? `May come in, also to ${sharers.join(", ")}` : "May come in, to this instance alone";
   return {
     draft: { spec },
-    fields: () => [rulesField(store, tenant, virtualNetwork, "ingress")],
+    fields: () => [{ ...rulesField(store, tenant, virtualNetwork, "ingress"), label }],
     changes: () => [
       group ? update(group, { ingress: rulesOf(spec.ingress) }) : create("SecurityGroup", tenant, groupName, { virtualNetwork, ingress: rulesOf(spec.ingress) }),
       update(instance, { networkAttachments: attachments }),
@@ -103,7 +111,7 @@ function settings(instance) {
     fields: () => [
       { path: "spec.deletionProtection", label: "Protect it from deletion, reinstall and replacement", type: "check" },
       { path: "spec.allowReplace", label: "Let a repair move it to another host", type: "check", hint: "Its disks are then lost." },
-      { path: "spec.expiresAt", label: "Delete it at", type: "time" },
+      { path: "spec.expiresAt", label: "Delete it at", type: "time", hint: "Its disks are then wiped, and nothing asks again." },
     ],
     changes: () => [update(instance, { ...spec, expiresAt: spec.expiresAt })],
   };
@@ -158,7 +166,7 @@ export function instanceActions({ who }, instance) {
       text: hostless ? "It has no host now. If it gets one first, that is wiped." : "The host is powered off, its disks are wiped, and it goes back to the fleet. This cannot be undone.",
     },
     network: { label: "Edit network", submit: "Save", title: `Edit the network of ${name}`, plan: (context) => editNetwork(context, instance) },
-    openPort: { label: "Open a port", title: `Open a port of ${name}`, text: "These rules are for this instance alone.", plan: (context) => openPort(context, instance) },
+    openPort: { label: "Open a port", title: `Open a port of ${name}`, text: "These rules go in a security group that is named after this instance.", plan: (context) => openPort(context, instance) },
     noAddress: spec.autoExternalIP === true && {
       label: "Do without one", title: `Run ${name} without an external address?`, text: "You can attach one later, on the page Addresses.",
       plan: just(() => update(instance, { autoExternalIP: false })),

@@ -41,7 +41,7 @@ export function rangeActions(resource) {
   const [noun, fields] = kind === "Subnet" ? ["subnet", [!spec.ipv6CIDR && subnetIPv6, resolvers]] : ["network", [!spec.ipv6CIDR && networkIPv6]];
   return deletion ? [] : [
     fields.some(Boolean) && { label: "Edit", submit: "Save", title: `Edit the ${noun} ${name}`, plan: editing(resource, fields) },
-    { label: "Delete", title: `Delete the ${noun} ${name}?`, risky: true, text: "It goes once nothing is on it.", plan: just(() => remove(resource)) },
+    { label: "Delete", title: `Delete the ${noun} ${name}?`, risky: true, text: "It goes once nothing is on it, and nothing new can use it meanwhile. This cannot be called off.", plan: just(() => remove(resource)) },
   ];
 }
 

@@ -50,7 +50,7 @@ export function poolActions(pool) {
   const [{ tenant, name, deletion }, spec] = [pool.metadata, pool.spec];
   return deletion ? [] : [
     {
-      label: "Scale", title: `Scale ${name}`, risky: true, text: "A smaller number deletes instances, and their disks are wiped.",
+      label: "Scale", title: `Scale ${name}`, risky: true, text: "Instances are deleted, and their disks are wiped, if you lower a number, or change or remove a host type.",
       plan(context) {
         const [size, draft] = [sizeField(context, tenant), { spec: structuredClone(spec) }];
         return { draft, fields: () => [size], changes: () => [update(pool, { hostSets: draft.spec.hostSets })] };

@@ -117,10 +117,11 @@ export function attachmentsField(store, tenant, path, { wiring, several }) {
 
 /** What attachmentsField has made of a spec. @param {Store} store @param {string} tenant @param {InstanceSpec} spec @param {InstanceSpec} [was] */
 export function attachmentsOf(store, tenant, { networkAttachments = [] }, was) {
-  return networkAttachments.map((attachment, i) => {
+  return networkAttachments.map((attachment) => {
     const [{ bond, securityGroups }, offered] = [attachment, groupsFor(store, tenant, attachment)];
     // A bond with no fields is one of the host's port groups, unless the user has emptied it.
-    const emptied = !bond?.interfaces && !bond?.mode && JSON.stringify(was?.networkAttachments?.[i]?.bond) !== "{}";
+    const wasBare = was?.networkAttachments?.some((old) => old.subnet === attachment.subnet && JSON.stringify(old.bond) === "{}");
+    const emptied = !bond?.interfaces && !bond?.mode && !wasBare;
     return { ...attachment, bond: emptied ? undefined : bond, securityGroups: securityGroups?.filter((name) => offered.includes(name)) };
   });
 }
@@ -148,7 +149,7 @@ export function networkFields(context, tenant, path) {
         path: `${path}.autoExternalIP`, label: "Give it an external address", type: "check",
         hint: used >= limit && `Your quota of external addresses (${limit}) is used up, so it will wait until you release one or the operator raises the quota.`,
       },
-      spec.autoExternalIP === true && { path: "openSSH", label: "Let SSH in from anywhere", type: "check", hint: "This adds a security group that opens TCP port 22." },
+      spec.autoExternalIP === true && { path: "openSSH", label: "Let SSH in from anywhere", type: "check", hint: "It gets its network's group public-ssh, which opens TCP port 22 to every IPv4 address unless you have edited it." },
     ];
   };
 }
@@ -158,8 +159,11 @@ export function networkFields(context, tenant, path) {
  * Its group for SSH is the one that `metalbus create instance --public` uses.
  * @param {Store} store @param {string} tenant @param {InstanceSpec} draft @param {Choices} choices
  */
-export function specOf(store, tenant, draft, { openSSH }) {
-  const spec = { ...draft, ...systemOf(draft), networkAttachments: attachmentsOf(store, tenant, draft) };
+export function specOf(store, tenant, draft, { openSSH, wiring }) {
+  const all = attachmentsOf(store, tenant, draft);
+  // What was typed and then hidden again is not sent.
+  const shown = wiring || all.length > 1 ? all : all.map(({ subnet, securityGroups }) => ({ subnet, securityGroups, primary: true }));
+  const spec = { ...draft, ...systemOf(draft), networkAttachments: shown };
   const primary = spec.networkAttachments.find((attachment) => attachment.primary) ?? spec.networkAttachments[0];
   const virtualNetwork = primary && store.get("Subnet", tenant, primary.subnet)?.spec.virtualNetwork;
   if (!openSSH || !spec.autoExternalIP || !virtualNetwork) return { spec, before: [] };

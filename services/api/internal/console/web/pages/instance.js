@@ -128,6 +128,7 @@ function network(context, instance) {
       // While a change waits, the spec's attachment at this place may be another.
       const groups = port?.securityGroups ?? (wanted?.subnet === subnet && wanted.securityGroups) ?? [];
       const rules = (groups || []).flatMap((name) => context.store.get("SecurityGroup", tenant, name)?.spec.ingress ?? []);
+      const ipv6 = port?.ipv6Address && context.store.get("VirtualNetwork", tenant, context.store.get("Subnet", tenant, subnet)?.spec.virtualNetwork ?? "")?.status.ipv6CIDR;
       return facts([
         ["Subnet", link("networks", subnet)],
         ["Port", joined([port?.interface, port?.bond && `bond (${port.bond.mode})`, port?.vlan && `VLAN ${port.vlan}`])],
@@ -137,7 +138,7 @@ function network(context, instance) {
         ["DNS name", code(port?.dnsName)],
         ["External", port?.primary && code(status.externalAddress)],
         ["Security groups", groups && link("groups", joined(groups) || "None")],
-        ["Lets in", port?.enforcement === "None" ? "Everything: this network filters nothing" : rules.length === 0 ? "Nothing" : lines(rules.map((rule) => ruleText(rule, "from")))],
+        ["Lets in", port?.enforcement === "None" ? "Everything: this network filters nothing" : rules.length === 0 ? "Nothing" : lines(rules.map((rule) => ruleText(rule, "from", ipv6)))],
         ["To do", port?.addedToInstall !== undefined && port.addedToInstall === status.install?.serial && "It came after the install, so set it up in the system yourself."],
       ]);
     }),

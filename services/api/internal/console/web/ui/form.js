@@ -34,7 +34,7 @@ const codecs = {
   name: { read: (text) => text, attributes: { pattern: "[a-z0-9]([\\-a-z0-9]{0,61}[a-z0-9])?", title: "Up to 63 lower-case letters, digits and hyphens" } },
   password: { read: (text) => text, attributes: { type: "password", autocomplete: "new-password" } },
   // What is no number is sent as it is, and refused. Leaving it out could mean "any".
-  number: { read: (text) => (/^\s*\d+\s*$/.test(text) ? Number(text) : text.trim()), attributes: { inputmode: "numeric" } },
+  number: { read: (text) => (/^\s*\d{1,15}\s*$/.test(text) ? Number(text) : text.trim() || text), attributes: { inputmode: "numeric" } },
   time: { read: (text) => text && new Date(text).toISOString(), write: localTime, attributes: { type: "datetime-local", max: "9999-12-31T23:59" } },
   words: { read: (text) => text.match(/[^\s,]+/g), write: (value) => [value].flat().join(", ") },
   pairs: {
@@ -86,7 +86,8 @@ export function drawFields(form, fields, draft, prefix = "") {
     const errors = form.errors.filter((error) => !form.placed.has(error) && `${error.field}.`.replaceAll("[", ".[").startsWith(`${id}.`.replaceAll("[", ".[")));
     for (const error of errors) form.placed.add(error);
     const notes = h("div", { id: `${id}-notes`, class: "notes" },
-      errors.map(({ message }) => h("p", { class: "error", "data-tone": "bad" }, `${label}: ${message}`)), hint && h("p", { class: "hint" }, hint));
+      [...new Set(errors.map(({ message }) => message))].map((message) => h("p", { class: "error", "data-tone": "bad" }, `${label}: ${message}`)),
+      hint && h("p", { class: "hint" }, hint));
     const attributes = { id, name: id, required: field.required, "aria-describedby": notes.id, "aria-invalid": String(errors.length > 0) };
     const value = valueAt(draft, path);
     if (type === "rows" || type === "checks") {
