@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"reflect"
 
 	"github.com/spf13/cobra"
 
@@ -85,6 +86,16 @@ func (r *adoptRun) spec() api.InstanceSpec {
 	return spec
 }
 
+// wouldMove reports whether the instance's ports are on subnets, and not just as to says.
+func wouldMove(i *api.Instance, to api.NetworkAttachment) bool {
+	if i.Status.Wiring == nil || resource.PortsKept(i) {
+		return false
+	}
+	has := i.Spec.NetworkAttachments
+	to.Primary, to.SecurityGroups = true, has[0].SecurityGroups
+	return !reflect.DeepEqual(has, []api.NetworkAttachment{to})
+}
+
 // send can be repeated: it edits an instance that has adopted the same host, and
 // takes the place of one that has failed to adopt any.
 func (r *adoptRun) send(ctx context.Context, t target) (accepted, error) {
@@ -105,6 +116,8 @@ func (r *adoptRun) send(ctx context.Context, t target) (accepted, error) {
 		}
 	case i.Spec.Adopt == nil || i.Spec.Adopt.Host != r.host:
 		return accepted{}, refusal(instanceKind, r.name, events.CodeConflict, "it exists already: choose another name")
+	case spec.Adopt.Attach && wouldMove(i, r.attachment):
+		return accepted{}, refusal(instanceKind, r.name, events.CodeConflict, "it is attached already, in another way: to change that, edit its networkAttachments")
 	default:
 		t.uid = i.Metadata.UID
 		return edit(ctx, t, func(*api.Instance) (map[string]any, error) {

@@ -65,6 +65,15 @@ func TestAnAdoptedServerJoinsASubnetWithItsAddressAndNoReboot(t *testing.T) {
 	assert.Equal(t, [3]int{0, 1, 0}, counts(s, "host-1"))
 	refused(t, s.User, site.Instance("db"), "spec.networkAttachments: is required")
 
+	// The command can be repeated, but does not undo what the tenant has added since.
+	again := []string{"host", "adopt", "host-1", "--tenant", dev.Tenant, "--name", "db", "--subnet", "default", "--address", "10.0.0.77"}
+	operate(t, s.Dir, again...)
+	subnet(s, "storage", 1)
+	s.Up(s.Edited("db", func(spec *api.InstanceSpec) { spec.NetworkAttachments = append(spec.NetworkAttachments, tagged) }))
+	output, err := site.Command(t, site.Binary(t), append(again, "--context", operatorFile(s.Dir))...).CombinedOutput()
+	assert.Error(t, err)
+	assert.Contains(t, string(output), "it is attached already")
+
 	s.Down(s.Up(s.Edited("db", protect(false))))
 	assert.Equal(t, [3]int{0, 1, 1}, counts(s, "host-1"))
 }
