@@ -52,7 +52,8 @@ type InstanceSpec struct {
 	// and removed while the instance runs.
 	NetworkAttachments []NetworkAttachment `json:"networkAttachments,omitempty"`
 	// AutoExternalIP gives the instance an external address that is deleted
-	// with it, or when this is turned off.
+	// with it, or when this is turned off. An update that omits it while it is on is
+	// refused, unless it gives metadata.generation.
 	AutoExternalIP bool `json:"autoExternalIP,omitempty"`
 	// RunStrategy is Always by default. An update that omits it keeps it.
 	RunStrategy RunStrategy `json:"runStrategy,omitempty"`

@@ -205,7 +205,7 @@ func (w *world) planWiring(host string, links ...fabric.Link) fabric.Wiring {
 		if i < len(links) {
 			link = links[i]
 		}
-		link.Interface = port
+		link.Interface, link.Attachments = port, slices.Clone(link.Attachments) // a manager may keep the last wiring
 		wiring.Links = append(wiring.Links, link)
 	}
 	if traits(w.manager).SiteAddresses {
