@@ -62,7 +62,9 @@ func (f *flow) carries() {
 func (f *flow) isCut() {
 	f.w.Helper()
 	if f.w.kit.KeepsFlows {
-		assert.Error(f.w, pass(f.near, f.far, 1, window), "the connection %s still carries data", f.path)
+		// Open vSwitch renews its cache of flows a moment after it has taken a change.
+		stopped := func() bool { return pass(f.near, f.far, 1, window) != nil }
+		require.Eventually(f.w, stopped, patience, poll, "the connection %s still carries data", f.path)
 	}
 	assert.Error(f.w, pass(f.far, f.near, 1, window), "replies still pass on the connection %s", f.path)
 	assert.Error(f.w, pass(f.near, f.far, 1, window), "the connection %s still carries data", f.path)
