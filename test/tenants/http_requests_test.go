@@ -65,7 +65,7 @@ func TestRequestsOverHTTP(t *testing.T) {
 			{"DELETE " + secrets + "/a?dryRun=true", "", "", 400, "dryRun"},
 			{"DELETE " + secrets + "/a?force=true", "", "", 403, "force"},
 			{"DELETE " + secrets + "/b", "", "", 404, "metadata.name"},
-			{"PATCH " + secrets + "/a", "", "", 405, ""},
+			{"PATCH " + secrets, "", "", 405, ""},
 			{"GET " + secrets + "/b", "", "", 404, "name"},
 			{"GET " + secrets + "?limit=-1", "", "", 400, "limit"},
 			{"GET " + secrets + "?continue=x", "", "", 400, "continue"},
