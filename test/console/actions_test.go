@@ -108,6 +108,7 @@ func TestPowerAndReinstallChangeNothingElseAndOnlyWhatTheUserSaw(t *testing.T) {
 	b.lacks("dialog", "")
 	assert.EqualValues(t, 2, r.instance("web").Spec.ReinstallTrigger)
 
+	b.sees("main", "allowReplace")
 	for _, protected := range []bool{true, false} {
 		b.until(script(`document.querySelector(".heading [data-key=Delete]").disabled !== %s`, protected))
 		b.click("main button", "Settings")

@@ -8,7 +8,7 @@ import (
 	"github.com/metalbus/metalbus/internal/drivers/networks/flat"
 )
 
-// gateway is all that the linux manager does.
+// gateway is what the linux manager does. No other is a Keeper.
 type gateway interface {
 	fabric.Networks
 	fabric.Ports
@@ -16,6 +16,8 @@ type gateway interface {
 	fabric.Segments
 	fabric.Runner
 	fabric.Auditor
+	fabric.Keeper
+	fabric.Namer
 }
 
 // watchCalls makes each call an effect, for the managers that work on the
@@ -26,7 +28,7 @@ func (r *run) watchCalls(_ string, env *service.Env) {
 		case *flat.Driver:
 			env.Managers[i].Driver = flatCalls{calls{r, "flat ", d, d}, d}
 		case gateway:
-			env.Managers[i].Driver = gatewayCalls{calls{r, "linux ", d, d}, d, d, d, d}
+			env.Managers[i].Driver = gatewayCalls{calls{r, "linux ", d, d}, d, d, d, d, d, d}
 		}
 	}
 }
@@ -81,6 +83,8 @@ type gatewayCalls struct {
 	fabric.Segments
 	fabric.Runner
 	fabric.Auditor
+	fabric.Keeper
+	fabric.Namer
 }
 
 func (c gatewayCalls) EnsureTranslation(ctx context.Context, t fabric.Translation) error {

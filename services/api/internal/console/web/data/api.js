@@ -1,7 +1,7 @@
 // Calls to the HTTP API. Paths are relative, so that a proxy may serve Metalbus under a prefix.
 
 /** @import { Change } from "./changes.js" */
-/** @import { FieldError, Kinds, Who } from "./types.js" */
+/** @import { FieldError, Kinds, Resource, Who } from "./types.js" */
 
 // A call that takes longer than this many milliseconds is given up.
 const patience = 60_000;
@@ -81,11 +81,15 @@ export class Api {
     });
   }
 
-  /** Sending one change again has no second effect, and gets the first answer. @param {Change} change */
+  /**
+   * Sending one change again has no second effect, and gets the first answer.
+   * @param {Change} change @returns {Promise<Resource | undefined>} The resource as it is now.
+   */
   async send({ id, method, path, body, createOnly }) {
     const headers = { "Content-Type": "application/json", "Idempotency-Key": id, ...(createOnly && { "If-None-Match": "*" }) };
-    const { status } = await this.open(path, { method, body: JSON.stringify(body), headers, signal: AbortSignal.timeout(patience) });
-    if (status === 202) throw new Problem(status, "The request is stored, but Metalbus has yet to decide it.");
+    const answer = await this.open(path, { method, body: JSON.stringify(body), headers, signal: AbortSignal.timeout(patience) });
+    if (answer.status === 202) throw new Problem(202, "The request is stored, but Metalbus has yet to decide it.");
+    return answer.json().catch(() => undefined); // it is done, even if the rest of the answer is lost
   }
 
   /** @returns {Promise<Who>} */

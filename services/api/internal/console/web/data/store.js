@@ -89,6 +89,16 @@ export class Store {
     return /** @type {Kinds[K] | undefined} */ (this.#kinds.get(kind)?.byKey.get(keyOf({ metadata: { tenant, name } })));
   }
 
+  /**
+   * Takes in the answer to the user's own change, so that the next form starts from it even if its event is late.
+   * @param {Resource} resource @param {boolean} [created] Anything else that the store lacks has been deleted since.
+   */
+  learn(resource, created) {
+    const kind = this.#kinds.get(resource.kind);
+    if (resource.spec && (created || kind?.byKey.has(keyOf(resource)))) kind?.put(resource);
+    this.#onChange();
+  }
+
   /** @param {AbortSignal} signal */
   run(signal) {
     const tenant = this.#who.operator ? undefined : this.#who.tenant;

@@ -98,7 +98,10 @@ function actionForm(context, action, close, onFailure) {
     [state, form.errors] = ["sending", []];
     draw();
     try {
-      for (; unanswered.length > 0; made.push(...unanswered.splice(0, 1))) await context.api.send(unanswered[0]);
+      for (; unanswered.length > 0; made.push(...unanswered.splice(0, 1))) {
+        const stored = await context.api.send(unanswered[0]);
+        if (stored) context.store.learn(stored, unanswered[0].createOnly);
+      }
       return close(next?.());
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
