@@ -108,6 +108,8 @@ type Install struct {
 	// Serial tells this install from the instance's earlier ones.
 	Serial int64        `json:"serial"`
 	State  InstallState `json:"state"`
+	// Generation is that of the spec when the writing began. The config drive may lack later edits.
+	Generation int64 `json:"generation,omitempty"`
 	// Reinstall is true if the host already held this instance's system.
 	Reinstall bool `json:"reinstall,omitempty"`
 	// Paused is true while an install that has begun has given up its deploy slot.

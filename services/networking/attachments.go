@@ -173,8 +173,17 @@ func carryOver(i *api.Instance, next []api.AttachmentStatus, edited bool) {
 			if at := slices.IndexFunc(i.Status.NetworkAttachments, sameAddress); at >= 0 && a.ReservedAddress != "" {
 				a.Address = i.Status.NetworkAttachments[at].Address
 			}
+		case !a.Primary && editedSinceWriting(i):
+			a.AddedToInstall = installOnDisk(i)
 		}
 	}
+}
+
+// editedSinceWriting reports whether the config drive may lack an attachment that the status
+// has never shown: an install does not wait for those that take all by DHCP.
+func editedSinceWriting(i *api.Instance) bool {
+	install := i.Status.Install
+	return install != nil && install.Generation != 0 && install.Generation < i.Metadata.Generation
 }
 
 // installOnDisk gives the serial of the install whose config drive is written, or 0.

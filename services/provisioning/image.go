@@ -60,6 +60,7 @@ func (p *provisioner) beginWriting(i *api.Instance) reconcile.Result {
 		return p.deploys.queued()
 	}
 	i.Status.Install.State, i.Status.Install.FailingSince, i.Status.Power = api.InstallWriting, time.Time{}, ""
+	i.Status.Install.Generation = i.Metadata.Generation
 	return writing(i).After(0)
 }
 
