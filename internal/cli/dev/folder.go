@@ -92,7 +92,7 @@ func (d *Dev) configuration() *config.Config {
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
 	c.Provisioning.MaxDeploysPerTenant, c.Provisioning.MaxWipesPerTenant = c.Provisioning.MaxDeploys, 1_000_000
 	// A real Ironic has the simulated machines as fake hardware, with neither.
-	c.Provisioning.Rescue, c.Provisioning.SerialConsole = d.opts.IronicURL == "", d.opts.IronicURL == "" && d.opts.Consoles
+	c.Provisioning.Rescue, c.Provisioning.SerialConsole = d.opts.IronicURL == "", d.opts.IronicURL == "" && d.opts.Consoles && len(d.Rack.Hosts()) <= mostConsoles
 	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
 	c.Networking.ResyncInterval = api.Duration(3 * time.Second)
 	if d.opts.Configure != nil {
@@ -143,3 +143,7 @@ func (d *Dev) publish(ctx context.Context) (err error) {
 	}
 	return errors.Join(operator.Publish(d.Operator), tenant.Publish(d.Tenant))
 }
+
+// mostConsoles is the largest rack that has serial consoles. Each takes three of this
+// process's files, so a larger rack in full use could leave none for the store.
+const mostConsoles = 1000
