@@ -57,12 +57,12 @@ func TestABadWiringIsRefusedWithItsCause(t *testing.T) {
 		`protocol "gre"`:                   rule(fabric.Rule{Protocol: "gre", Peer: all}),
 		"ports 9 to 8":                     rule(fabric.Rule{Protocol: "tcp", PortFrom: 9, PortTo: 8, Peer: all}),
 		"all cannot have ports":            rule(fabric.Rule{Protocol: "all", PortFrom: 1, PortTo: 8, Peer: all}),
-		"peer invalid":                     rule(fabric.Rule{Protocol: "all"}),
+		"neither a range":                  rule(fabric.Rule{Protocol: "all"}),
 	} {
 		port := portOn("10.0.0.0/16", "10.0.0.0/24", true)
 		wiring := fabric.Wiring{HostID: "h", Links: []fabric.Link{port}}
-		assert.NoError(t, Settings{}.checkWiring(wiring))
+		assert.NoError(t, checkWiring(wiring))
 		spoil(&wiring.Links[0])
-		assert.ErrorContains(t, Settings{}.checkWiring(wiring), want)
+		assert.ErrorContains(t, checkWiring(wiring), want)
 	}
 }

@@ -40,7 +40,7 @@ func profileOf(a fabric.Attachment) profile {
 // one, a query that is passed on would be a way round the rules.
 func letsQueriesOut(r fabric.Rule, n fabric.Network) bool {
 	return (r.Protocol == "all" || r.Protocol == "udp") && (r.PortTo == 0 || r.PortFrom <= dnsPort && dnsPort <= r.PortTo) &&
-		r.Group == "" && !within(r.Peer, n.CIDR) && !within(r.Peer, n.CIDR6)
+		r.Group == "" && !fabric.Within(r.Peer, n.CIDR) && !fabric.Within(r.Peer, n.CIDR6)
 }
 
 func (p profile) addresses() []netip.Addr {

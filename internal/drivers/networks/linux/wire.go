@@ -15,7 +15,7 @@ import (
 // Wire implements fabric.Ports.
 func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 	return d.call(ctx, "wire host "+cmp.Or(w.Host, w.HostID), func() error {
-		if err := d.settings.checkWiring(w); err != nil {
+		if err := checkWiring(w); err != nil {
 			return err
 		}
 		check := func(_ context.Context, w fabric.Wiring) error { return d.panel.check(w) }
@@ -47,7 +47,7 @@ func (d *Driver) refresh(w fabric.Wiring) {
 // Keep implements fabric.Keeper. It serves names too.
 func (d *Driver) Keep(ctx context.Context, w fabric.Wiring) error {
 	return d.call(ctx, "keep the leases of host "+w.Host, func() error {
-		if err := d.settings.checkWiring(w); err != nil {
+		if err := checkWiring(w); err != nil {
 			return err
 		}
 		d.mu.Lock()

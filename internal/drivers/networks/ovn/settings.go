@@ -150,7 +150,7 @@ func (s Settings) hostsUse(vlan int) bool {
 func only(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
 
 func covers(ranges []netip.Prefix, inner netip.Prefix) bool {
-	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(inner.Addr()) && r.Bits() <= inner.Bits() })
+	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return fabric.Within(inner, r) })
 }
 
 // problems reads settings, and collects what is wrong with them.

@@ -31,7 +31,7 @@ func (d *Driver) Wire(ctx context.Context, w fabric.Wiring) error {
 
 func (d *Driver) wire(ctx context.Context, w fabric.Wiring) error {
 	refused := d.leaves.Check(w)
-	if err := d.site.checkWiring(w); err != nil {
+	if err := w.Check(d.site.checkAttachment); err != nil {
 		return errors.Join(refused, err)
 	}
 	if refused != nil {
@@ -119,7 +119,7 @@ func hadOtherCables(held []record, w fabric.Wiring) bool {
 
 func hostRows(w fabric.Wiring) (rows []row) {
 	for link, a := range w.Attachments() {
-		mac, _ := net.ParseMAC(link.MAC) // checkWiring has read it.
+		mac, _ := net.ParseMAC(link.MAC) // Wire has checked it.
 		port := named(portAt(a.Subnet, a.Address), switchOf(a.Subnet), ovsdb.Columns{
 			"type": "external", "ha_chassis_group": gatewayGroup.id(), "enabled": none, "dhcpv4_options": none, "dhcpv6_options": none,
 			"addresses": mac.String() + " " + strings.Join(texts(a.Addresses()...), " "),
