@@ -19,8 +19,8 @@ import (
 
 func devCommand() *cobra.Command {
 	var (
-		opts      = dev.Options{Consoles: true}
-		noPackets bool
+		opts                  dev.Options
+		noPackets, noConsoles bool
 	)
 	cmd := &cobra.Command{
 		Use:   "dev",
@@ -43,6 +43,7 @@ A restart on the same DIR finds everything as it was.`,
 			if opts.Packets = isolate(out, noPackets); !opts.Packets && opts.Switch == "ovs" {
 				return usageError("--switch ovs: a real switch needs packets")
 			}
+			opts.Consoles = !noConsoles
 			opts.Logger = daemon.NewLogger(cmd.ErrOrStderr(), zap.InfoLevel)
 			opts.Announce = func(d *dev.Dev) { printNextSteps(out, d, opts.Without) }
 			d, err := dev.Start(cmd.Context(), opts)
@@ -61,6 +62,7 @@ A restart on the same DIR finds everything as it was.`,
 	flags.IntVar(&opts.Spares, "spare", 0, "the rack also has `N` servers that are not enrolled; see sim spreadsheet")
 	flags.BoolVar(&opts.Instant, "instant", false, "remove the simulated hardware's delays")
 	flags.BoolVar(&noPackets, "no-packets", false, "simulate the networks too, without namespaces")
+	flags.BoolVar(&noConsoles, "no-consoles", false, "offer no serial consoles, as serve does by default")
 	flags.StringVar(&opts.IronicURL, "ironic", "", "enrol the rack in the Ironic at `URL`, and use only those nodes")
 	flags.StringSliceVar(&opts.Without, "without", nil, "leave `SERVICE` to be run by metalbus serve; may be repeated")
 	flags.StringVar(&opts.Switch, "switch", "", "the rack's `SWITCH`: bridge, or ovs for Open vSwitch (default bridge)")

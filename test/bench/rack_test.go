@@ -21,7 +21,7 @@ import (
 	"github.com/metalbus/metalbus/test/site"
 )
 
-// rack is `metalbus dev --instant --no-packets`, and its tenant.
+// rack is `metalbus dev --instant --no-packets --no-consoles`, and its tenant.
 type rack struct {
 	*tenant
 	*site.DevProcess
@@ -37,7 +37,7 @@ func startRack(b *testing.B, dir string, hosts int, flags ...string) rack {
 		files := &site.DevProcess{Dir: dir, ConfigFile: filepath.Join(dir, install.ConfigFile), Tenant: d.Tenant, Operator: d.Operator, SimURL: d.Rack.URL}
 		return rack{connect(b, d.Tenant), files, stop}
 	}
-	d := site.SpawnDevWithin(b, patience(), dir, append(flags, "--instant", "--no-packets", "--hosts", strconv.Itoa(hosts))...)
+	d := site.SpawnDevWithin(b, patience(), dir, append([]string{"--instant", "--no-packets", "--no-consoles", "--hosts", strconv.Itoa(hosts)}, flags...)...)
 	stop := func() { d.End(syscall.SIGTERM) }
 	b.Cleanup(stop)
 	return rack{connect(b, d.Tenant), d, stop}

@@ -15,9 +15,13 @@ import (
 const writesWindow = 10 * time.Second
 
 func BenchmarkOneRequest(b *testing.B) {
-	chain, r := startBare(b).chain(), startRack(b, b.TempDir(), spareHosts)
-	baseline := medianOf(samples, chain)
-	ratio("ms", milliseconds(medianOf(samples, r.requestOne)), milliseconds(baseline)).report(b)
+	baseline := medianOf(samples, startBare(b).chain())
+	for _, variant := range [][]string{{"by-default"}, {"with-console", "--no-consoles=false"}} {
+		b.Run(variant[0], func(b *testing.B) {
+			r := startRack(b, b.TempDir(), spareHosts, variant[1:]...)
+			ratio("ms", milliseconds(medianOf(samples, r.requestOne)), milliseconds(baseline)).report(b)
+		})
+	}
 }
 
 // BenchmarkWrites counts all that the log takes: events, records and barriers.
