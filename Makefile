@@ -59,7 +59,7 @@ lab: build ## Start two emulated servers to try by hand (Debian, root)
 soak: soak-steps soak-histories soak-damage soak-tenants soak-cluster soak-input ## Run the long fault tests, which follow
 
 soak-steps: install-real ## Strike every step with every fault
-	test/rig/with-real go test -tags real ./test/crash -run 'AnyStepLoses|OnRealSystems' -v -parallel 6 -timeout 90m -soak
+	test/rig/with-real go test -tags real ./test/crash -run 'AnyStepLoses|OnRealSystems' -v -parallel 12 -timeout 3h -soak
 
 soak-histories: ## Run random histories with fresh seeds for 30 minutes
 	go test ./test/histories -run RandomHistories -v -timeout 45m -soak 30m

@@ -210,6 +210,8 @@ const (
 // Boot is one start of an instance's system.
 type Boot struct {
 	Serial int64 `json:"serial"`
+	// Since is when the host was seen to be off before this start.
+	Since time.Time `json:"since,omitzero"`
 }
 
 // LeaseWait is how a wait stands against networking.leaseDeadline.

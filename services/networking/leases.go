@@ -21,9 +21,15 @@ var errStaleLease = errors.New("the host has been handed over since")
 // catchUpLimit is shorter than a DHCP client's patience.
 const catchUpLimit = 2 * time.Second
 
-// recordLease stores a lease that was taken on a tenant's subnet, with the boot
-// that it is a sign of. A renewal writes nothing.
+// recordLease stores a lease that has just been seen.
 func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error {
+	i, _ := s.readInstanceOn(ctx, lease.Handover.Host)
+	return s.storeLease(ctx, lease, i)
+}
+
+// storeLease stores a lease that was taken on a tenant's subnet, as a sign of the
+// latest boot of i, which may be nil. A renewal writes nothing.
+func (s *networking) storeLease(ctx context.Context, lease fabric.Lease, i *api.Instance) error {
 	mac, err := net.ParseMAC(lease.MAC)
 	if err != nil {
 		return fmt.Errorf("record a lease: %w", err)
@@ -33,8 +39,10 @@ func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error 
 		return err
 	}
 	var awaited bool
-	lease.Boot, awaited = s.bootOf(ctx, lease.Handover.Host)
-	key, current := leaseKeyOf(lease, s.instanceOn(lease.Handover.Host))
+	if i != nil && i.Status.Boot != nil {
+		lease.Boot, awaited = i.Status.Boot.Serial, resource.AwaitsLife(i)
+	}
+	key, current := leaseKeyOf(lease, i)
 	if !current {
 		return nil
 	}
@@ -81,18 +89,17 @@ func isNews(lease fabric.Lease, known *fabric.Lease, awaited bool) bool {
 	return awaited && known.Boot != lease.Boot || known.Firmware && !lease.Firmware
 }
 
-// bootOf gives the boot of the host's instance, and whether a sign of life is
-// awaited in it. It reads the log itself, since a system asks only once.
-func (s *networking) bootOf(ctx context.Context, host string) (serial int64, awaited bool) {
-	if i := s.instanceOn(host); i != nil && s.Log.Live() {
+// readInstanceOn asks the log itself, since the view may lack the latest boot. sure is
+// false if that failed, and the view is all there is.
+func (s *networking) readInstanceOn(ctx context.Context, host string) (_ *api.Instance, sure bool) {
+	sure = s.Log.Live()
+	if i := s.instanceOn(host); i != nil && sure {
 		ctx, cancel := context.WithTimeout(ctx, catchUpLimit)
 		defer cancel()
-		_, _ = s.Log.Read(ctx, resource.KeyOf(i)) // without the log, the view is all there is
+		_, err := s.Log.Read(ctx, resource.KeyOf(i))
+		sure = err == nil
 	}
-	if i := s.instanceOn(host); i != nil && i.Status.Boot != nil {
-		return i.Status.Boot.Serial, resource.AwaitsLife(i)
-	}
-	return 0, false
+	return s.instanceOn(host), sure
 }
 
 // modeOf gives the mode of the lease's hand-over, if that is still the current one.

@@ -81,10 +81,12 @@ func Run(ctx context.Context, env service.Env) error {
 	if err := env.Log.Sync(ctx); err != nil {
 		return err
 	}
-	recorder := &networking{Env: env, leases: records.Leases(env.Log)}
+	recorder := newRecorder(env)
+	review := reconcile.Periodic{Name: "the review of leases", Logger: env.Logger, Work: recorder.review, Wake: recorder.added}
+	running.Go(func() { review.Run(ctx) })
 	for _, m := range env.Managers {
 		if runner, ok := m.Driver.(fabric.Runner); ok {
-			wait, err := runner.Start(ctx, recorder.recordLease)
+			wait, err := runner.Start(ctx, recorder.take)
 			if err != nil {
 				return fmt.Errorf("start the network manager %q: %w", m.Name, err)
 			}

@@ -191,7 +191,7 @@ func recordPower(i *api.Instance, power api.Power) {
 // nextBoot is called when the host is seen to be off, so that no sign of life
 // from before counts for the next start.
 func nextBoot(i *api.Instance) {
-	i.Status.Boot = &api.Boot{Serial: cmp.Or(i.Status.Boot, &api.Boot{}).Serial + 1}
+	i.Status.Boot = &api.Boot{Serial: cmp.Or(i.Status.Boot, &api.Boot{}).Serial + 1, Since: resource.Now()}
 }
 
 func noRestartAsked(i *api.Instance) bool {
