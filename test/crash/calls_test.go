@@ -6,6 +6,7 @@ import (
 	"github.com/metalbus/metalbus/internal/control/service"
 	"github.com/metalbus/metalbus/internal/drivers/networks/fabric"
 	"github.com/metalbus/metalbus/internal/drivers/networks/flat"
+	"github.com/metalbus/metalbus/internal/drivers/networks/simnet"
 )
 
 // gateway is what the linux manager does. No other is a Keeper.
@@ -27,10 +28,26 @@ func (r *run) watchCalls(_ string, env *service.Env) {
 		switch d := m.Driver.(type) {
 		case *flat.Driver:
 			env.Managers[i].Driver = flatCalls{calls{r, "flat ", d, d}, d}
+		case *simnet.Driver:
+			env.Managers[i].Driver = notedWiring{d, r}
 		case gateway:
 			env.Managers[i].Driver = gatewayCalls{calls{r, "linux ", d, d}, d, d, d, d, d, d}
 		}
 	}
+}
+
+// notedWiring is not struck.
+type notedWiring struct {
+	*simnet.Driver
+	run *run
+}
+
+func (n notedWiring) Wire(ctx context.Context, w fabric.Wiring) error {
+	err := n.Driver.Wire(ctx, w)
+	n.run.mu.Lock()
+	defer n.run.mu.Unlock()
+	n.run.wired = n.run.wired || err == nil && !n.run.dead
+	return err
 }
 
 type calls struct {

@@ -29,6 +29,8 @@ var (
 )
 
 func occupy(r *rig) {
+	// After a start, networking sets the ports of each host that it has just seen free.
+	r.await("the free host's ports to be set", r.process.hasWired)
 	require.NoError(r.t, r.Rack.Occupy("host-1"))
 	require.NoError(r.t, records.AwaitComparison(r.Ctx(), r.Daemon.Log))
 	r.await("the host to be another's", func() bool { return len(r.hostsIn(api.PhaseUnavailable)) == 1 })

@@ -74,6 +74,8 @@ type process struct {
 	changed time.Time
 	target  strike
 	struck  bool
+	// wired is true once simnet has set a host's ports since the last crash.
+	wired bool
 }
 
 // run is the process from one start to its crash.
@@ -132,6 +134,12 @@ func (p *process) report() (seen []point, struck bool, quiet time.Duration) {
 	return p.seen[:p.worked], p.struck, time.Since(p.changed)
 }
 
+func (p *process) hasWired() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.wired
+}
+
 // total counts the effects ever whose sort ends in one of the suffixes.
 func (p *process) total(suffixes ...string) (n int) {
 	p.mu.Lock()
@@ -186,7 +194,7 @@ func (r *run) strikeAt(at point, crash, spoil fault, spoilt error) error {
 		return errDead
 	case r.struck || r.target.sort != at.sort || at.nth < r.target.nth:
 	case r.target.fault == crash:
-		r.struck, r.dead = true, true
+		r.struck, r.dead, r.wired = true, true, false
 		r.kill()
 		return errDead
 	case r.target.fault == spoil:
