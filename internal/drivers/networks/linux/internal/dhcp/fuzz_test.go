@@ -33,6 +33,7 @@ func FuzzPacket(f *testing.F) {
 		message(f, mac, dhcpv4.MessageTypeRequest, dhcpv4.WithClientIP(own), dhcpv4.WithGeneric(dhcpv4.OptionRelayAgentInformation, make([]byte, 300))),
 		message(f, otherMAC, dhcpv4.MessageTypeRequest, asking(own)),
 		message(f, net.HardwareAddr{2, 0, 0, 0, 0, 3}, dhcpv4.MessageTypeRequest, asking(own)),
+		message(f, mac, dhcpv4.MessageTypeDiscover, dhcpv4.WithOption(dhcpv4.OptClassIdentifier("PXEClient"))),
 		message(f, mac, dhcpv4.MessageTypeDecline, asking(own)),
 	} {
 		f.Add(m.ToBytes())
@@ -74,13 +75,13 @@ func FuzzPacket(f *testing.F) {
 		require.Contains(t, []string{address + ":68", "255.255.255.255:68"}, sent.to)
 		require.LessOrEqual(t, len(sent.packet), len(packet)+100)
 		var want []fabric.Lease
-		switch reply.MessageType() {
-		case dhcpv4.MessageTypeAck:
-			want = []fabric.Lease{{MAC: sender, Address: address, Firmware: fromFirmware(request)}}
-		case dhcpv4.MessageTypeNak:
+		if firmware := fromFirmware(request); firmware || reply.MessageType() == dhcpv4.MessageTypeAck {
+			want = []fabric.Lease{{MAC: sender, Address: address, Firmware: firmware}}
+		}
+		if reply.MessageType() == dhcpv4.MessageTypeNak {
 			address = "0.0.0.0"
 		}
 		require.Equal(t, address, reply.YourIPAddr.String())
-		require.Equal(t, want, recorded, "a lease is recorded if and only if it is acknowledged")
+		require.Equal(t, want, recorded, "a system's lease is recorded only if it is acknowledged, and firmware's asking always")
 	})
 }
