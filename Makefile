@@ -79,6 +79,7 @@ soak-input: ## Fuzz each reader of outside input for a minute
 bench: install-real ## Measure speed and memory against their baselines
 	go test -tags bench ./test/bench -run '^$$' -bench . -benchtime 1x -timeout 90m
 	PATH="$$PATH:/usr/sbin" go test -tags bench ./test/failover -run '^$$' -bench . -benchtime 5x -timeout 20m
+	go test -tags real ./test/console -run '^$$' -bench . -benchtime 1x
 	go test -p 1 -run '^$$' -bench Refuse -benchmem ./services/api ./internal/cli/manifest ./internal/config ./internal/drivers/networks/jobnet
 
 lint: $(TOOLS)/lint-$(LINT_VERSION)/bin/golangci-lint lint-console lint-python ## Run go vet, golangci-lint (needs micromamba), lint-console and lint-python
