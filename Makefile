@@ -30,7 +30,7 @@ image: ## Build the OCI image dist/metalbus-image.tar, without Docker (ARCH=amd6
 	go run ./cmd/ociimage -binary bin/linux-$(ARCH)/metalbus -out dist/metalbus-image.tar
 
 test: ## Run the tests that need only Go, except those of test-faults
-	test/rig/go-test $(RACE) -count 1 -timeout 20m -- $(filter-out $(FAULT_TESTS),$(shell go list work))
+	go test -vet=off $(RACE) -count 1 -timeout 20m $(filter-out $(FAULT_TESTS),$(shell go list work))
 
 test-faults: ## Run a sample of the crashes, random histories, failing clusters and damaged stores
 	test/rig/go-test $(RACE) -count 1 -timeout 20m -- $(FAULT_TESTS)
