@@ -57,6 +57,7 @@ func TestTenantsWithTheSameRangesKeepTheirBondsNamesAndGroupsApartAndLeaveNothin
 		t.Parallel()
 		r := start(t, dev.Options{Switch: "ovs", Hosts: 4, Without: []string{service.Networking, service.IPDiscovery}})
 		machines := ovntest.Start(t, r.cables, ovntest.Gateway1)
+		r.dropCachedFlows = machines.DropCachedFlows
 		site.UseOVN(t, r.Config, machines.Settings)
 		r.Serve(service.Networking, service.IPDiscovery)
 		keepTenantsApart(t, r, func() []string { return append(r.snapshot(), machines.Facts()...) })

@@ -90,6 +90,7 @@ func (r *rack) reaches(p path) (source string) {
 // only requires that control connects, and that no other path does meanwhile.
 func (r *rack) only(control path, forbidden ...path) {
 	r.t.Helper()
+	r.dropCachedFlows()
 	r.reaches(control)
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var dialing sync.WaitGroup

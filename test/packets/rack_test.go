@@ -44,6 +44,8 @@ type rack struct {
 	*site.Site
 	t      *testing.T
 	cables *cabling.Rack
+	// dropCachedFlows is that of the cables, or of OVN's machines if there are any.
+	dropCachedFlows func()
 }
 
 func start(t *testing.T, opts dev.Options) *rack {
@@ -57,7 +59,8 @@ func start(t *testing.T, opts dev.Options) *rack {
 		}
 	}
 	s := site.Start(t, opts)
-	return &rack{Site: s, t: t, cables: s.Rack.Cabling}
+	cables := s.Rack.Cabling
+	return &rack{Site: s, t: t, cables: cables, dropCachedFlows: func() { require.NoError(t, cables.DropCachedFlows(t.Context())) }}
 }
 
 // tenant adds a tenant beside demo.

@@ -42,6 +42,20 @@ func (r *Rack) Vsctl(ctx context.Context, place string, args ...string) (string,
 	return string(out), nil
 }
 
+// DropCachedFlows has Open vSwitch, if the rack has it, treat the next packet by its present
+// settings. By itself it renews its cache of flows a moment after it has reported a change
+// as made. A test calls this between a change and a packet that the change forbids.
+func (r *Rack) DropCachedFlows(ctx context.Context) error {
+	sockets, err := filepath.Glob(filepath.Join(r.ovsDir("*"), "ovs-vswitchd.*.ctl"))
+	for _, socket := range sockets {
+		purge := r.ovsCommand(ctx, SwitchPlace, "ovs-appctl", "-vsyslog:off", "--target="+socket, "revalidator/purge")
+		if out, err := purge.CombinedOutput(); err != nil {
+			return fmt.Errorf("drop the cached flows at %s: %w: %s", socket, err, out)
+		}
+	}
+	return err
+}
+
 // startOVS starts Open vSwitch in a place, with one bridge that config fills.
 func (r *Rack) startOVS(ctx context.Context, place, bridge string, config []string) error {
 	// Without this, the bridge would never appear.

@@ -29,8 +29,12 @@ func (w *rackWorld) open(p path) *flow {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 
 	f := &flow{w: w, path: p}
-	f.near, err = w.rack.Dial(ctx, p.from, "tcp", p.address.String())
-	require.NoError(w, err, "connect %s", p)
+	// The kernel waits only three seconds for an answer to ARP.
+	require.EventuallyWithT(w, func(t *assert.CollectT) {
+		near, err := w.rack.Dial(ctx, p.from, "tcp", p.address.String())
+		require.NoError(t, err)
+		f.near = near
+	}, patience, poll, "connect %s", p)
 	w.Cleanup(func() { f.near.Close() })
 	f.far, err = listener.Accept()
 	require.NoError(w, err, "accept %s", p)
@@ -62,7 +66,7 @@ func (f *flow) carries() {
 func (f *flow) isCut() {
 	f.w.Helper()
 	if f.w.kit.KeepsFlows {
-		// Open vSwitch renews its cache of flows a moment after it has taken a change.
+		// The manager learns that it is forbidden from a packet of the side that opened it.
 		stopped := func() bool { return pass(f.near, f.far, 1, window) != nil }
 		require.Eventually(f.w, stopped, patience, poll, "the connection %s still carries data", f.path)
 	}

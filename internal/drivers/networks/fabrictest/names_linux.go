@@ -155,8 +155,9 @@ func aNameFollowsItsAttachment(w *rackWorld) {
 	w.wire(h3, named("cache", at(front, 12)))
 	w.stop()
 	w.start()
-	w.ensureWiring(w.wirings[h1])
+	// Taking a host off its networks need not wait for a gateway. The wiring after it does.
 	w.wire(h2)
+	w.ensureWiring(w.wirings[h1])
 	w.knows(h1, "cache", front, 12)
 	w.resolvesNone(byName(h1, "db", dns.TypeA), byAddress(h1, nth(back.Gateway, 11)))
 }

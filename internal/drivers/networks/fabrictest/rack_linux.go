@@ -48,6 +48,8 @@ type Equipment struct {
 	// Reboot takes the place of a reboot of the gateway machine, and Damage that of
 	// the loss of its rules and links.
 	Reboot, Damage func()
+	// DropCachedFlows takes the place of the rack's, if the equipment has such caches too.
+	DropCachedFlows func()
 	// Resolver is where the manager passes other names on. The suite answers there, in
 	// the place Outside. It is cabling.OutsideAddress by default.
 	Resolver netip.Addr
@@ -82,6 +84,9 @@ func RunOnEquipment(t *testing.T, kind cabling.Switch, install func(*testing.T, 
 	setUp := func(t *testing.T) *rackWorld {
 		rack, kit, snapshot := equip(t)
 		w := newWorld(t, rack.Hosts(), kit.Manager, snapshot)
+		if w.changed = kit.DropCachedFlows; w.changed == nil {
+			w.changed = func() { require.NoError(t, rack.DropCachedFlows(t.Context())) }
+		}
 		return &rackWorld{world: w, rack: rack, kit: kit, services: map[service][]io.Closer{}, arrivals: map[string][]arrival{}}
 	}
 

@@ -42,9 +42,11 @@ type world struct {
 	build func() fabric.Networks
 	// equipment describes what lies under the manager, as far as that can be seen.
 	equipment func() []string
-	manager   fabric.Networks
-	stop      func()
-	hosts     map[string]cabling.Host
+	// changed follows each call that may forbid packets which passed before.
+	changed func()
+	manager fabric.Networks
+	stop    func()
+	hosts   map[string]cabling.Host
 
 	networks     []fabric.Network
 	subnets      []fabric.Subnet
@@ -60,7 +62,7 @@ type world struct {
 
 func newWorld(t *testing.T, hosts []cabling.Host, build func() fabric.Networks, equipment func() []string) *world {
 	w := &world{
-		T: t, build: build, equipment: equipment, stop: func() {},
+		T: t, build: build, equipment: equipment, changed: func() {}, stop: func() {},
 		hosts: map[string]cabling.Host{}, wirings: map[string]fabric.Wiring{}, translations: map[string]fabric.Translation{},
 		groups: map[string]fabric.Group{},
 	}
@@ -221,6 +223,7 @@ func (w *world) ensureWiring(wiring fabric.Wiring) {
 	if ports, ok := w.manager.(fabric.Ports); ok {
 		require.NoError(w, ports.Wire(w.Context(), wiring))
 		w.wirings[wiring.Host] = wiring
+		w.changed()
 	}
 }
 
@@ -242,6 +245,7 @@ func (w *world) ensureTranslation(t fabric.Translation) fabric.Translation {
 	if translations, ok := w.manager.(fabric.Translations); ok {
 		require.NoError(w, translations.EnsureTranslation(w.Context(), t))
 		w.translations[t.ID] = t
+		w.changed()
 	}
 	return t
 }
@@ -262,6 +266,7 @@ func (w *world) release(t fabric.Translation) {
 	if translations, ok := w.manager.(fabric.Translations); ok {
 		require.NoError(w, translations.RemoveTranslation(w.Context(), t.ID))
 		delete(w.translations, t.ID)
+		w.changed()
 	}
 }
 

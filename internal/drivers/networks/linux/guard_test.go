@@ -21,6 +21,7 @@ import (
 // silent requires that a datagram does not arrive, even one way.
 func (b *bed) silent(from, to, address string) {
 	b.Helper()
+	require.NoError(b, b.rack.DropCachedFlows(b.Context()))
 	server, err := b.rack.ListenPacket(to, "udp", ":9")
 	require.NoError(b, err)
 	defer server.Close()

@@ -26,10 +26,11 @@ func TestConformanceOnRealOVN(t *testing.T) {
 				require.NoError(t, err)
 				return d
 			},
-			Facts:      site.Facts,
-			Reboot:     func() { loseDatabase(site) },
-			Damage:     func() { damage(site) },
-			KeepsFlows: true, IgnoresStaleRenewals: true, FragmentsLackPorts: true,
+			Facts:           site.Facts,
+			Reboot:          func() { loseDatabase(site) },
+			Damage:          func() { damage(site) },
+			DropCachedFlows: site.DropCachedFlows,
+			KeepsFlows:      true, IgnoresStaleRenewals: true, FragmentsLackPorts: true,
 		}
 	})
 }

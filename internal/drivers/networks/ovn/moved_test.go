@@ -50,6 +50,7 @@ func TestAnAddressThatMovesInItsNetworkIsLostToItsOldHoldersConnections(t *testi
 
 	moving.Target = next.Address
 	require.NoError(t, b.EnsureTranslation(t.Context(), moving))
+	b.DropCachedFlows()
 	b.reaches(cabling.Outside, external)
 	b.reaches(h1, external)
 	assert.NotEqual(t, public, sourceOf(near, far, peer), "the old holder still sends from the address")

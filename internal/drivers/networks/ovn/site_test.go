@@ -248,6 +248,7 @@ func TestARunningHostTakesRulesThoughTheSwitchesRefuseItsWiring(t *testing.T) {
 	b.Settings.Switching.VLANs.First++
 	b.restart()
 	assert.ErrorContains(t, b.Wire(t.Context(), b.wiring(h1, second(s))), "VLAN")
+	b.DropCachedFlows()
 	assert.Error(t, b.ping(cabling.Outside, external))
 }
 

@@ -236,6 +236,17 @@ func (s *Site) ControlSocket(machine, name string) string {
 	return filepath.Join(s.dir, machine, name+"."+strings.TrimSpace(string(pid))+".ctl")
 }
 
+// DropCachedFlows is the rack's, for the running gateways too.
+func (s *Site) DropCachedFlows() {
+	s.t.Helper()
+	require.NoError(s.t, s.rack.DropCachedFlows(s.t.Context()))
+	for _, gateway := range []string{Gateway1, Gateway2} {
+		if s.running[gateway] != nil {
+			s.Run(gateway, "ovs-appctl", "--target="+s.ControlSocket(gateway, "ovs-vswitchd"), "revalidator/purge")
+		}
+	}
+}
+
 // Cluster makes the northbound database a cluster, and gives the address of a follower.
 func (s *Site) Cluster() string {
 	file := func(name string) string { return filepath.Join(s.dir, Central, name+".db") }
