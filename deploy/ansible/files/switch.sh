@@ -98,6 +98,17 @@ take_over() {
 	done
 }
 
+# Open vSwitch forgets a port's MACs when its VLANs change, but for a second it may learn one
+# again in the old VLAN, from its cache of flows, and then deliver that VLAN's frames to the
+# port. So a change also sets this, and removing it has the switch forget once more.
+unsettled=other_config:qinq-ethtype=802.1q
+
+# settle PORTS passes over the names that are no port's.
+settle() {
+	sleep 1
+	vsctl $(for one in $1; do echo "-- --if-exists remove Port $one other_config qinq-ethtype"; done)
+}
+
 # set_link INTERFACES VLAN HOST SUBNET [TAGGED [GATEWAYS]]. Several interfaces make an LACP
 # bond. Only on a subnet does a link reach other hosts' ports: a host on the provisioning
 # network may run anything.
@@ -117,7 +128,7 @@ set_link() {
 			if among "$member" "$wanted"; then
 				joined="$joined $id"
 			else
-				set -- "$@" -- "--id=@$id" create Port "name=\"$member\"" "interfaces=$id" vlan_mode=access "tag=$ISOLATION_VLAN" protected=true \
+				set -- "$@" -- "--id=@$id" create Port "name=\"$member\"" "interfaces=$id" vlan_mode=access "tag=$ISOLATION_VLAN" protected=true $unsettled \
 					-- add Bridge "$BRIDGE" ports "@$id"
 			fi
 		done
@@ -149,7 +160,8 @@ set_link() {
 		other_config:lacp-time=fast other_config:lacp-fallback-ab=true "other_config:bond-primary=\"$first\""
 
 	[ -z "$frames" ] || guard '' "$wanted" "$frames"
-	vsctl "$@" "vlan_mode=$mode" "tag=$vlan" "trunks=[$vlans]" "protected=$protected" $last >/dev/null
+	vsctl "$@" "vlan_mode=$mode" "tag=$vlan" "trunks=[$vlans]" "protected=$protected" $unsettled $last >/dev/null
+	settle "$port $touched"
 	guard "$touched" "$wanted" "$frames"
 }
 

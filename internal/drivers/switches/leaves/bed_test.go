@@ -4,6 +4,7 @@ package leaves
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -91,7 +92,7 @@ func (b *bed) tryWire(host string, links ...fabric.Link) error {
 	if err := b.Leave(b.Context(), w); err != nil {
 		return err
 	}
-	return b.Join(b.Context(), w)
+	return errors.Join(b.Join(b.Context(), w), b.rack.DropCachedFlows(b.Context()))
 }
 
 func (b *bed) wire(host string, links ...fabric.Link) {

@@ -5,6 +5,7 @@ package leaves
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -58,6 +59,31 @@ func TestAHostSendsOnNoVLANButItsOwn(t *testing.T) {
 	assert.False(t, uplink.saw(nested), "on the provisioning network")
 }
 
+func TestAPortGetsNoFrameOfAVLANInWhichTheSwitchLearntItsMACTooLate(t *testing.T) {
+	b := newBed(t)
+	host, neighbour := b.watch("host-1", "eth0"), b.in[100]
+	b.wire("host-1", port("h1p0", untagged(100)))
+	// A call has changed the port, and the switch counts a frame from before.
+	const appctl = "ovs-appctl -t $OVS_RUNDIR/ovs-vswitchd.*.ctl "
+	for range 3 {
+		host.delivers(plain, neighbour)
+		b.onSwitch(appctl + "revalidator/wait")
+	}
+	b.onSwitch(appctl + "revalidator/pause")
+	host.delivers(plain, neighbour)
+	b.vsctl("set Port h1p0 tag=4094 protected=true external_ids={} other_config:qinq-ethtype=802.1q")
+	b.onSwitch(appctl + "revalidator/purge; " + appctl + "revalidator/resume")
+	fromNeighbour := plain.from(net.HardwareAddr{2, 0, 0, 0, 0, 2})
+	toHost := slices.Concat(frame(hostMAC), fromNeighbour[6:])
+	neighbour.delivers(toHost, host)
+
+	b.wire("host-1", port("h1p0"))
+	token := neighbour.send(toHost)
+	b.wire("host-1", port("h1p0", untagged(100)))
+	neighbour.delivers(toHost, host)
+	assert.False(t, host.saw(token))
+}
+
 func TestAHostPosesAsNoGatewayAndServesNoDHCP(t *testing.T) {
 	b := newBed(t)
 	host := b.watch("host-1", "eth0")
@@ -66,7 +92,6 @@ func TestAHostPosesAsNoGatewayAndServesNoDHCP(t *testing.T) {
 	b.onSwitch("ovs-ofctl del-flows rack; ovs-ofctl add-flow rack priority=0,actions=NORMAL; ovs-ofctl set-frags rack normal")
 	host.delivers(ipv4("10.0.100.9", 0, udp(68)), b.in[100])
 	b.wire("host-1", port("h1p0", untagged(100), tagged(101)))
-	b.onSwitch("ovs-appctl -t $OVS_RUNDIR/ovs-vswitchd.*.ctl revalidator/purge")
 
 	for name, way := range map[string]struct {
 		vlan int
@@ -189,7 +214,6 @@ func TestAChangeOfTagsLosesNoFrameOfTheOtherVLANs(t *testing.T) {
 		default:
 		}
 	}
-	b.onSwitch("ovs-appctl -t $OVS_RUNDIR/ovs-vswitchd.*.ctl revalidator/purge")
 	host.drops(map[string]frame{"the removed tag": plain.tagged(101)}, plain.tagged(102), b.in[102])
 }
 
@@ -268,7 +292,6 @@ func TestASwitchOverTCPIsGuardedOnceItListensForOpenFlow(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(wire()), "ovs-vsctl set-controller rack ptcp:6653:ADDRESS")
 	b.vsctl("set-controller rack ptcp:6653:127.0.0.1")
 	assert.Empty(t, wire())
-	b.onSwitch("ovs-appctl -t $OVS_RUNDIR/ovs-vswitchd.*.ctl revalidator/purge")
 	b.watch("host-1", "eth0").drops(hops, plain, b.in[100])
 }
 

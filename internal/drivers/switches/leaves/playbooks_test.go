@@ -60,9 +60,13 @@ func TestShippedPlaybooksSetWhatTheOpenVSwitchDriverSets(t *testing.T) {
 	b.wire("host-1", port("h1p0"), port("h1p2"))
 
 	b.usePlaybooks(nil)
+	// The database's file has a line for each write.
+	settlings := func() string { return b.onSwitch("grep -c qinq-ethtype $OVS_RUNDIR/conf.db") }
 	for i, links := range wirings {
+		before := settlings()
 		b.wire("host-1", links...)
 		require.Equal(t, states[i], b.state(), "wiring %d", i)
+		assert.NotEqual(t, before, settlings(), "the switch must forget the MACs once more")
 		if i > 0 {
 			continue
 		}

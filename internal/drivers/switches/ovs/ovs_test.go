@@ -93,6 +93,17 @@ func (d *database) apply() {
 	d.vsctl("set Open_vSwitch . cur_cfg=" + d.vsctl("get Open_vSwitch . next_cfg"))
 }
 
+// applyAndSettle lets the change of p1 through, and then the write that has the switch forget its MACs again.
+func (d *database) applyAndSettle(done <-chan error) {
+	require.Empty(d, done)
+	require.Equal(d, `{qinq-ethtype="802.1q"}`, d.vsctl("get port p1 other_config"))
+	d.apply()
+	require.Eventually(d, func() bool { return d.vsctl("get port p1 other_config") == "{}" }, patience, poll)
+	require.Empty(d, done)
+	d.apply()
+	require.NoError(d, <-done)
+}
+
 var onSubnet = fabric.Access{VLAN: 100, HostID: "host", SubnetID: "subnet"}
 
 func TestACallAnswersProbesUntilItsChangeIsInForce(t *testing.T) {
@@ -104,12 +115,10 @@ func TestACallAnswersProbesUntilItsChangeIsInForce(t *testing.T) {
 
 	d.logged(`(?s)"cur_cfg"\].*tcp:\S+ received reply, result=\[\], id="echo"`)
 	assert.Equal(t, "100", d.vsctl("get port p1 tag"))
-	require.Empty(t, done)
-	d.apply()
-	require.NoError(t, <-done)
+	d.applyAndSettle(done)
 }
 
-func TestARepeatedCallWritesNothingButWaitsForTheFirst(t *testing.T) {
+func TestARepeatedCallOnlyFinishesTheFirst(t *testing.T) {
 	d := newDatabase(t)
 	s := d.bridge("")
 	ctx, giveUp := context.WithCancel(t.Context())
@@ -122,9 +131,11 @@ func TestARepeatedCallWritesNothingButWaitsForTheFirst(t *testing.T) {
 
 	go func() { done <- s.SetPort(t.Context(), "p1", onSubnet) }()
 	d.logged(`(?s)"until":"!=".*"until":"!="`)
-	require.Empty(t, done)
-	d.apply()
-	require.NoError(t, <-done)
+	assert.Equal(t, written, d.vsctl("get Open_vSwitch . next_cfg"))
+	d.applyAndSettle(done)
+
+	written = d.vsctl("get Open_vSwitch . next_cfg")
+	require.NoError(t, s.SetPort(t.Context(), "p1", onSubnet))
 	assert.Equal(t, written, d.vsctl("get Open_vSwitch . next_cfg"))
 }
 

@@ -2,6 +2,7 @@ package ovs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,7 +57,9 @@ func (s *Switch) SetPort(ctx context.Context, name string, to fabric.Access) err
 	if len(to.Bond) > 1 {
 		names, want.primary = to.Bond, name
 	}
-	return s.session(ctx, func(c *ovsdb.Conn) error {
+	var unsettled []string
+	err := s.session(ctx, func(c *ovsdb.Conn) error {
+		var marked []string
 		guards := map[string][]match{}
 		err := s.change(c, names, ovsdb.EveryRow, func(all ports) ([]ovsdb.Op, error) {
 			old, err := s.takeOver(all, names, to)
@@ -74,16 +77,28 @@ func (s *Switch) SetPort(ctx context.Context, name string, to fabric.Access) err
 			if len(old) > 1 || len(old[0].members) != len(names) {
 				writes = s.regroup(old, names, want)
 			}
-			if len(writes) > 0 && !to.Isolated() {
+			if len(writes) > 0 || old[0].unsettled() {
+				// Each member is now in a port of its own name, in the old one, or in a new bond.
+				marked = append(slices.Sorted(maps.Keys(guards)), old[0].Name, bondPrefix+name)
+			}
+			if len(writes) == 0 {
+				return nil, nil
+			}
+			if !to.Isolated() {
 				err = s.guard(ctx, c, guards, addRules)
 			}
-			return writes, err
+			return append(writes, markUnsettled(marked, true)...), err
 		})
 		if err != nil {
 			return err
 		}
+		unsettled = marked
 		return s.guard(ctx, c, guards, replaceRules)
 	})
+	if len(unsettled) > 0 {
+		err = errors.Join(err, s.settle(ctx, names, unsettled))
+	}
+	return err
 }
 
 // takeOver finds the ports that have the named members, unless one may not be set.
