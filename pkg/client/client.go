@@ -76,7 +76,7 @@ func Connect(c Context, options ...nats.Option) (*Client, error) {
 	}
 	conn, err := nats.Connect(c.URL, append(defaults, options...)...)
 	if errors.Is(err, nats.ErrAuthorization) {
-		return nil, fmt.Errorf("%w: %w: the credentials are revoked, expired, or not this server's", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w: the credentials are revoked, expired, or not this server's; or Metalbus is starting for the first time, and has no accounts yet", ErrUnreachable, err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: connect to NATS: %w", ErrUnreachable, err)
