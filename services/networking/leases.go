@@ -21,7 +21,8 @@ var errStaleLease = errors.New("the host has been handed over since")
 // catchUpLimit is shorter than a DHCP client's patience.
 const catchUpLimit = 2 * time.Second
 
-// recordLease stores a lease that has just been seen.
+// recordLease stores a lease that a probe has just shown. Probes are repeated while a sign
+// of life is awaited, so one needs no second look if the instance could not be read.
 func (s *networking) recordLease(ctx context.Context, lease fabric.Lease) error {
 	i, _ := s.readInstanceOn(ctx, lease.Handover.Host)
 	return s.storeLease(ctx, lease, i)

@@ -68,7 +68,7 @@ func ironicServe(b *testing.B, rack *sim.Rack, meter *ironicMeter) *ironicSite {
 	c.Backend.Settings, err = json.Marshal(settings)
 	require.NoError(b, err)
 	c.NetworkManagers = []config.NetworkManager{rack.Manager}
-	dev.LiftLimits(&c.API)
+	dev.LiftLimits(c)
 	text, err := json.Marshal(c)
 	require.NoError(b, err)
 	require.NoError(b, os.WriteFile(file, text, 0o600))

@@ -16,7 +16,7 @@ const writesWindow = 10 * time.Second
 
 func BenchmarkOneRequest(b *testing.B) {
 	baseline := medianOf(samples, startBare(b).chain())
-	for _, variant := range [][]string{{"by-default"}, {"with-console", "--no-consoles=false"}} {
+	for _, variant := range [][]string{{"no-console"}, {"with-console", "--no-consoles=false"}} {
 		b.Run(variant[0], func(b *testing.B) {
 			r := startRack(b, b.TempDir(), spareHosts, variant[1:]...)
 			ratio("ms", milliseconds(medianOf(samples, r.requestOne)), milliseconds(baseline)).report(b)

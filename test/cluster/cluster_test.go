@@ -61,9 +61,9 @@ func start(t *testing.T) *cluster {
 	require.NoError(t, err)
 	c.config.NATS.StoreDir = "" // each replica has a folder of its own
 	c.config.NATS.URLs, c.config.NATS.Replicas, c.config.HTTP.Listen = urls, len(c.servers), "127.0.0.1:0"
-	dev.LiftLimits(&c.config.API)
+	dev.LiftLimits(c.config)
 	c.config.Backend, c.config.NetworkManagers = c.rack.Backend, []config.NetworkManager{c.rack.Manager}
-	c.config.Provisioning.PollInterval, c.config.Provisioning.MaxWipesPerTenant = api.Duration(200*time.Millisecond), 1_000_000
+	c.config.Provisioning.PollInterval = api.Duration(200 * time.Millisecond)
 	c.saveConfig()
 	keys, err := account.KeysOf(c.config.NATS)
 	require.NoError(t, err)

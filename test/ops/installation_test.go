@@ -37,7 +37,7 @@ func initialise(t *testing.T, rack sim.Options, flags ...string) *installation {
 
 	c, err := config.Load(in.configFile)
 	require.NoError(t, err)
-	dev.LiftLimits(&c.API)
+	dev.LiftLimits(c)
 	c.Backend, c.NetworkManagers = in.rack.Backend, []config.NetworkManager{in.rack.Manager}
 	c.HTTP.Listen, c.NATS.LeaseTTL = "127.0.0.1:0", api.Duration(3*time.Second)
 	c.Provisioning.PollInterval = api.Duration(200 * time.Millisecond)

@@ -87,10 +87,10 @@ func (d *Dev) configuration() *config.Config {
 	if last := d.lastHTTP().Listen; strings.HasPrefix(last, "127.0.0.1:") {
 		c.API.HTTP.Listen = last
 	}
-	LiftLimits(&c.API)
+	LiftLimits(c)
 	c.Health.Interval = api.Duration(2 * time.Second)
 	c.Provisioning.InventoryInterval = api.Duration(2 * time.Second)
-	c.Provisioning.MaxDeploysPerTenant, c.Provisioning.MaxWipesPerTenant = c.Provisioning.MaxDeploys, 1_000_000
+	c.Provisioning.MaxDeploysPerTenant = c.Provisioning.MaxDeploys
 	// A real Ironic has the simulated machines as fake hardware, with neither.
 	c.Provisioning.Rescue, c.Provisioning.SerialConsole = d.opts.IronicURL == "", d.opts.IronicURL == "" && d.opts.Consoles && len(d.Rack.Hosts()) <= mostConsoles
 	c.Provisioning.PollInterval = api.Duration(500 * time.Millisecond)
@@ -102,10 +102,10 @@ func (d *Dev) configuration() *config.Config {
 }
 
 // LiftLimits lets a tenant do far more than an installation's defaults do.
-func LiftLimits(c *config.API) {
-	c.DefaultQuota, c.DefaultStorageBytes, c.RequestBytes = new(1_000_000), 4<<30, 64<<20
-	c.Requests, c.Queries = config.Rate{PerSecond: 500, Burst: 20_000}, config.Rate{PerSecond: 2000, Burst: 20_000}
-	c.ImagePrefixes = []string{urlprefix.Any}
+func LiftLimits(c *config.Config) {
+	c.API.DefaultQuota, c.API.DefaultStorageBytes, c.API.RequestBytes = new(1_000_000), 4<<30, 64<<20
+	c.API.Requests, c.API.Queries = config.Rate{PerSecond: 500, Burst: 20_000}, config.Rate{PerSecond: 2000, Burst: 20_000}
+	c.API.ImagePrefixes, c.Provisioning.MaxWipesPerTenant = []string{urlprefix.Any}, 1_000_000
 }
 
 func (d *Dev) writeConfig(context.Context) error {

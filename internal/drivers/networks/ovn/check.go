@@ -27,6 +27,7 @@ func checkText(form *regexp.Regexp, what string, all ...string) error {
 	return nil
 }
 
+// checkNetwork has only what OVN asks, beyond the network's own Check.
 func (s site) checkNetwork(n fabric.Network) error {
 	switch {
 	case n.Routed && len(s.uplinks) < 2:
@@ -34,7 +35,7 @@ func (s site) checkNetwork(n fabric.Network) error {
 	case n.Routed && s.uplinks[1].address.Overlaps(n.CIDR6):
 		return errOnUplink(n.CIDR6, s.uplinks[1])
 	}
-	return cmp.Or(n.Check(), checkText(plainID, "an ID", n.ID), checkText(plainName, "a domain", n.Domain))
+	return cmp.Or(checkText(plainID, "an ID", n.ID), checkText(plainName, "a domain", n.Domain))
 }
 
 func errOnUplink(public any, u uplink) error {

@@ -1,6 +1,7 @@
 package ovn
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -31,7 +32,7 @@ const routedKey = "metalbus-routed"
 
 // EnsureNetwork implements fabric.Networks.
 func (d *Driver) EnsureNetwork(ctx context.Context, n fabric.Network) error {
-	err := d.site.checkNetwork(n)
+	err := cmp.Or(n.Check(), d.site.checkNetwork(n))
 	if err == nil {
 		err = d.enforce(ctx, func(e *editor) error {
 			if err := d.ensureEdge(e); err != nil {
