@@ -84,7 +84,11 @@ func (b *Bus) connect(ctx context.Context, c config.NATS, logger *zap.Logger) (e
 	if b.JS, err = jetstream.New(b.Conn, jetstream.WithDefaultTimeout(callTimeout)); err != nil {
 		return err
 	}
-	if _, err := b.JS.AccountInfo(ctx); err != nil {
+	_, err = b.JS.AccountInfo(ctx)
+	if errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) && b.Keys != nil && b.Conn.AuthRequired() {
+		err = errAccountLoading
+	}
+	if err != nil {
 		return fmt.Errorf("use JetStream: %w", err)
 	}
 	if b.Keys == nil {
@@ -160,13 +164,17 @@ func logChanges(logger *zap.Logger) nats.Option {
 // login. The library has no name for it, and compares the text.
 var errSlowLogin = errors.New("nats: authentication timeout")
 
+// errAccountLoading stands for what a new cluster's leader says for a moment: that the
+// services' account has no JetStream. An account that our key has made always has it.
+var errAccountLoading = errors.New("the cluster's leader has not loaded the services' account yet")
+
 // Transient reports whether an error comes of NATS being away or busy.
 func Transient(err error) bool {
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return false
 	}
 	for _, cause := range []error{
-		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoServers, nats.ErrNoResponders, errSlowLogin,
+		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoServers, nats.ErrNoResponders, errSlowLogin, errAccountLoading,
 		nats.ErrReconnectBufExceeded, nats.ErrDisconnected, jetstream.ErrNoStreamResponse,
 	} {
 		if errors.Is(err, cause) {

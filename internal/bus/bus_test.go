@@ -2,6 +2,7 @@ package bus_test
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"net"
 	"os"
@@ -199,6 +200,19 @@ func TestOpenWaitsForAnOutsideServer(t *testing.T) {
 	awaitLog(t, logs, "waiting for NATS")
 	outside.Start(t)
 	assert.NoError(t, opening.Wait())
+}
+
+func TestOpenWaitsForALeaderThatHasNotLoadedTheAccount(t *testing.T) {
+	outside := bustest.New(t)
+	first, _ := open(t, outside.Config)
+	services := outside.Account(t, first.Keys.ServicesID())
+	_, err := first.Conn.Subscribe("leader", func(m *nats.Msg) {
+		services.RemoveMapping("$JS.API.INFO")
+		_ = m.Respond([]byte(`{"error": {"code": 503, "err_code": 10039, "description": "jetstream not enabled for account"}}`))
+	})
+	require.NoError(t, errors.Join(err, first.Conn.Flush(), services.AddMapping("$JS.API.INFO", "leader")))
+	_, logs := open(t, outside.Config)
+	assert.Equal(t, 1, logs.FilterMessage("waiting for NATS").Len())
 }
 
 func TestWrongKeyForAnOutsideServerFailsAtOnce(t *testing.T) {

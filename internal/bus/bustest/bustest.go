@@ -54,6 +54,13 @@ func (o *Outside) Start(t testing.TB) {
 	o.port = o.server.Addr().(*net.TCPAddr).Port
 }
 
+// Account finds one that the server has.
+func (o *Outside) Account(t testing.TB, id string) *server.Account {
+	found, err := o.server.LookupAccount(id)
+	require.NoError(t, err)
+	return found
+}
+
 // Stop stops the server.
 func (o *Outside) Stop() {
 	o.server.Shutdown()
