@@ -176,6 +176,42 @@ func TestAHostWhoseAgentNeverCallsBackEndsOff(t *testing.T) {
 	}
 }
 
+// abandonWipe asks for a wipe until it waits for the agent, as before a forced deletion.
+func (c *claimed) abandonWipe() {
+	backendtest.Poll(c.T, "for the cleaning", func() bool {
+		_, err := c.driver.Wipe(c.Context(), c.id, c.owner, 1)
+		require.NoError(c, err)
+		return c.Record()["provision_state"] == "clean wait"
+	})
+}
+
+func TestAPowerOffEndsAnAbandonedWipeOnlyIfItsAgentIsSilent(t *testing.T) {
+	abandoned := func(fault hardware.Fault) onMachine {
+		c := claimMachine(t, ironic.Settings{}).running()
+		c.fail(fault)
+		if fault == hardware.FailNone {
+			c.rack.Hold("host-1", ironicapi.MidWipe)
+		}
+		c.abandonWipe()
+		c.driver = newDriver(t, ironic.Settings{URL: c.rack.URL, Nodes: everyNode, CallbackTimeout: api.Duration(time.Nanosecond)})
+		return c
+	}
+	c := abandoned(hardware.FailPXE)
+	require.NoError(t, c.power(api.PowerOff))
+	require.Empty(t, c.machine().Running)
+	c.fail(hardware.FailNone)
+	require.NoError(t, c.wipe(2))
+	require.Empty(t, c.remains())
+
+	c = abandoned(hardware.FailNone)
+	for range 3 {
+		off, err := c.driver.SetPower(t.Context(), c.id, c.owner, api.PowerOff)
+		require.NoError(t, err)
+		require.False(t, off)
+	}
+	require.Equal(t, "clean wait", c.Record()["provision_state"], "an erase that runs is not broken off")
+}
+
 func TestASilentAgentLeavesAHostUntouchedOnlyIfItNeverCalledBack(t *testing.T) {
 	c := claimMachine(t, ironic.Settings{CallbackTimeout: api.Duration(time.Nanosecond)})
 	c.fail(hardware.FailPXE)

@@ -51,6 +51,9 @@ func (d *Driver) switchPower(ctx context.Context, id string, owner api.Owner, wa
 		return true, nil
 	case !allowed:
 		return false, n.maintenanceError()
+	case want == api.PowerOff && d.cleansInVain(n):
+		// After a forced deletion, no call of Wipe is left to end it.
+		return false, unlessBusy(d.move(ctx, id, string(wipeAbort)))
 	case !settled || !interruptible:
 		return false, nil
 	case d.powerAsked.CompareAndDelete(id, owner.UID+target) && (target != softOff || n.refusedShutdown()):

@@ -85,6 +85,19 @@ func TestRealIronicGivesUpOnASilentAgentWithTheHostOff(t *testing.T) {
 	require.NoError(t, c.power(api.PowerOff))
 }
 
+func TestRealIronicPowersOffAHostWhoseAbandonedWipeHasASilentAgent(t *testing.T) {
+	t.Parallel()
+	bed := newRealBed(t)
+	bed.settings.CallbackTimeout = api.Duration(time.Millisecond)
+	c := claim(t, bed, backendtest.WithBMC, backendtest.NewOwner())
+	c.host.Break(backendtest.StallDeploy)
+	c.failure(c.deploy(backendtest.NewDeployment(1)))
+	c.abandonWipe()
+	require.Equal(t, api.PowerOn, c.get().Power)
+	require.NoError(t, c.power(api.PowerOff))
+	require.Equal(t, "clean failed", c.Record()["provision_state"])
+}
+
 func TestRealIronicTellsTheCauseAfterItHasClearedLastError(t *testing.T) {
 	t.Parallel()
 	c := claim(t, newRealBed(t), backendtest.WithBMC, backendtest.NewOwner())

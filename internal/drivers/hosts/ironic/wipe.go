@@ -125,7 +125,7 @@ func (d *Driver) Wipe(ctx context.Context, id string, owner api.Owner, attempt i
 			s.Wipe = &mark{} // the consent has been taken back since
 		}
 		step := nextWipeStep(n, s, attempt, len(d.stepsOfWipe()) > 0)
-		if step == wipeWait && n.State == stateCleanWait && d.overdue(n) && len(n.CleanStep) == 0 {
+		if step == wipeWait && d.cleansInVain(n) {
 			step = wipeAbort
 		}
 		if step == last || step == wipeWait || step == wipeConfirm {
@@ -137,6 +137,11 @@ func (d *Driver) Wipe(ctx context.Context, id string, owner api.Owner, attempt i
 		last = step
 	}
 	return false, nil
+}
+
+// cleansInVain is true if a cleaning's agent is overdue, with no step running that an abort would break off.
+func (d *Driver) cleansInVain(n *node) bool {
+	return n.State == stateCleanWait && d.overdue(n) && len(n.CleanStep) == 0
 }
 
 // longestWipe is more steps than any wipe has.
