@@ -99,10 +99,10 @@ func pause(name string) func(*cluster, *load) {
 		c.eventually("the standby takes over", func() bool { return standby.Holds(name) })
 		l.progress()
 
-		changes := active.changes.Load()
+		active.changed.Store(new(""))
 		active.Signal(syscall.SIGCONT)
 		c.eventually("the old holder stands by", func() bool { return losses() >= lost })
-		assert.Equal(c.t, changes, active.changes.Load(), "%s changed the rack on waking", name)
+		assert.Empty(c.t, *active.changed.Load(), "%s changed the rack on waking", name)
 	}
 }
 

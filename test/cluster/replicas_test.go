@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -34,8 +35,8 @@ type replica struct {
 	*site.Replica
 	services []string
 	rackURL  string
-	// changes counts the calls that would change the rack.
-	changes atomic.Int64
+	// changed has the last call that would change the rack.
+	changed atomic.Pointer[string]
 	// beforeAnswer sees each call that the rack has carried out.
 	beforeAnswer atomic.Pointer[func(*http.Request)]
 }
@@ -52,8 +53,9 @@ func (c *cluster) newReplica(services []string) *replica {
 		return nil
 	}
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if path := request.URL.Path; request.Method != http.MethodGet && path != control.LeasesPath && path != string(control.Audit) {
-			r.changes.Add(1)
+		reads := []string{control.LeasesPath, string(control.Audit), string(control.Segments)}
+		if request.Method != http.MethodGet && !slices.Contains(reads, request.URL.Path) {
+			r.changed.Store(new(request.Method + " " + request.URL.Path))
 		}
 		proxy.ServeHTTP(w, request)
 	}))
