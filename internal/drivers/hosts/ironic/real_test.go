@@ -73,13 +73,19 @@ func TestRealIronicFreesAHostUnerasedWhoseImageWasNotThere(t *testing.T) {
 	c.counts(0, 0)
 }
 
-func TestRealIronicGivesUpOnASilentAgentWithTheHostOff(t *testing.T) {
-	t.Parallel()
+// claimWithSilentAgent gives a host whose deploy has failed because its agent never calls back.
+func claimWithSilentAgent(t *testing.T) *claimed {
 	bed := newRealBed(t)
 	bed.settings.CallbackTimeout = api.Duration(time.Millisecond)
 	c := claim(t, bed, backendtest.WithBMC, backendtest.NewOwner())
 	c.host.Break(backendtest.StallDeploy)
 	require.True(t, c.failure(c.deploy(backendtest.NewDeployment(1))).Stray)
+	return c
+}
+
+func TestRealIronicGivesUpOnASilentAgentWithTheHostOff(t *testing.T) {
+	t.Parallel()
+	c := claimWithSilentAgent(t)
 	require.Equal(t, api.PowerOff, c.get().Power)
 	require.True(t, c.failure(c.wipe(1)).Stray)
 	require.NoError(t, c.power(api.PowerOff))
@@ -87,11 +93,7 @@ func TestRealIronicGivesUpOnASilentAgentWithTheHostOff(t *testing.T) {
 
 func TestRealIronicPowersOffAHostWhoseAbandonedWipeHasASilentAgent(t *testing.T) {
 	t.Parallel()
-	bed := newRealBed(t)
-	bed.settings.CallbackTimeout = api.Duration(time.Millisecond)
-	c := claim(t, bed, backendtest.WithBMC, backendtest.NewOwner())
-	c.host.Break(backendtest.StallDeploy)
-	require.True(t, c.failure(c.deploy(backendtest.NewDeployment(1))).Stray)
+	c := claimWithSilentAgent(t)
 	c.abandonWipe()
 	require.Equal(t, api.PowerOn, c.get().Power)
 	require.NoError(t, c.power(api.PowerOff))

@@ -66,7 +66,7 @@ func (f *flow) carries() {
 func (f *flow) isCut() {
 	f.w.Helper()
 	if f.w.kit.KeepsFlows {
-		// The manager learns that it is forbidden from a packet of the side that opened it.
+		// Such a connection stops only at the next packet of the side that opened it.
 		stopped := func() bool { return pass(f.near, f.far, 1, window) != nil }
 		require.Eventually(f.w, stopped, patience, poll, "the connection %s still carries data", f.path)
 	}

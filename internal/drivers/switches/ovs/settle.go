@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/metalbus/metalbus/internal/control/reconcile"
 	"github.com/metalbus/metalbus/internal/drivers/switches/ovsdb"
 )
 
@@ -35,9 +36,7 @@ func markUnsettled(names []string, set bool) (ops []ovsdb.Op) {
 
 // settle follows a change of some members that is in force. marked names their ports.
 func (s *Switch) settle(ctx context.Context, members, marked []string) error {
-	select {
-	case <-time.After(cacheLag):
-	case <-ctx.Done():
+	if reconcile.Sleep(ctx, cacheLag); ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return s.session(ctx, func(c *ovsdb.Conn) error {
