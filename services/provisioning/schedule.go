@@ -191,7 +191,9 @@ func (s *scheduler) setHost(name string, h *api.Host) {
 		time.AfterFunc(resource.NewFor(h), func() {
 			s.mu.Lock()
 			defer s.unlock()
-			s.setHost(name, s.hosts[name].Host)
+			if still := s.hosts[name]; still.obstacle == resource.ObstacleNew {
+				s.setHost(name, still.Host)
+			}
 		})
 	}
 	for _, q := range s.queues {

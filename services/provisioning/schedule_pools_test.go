@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/metalbus/metalbus/internal/control/resource"
 	"github.com/metalbus/metalbus/pkg/api"
 )
 
@@ -234,4 +235,19 @@ func TestHostsLookedAtForAPlacedPoolGrowWithTheFleetOnlyOnce(t *testing.T) {
 		w.addPool("p", size, spec)
 		assert.Less(t, looks, 3*fleet+10*size, spec.Placement)
 	}
+}
+
+func TestANewHostWhoseHealthHasComeIsNotFreedASecondTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 2, 2)
+		w.editHost("b2", fresh)
+		w.editHost("b2", func(h *api.Host) {
+			h.Status.Conditions = []api.Condition{{Type: api.ConditionHealthy, Status: api.True}}
+		})
+		added := w.s.free.added
+		<-time.After(resource.NewFor(w.hosts["b2"]) + time.Second)
+		w.s.mu.Lock()
+		defer w.s.mu.Unlock()
+		assert.Equal(t, added, w.s.free.added, "a host that is added ends every shortlist")
+	})
 }
