@@ -66,11 +66,16 @@ func TestLoginOutlastsItsCredentialsAndEndsWithItsMember(t *testing.T) {
 	removed := time.Now()
 	awaitOutput(t, follower, "(?m)^metalbus: ")
 	t.Logf("the command ended after %s", time.Since(removed))
-	assert.Contains(t, follower.Output(), "sign in again")
+	// The api service refuses at once, and NATS when the revocation has reached it.
+	const refused = "member ann has been removed|sign in again"
+	awaitOutput(t, follower, refused)
 	assert.NotContains(t, follower.Output(), "authentication expired")
-	output, code := ann.try("", "get instances")
-	assert.NotZero(t, code)
-	assert.Contains(t, output, "sign in again")
+	require.Eventually(t, func() bool {
+		output, code := ann.try("", "get instances")
+		assert.NotZero(t, code)
+		assert.Regexp(t, refused, output)
+		return strings.Contains(output, "sign in again")
+	}, site.Patience, 50*time.Millisecond)
 }
 
 func TestLogoutEndsTheSignInAndLeavesNoFile(t *testing.T) {

@@ -1,6 +1,7 @@
 package fabrictest_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +15,17 @@ import (
 	"github.com/metalbus/metalbus/internal/sim/cabling"
 )
 
+// inOrder lets a wiring that was sent arrive before the next is made. The rack
+// applies one whole or not at all, but could otherwise apply an abandoned one last.
+type inOrder struct{ *simnet.Driver }
+
+func (d inOrder) Wire(ctx context.Context, w fabric.Wiring) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return d.Driver.Wire(context.WithoutCancel(ctx), w)
+}
+
 func TestSimnet(t *testing.T) {
 	fabrictest.Run(t, func(t *testing.T) (fabric.Networks, []cabling.Host) {
 		rack, err := sim.Start(t.Context(), sim.Options{Hosts: fabrictest.Hosts, Instant: true})
@@ -22,6 +34,6 @@ func TestSimnet(t *testing.T) {
 		hosts := rack.Cables()
 		driver, err := simnet.New(simnet.Settings{URL: rack.URL}, zap.NewNop())
 		require.NoError(t, err)
-		return driver, hosts
+		return inOrder{driver}, hosts
 	})
 }
